@@ -13,9 +13,9 @@ import mitsuba as mi
 import numpy as np
 import typer
 
-from deform_estimator.core.embedding import embed
-from deform_estimator.core.sampling import axes_across
 from deform_estimator.core.storage import load_model
+from deform_estimator.geometry.embedding import embed
+from deform_estimator.geometry.sampling import axes_across
 from deform_estimator.optics.tags import tag_image
 from deform_estimator.simulation.clamp import clamp_parts
 from deform_estimator.simulation.stream import MockStream

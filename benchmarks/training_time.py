@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
-from deform_estimator.core.embedding import marker_embedding
+from deform_estimator.geometry.embedding import marker_embedding
 from deform_estimator.learning.settings import TrainingSettings
+from deform_estimator.paper.contenders import Lesson, paper, robust
+from deform_estimator.paper.plan import Effort, plan_trials
+from deform_estimator.paper.sets import find_set
 from deform_estimator.workflow.generate import generate
 from deform_estimator.workflow.layout import make_layout
-from deform_estimator.workflow.paper.contenders import Lesson, paper, robust
-from deform_estimator.workflow.paper.plan import Effort, plan_trials
-from deform_estimator.workflow.paper.sets import find_set
 from deform_estimator.workflow.recipes.body import make_body
 
 GOAL_MM = 0.114  # the paper's RMSE on RPP1, taken as that of a coordinate

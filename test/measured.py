@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from deform_estimator.core.embedding import embed
+from deform_estimator.geometry.embedding import embed
 
 FIXTURE = ("base1", "base2", "base3")
 TIPS = ("tip1", "tip2", "tip3")

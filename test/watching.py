@@ -6,10 +6,10 @@ from functools import cache
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from deform_estimator.core.embedding import embed
 from deform_estimator.core.observation import Observation
 from deform_estimator.core.pose import Pose
 from deform_estimator.core.storage import load_model
+from deform_estimator.geometry.embedding import embed
 
 
 @cache

@@ -16,11 +16,11 @@ from deform_estimator.core.storage import load_model
 from deform_estimator.core.units import metres_per
 from deform_estimator.errors import DeformError, FileError
 from deform_estimator.optics.calibration import load_camera
-from deform_estimator.vision.feature_patch import RADIUS, FeaturePatch, smooth
-from deform_estimator.vision.images import decode_compressed_colour
+from deform_estimator.optics.images import decode_compressed_colour
+from deform_estimator.vision.features.patch import RADIUS, FeaturePatch, smooth
+from deform_estimator.vision.features.snapshot import save_snapshot
 from deform_estimator.vision.picking import best_features
 from deform_estimator.vision.rest_view import RestView
-from deform_estimator.vision.snapshot import save_snapshot
 from deform_estimator.workflow.recipes.picked_markers import picked_markers
 
 _HEADING = b"# From deform-estimator pick. Put this in the recipe in place of its markers.\n"

@@ -8,11 +8,11 @@ from typer import Option
 
 from deform_estimator.cli.output import JsonFlag, print_summary, progress_bar
 from deform_estimator.learning.perceptron import choose_device
-from deform_estimator.workflow.paper.figures import write_figures
-from deform_estimator.workflow.paper.plan import FOLDS, QUICK, Effort
-from deform_estimator.workflow.paper.run import reproduce
-from deform_estimator.workflow.paper.sets import SETS, find_set
-from deform_estimator.workflow.paper.tables import write_tables
+from deform_estimator.paper.figures import write_figures
+from deform_estimator.paper.plan import FOLDS, QUICK, Effort
+from deform_estimator.paper.run import reproduce
+from deform_estimator.paper.sets import SETS, find_set
+from deform_estimator.paper.tables import write_tables
 
 
 def command(

@@ -9,11 +9,11 @@ import typer
 from deform_estimator.cli.output import JsonFlag, Output, notice, print_summary
 from deform_estimator.core.arrays import Floats, Ints
 from deform_estimator.core.body import Body
-from deform_estimator.core.embedding import embed
 from deform_estimator.core.files import refuse_overwriting
 from deform_estimator.core.units import metres_per
 from deform_estimator.errors import DeformError
 from deform_estimator.fem.solver import solve
+from deform_estimator.geometry.embedding import embed
 from deform_estimator.workflow.recipes.body import make_body
 from deform_estimator.workflow.recipes.recipe import load_recipe
 from deform_estimator.workflow.tables import read_points, write_table

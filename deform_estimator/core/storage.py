@@ -6,10 +6,12 @@ from typing import get_args
 
 import numpy as np
 
-from deform_estimator.core.archive import damage_named, read_archive, write_archive
 from deform_estimator.core.dataset import Dataset
 from deform_estimator.core.model import Model, Network
-from deform_estimator.core.packing import (
+from deform_estimator.core.resources import find_model
+from deform_estimator.core.units import METRES_PER_UNIT
+from deform_estimator.storage.archive import damage_named, read_archive, write_archive
+from deform_estimator.storage.packing import (
     finite,
     pack_body,
     pack_samples,
@@ -18,8 +20,6 @@ from deform_estimator.core.packing import (
     unpack_samples,
     vector,
 )
-from deform_estimator.core.resources import find_model
-from deform_estimator.core.units import METRES_PER_UNIT
 
 _WEIGHTS = "weights."
 

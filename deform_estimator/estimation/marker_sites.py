@@ -3,8 +3,8 @@
 import numpy as np
 
 from deform_estimator.core.arrays import Floats
-from deform_estimator.core.embedding import marker_embedding
 from deform_estimator.core.model import Model
+from deform_estimator.geometry.embedding import marker_embedding
 
 _BY_HAND = 0.003  # metres: how far from its plan a careful person may stick a marker
 

@@ -3,11 +3,11 @@
 import numpy as np
 
 from deform_estimator.core.arrays import Bools, Floats
-from deform_estimator.core.embedding import marker_embedding
 from deform_estimator.core.estimate import Estimate, Status
 from deform_estimator.core.model import Model
 from deform_estimator.estimation.judge import ModelError
 from deform_estimator.estimation.paper_network import PaperNetwork
+from deform_estimator.geometry.embedding import marker_embedding
 
 _LEAST_INFORMATION = 1e-3  # of the model's own; a ray without depth has less
 _MISS_LIMIT = 6.0  # deviations between a marker and the shape that was made from it

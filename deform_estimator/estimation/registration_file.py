@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from deform_estimator.core.archive import read_archive, write_archive
 from deform_estimator.core.arrays import Floats
 from deform_estimator.core.model import Model
 from deform_estimator.core.pose import Pose
 from deform_estimator.errors import FileError, RegistrationError
 from deform_estimator.estimation.pose_tracker import Placement
+from deform_estimator.storage.archive import read_archive, write_archive
 
 _KIND = "registration"
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from deform_estimator.core.arrays import Floats
 from deform_estimator.core.body import Body, SolverSettings
-from deform_estimator.core.embedding import embed
 from deform_estimator.errors import ObservationError, RecipeError, SolverError
 from deform_estimator.fem.solver import solve
+from deform_estimator.geometry.embedding import embed
 
 _ITERATIONS = 20
 _PROBE = 1e-3

@@ -8,8 +8,8 @@ from scipy.spatial import KDTree
 from deform_estimator.core.arrays import Floats, Ints
 from deform_estimator.core.body import Body
 from deform_estimator.core.mesh import TetMesh, area_normals, normalised
-from deform_estimator.core.sampling import spread_out
 from deform_estimator.errors import ShapeError
+from deform_estimator.geometry.sampling import spread_out
 
 GRASP_RADII = 0.06, 0.14  # of the body's size
 FINGER_RADIUS = 0.06

@@ -6,7 +6,6 @@ from deform_estimator.core.arrays import Floats
 from deform_estimator.core.body import Body, BoxReach, Contact, SpheroidReach
 from deform_estimator.core.dataset import Action
 from deform_estimator.core.mesh import normalised
-from deform_estimator.core.sampling import axes_across
 from deform_estimator.errors import RecipeError
 from deform_estimator.fem.material import varied
 from deform_estimator.fem.motions import (
@@ -18,6 +17,7 @@ from deform_estimator.fem.motions import (
     rise,
 )
 from deform_estimator.fem.paths import STEPS, Finger, Path
+from deform_estimator.geometry.sampling import axes_across
 
 MOST_GRID_POINTS = 5_000_000
 _ROUNDING = 1e-6

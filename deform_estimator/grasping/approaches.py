@@ -4,7 +4,7 @@ import numpy as np
 
 from deform_estimator.core.arrays import Bools, Floats
 from deform_estimator.core.mesh import normalised
-from deform_estimator.core.sampling import axes_across
+from deform_estimator.geometry.sampling import axes_across
 from deform_estimator.grasping.gripper import Gripper
 
 _TRIED = 16

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from deform_estimator.core.embedding import embed
 from deform_estimator.core.estimate import Estimate, Status
 from deform_estimator.core.model import Model
 from deform_estimator.core.pose import Pose
+from deform_estimator.geometry.embedding import embed
 
 
 class Landmarks:

@@ -6,9 +6,9 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from deform_estimator.core.arrays import Floats, Ints
-from deform_estimator.core.embedding import Embedding
 from deform_estimator.core.mesh import Surface, area_normals, normalised
-from deform_estimator.core.sampling import sample_surface
+from deform_estimator.geometry.embedding import Embedding
+from deform_estimator.geometry.sampling import sample_surface
 from deform_estimator.grasping.gripper import Gripper
 from deform_estimator.grasping.surface import oriented_points
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from deform_estimator.core.arrays import Floats
-from deform_estimator.core.embedding import embed
 from deform_estimator.core.estimate import Estimate
 from deform_estimator.core.mesh import area_normals, normalised
 from deform_estimator.core.model import Model
 from deform_estimator.core.pose import Pose
-from deform_estimator.core.sampling import sample_surface
+from deform_estimator.geometry.embedding import embed
+from deform_estimator.geometry.sampling import sample_surface
 from deform_estimator.grasping.approaches import KEPT, clear_of_clamp, find_approaches, grasp_axes
 from deform_estimator.grasping.gripper import Gripper
 from deform_estimator.grasping.pairs import find_pairs

@@ -6,11 +6,11 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from deform_estimator.core.arrays import Floats, Ints
-from deform_estimator.core.embedding import Embedding, embed
 from deform_estimator.core.estimate import Estimate
 from deform_estimator.core.mesh import Surface, TetMesh, area_normals, normalised, vertex_normals
 from deform_estimator.core.model import Model
-from deform_estimator.core.sampling import sample_surface
+from deform_estimator.geometry.embedding import Embedding, embed
+from deform_estimator.geometry.sampling import sample_surface
 
 PADDING_SIGMAS = 2.0
 _LONGEST_MITRE = 2.5

@@ -6,9 +6,9 @@ import numpy as np
 
 from deform_estimator.core.arrays import Floats
 from deform_estimator.core.body import Body
-from deform_estimator.core.embedding import marker_embedding
 from deform_estimator.core.markers import MarkerLayout
 from deform_estimator.errors import DeformError
+from deform_estimator.geometry.embedding import marker_embedding
 
 _MOST_FACTORS = 64
 _MOST_ROWS = 12_000

@@ -7,11 +7,11 @@ import numpy as np
 from deform_estimator.core.arrays import Bools, Floats
 from deform_estimator.core.body import Body
 from deform_estimator.core.dataset import Samples
-from deform_estimator.core.embedding import marker_embedding
 from deform_estimator.core.markers import MarkerLayout
 from deform_estimator.core.mesh import normalised
 from deform_estimator.estimation.judge import ModelError
 from deform_estimator.estimation.network import Fit, RobustNetwork
+from deform_estimator.geometry.embedding import marker_embedding
 from deform_estimator.learning.judging import Cases
 from deform_estimator.learning.sensors import mixed_views
 

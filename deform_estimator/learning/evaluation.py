@@ -7,10 +7,10 @@ import numpy as np
 
 from deform_estimator.core.arrays import Floats
 from deform_estimator.core.dataset import Action, Samples
-from deform_estimator.core.embedding import marker_embedding
 from deform_estimator.core.model import Model
 from deform_estimator.estimation.paper_estimator import PaperEstimator
 from deform_estimator.estimation.trust import RobustEstimator
+from deform_estimator.geometry.embedding import marker_embedding
 from deform_estimator.learning.sensors import CAMERA_DISTANCE, Views, camera_rays, hide
 from deform_estimator.learning.splits import benchmark_motions
 

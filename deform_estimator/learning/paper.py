@@ -13,9 +13,9 @@ from torch.optim import Adam
 from deform_estimator.core.arrays import Floats
 from deform_estimator.core.body import Body
 from deform_estimator.core.dataset import Samples
-from deform_estimator.core.embedding import marker_embedding
 from deform_estimator.core.markers import MarkerLayout
 from deform_estimator.core.progress import Progress, silent
+from deform_estimator.geometry.embedding import marker_embedding
 from deform_estimator.learning.dense import dense
 from deform_estimator.learning.stepping import repeatable_step
 

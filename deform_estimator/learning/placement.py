@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from deform_estimator.core.arrays import Bools, Floats
-from deform_estimator.core.embedding import Embedding
+from deform_estimator.geometry.embedding import Embedding
 
 MODES = 48
 _MOST_SAMPLES = 1500

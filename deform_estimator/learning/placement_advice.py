@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from deform_estimator.core.arrays import Floats
-from deform_estimator.core.embedding import embed
 from deform_estimator.core.mesh import TetMesh
-from deform_estimator.core.sampling import spread_out
+from deform_estimator.geometry.embedding import embed
+from deform_estimator.geometry.sampling import spread_out
 from deform_estimator.learning.placement import Placement, ShapePrior
 from deform_estimator.learning.placement_sites import TAG_RADIUS, Outline, find_sites
 

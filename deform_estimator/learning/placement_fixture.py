@@ -5,7 +5,7 @@ from scipy.spatial import ConvexHull
 
 from deform_estimator.core.arrays import Floats
 from deform_estimator.core.body import Body
-from deform_estimator.core.sampling import axes_across, spread_out
+from deform_estimator.geometry.sampling import axes_across, spread_out
 from deform_estimator.learning.placement_sites import TAG_RADIUS
 
 FIXTURE_MARKERS = 6

@@ -8,9 +8,9 @@ from scipy.spatial import KDTree
 
 from deform_estimator.core.arrays import Bools, Floats, Ints
 from deform_estimator.core.body import Body
-from deform_estimator.core.embedding import embed
 from deform_estimator.core.mesh import Surface, TetMesh, area_normals, normalised
-from deform_estimator.core.sampling import axes_across, sample_surface, spread_out
+from deform_estimator.geometry.embedding import embed
+from deform_estimator.geometry.sampling import axes_across, sample_surface, spread_out
 from deform_estimator.learning.sensors import CAMERA_DISTANCE
 
 # From a tag's centre to the corner of its white margin, a sixth of its side wide, in sides.

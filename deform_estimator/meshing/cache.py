@@ -5,10 +5,10 @@ import logging
 import os
 from pathlib import Path
 
-from deform_estimator.core.archive import read_archive, write_archive
 from deform_estimator.core.mesh import Surface, TetMesh
 from deform_estimator.errors import FileError
 from deform_estimator.meshing.tetrahedra import fill
+from deform_estimator.storage.archive import read_archive, write_archive
 
 _KIND = "mesh"
 

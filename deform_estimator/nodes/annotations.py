@@ -9,10 +9,10 @@ from std_msgs.msg import ColorRGBA, Header
 from visualization_msgs.msg import Marker
 
 from deform_estimator.core.arrays import Floats
-from deform_estimator.core.embedding import marker_embedding
 from deform_estimator.core.estimate import Status
 from deform_estimator.core.mesh import normalised
 from deform_estimator.core.model import Model
+from deform_estimator.geometry.embedding import marker_embedding
 from deform_estimator.grasping.planner import Grasp, Gripper
 from deform_estimator.nodes.colouring import Scale, palette
 from deform_estimator.nodes.messages import point, vector

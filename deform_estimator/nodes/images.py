@@ -9,8 +9,8 @@ from std_msgs.msg import Header
 
 from deform_estimator.core.arrays import Pixels
 from deform_estimator.nodes.messages import byte_array
+from deform_estimator.optics import images
 from deform_estimator.optics.camera import Camera, camera_from_info
-from deform_estimator.vision import images
 
 Picture: TypeAlias = Image | CompressedImage
 

@@ -19,7 +19,7 @@ from deform_estimator.nodes.images import read_colour
 from deform_estimator.nodes.loopback import Loopback
 from deform_estimator.nodes.messages import nanoseconds, report_values
 from deform_estimator.simulation.stream import MockStream, StreamSettings
-from deform_estimator.vision.snapshot import save_snapshot
+from deform_estimator.vision.features.snapshot import save_snapshot
 
 _STEP_AGAIN_S = 5.0
 _MOST_OPEN = 60

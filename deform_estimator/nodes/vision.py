@@ -24,8 +24,8 @@ from deform_estimator.nodes.parameters import MODEL, Parameter
 from deform_estimator.nodes.spinning import drain
 from deform_estimator.nodes.splicing import spliced_table
 from deform_estimator.optics.calibration import load_camera
+from deform_estimator.vision.features.snapshot import load_snapshot
 from deform_estimator.vision.locator import DEPTH_ERROR, DEPTH_ERROR_RANGE
-from deform_estimator.vision.snapshot import load_snapshot
 from deform_estimator.vision.tracker import Tracker
 
 _SILENCE_S = 3.0

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from deform_estimator.core.arrays import Bools, Floats
-from deform_estimator.core.embedding import embed, marker_embedding
 from deform_estimator.core.mesh import Surface, normalised
 from deform_estimator.core.model import Model
 from deform_estimator.core.pose import Pose
+from deform_estimator.geometry.embedding import embed, marker_embedding
 from deform_estimator.simulation.framing import frame_points, mock_camera, swing
 from deform_estimator.simulation.gripper import Gripper
 from deform_estimator.simulation.motion import Motion

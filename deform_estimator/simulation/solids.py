@@ -6,7 +6,7 @@ import numpy as np
 
 from deform_estimator.core.arrays import Bools, Floats
 from deform_estimator.core.mesh import Surface, normalised
-from deform_estimator.core.sampling import axes_across
+from deform_estimator.geometry.sampling import axes_across
 
 _CORNERS = np.array([[x, y, z] for x in (-1, 1) for y in (-1, 1) for z in (-1, 1)], dtype=float)
 _QUADS = np.array(

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from deform_estimator.core.arrays import Floats
-from deform_estimator.vision.images import Depth, depth_in_metres
+from deform_estimator.optics.images import Depth, depth_in_metres
 
 _SIDE = 9
 _GRID = np.stack(np.meshgrid(*[np.linspace(-0.9, 0.9, _SIDE)] * 2), axis=2).reshape(-1, 2)

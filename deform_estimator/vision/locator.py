@@ -6,12 +6,12 @@ import numpy as np
 
 from deform_estimator.core.arrays import Floats, Ints
 from deform_estimator.optics.camera import Camera
+from deform_estimator.optics.images import Depth
 from deform_estimator.vision.depth_check import DepthCheck
 from deform_estimator.vision.depth_patch import patch_depths
 from deform_estimator.vision.depth_scale import DepthScale
-from deform_estimator.vision.images import Depth
 from deform_estimator.vision.sighting import Sighting, centres
-from deform_estimator.vision.tag_finder import TagSighting
+from deform_estimator.vision.tags.finder import TagSighting
 
 DEPTH_ERROR = 0.0005  # of the distance: the part of a camera's error that a patch does not average
 DEPTH_ERROR_RANGE = (0.0001, 0.1)

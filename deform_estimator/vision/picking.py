@@ -4,10 +4,10 @@ import cv2
 import numpy as np
 
 from deform_estimator.core.arrays import Floats, Pixels
-from deform_estimator.core.sampling import spread_out
 from deform_estimator.errors import CameraError
-from deform_estimator.vision.blobs import Colour, colour_of, find_blobs
-from deform_estimator.vision.feature_patch import RADIUS, FeaturePatch, smooth
+from deform_estimator.geometry.sampling import spread_out
+from deform_estimator.vision.dots.blobs import Colour, colour_of, find_blobs
+from deform_estimator.vision.features.patch import RADIUS, FeaturePatch, smooth
 from deform_estimator.vision.sighting import Sighting
 
 _CANDIDATES_EACH = 8

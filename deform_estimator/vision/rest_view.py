@@ -4,14 +4,14 @@ import cv2
 import numpy as np
 
 from deform_estimator.core.arrays import Floats, Pixels
-from deform_estimator.core.embedding import embed
 from deform_estimator.core.mesh import Surface, area_normals, normalised
 from deform_estimator.core.model import Model
 from deform_estimator.core.pose import Pose
 from deform_estimator.errors import CameraError, RegistrationError
+from deform_estimator.geometry.embedding import embed
 from deform_estimator.optics.camera import Camera
 from deform_estimator.vision.perspective import fit_view
-from deform_estimator.vision.tag_finder import TagFinder
+from deform_estimator.vision.tags.finder import TagFinder
 
 MAX_RESIDUAL = 0.004  # of the focal length: 2.4 pixels for a webcam at 640 x 480
 _MIN_FACING = 0.5  # the cosine of the angle at which a face is still seen well

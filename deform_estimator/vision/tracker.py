@@ -13,13 +13,13 @@ from deform_estimator.core.markers import DEFAULT_DICTIONARY, MarkerLayout
 from deform_estimator.core.observation import Observation
 from deform_estimator.errors import CameraError, ObservationError
 from deform_estimator.optics.camera import Camera
+from deform_estimator.optics.images import Depth, depth_in_metres
 from deform_estimator.vision.depth_scale import DepthScale
-from deform_estimator.vision.dot_finder import DotFinder
-from deform_estimator.vision.feature_finder import FeatureFinder
-from deform_estimator.vision.images import Depth, depth_in_metres
+from deform_estimator.vision.dots.finder import DotFinder
+from deform_estimator.vision.features.picked import FeatureFinder
 from deform_estimator.vision.locator import DEPTH_ERROR, Locator
 from deform_estimator.vision.sighting import Sighting, centres
-from deform_estimator.vision.tag_finder import TagFinder
+from deform_estimator.vision.tags.finder import TagFinder
 
 _LOG = logging.getLogger(__name__)
 _MAX_NOTICES = 100

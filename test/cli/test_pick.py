@@ -11,11 +11,11 @@ from watching import rms
 
 from deform_estimator.cli.main import main
 from deform_estimator.cli.pick_window import Clicks
-from deform_estimator.core.embedding import embed
 from deform_estimator.core.storage import load_model, save_model
 from deform_estimator.errors import CameraError
+from deform_estimator.geometry.embedding import embed
 from deform_estimator.simulation.stream import MockStream
-from deform_estimator.vision.snapshot import load_snapshot
+from deform_estimator.vision.features.snapshot import load_snapshot
 from deform_estimator.vision.tracker import Tracker
 
 BLUE = (30, 70, 220)

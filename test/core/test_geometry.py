@@ -3,9 +3,9 @@ import pytest
 from scipy.spatial.transform import Rotation
 from toy import LENGTH, SIDE, toy_body
 
-from deform_estimator.core.embedding import embed
 from deform_estimator.core.mesh import area_normals, vertex_normals
 from deform_estimator.core.pose import Pose
+from deform_estimator.geometry.embedding import embed
 
 MESH = toy_body().mesh
 

@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 from toy import toy_model
 
-from deform_estimator.core import archive
 from deform_estimator.core.body import BoxReach, Contact, SpheroidReach
 from deform_estimator.core.dataset import Dataset
 from deform_estimator.core.files import whole_file
 from deform_estimator.core.mesh import Surface
 from deform_estimator.core.storage import load_dataset, load_model, save_dataset, save_model
 from deform_estimator.errors import FileError
+from deform_estimator.storage import archive
 
 
 @pytest.fixture

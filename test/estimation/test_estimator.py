@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from deform_estimator import Estimator
-from deform_estimator.core.embedding import marker_embedding
 from deform_estimator.errors import FileError, ObservationError
+from deform_estimator.geometry.embedding import marker_embedding
 from deform_estimator.learning.evaluation import measure
 
 

@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 from watching import Watcher, bar, bar_without_fixture, bent, looking, moved, rest, rms
 
-from deform_estimator.core.archive import read_archive, write_archive
 from deform_estimator.core.markers import Marker, MarkerLayout
 from deform_estimator.core.observation import Observation
 from deform_estimator.errors import FileError, RegistrationError
@@ -14,6 +13,7 @@ from deform_estimator.estimation.pose_fit import fit_pose
 from deform_estimator.estimation.registration import fit_at_rest
 from deform_estimator.estimation.sightings import sightings_of
 from deform_estimator.optics.calibration import load_camera
+from deform_estimator.storage.archive import read_archive, write_archive
 from deform_estimator.vision.tracker import Tracker
 
 DEPTH_OR_RAYS = pytest.mark.parametrize("along", [5e-4, np.inf], ids=["depth", "rays"])

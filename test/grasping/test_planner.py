@@ -6,10 +6,10 @@ import pytest
 from solids import carved, exact, model_of
 from toy import LENGTH, SIDE, bend, toy_model
 
-from deform_estimator.core.embedding import embed
 from deform_estimator.core.estimate import Estimate, Status
 from deform_estimator.core.mesh import TetMesh
 from deform_estimator.errors import DeformError
+from deform_estimator.geometry.embedding import embed
 from deform_estimator.grasping.planner import GraspPlanner, Gripper
 
 MODEL = toy_model()

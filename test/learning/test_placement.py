@@ -5,7 +5,7 @@ import pytest
 from solids import carved
 from toy import toy_body
 
-from deform_estimator.core.embedding import embed
+from deform_estimator.geometry.embedding import embed
 from deform_estimator.learning.placement import Placement, ShapePrior
 from deform_estimator.learning.placement_sites import Outline, find_sites
 

@@ -6,11 +6,11 @@ from toy import toy_model, toy_samples
 
 torch = pytest.importorskip("torch")
 
-from deform_estimator.core.embedding import marker_embedding  # noqa: E402
 from deform_estimator.core.mesh import TetMesh  # noqa: E402
 from deform_estimator.core.progress import silent  # noqa: E402
 from deform_estimator.errors import DeformError  # noqa: E402
 from deform_estimator.estimation.network import Perceptron, RobustNetwork  # noqa: E402
+from deform_estimator.geometry.embedding import marker_embedding  # noqa: E402
 from deform_estimator.learning.basis import principal_axes  # noqa: E402
 from deform_estimator.learning.evaluation import measure  # noqa: E402
 from deform_estimator.learning.perceptron import TorchPerceptron, choose_device  # noqa: E402

@@ -12,8 +12,8 @@ from sensor_msgs.msg import PointCloud2
 from shape_msgs.msg import Mesh
 from visualization_msgs.msg import Marker, MarkerArray
 
-from deform_estimator.core.embedding import embed
 from deform_estimator.core.storage import save_model
+from deform_estimator.geometry.embedding import embed
 from deform_estimator.nodes.clouds import XYZ, read_cloud
 
 pytestmark = pytest.mark.ros

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from toy import toy_model
 
-from deform_estimator.core.embedding import embed
 from deform_estimator.errors import DeformError
+from deform_estimator.geometry.embedding import embed
 from deform_estimator.optics.tags import tag_detector
 from deform_estimator.simulation.settings import HARD, StreamSettings
 from deform_estimator.simulation.stream import MockStream

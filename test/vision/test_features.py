@@ -5,9 +5,9 @@ from scipy.spatial.transform import Rotation
 from studio import CAMERA, Card, finger, layout_of, photograph, pixel_errors
 
 from deform_estimator.errors import CameraError
-from deform_estimator.vision.feature_finder import FeatureFinder
-from deform_estimator.vision.feature_patch import RADIUS
-from deform_estimator.vision.tag_finder import TagFinder
+from deform_estimator.vision.features.patch import RADIUS
+from deform_estimator.vision.features.picked import FeatureFinder
+from deform_estimator.vision.tags.finder import TagFinder
 from deform_estimator.vision.tracker import Tracker
 
 SPOTS = np.array([[-0.025, -0.025, 0], [0.025, -0.02, 0], [0.02, 0.025, 0], [-0.022, 0.02, 0]])

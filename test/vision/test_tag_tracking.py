@@ -7,7 +7,7 @@ from studio import CAMERA, PLACES, TAG, board, finger, layout_of, photograph, pi
 
 from deform_estimator.optics.calibration import load_camera
 from deform_estimator.optics.tags import tag_image
-from deform_estimator.vision.tag_finder import WHOLE_IMAGE_PERIOD
+from deform_estimator.vision.tags.finder import WHOLE_IMAGE_PERIOD
 from deform_estimator.vision.tracker import Tracker
 
 ELSEWHERE = np.array([-0.04, 0.0, 0.5])

@@ -10,8 +10,8 @@ from scipy.spatial.distance import cdist, pdist
 from toy import LENGTH, SIDE, toy_body, toy_samples
 
 from deform_estimator.core.dataset import Dataset
-from deform_estimator.core.sampling import axes_across
 from deform_estimator.errors import RecipeError
+from deform_estimator.geometry.sampling import axes_across
 from deform_estimator.workflow.layout import make_layout
 from deform_estimator.workflow.recipes.recipe import parse_recipe
 

@@ -10,10 +10,10 @@ pytest.importorskip("torch")
 
 from deform_estimator.core.dataset import Dataset
 from deform_estimator.fem.sampling import plan_paths
-from deform_estimator.workflow.paper import contenders
-from deform_estimator.workflow.paper.plan import Effort, plan_trials
-from deform_estimator.workflow.paper.scoring import rmse, run_trial
-from deform_estimator.workflow.paper.sets import SETS, find_set
+from deform_estimator.paper import contenders
+from deform_estimator.paper.plan import Effort, plan_trials
+from deform_estimator.paper.scoring import rmse, run_trial
+from deform_estimator.paper.sets import SETS, find_set
 from deform_estimator.workflow.recipes.body import make_body
 
 

@@ -11,8 +11,8 @@ from rosbags.typesys import Stores, get_typestore
 
 from deform_estimator.core.arrays import Floats, Pixels
 from deform_estimator.errors import CameraError, DeformError, FileError
+from deform_estimator.optics import images
 from deform_estimator.optics.camera import Camera, camera_from_info
-from deform_estimator.vision import images
 from deform_estimator.workflow.recordings.shot import Reading, Shot
 from deform_estimator.workflow.recordings.topics import Topics, choose_topics
 

@@ -13,7 +13,7 @@ from deform_estimator.core.progress import Progress, silent
 from deform_estimator.errors import FileError
 from deform_estimator.optics.camera import Camera
 from deform_estimator.simulation.stream import CAMERA_FRAME, MockFrame, MockStream
-from deform_estimator.vision.snapshot import save_snapshot
+from deform_estimator.vision.features.snapshot import save_snapshot
 
 SNAPSHOT = "snapshot.npz"  # in the bag's folder, for a model with natural features
 

@@ -13,7 +13,7 @@ from deform_estimator.core.arrays import Floats, Pixels
 from deform_estimator.errors import CameraError, FileError
 from deform_estimator.optics.calibration import load_camera
 from deform_estimator.optics.camera import Camera
-from deform_estimator.vision.images import decode_depth
+from deform_estimator.optics.images import decode_depth
 from deform_estimator.workflow.recordings.shot import Reading, Shot
 
 IMAGES = {".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".pgm", ".ppm"}

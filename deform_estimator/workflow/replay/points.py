@@ -5,11 +5,11 @@ from pathlib import Path
 import numpy as np
 
 from deform_estimator.core.arrays import Floats
-from deform_estimator.core.embedding import Embedding, embed
 from deform_estimator.core.estimate import Estimate
 from deform_estimator.core.mesh import TetMesh
 from deform_estimator.core.units import metres_per
 from deform_estimator.errors import FileError
+from deform_estimator.geometry.embedding import Embedding, embed
 from deform_estimator.workflow.tables import read_points
 
 _FARTHEST = 0.25  # object sizes outside the bounding box

@@ -7,8 +7,8 @@ from matplotlib.collections import PolyCollection
 from deform_estimator.core.markers import Marker
 from deform_estimator.core.mesh import Surface, area_normals, normalised
 from deform_estimator.core.model import Model
-from deform_estimator.core.sampling import axes_across
 from deform_estimator.core.units import metres_per
+from deform_estimator.geometry.sampling import axes_across
 
 _CORNERS = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]) / 2
 _OBJECT, _CLAMP, _FIXTURE = np.array([0.95, 0.8, 0.62]), "#c62828", "#1565c0"

@@ -8,10 +8,10 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from matplotlib import colormaps
 
 from deform_estimator.core.dataset import Action, Dataset
-from deform_estimator.core.embedding import marker_embedding
 from deform_estimator.core.files import whole_file
 from deform_estimator.core.model import Model
-from deform_estimator.core.sampling import axes_across, spread_out
+from deform_estimator.geometry.embedding import marker_embedding
+from deform_estimator.geometry.sampling import axes_across, spread_out
 from deform_estimator.workflow.report.charts import draw_charts
 from deform_estimator.workflow.report.marker_picture import marker_rows
 

@@ -10,8 +10,8 @@ from deform_estimator.core.arrays import Bools
 from deform_estimator.core.dataset import Samples
 from deform_estimator.learning.paper import Schedule
 from deform_estimator.learning.settings import TrainingSettings
-from deform_estimator.workflow.paper.contenders import CONTENDERS, FOR_NOISE
-from deform_estimator.workflow.paper.sets import PaperSet
+from deform_estimator.paper.contenders import CONTENDERS, FOR_NOISE
+from deform_estimator.paper.sets import PaperSet
 
 FOLDS = 5
 

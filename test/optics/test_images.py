@@ -6,7 +6,7 @@ import pytest
 from studio import BLUE, CAMERA, PLACES, board, dot, layout_of, photograph, pixel_errors, tag
 
 from deform_estimator.errors import CameraError
-from deform_estimator.vision.images import (
+from deform_estimator.optics.images import (
     decode_colour,
     decode_compressed_colour,
     decode_compressed_depth,

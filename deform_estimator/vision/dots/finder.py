@@ -8,10 +8,10 @@ import numpy as np
 from deform_estimator.core.arrays import Floats, Pixels
 from deform_estimator.core.markers import Marker
 from deform_estimator.optics.camera import Camera
-from deform_estimator.vision.blobs import Colour, find_blobs, look_alike
-from deform_estimator.vision.lookalikes import Lookalikes
-from deform_estimator.vision.naming import MIN_SHARE
-from deform_estimator.vision.pattern_namer import PatternNamer, typical_camera
+from deform_estimator.vision.dots.blobs import Colour, find_blobs, look_alike
+from deform_estimator.vision.dots.lookalikes import Lookalikes
+from deform_estimator.vision.dots.naming import MIN_SHARE
+from deform_estimator.vision.dots.pattern import PatternNamer, typical_camera
 from deform_estimator.vision.sighting import Sighting, centres, distances
 
 PATTERN_PERIOD = 5  # frames between attempts to name the dots by their pattern

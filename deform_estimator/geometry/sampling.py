@@ -3,8 +3,8 @@
 import numpy as np
 
 from deform_estimator.core.arrays import Floats, Ints
-from deform_estimator.core.embedding import Embedding
 from deform_estimator.core.mesh import Surface, area_normals
+from deform_estimator.geometry.embedding import Embedding
 
 # The steps of the R2 low-discrepancy sequence: powers of the inverse plastic number.
 _STEPS = np.array([0.7548776662466927, 0.5698402909980532])

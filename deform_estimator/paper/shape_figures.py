@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from deform_estimator.core.arrays import Floats
 from deform_estimator.core.mesh import TetMesh
-from deform_estimator.workflow.paper.results import Results
+from deform_estimator.paper.results import Results
 
 _PANEL = 3.2  # inches
 _SHOWN = 3

@@ -9,10 +9,10 @@ import numpy as np
 from deform_estimator.core.arrays import Floats, Pixels
 from deform_estimator.optics.camera import Camera
 from deform_estimator.optics.tags import tag_cells, tag_image
-from deform_estimator.vision.lookalikes import Lookalikes
+from deform_estimator.vision.dots.lookalikes import Lookalikes
 from deform_estimator.vision.sighting import Sighting, centres
-from deform_estimator.vision.tag_outline import fit_outlines, shows_code
-from deform_estimator.vision.tag_search import Guess, TagSearch
+from deform_estimator.vision.tags.corners import fit_outlines, shows_code
+from deform_estimator.vision.tags.search import Guess, TagSearch
 
 WHOLE_IMAGE_PERIOD = 30  # frames between searches of the whole image
 MISSING_PERIOD = 10  # the same, while a tag is missing from its predicted place

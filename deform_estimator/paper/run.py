@@ -11,18 +11,18 @@ from pathlib import Path
 import numpy as np
 
 from deform_estimator import __version__
-from deform_estimator.core.archive import read_archive, write_archive
 from deform_estimator.core.body import Body, SolverSettings
 from deform_estimator.core.markers import MarkerLayout
 from deform_estimator.core.progress import Progress, silent
 from deform_estimator.core.storage import load_dataset, save_dataset
+from deform_estimator.paper.plan import Effort, Trial, plan_trials
+from deform_estimator.paper.results import Results
+from deform_estimator.paper.scoring import Score, run_trial
+from deform_estimator.paper.sets import PaperSet, thinned
+from deform_estimator.storage.archive import read_archive, write_archive
 from deform_estimator.workflow.generate import generate
 from deform_estimator.workflow.generate_workers import run_tasks
 from deform_estimator.workflow.layout import make_layout
-from deform_estimator.workflow.paper.plan import Effort, Trial, plan_trials
-from deform_estimator.workflow.paper.results import Results
-from deform_estimator.workflow.paper.scoring import Score, run_trial
-from deform_estimator.workflow.paper.sets import PaperSet, thinned
 from deform_estimator.workflow.recipes.body import make_body
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from deform_estimator.core.arrays import Bools, Floats, Ints
 from deform_estimator.core.markers import Marker
 from deform_estimator.optics.camera import Camera
-from deform_estimator.vision.naming import MAX_CANDIDATES, clear_winner, pair_up
+from deform_estimator.vision.dots.naming import MAX_CANDIDATES, clear_winner, pair_up
 from deform_estimator.vision.perspective import fit_view, orthographic_views
 from deform_estimator.vision.sighting import Sighting, centres, distances
 

@@ -10,10 +10,10 @@ from matplotlib.figure import Figure
 from scipy.stats import binned_statistic
 
 from deform_estimator.core.files import whole_file
-from deform_estimator.workflow.paper.contenders import CONTENDERS
-from deform_estimator.workflow.paper.results import Results
-from deform_estimator.workflow.paper.scoring import rmse
-from deform_estimator.workflow.paper.shape_figures import (
+from deform_estimator.paper.contenders import CONTENDERS
+from deform_estimator.paper.results import Results
+from deform_estimator.paper.scoring import rmse
+from deform_estimator.paper.shape_figures import (
     error_maps_figure,
     regions_figure,
     samples_figure,

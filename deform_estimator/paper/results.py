@@ -6,8 +6,8 @@ import numpy as np
 
 from deform_estimator.core.dataset import Dataset
 from deform_estimator.core.markers import MarkerLayout
-from deform_estimator.workflow.paper.plan import Study, Trial
-from deform_estimator.workflow.paper.scoring import Score
+from deform_estimator.paper.plan import Study, Trial
+from deform_estimator.paper.scoring import Score
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,9 +7,9 @@ import numpy as np
 from deform_estimator.core.arrays import Floats, Pixels
 from deform_estimator.core.markers import Marker
 from deform_estimator.optics.camera import Camera
-from deform_estimator.vision.blobs import Colour
-from deform_estimator.vision.constellation import match_pattern
-from deform_estimator.vision.naming import match_bend
+from deform_estimator.vision.dots.blobs import Colour
+from deform_estimator.vision.dots.constellation import match_pattern
+from deform_estimator.vision.dots.naming import match_bend
 from deform_estimator.vision.sighting import Sighting, centres
 
 

@@ -8,10 +8,10 @@ import numpy as np
 from deform_estimator.core.arrays import Floats
 from deform_estimator.core.body import Body
 from deform_estimator.core.dataset import Samples
-from deform_estimator.core.embedding import marker_embedding
 from deform_estimator.core.markers import MarkerLayout
 from deform_estimator.estimation.network import RobustNetwork
 from deform_estimator.estimation.paper_network import PaperNetwork
+from deform_estimator.geometry.embedding import marker_embedding
 from deform_estimator.learning.paper import Schedule, train_paper
 from deform_estimator.learning.settings import TrainingSettings
 from deform_estimator.learning.training import train_robust

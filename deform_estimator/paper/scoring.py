@@ -8,10 +8,10 @@ import numpy as np
 
 from deform_estimator.core.arrays import Floats
 from deform_estimator.core.dataset import Dataset
-from deform_estimator.core.embedding import marker_embedding
 from deform_estimator.core.markers import MarkerLayout
-from deform_estimator.workflow.paper.contenders import CONTENDERS, FOR_NOISE, Lesson, Predictor
-from deform_estimator.workflow.paper.plan import Trial
+from deform_estimator.geometry.embedding import marker_embedding
+from deform_estimator.paper.contenders import CONTENDERS, FOR_NOISE, Lesson, Predictor
+from deform_estimator.paper.plan import Trial
 
 NOISES = (0.0001, 0.0005, 0.001)
 

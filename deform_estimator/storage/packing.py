@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from deform_estimator.core.archive import Arrays
 from deform_estimator.core.arrays import Floats, Ints
 from deform_estimator.core.body import Body, BoxReach, Contact, Material, SpheroidReach
 from deform_estimator.core.dataset import Samples
 from deform_estimator.core.markers import Marker, MarkerLayout, Vector
 from deform_estimator.core.mesh import Surface, TetMesh
+from deform_estimator.storage.archive import Arrays
 
 Header = dict[str, Any]
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from deform_estimator.core.archive import read_archive, write_archive
 from deform_estimator.core.arrays import Floats, Pixels
 from deform_estimator.errors import FileError
+from deform_estimator.storage.archive import read_archive, write_archive
 
 _KIND = "snapshot"
 

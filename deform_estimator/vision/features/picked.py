@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from deform_estimator.core.arrays import Floats, Pixels
-from deform_estimator.vision.feature_patch import RADIUS, FeaturePatch, smooth
+from deform_estimator.vision.features.patch import RADIUS, FeaturePatch, smooth
 from deform_estimator.vision.sighting import Sighting
 
 _FOLLOW_REACH = 16  # pixels

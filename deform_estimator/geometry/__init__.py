@@ -1,0 +1,1 @@
+"""Points, rays and triangles: what is computed on a mesh without any physics."""

@@ -1,0 +1,1 @@
+"""The archive that every stored file is, and what each kind of file holds."""

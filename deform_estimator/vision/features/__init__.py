@@ -1,0 +1,1 @@
+"""Following the object's own texture."""

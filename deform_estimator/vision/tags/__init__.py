@@ -1,0 +1,1 @@
+"""Finding printed tags."""
