@@ -18,9 +18,9 @@ from std_msgs.msg import Header
 from deform_estimator.cli.output import print_summary
 from deform_estimator.core.storage import load_model
 from deform_estimator.nodes.clouds import read_cloud
-from deform_estimator.nodes.images import image_message, info_message
 from deform_estimator.nodes.loopback import Loopback
-from deform_estimator.nodes.messages import nanoseconds, report_values
+from deform_estimator.nodes.messages.conversions import nanoseconds, report_values
+from deform_estimator.nodes.messages.images import image_message, info_message
 from deform_estimator.optics.tags import tag_detector
 from deform_estimator.simulation.score import Score
 from deform_estimator.simulation.stream import CAMERA_FRAME, MockStream, StreamSettings

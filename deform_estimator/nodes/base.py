@@ -18,7 +18,7 @@ from std_srvs.srv import Trigger
 
 from deform_estimator.core.resources import shipped
 from deform_estimator.errors import DeformError
-from deform_estimator.nodes.messages import report
+from deform_estimator.nodes.messages.conversions import report
 from deform_estimator.nodes.parameters import Parameter, declare
 from deform_estimator.nodes.spinning import Spinner
 

@@ -12,8 +12,8 @@ from std_msgs.msg import Header
 from deform_estimator.core.arrays import Floats
 from deform_estimator.core.observation import Observation
 from deform_estimator.errors import ObservationError
-from deform_estimator.nodes.messages import byte_array, seconds
-from deform_estimator.nodes.splicing import cloud_bytes
+from deform_estimator.nodes.messages.conversions import byte_array, seconds
+from deform_estimator.nodes.messages.splicing import cloud_bytes
 
 XYZ = ("x", "y", "z")
 _SIGMAS = ("sigma_across", "sigma_along")

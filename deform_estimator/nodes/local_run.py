@@ -15,9 +15,9 @@ from deform_estimator.core.arrays import Floats, Pixels
 from deform_estimator.core.estimate import Status
 from deform_estimator.core.storage import load_model
 from deform_estimator.nodes.clouds import read_cloud
-from deform_estimator.nodes.images import read_colour
 from deform_estimator.nodes.loopback import Loopback
-from deform_estimator.nodes.messages import nanoseconds, report_values
+from deform_estimator.nodes.messages.conversions import nanoseconds, report_values
+from deform_estimator.nodes.messages.images import read_colour
 from deform_estimator.simulation.stream import MockStream, StreamSettings
 from deform_estimator.vision.features.snapshot import save_snapshot
 

@@ -6,7 +6,7 @@ from deform_estimator.nodes.process import prepare_process
 def main() -> None:
     """Run the node. It is imported late, so that Ctrl-C is quiet from the first moment."""
     stopping = prepare_process()
-    from deform_estimator.nodes.simulator import SimulatorNode
+    from deform_estimator.nodes.simulator.node import SimulatorNode
 
     SimulatorNode.run(stopping)
 

@@ -11,7 +11,7 @@ from std_msgs.msg import Header
 
 from deform_estimator.core.pose import Pose
 from deform_estimator.errors import MissingExtraError, RegistrationError
-from deform_estimator.nodes.messages import pose_from_numbers, pose_message, vector
+from deform_estimator.nodes.messages.conversions import pose_from_numbers, pose_message, vector
 
 try:
     import tf2_ros

@@ -13,7 +13,7 @@ from std_srvs.srv import Trigger
 
 from deform_estimator.nodes.clouds import observation_cloud, read_cloud
 from deform_estimator.nodes.loopback import Loopback
-from deform_estimator.nodes.messages import report_values
+from deform_estimator.nodes.messages.conversions import report_values
 
 
 class Graph(Loopback):

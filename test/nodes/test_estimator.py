@@ -15,7 +15,7 @@ from sensor_msgs.msg import PointCloud2
 from deform_estimator.core.pose import Pose
 from deform_estimator.core.resources import shipped
 from deform_estimator.nodes.clouds import XYZ, make_cloud, observation_cloud, read_cloud
-from deform_estimator.nodes.messages import report_values
+from deform_estimator.nodes.messages.conversions import report_values
 
 pytestmark = pytest.mark.ros
 

@@ -6,7 +6,7 @@ import pytest
 from diagnostic_msgs.msg import DiagnosticArray
 
 from deform_estimator.core.storage import load_dataset
-from deform_estimator.nodes.messages import report_values
+from deform_estimator.nodes.messages.conversions import report_values
 
 pytestmark = pytest.mark.ros
 

@@ -8,7 +8,7 @@ import pytest
 from deform_estimator import Estimator
 from deform_estimator.errors import DeformError
 from deform_estimator.grasping.planner import Gripper
-from deform_estimator.nodes.grasp_worker import GraspWorker
+from deform_estimator.nodes.estimator.grasp_worker import GraspWorker
 
 
 def plan(worker, estimate):

@@ -14,7 +14,7 @@ from rcl_interfaces.srv import GetParameters
 from sensor_msgs.msg import PointCloud2
 from visualization_msgs.msg import Marker, MarkerArray
 
-from deform_estimator.nodes.messages import report_values
+from deform_estimator.nodes.messages.conversions import report_values
 
 pytest.importorskip("colcon_core")
 pytestmark = pytest.mark.ros

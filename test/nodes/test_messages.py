@@ -12,17 +12,17 @@ from visualization_msgs.msg import Marker
 
 from deform_estimator.core.mesh import Surface
 from deform_estimator.errors import ObservationError
-from deform_estimator.nodes.annotations import new_marker
 from deform_estimator.nodes.clouds import XYZ, make_cloud, read_observation
-from deform_estimator.nodes.messages import report
-from deform_estimator.nodes.pairing import DepthPairing
-from deform_estimator.nodes.splicing import (
+from deform_estimator.nodes.messages.conversions import report
+from deform_estimator.nodes.messages.splicing import (
     cloud_bytes,
     marker_bytes,
     mesh_bytes,
     report_bytes,
     spliced_table,
 )
+from deform_estimator.nodes.rviz.annotations import new_marker
+from deform_estimator.nodes.vision.pairing import DepthPairing
 
 
 @pytest.mark.parametrize("letters", range(9))

@@ -16,14 +16,14 @@ from std_srvs.srv import SetBool
 from deform_estimator.core.pose import Pose
 from deform_estimator.core.storage import save_model
 from deform_estimator.nodes.clouds import observation_cloud, read_cloud
-from deform_estimator.nodes.messages import (
+from deform_estimator.nodes.messages.conversions import (
     pose_array,
     pose_from_numbers,
     pose_message,
     report_values,
     vector,
 )
-from deform_estimator.nodes.moveit import collision_type
+from deform_estimator.nodes.messages.moveit import collision_type
 
 pytestmark = pytest.mark.ros
 

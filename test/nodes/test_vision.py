@@ -11,7 +11,7 @@ from sensor_msgs.msg import CameraInfo, CompressedImage, Image, PointCloud2
 from std_msgs.msg import Header
 
 from deform_estimator.nodes.clouds import read_observation
-from deform_estimator.nodes.images import image_message, info_message
+from deform_estimator.nodes.messages.images import image_message, info_message
 
 pytestmark = pytest.mark.ros
 

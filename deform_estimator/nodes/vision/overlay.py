@@ -10,8 +10,8 @@ from deform_estimator.core.arrays import Floats, Ints, Pixels
 from deform_estimator.core.estimate import Status
 from deform_estimator.nodes.base import QUEUE, BaseNode
 from deform_estimator.nodes.clouds import read_cloud
-from deform_estimator.nodes.images import image_message
-from deform_estimator.nodes.messages import nanoseconds, wanted
+from deform_estimator.nodes.messages.conversions import nanoseconds, wanted
+from deform_estimator.nodes.messages.images import image_message
 from deform_estimator.optics.camera import Camera
 from deform_estimator.vision.overlay import draw_overlay
 from deform_estimator.vision.tracker import Tracked

@@ -15,7 +15,7 @@ from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from deform_estimator.core.resources import shipped
 from deform_estimator.errors import DeformError, FileError, MissingExtraError
 from deform_estimator.nodes.base import BaseNode
-from deform_estimator.nodes.messages import report
+from deform_estimator.nodes.messages.conversions import report
 from deform_estimator.nodes.parameters import Parameter
 
 GENERATION_PARAMETERS = (

@@ -10,11 +10,11 @@ from deform_estimator.core.storage import load_model
 from deform_estimator.errors import DeformError
 from deform_estimator.nodes.base import BaseNode
 from deform_estimator.nodes.clouds import XYZ, observation_cloud
-from deform_estimator.nodes.generation import GENERATION_PARAMETERS, Generation
-from deform_estimator.nodes.images import image_message, info_message
-from deform_estimator.nodes.messages import nanoseconds, wanted
+from deform_estimator.nodes.messages.conversions import nanoseconds, wanted
+from deform_estimator.nodes.messages.images import image_message, info_message
+from deform_estimator.nodes.messages.splicing import cloud_bytes
 from deform_estimator.nodes.parameters import MODEL, Parameter
-from deform_estimator.nodes.splicing import cloud_bytes
+from deform_estimator.nodes.simulator.generation import GENERATION_PARAMETERS, Generation
 from deform_estimator.simulation.settings import RANGES
 from deform_estimator.simulation.stream import CAMERA_FRAME, MockStream, StreamSettings
 

@@ -8,7 +8,7 @@ from std_msgs.msg import Header
 from deform_estimator.core.estimate import Estimate, Status
 from deform_estimator.core.model import Model
 from deform_estimator.core.pose import Pose
-from deform_estimator.nodes.messages import is_simulated
+from deform_estimator.nodes.messages.conversions import is_simulated
 
 
 @dataclass(frozen=True, eq=False)

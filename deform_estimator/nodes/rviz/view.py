@@ -10,13 +10,13 @@ from deform_estimator.core.estimate import Status
 from deform_estimator.core.model import Model
 from deform_estimator.grasping.planner import Grasp, Gripper
 from deform_estimator.grasping.surface import PlannerSurface
-from deform_estimator.nodes.annotations import Annotations, new_marker
 from deform_estimator.nodes.base import BaseNode
-from deform_estimator.nodes.colouring import Colouring, palette, shaded
-from deform_estimator.nodes.messages import wanted
+from deform_estimator.nodes.messages.conversions import wanted
+from deform_estimator.nodes.messages.shape import Shape
+from deform_estimator.nodes.messages.splicing import marker_bytes
 from deform_estimator.nodes.parameters import Parameter
-from deform_estimator.nodes.shape import Shape
-from deform_estimator.nodes.splicing import marker_bytes
+from deform_estimator.nodes.rviz.annotations import Annotations, new_marker
+from deform_estimator.nodes.rviz.colouring import Colouring, palette, shaded
 
 VIEW_PARAMETERS = (
     Parameter(

@@ -14,12 +14,12 @@ from deform_estimator.grasping.planner import Grasp, Gripper
 from deform_estimator.grasping.surface import PlannerSurface
 from deform_estimator.nodes.base import BaseNode
 from deform_estimator.nodes.clouds import XYZ
-from deform_estimator.nodes.collision import COLLISION_PARAMETERS, CollisionFeed
-from deform_estimator.nodes.grasp_worker import GraspWorker
-from deform_estimator.nodes.messages import point, pose_array, vector, wanted
+from deform_estimator.nodes.estimator.collision import COLLISION_PARAMETERS, CollisionFeed
+from deform_estimator.nodes.estimator.grasp_worker import GraspWorker
+from deform_estimator.nodes.messages.conversions import point, pose_array, vector, wanted
+from deform_estimator.nodes.messages.shape import Shape
+from deform_estimator.nodes.messages.splicing import cloud_bytes, mesh_bytes
 from deform_estimator.nodes.parameters import Parameter
-from deform_estimator.nodes.shape import Shape
-from deform_estimator.nodes.splicing import cloud_bytes, mesh_bytes
 from deform_estimator.nodes.transforms import FrameSender
 
 _GRIPPER = {

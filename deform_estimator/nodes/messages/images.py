@@ -8,7 +8,7 @@ from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from std_msgs.msg import Header
 
 from deform_estimator.core.arrays import Pixels
-from deform_estimator.nodes.messages import byte_array
+from deform_estimator.nodes.messages.conversions import byte_array
 from deform_estimator.optics import images
 from deform_estimator.optics.camera import Camera, camera_from_info
 

@@ -16,14 +16,14 @@ from deform_estimator.estimation.camera_feed import TIMEOUT
 from deform_estimator.estimation.live import LiveEstimator
 from deform_estimator.nodes.base import QUEUE, BaseNode
 from deform_estimator.nodes.clouds import XYZ, read_observation
+from deform_estimator.nodes.estimator.planner import PLANNER_PARAMETERS, PlannerOutputs
 from deform_estimator.nodes.inputs import Input
-from deform_estimator.nodes.messages import LEVELS, pose_from_numbers, wanted
+from deform_estimator.nodes.messages.conversions import LEVELS, pose_from_numbers, wanted
+from deform_estimator.nodes.messages.shape import Shape, status_values
+from deform_estimator.nodes.messages.splicing import cloud_bytes, report_bytes
 from deform_estimator.nodes.parameters import MODEL, Parameter
-from deform_estimator.nodes.planner import PLANNER_PARAMETERS, PlannerOutputs
-from deform_estimator.nodes.shape import Shape, status_values
-from deform_estimator.nodes.splicing import cloud_bytes, report_bytes
+from deform_estimator.nodes.rviz.view import VIEW_PARAMETERS, View
 from deform_estimator.nodes.transforms import FixedFrame
-from deform_estimator.nodes.view import VIEW_PARAMETERS, View
 
 _SILENCE_S = 5.0
 

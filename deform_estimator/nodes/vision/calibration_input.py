@@ -5,10 +5,10 @@ from rclpy.serialization import deserialize_message
 from sensor_msgs.msg import CameraInfo
 
 from deform_estimator.nodes.base import BaseNode
-from deform_estimator.nodes.images import read_info
 from deform_estimator.nodes.inputs import Input
+from deform_estimator.nodes.messages.images import read_info
+from deform_estimator.nodes.messages.splicing import STAMP_END
 from deform_estimator.nodes.spinning import drain
-from deform_estimator.nodes.splicing import STAMP_END
 from deform_estimator.optics.camera import Camera
 
 

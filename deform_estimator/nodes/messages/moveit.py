@@ -9,8 +9,8 @@ from std_msgs.msg import Header
 
 from deform_estimator.core.mesh import Surface
 from deform_estimator.core.pose import Pose
-from deform_estimator.nodes.messages import pose_message
-from deform_estimator.nodes.splicing import mesh_bytes
+from deform_estimator.nodes.messages.conversions import pose_message
+from deform_estimator.nodes.messages.splicing import mesh_bytes
 
 
 def collision_type() -> Any:

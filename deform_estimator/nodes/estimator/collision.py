@@ -8,9 +8,9 @@ from deform_estimator.errors import DeformError, MissingExtraError
 from deform_estimator.grasping.landmarks import Landmarks
 from deform_estimator.grasping.surface import PlannerSurface
 from deform_estimator.nodes.base import BaseNode
-from deform_estimator.nodes.moveit import collision_object, collision_type
+from deform_estimator.nodes.messages.moveit import collision_object, collision_type
+from deform_estimator.nodes.messages.shape import Shape
 from deform_estimator.nodes.parameters import Parameter
-from deform_estimator.nodes.shape import Shape
 
 COLLISION_PARAMETERS = (
     Parameter(

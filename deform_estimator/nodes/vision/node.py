@@ -13,16 +13,16 @@ from deform_estimator.core.arrays import Floats
 from deform_estimator.core.storage import load_model
 from deform_estimator.errors import CameraError
 from deform_estimator.nodes.base import QUEUE, BaseNode
-from deform_estimator.nodes.calibration_input import CalibrationInput
 from deform_estimator.nodes.clouds import XYZ, observation_cloud, read_cloud
-from deform_estimator.nodes.images import Picture, read_colour, read_depth
 from deform_estimator.nodes.inputs import Input
-from deform_estimator.nodes.messages import seconds
-from deform_estimator.nodes.overlay import Overlay
-from deform_estimator.nodes.pairing import DepthPairing
+from deform_estimator.nodes.messages.conversions import seconds
+from deform_estimator.nodes.messages.images import Picture, read_colour, read_depth
+from deform_estimator.nodes.messages.splicing import spliced_table
 from deform_estimator.nodes.parameters import MODEL, Parameter
 from deform_estimator.nodes.spinning import drain
-from deform_estimator.nodes.splicing import spliced_table
+from deform_estimator.nodes.vision.calibration_input import CalibrationInput
+from deform_estimator.nodes.vision.overlay import Overlay
+from deform_estimator.nodes.vision.pairing import DepthPairing
 from deform_estimator.optics.calibration import load_camera
 from deform_estimator.vision.features.snapshot import load_snapshot
 from deform_estimator.vision.locator import DEPTH_ERROR, DEPTH_ERROR_RANGE

@@ -14,9 +14,9 @@ from deform_estimator.core.mesh import normalised
 from deform_estimator.core.model import Model
 from deform_estimator.geometry.embedding import marker_embedding
 from deform_estimator.grasping.planner import Grasp, Gripper
-from deform_estimator.nodes.colouring import Scale, palette
-from deform_estimator.nodes.messages import point, vector
-from deform_estimator.nodes.shape import Shape
+from deform_estimator.nodes.messages.conversions import point, vector
+from deform_estimator.nodes.messages.shape import Shape
+from deform_estimator.nodes.rviz.colouring import Scale, palette
 
 _WHITE, _GREY, _GREEN = (1.0, 1.0, 1.0), (0.55, 0.55, 0.55), (0.2, 0.9, 0.3)
 _AMBER, _RED, _BLUE, _PINK = (1.0, 0.75, 0.1), (1.0, 0.2, 0.2), (0.4, 0.7, 1.0), (1.0, 0.3, 0.9)

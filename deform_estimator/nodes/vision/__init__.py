@@ -1,0 +1,1 @@
+"""The vision node: camera topics in, `observations` out."""
