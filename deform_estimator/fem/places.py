@@ -7,8 +7,9 @@ from scipy.spatial import KDTree
 
 from deform_estimator.core.arrays import Floats, Ints
 from deform_estimator.core.body import Body
-from deform_estimator.core.mesh import TetMesh, area_normals, normalised
+from deform_estimator.core.mesh import Surface, area_normals, normalised
 from deform_estimator.errors import ShapeError
+from deform_estimator.geometry.rays import cast
 from deform_estimator.geometry.sampling import spread_out
 
 GRASP_RADII = 0.06, 0.14  # of the body's size
@@ -54,13 +55,17 @@ def find_places(body: Body, count: int, random: np.random.Generator) -> list[Pla
     faces = faces[
         spread_out(centres[faces], min(count, len(faces)), int(random.integers(len(faces))))
     ]
+    exits = cast(
+        Surface(mesh.vertices, mesh.triangles), centres[faces], -normals[faces], leaving=True
+    )
+    opposites = dict(zip(faces, exits.faces, strict=True))
     for face in np.tile(faces, _ROUNDS):
         if len(places) == count:
             break
         grasped, finger = around(face, random.uniform(*GRASP_RADII)), around(face, FINGER_RADIUS)
         opposite = finger[:0]
-        across = _exit_face(mesh, centres[face], -normals[face])
-        if across is not None and face_gaps[across] >= nearest:
+        across = int(opposites[face])
+        if across >= 0 and face_gaps[across] >= nearest:
             opposite = around(across, FINGER_RADIUS)
         if np.isin(opposite, finger).any():
             opposite = finger[:0]
@@ -68,15 +73,3 @@ def find_places(body: Body, count: int, random: np.random.Generator) -> list[Pla
         place = Place(centres[face], normals[face], gap, grasped, finger, opposite)
         places.setdefault(grasped.tobytes(), place)
     return list(places.values())
-
-
-def _exit_face(mesh: TetMesh, origin: Floats, direction: Floats) -> int | None:
-    """Return the face through which a ray into the body first leaves it."""
-    corners = mesh.vertices[mesh.triangles] - origin
-    sides = np.cross(corners, np.roll(corners, 1, axis=1)) @ direction
-    normals = area_normals(mesh.vertices, mesh.triangles)
-    facing = normals @ direction
-    hit = np.flatnonzero((sides <= 1e-12 * mesh.size**2).all(axis=1) & (facing > 0))
-    depths = np.sum(normals[hit] * corners[hit, 0], axis=1) / facing[hit]
-    ahead = depths > 0
-    return int(hit[ahead][depths[ahead].argmin()]) if ahead.any() else None

@@ -6,14 +6,14 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from deform_estimator.core.arrays import Floats, Ints
-from deform_estimator.core.mesh import Surface, area_normals, normalised
+from deform_estimator.core.mesh import Surface, normalised
 from deform_estimator.geometry.embedding import Embedding
+from deform_estimator.geometry.rays import cast
 from deform_estimator.geometry.sampling import sample_surface
 from deform_estimator.grasping.gripper import Gripper
 from deform_estimator.grasping.surface import oriented_points
 
 _SEEDS = 800
-_PAIRS_PER_CHUNK = 500_000
 _PAD_CLOUD = 12_000
 
 
@@ -59,29 +59,9 @@ def find_pairs(surface: Surface, gripper: Gripper) -> Pairs:
 
 
 def _exits(surface: Surface, starts: Floats, directions: Floats) -> Embedding:
-    """Return where rays (r, 3) into the solid first leave it, by their Plücker coordinates."""
-    centre = surface.vertices.mean(axis=0)
-    corners, starts = surface.vertices[surface.triangles] - centre, starts - centre
-    tails, heads = np.roll(corners, -1, axis=1), np.roll(corners, -2, axis=1)
-    edges = np.concatenate([np.cross(tails, heads), heads - tails], axis=2)
-    by_edge = np.ascontiguousarray(edges.transpose(1, 2, 0))
-    rays = np.column_stack([directions, np.cross(starts, directions)])
-    normals = area_normals(surface.vertices, surface.triangles)
-    faces, weights = np.zeros(len(rays), dtype=np.int64), np.full((len(rays), 3), np.nan)
-    step = max(1, _PAIRS_PER_CHUNK // len(corners))
-    for low in range(0, len(rays), step):
-        sides = rays[low : low + step] @ by_edge
-        ray, face = np.nonzero((sides > 0).all(axis=0))
-        found = sides[:, ray, face].T
-        ray += low
-        depths = ((corners[face, 0] - starts[ray]) * normals[face]).sum(axis=1)
-        depths /= (directions[ray] * normals[face]).sum(axis=1)
-        ahead = np.flatnonzero(depths > 0)
-        ahead = ahead[np.argsort(depths[ahead])]
-        nearest = ahead[np.unique(ray[ahead], return_index=True)[1]]
-        faces[ray[nearest]] = face[nearest]
-        weights[ray[nearest]] = found[nearest] / found[nearest].sum(axis=1, keepdims=True)
-    return Embedding(surface.triangles[faces], weights)
+    """Return where rays (r, 3) into the solid first leave it."""
+    hits = cast(surface, starts, directions, leaving=True)
+    return Embedding(surface.triangles[hits.faces], hits.weights)
 
 
 def _support(surface: Surface, sides: list[Embedding], radius: float) -> list[Floats]:

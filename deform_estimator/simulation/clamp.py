@@ -6,7 +6,8 @@ from deform_estimator.core.arrays import Floats
 from deform_estimator.core.mesh import Surface, vertex_normals
 from deform_estimator.core.model import Model
 from deform_estimator.core.pose import Pose
-from deform_estimator.simulation.solids import axes_about, box, hides
+from deform_estimator.geometry.rays import hides
+from deform_estimator.simulation.solids import axes_about, box
 
 _PROBES = 0.65 * (np.indices((3, 3)).reshape(2, -1).T - 1)  # over a marker and its margin
 _JAW = 0.035  # its thickness, in object sizes

@@ -9,11 +9,12 @@ from deform_estimator.core.mesh import Surface, normalised
 from deform_estimator.core.model import Model
 from deform_estimator.core.pose import Pose
 from deform_estimator.geometry.embedding import embed, marker_embedding
+from deform_estimator.geometry.rays import hides
 from deform_estimator.simulation.framing import frame_points, mock_camera, swing
 from deform_estimator.simulation.gripper import Gripper
 from deform_estimator.simulation.motion import Motion
 from deform_estimator.simulation.settings import StreamSettings
-from deform_estimator.simulation.solids import axes_about, hides, join
+from deform_estimator.simulation.solids import axes_about, join
 
 _STAR = np.array([[0, 0], [1, 0], [-1, 0], [0, 1], [0, -1]]) / 2
 _LEAST_FACING = 0.17  # the cosine of 80 degrees

@@ -1,10 +1,10 @@
-"""Boxes, and what they hide from the camera."""
+"""Boxes."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from deform_estimator.core.arrays import Bools, Floats
+from deform_estimator.core.arrays import Floats
 from deform_estimator.core.mesh import Surface, normalised
 from deform_estimator.geometry.sampling import axes_across
 
@@ -34,16 +34,3 @@ def join(parts: Sequence[Surface]) -> Surface:
         np.concatenate([part.vertices for part in parts]),
         np.concatenate([part.triangles + start for part, start in zip(parts, starts, strict=True)]),
     )
-
-
-def hides(surface: Surface, points: Floats, slack: Floats | float = 0.0) -> Bools:
-    """Say which `points` (p, 3) lie more than `slack` behind the surface, seen from the origin."""
-    corners = surface.vertices[surface.triangles]
-    sides = np.cross(corners[:, [1, 2, 0]], corners[:, [2, 0, 1]])
-    volumes = np.einsum("fc,fc->f", corners[:, 0], sides[:, 0])
-    facing = volumes < 0
-    # A point is a sum of a triangle's corners; it is behind it if the weights add up to over 1.
-    weights = (sides[facing] / volumes[facing, None, None]) @ points.T
-    nearness = ((weights >= 0).all(axis=1) * weights.sum(axis=1)).max(axis=0, initial=0.0)
-    hidden: Bools = nearness * (points[:, 2] - slack) > points[:, 2]
-    return hidden

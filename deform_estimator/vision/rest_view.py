@@ -9,6 +9,7 @@ from deform_estimator.core.model import Model
 from deform_estimator.core.pose import Pose
 from deform_estimator.errors import CameraError, RegistrationError
 from deform_estimator.geometry.embedding import embed
+from deform_estimator.geometry.rays import cast
 from deform_estimator.optics.camera import Camera
 from deform_estimator.vision.perspective import fit_view
 from deform_estimator.vision.tags.finder import TagFinder
@@ -43,17 +44,12 @@ class RestView:
 
     def point_at(self, pixel: Floats) -> tuple[Floats, float]:
         """Return the unloaded point (3,) seen at `pixel` (2,), and its depth."""
-        ray = self.camera.rays(pixel)
-        a, b, c = self._vertices[self._unloaded.triangles.T]
-        shares = np.column_stack([np.cross(b, c) @ ray, np.cross(c, a) @ ray, np.cross(a, b) @ ray])
-        hits = np.flatnonzero((shares <= 0).all(axis=1) & (shares.sum(axis=1) < 0))
-        if not len(hits):
+        triangles = self._unloaded.triangles
+        hits = cast(Surface(self._vertices, triangles), np.zeros(3), self.camera.rays(pixel))
+        if hits.faces[0] < 0:
             raise CameraError(f"the pixel {pixel[0]:.0f},{pixel[1]:.0f} is not on the object")
-        shares = shares[hits] / shares[hits].sum(axis=1, keepdims=True)
-        depths = (shares * self._vertices[self._unloaded.triangles[hits], 2]).sum(axis=1)
-        nearest = depths.argmin()
-        corners = self._unloaded.vertices[self._unloaded.triangles[hits[nearest]]]
-        return shares[nearest] @ corners, float(depths[nearest])
+        corners = self._unloaded.vertices[triangles[hits.faces[0]]]
+        return hits.weights[0] @ corners, float(hits.distances[0])
 
     def bare_faces(self, margin: int) -> Pixels:
         """Return a mask of the faces seen well, `margin` pixels from their outline and tags."""
