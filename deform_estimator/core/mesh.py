@@ -24,12 +24,14 @@ class TetMesh:
     """Unloaded vertices (n, 3) in metres, and tetrahedra (t, 4) of positive volume.
 
     `groups` names sets of vertices. `skin` is the detailed surface that the mesh was made from.
+    `structures` names closed surfaces that ride on the mesh, such as a tumour or a vessel.
     """
 
     vertices: Floats
     tets: Ints
     groups: Mapping[str, Ints] = field(default_factory=dict)
     skin: Surface | None = None
+    structures: Mapping[str, Surface] = field(default_factory=dict)
 
     @cached_property
     def triangles(self) -> Ints:

@@ -44,6 +44,12 @@ def in_group(mesh: TetMesh, name: str) -> Ints:
     raise ShapeError(f"the shape has no group {name!r}. {known}")
 
 
+def carried_groups(old: TetMesh, new: TetMesh) -> dict[str, Ints]:
+    """Give each vertex of `new` the groups of the nearest vertex of `old`."""
+    nearest = KDTree(old.vertices).query(new.vertices)[1]
+    return {name: np.flatnonzero(np.isin(nearest, group)) for name, group in old.groups.items()}
+
+
 def can_hold(mesh: TetMesh, fixed: Ints) -> bool:
     """Tell whether the vertices stop every rigid motion: three of them are off one line."""
     if len(fixed) < 3:

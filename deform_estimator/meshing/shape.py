@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +16,7 @@ from deform_estimator.errors import FileError, ShapeError
 from deform_estimator.meshing.bodies import place
 from deform_estimator.meshing.cache import kept_mesh
 from deform_estimator.meshing.cell_files import VOLUME_FORMATS, read_cells
-from deform_estimator.meshing.fitting import mean_edge
+from deform_estimator.meshing.fitting import mean_edge, quality
 from deform_estimator.meshing.labels import LABEL_SUFFIXES, label_surface, read_labels
 from deform_estimator.meshing.limits import (
     DEFAULT_VERTICES,
@@ -24,11 +24,14 @@ from deform_estimator.meshing.limits import (
     check_count,
     doubt_size,
 )
+from deform_estimator.meshing.regions import carried_groups
 from deform_estimator.meshing.solid import enclosed_volume, one_solid, skin_of
 from deform_estimator.meshing.surface import SURFACE_SUFFIXES, mended, read_surface
 from deform_estimator.meshing.volume import shell_of, volume_mesh
 
 _SURFACE_SPECK, _LABEL_SPECK = 0.01, 0.25  # of the largest body's area
+_SLIVER = 0.1  # the mean ratio of a cell whose faces meet at about 2 degrees
+_MANY_VERTICES = 5000
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,7 @@ class ShapeFile:
     body: int | None = None
     vertices: int | None = None
     skin: Path | None = None
+    remesh: bool | None = None
 
     @property
     def has_labels(self) -> bool:
@@ -104,11 +108,25 @@ def _mesh_and_skin(shape: ShapeFile) -> tuple[TetMesh, Surface | None]:
     if shell := shell_of(cells):
         return _filled(shape, shell, _SURFACE_SPECK)
     mesh = volume_mesh(cells, shape.body)
-    if shape.vertices:
-        shape.notice(f"a volume mesh is used as it is, with its {len(mesh.vertices)} vertices.")
+    if reason := _reason_to_remesh(shape, mesh):
+        shape.notice(f"{reason}, so it is meshed afresh. `remesh: false` keeps the file's cells.")
+        boundary = Surface(mesh.vertices, mesh.triangles)
+        fresh, skin = _filled(replace(shape, body=None), boundary, _SURFACE_SPECK)
+        return replace(fresh, groups=carried_groups(mesh, fresh)), skin
     if doubt := doubt_size(mesh.vertices, shape.unit):
         shape.notice(doubt)
     return mesh, None
+
+
+def _reason_to_remesh(shape: ShapeFile, mesh: TetMesh) -> str | None:
+    count, worst = len(mesh.vertices), quality(mesh.vertices, mesh.tets).min()
+    if shape.remesh is not None:
+        return "`remesh` is set" if shape.remesh else None
+    if worst < _SLIVER:
+        return f"it has slivers (its worst cell's quality is {worst:.2g}, where 1 is regular)"
+    if count > (1.5 * shape.vertices if shape.vertices else _MANY_VERTICES):
+        return f"it has {count:,} vertices"
+    return None
 
 
 def _filled(shape: ShapeFile, surface: Surface, speck: float) -> tuple[TetMesh, Surface | None]:

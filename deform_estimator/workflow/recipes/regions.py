@@ -58,7 +58,8 @@ def _shape_file(recipe: Recipe) -> ShapeFile:
     shape = recipe.written.shape
     path = recipe.path.parent / (shape.file or "")
     skin = recipe.path.parent / shape.skin if shape.skin else None
-    return ShapeFile(path, recipe.unit, tuple(shape.label or ()), shape.body, shape.vertices, skin)
+    labels = tuple(shape.label or ())
+    return ShapeFile(path, recipe.unit, labels, shape.body, shape.vertices, skin, shape.remesh)
 
 
 def _select_part(recipe: Recipe, mesh: TetMesh, part: RegionSection) -> Ints:

@@ -35,6 +35,7 @@ class ShapeSection(Section):
     label: _Wholes | None = None
     body: Whole | None = None
     vertices: Annotated[Whole, Field(ge=8, le=MAX_VERTICES)] | None = None
+    remesh: bool | None = None
 
     @model_validator(mode="after")
     def _one_form(self) -> Self:
