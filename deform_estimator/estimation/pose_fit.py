@@ -10,6 +10,7 @@ from deform_estimator.core.mesh import normalised
 from deform_estimator.core.pose import Pose
 from deform_estimator.errors import RegistrationError
 from deform_estimator.estimation.sightings import Sightings
+from deform_estimator.geometry.alignment import perspective_fits, rigid_fit
 
 _THINNEST = 0.03  # a layout's width over its length, below which it is a line
 _CLEARLY_WORSE = 6.0  # in chi-square
@@ -97,13 +98,6 @@ def fit_pose(
     return best
 
 
-def rigid_fit(source: Floats, target: Floats) -> Pose:
-    """Return the least-squares `target_from_source` of paired points (n, 3), after Kabsch."""
-    left, _, right = np.linalg.svd((target - target.mean(axis=0)).T @ source)
-    rotation = left @ np.diag([1, 1, np.linalg.det(left @ right)]) @ right
-    return Pose(rotation, target.mean(axis=0) - rotation @ source.mean(axis=0))
-
-
 def _starts(points: Floats, seen: Sightings) -> list[Pose]:
     visible, rays = points[seen.seen], seen.directions[seen.seen]
     sight = normalised(rays.mean(axis=0))
@@ -111,8 +105,7 @@ def _starts(points: Floats, seen: Sightings) -> list[Pose]:
     if seen.ranged.sum() >= 3:
         values = seen.values[seen.ranged]
         poses.append(rigid_fit(points[seen.ranged], values[:, :3] * values[:, 3:]))
-    if len(visible) >= 4 and (rays @ sight).min() > 0.1 and np.ptp(rays, axis=0).max() > 1e-3:
-        poses += _perspective(visible, rays, sight)
+    poses += perspective_fits(visible, rays)[:1]
     if not poses:
         raise RegistrationError("the rays do not come from one camera that sees the markers apart")
     # A flat layout looks much the same when tilted the other way about the line of sight.
@@ -126,27 +119,6 @@ def _starts(points: Floats, seen: Sightings) -> list[Pose]:
 
 def _mirror(normal: Floats) -> Floats:
     return np.eye(3) - 2 * np.outer(normal, normal)
-
-
-def _perspective(points: Floats, rays: Floats, sight: Floats) -> list[Pose]:
-    side = normalised(np.cross(sight, np.eye(3)[np.abs(sight).argmin()]))
-    axes = np.column_stack([side, np.cross(sight, side), sight])
-    ahead = rays @ axes
-    centre, size = points.mean(axis=0), float(np.ptp(points, axis=0).max())
-    try:
-        _, turns, shifts, _ = cv2.solvePnPGeneric(
-            (points - centre) / size,
-            ahead[:, :2] / ahead[:, 2:],
-            np.eye(3),
-            None,
-            flags=cv2.SOLVEPNP_SQPNP,
-        )
-    except cv2.error:  # it asserts that the rays are not nearly parallel
-        return []
-    return [
-        Pose(axes) @ Pose(cv2.Rodrigues(turn)[0], size * shift.ravel()) @ Pose(translation=-centre)
-        for turn, shift in zip(turns, shifts, strict=True)
-    ]
 
 
 def _refine(points: Floats, seen: Sightings, slack: float, pose: Pose) -> PoseFit:

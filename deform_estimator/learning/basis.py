@@ -9,9 +9,9 @@ from deform_estimator.core.body import Body
 from deform_estimator.core.markers import MarkerLayout
 from deform_estimator.errors import DeformError
 from deform_estimator.geometry.embedding import marker_embedding
+from deform_estimator.geometry.pca import principal_axes
 
 _MOST_FACTORS = 64
-_MOST_ROWS = 12_000
 _NEGLIGIBLE = 1e-6  # of the largest deviation; the samples are single precision
 
 
@@ -22,18 +22,6 @@ class Basis:
     weights: dict[str, Floats]
     coefficients: Floats  # (s, modes)
     moves: Floats  # (s, m, 3) of the markers
-
-
-def principal_axes(rows: Floats, most: int) -> tuple[Floats, Floats]:
-    """Return the deviations (k,) and the unit axes (k, d) of centred `rows` (s, d)."""
-    rows = rows[:: 1 + len(rows) // _MOST_ROWS].astype(float)
-    # A randomised range finder (Halko, Martinsson and Tropp, 2011), so a fine mesh stays cheap.
-    span = np.random.default_rng(0).normal(size=(rows.shape[1], min(most + 24, *rows.shape)))
-    for _ in range(2):
-        span = np.linalg.qr(rows.T @ np.linalg.qr(rows @ span)[0])[0]
-    _, values, axes = np.linalg.svd(rows @ span, full_matrices=False)
-    count = min(most, int((values > _NEGLIGIBLE * values[0]).sum()))
-    return values[:count] / np.sqrt(len(rows)), axes[:count] @ span.T
 
 
 def fit_basis(

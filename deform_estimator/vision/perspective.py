@@ -1,10 +1,10 @@
 """Where a camera must stand to see known points where it does."""
 
-import cv2
 import numpy as np
 
 from deform_estimator.core.arrays import Floats
 from deform_estimator.core.pose import Pose
+from deform_estimator.geometry.alignment import perspective_fits
 
 
 def fit_view(points: Floats, flat: Floats) -> Pose | None:
@@ -12,24 +12,7 @@ def fit_view(points: Floats, flat: Floats) -> Pose | None:
 
     There is none for fewer than four points, or for points in a line.
     """
-    if len(points) < 4 or not np.isfinite(flat).all():
-        return None
-    for values in (points, flat):
-        spread = np.linalg.svd(values - values.mean(axis=0), compute_uv=False)
-        if spread[1] <= 0.02 * spread[0]:
-            return None
-    # SQPnP has absolute thresholds, which suit points of about unit spread.
-    centre, scale = points.mean(axis=0), points.std(axis=0).max()
-    problem = (points - centre) / scale, np.ascontiguousarray(flat), np.eye(3), None
-    try:
-        found, turn, shift = cv2.solvePnP(*problem, flags=cv2.SOLVEPNP_SQPNP)
-    except cv2.error:
-        return None
-    if not found:
-        return None
-    turn, shift = cv2.solvePnPRefineLM(*problem, turn, shift)
-    rotation = cv2.Rodrigues(turn)[0]
-    return Pose(rotation, scale * shift.ravel() - rotation @ centre)
+    return next(iter(perspective_fits(points, np.column_stack([flat, np.ones(len(flat))]))), None)
 
 
 def orthographic_views(corners: Floats, pixels: Floats) -> tuple[Floats, Floats]:

@@ -11,7 +11,6 @@ from deform_estimator.core.progress import silent  # noqa: E402
 from deform_estimator.errors import DeformError  # noqa: E402
 from deform_estimator.estimation.network import Perceptron, RobustNetwork  # noqa: E402
 from deform_estimator.geometry.embedding import marker_embedding  # noqa: E402
-from deform_estimator.learning.basis import principal_axes  # noqa: E402
 from deform_estimator.learning.evaluation import measure  # noqa: E402
 from deform_estimator.learning.perceptron import TorchPerceptron, choose_device  # noqa: E402
 from deform_estimator.learning.training import TrainingSettings, train_robust  # noqa: E402
@@ -57,14 +56,6 @@ def test_numpy_inference_equals_torch(device):
     expected = network(given).detach().cpu().numpy()
     assert expected.std(axis=0).min() > 0.1
     np.testing.assert_allclose(Perceptron(network.export("a"), "a")(inputs)[0], expected, atol=2e-5)
-
-
-def test_principal_axes_are_those_of_a_full_decomposition():
-    rows = np.random.default_rng(0).normal(size=(400, 120)) * 0.8 ** np.arange(120)
-    _, values, axes = np.linalg.svd(rows, full_matrices=False)
-    deviations, found = principal_axes(rows, 10)
-    np.testing.assert_allclose(deviations, values[:10] / 20)
-    np.testing.assert_allclose(np.abs(found @ axes[:10].T), np.eye(10), atol=1e-6)
 
 
 @pytest.mark.parametrize("device", DEVICES)
