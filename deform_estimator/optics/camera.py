@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,6 +10,18 @@ from numpy.typing import ArrayLike
 from deform_estimator.core.arrays import Floats
 from deform_estimator.errors import CameraError
 from deform_estimator.optics.lens import COEFFICIENTS, distort, undistort
+
+# The names that other tools give to CameraInfo's models. realsense-ros maps the SDK's likewise.
+_MODELS = {
+    **dict.fromkeys(("", "none", "radtan", "radial-tangential", "brown conrady"), "plumb_bob"),
+    **dict.fromkeys(("modified brown conrady", "inverse brown conrady"), "plumb_bob"),
+    **dict.fromkeys(("fisheye", "equi", "kannala brandt4"), "equidistant"),
+}
+_USB_CAM_SAMPLE = (438.783367, 437.302876, 305.593336, 243.738352)  # fx, fy, cx, cy
+SAMPLE_CALIBRATION = (
+    "this is the sample calibration that usb_cam ships, which is of another lens. Calibrate your "
+    "camera with camera_calibration, and set usb_cam's camera_info_url to the result"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +88,11 @@ class Camera:
             rays /= rays[..., 2:]
         return rays
 
+    @cached_property
+    def is_sample(self) -> bool:
+        """Whether this is the calibration that usb_cam's launch file loads for every camera."""
+        return np.allclose(self.matrix[[0, 1, 0, 1], [0, 1, 2, 2]], _USB_CAM_SAMPLE, 0, 1e-3)
+
     def check_size(self, width: int, height: int) -> None:
         """Refuse an image of another size than the calibration's."""
         if self.width and (width, height) != (self.width, self.height):
@@ -93,11 +111,24 @@ def camera_from_info(
     r: ArrayLike | None = None,
     p: ArrayLike | None = None,
     rectified: bool = False,
+    binning: ArrayLike = (0, 0),
+    roi: ArrayLike = (0, 0, 0, 0),
 ) -> Camera:
-    """Return the camera of a CameraInfo's fields, for its raw or its `rectified` images."""
+    """Return the camera of a CameraInfo's fields, for its raw or its `rectified` images.
+
+    The images are the region `roi` (x, y, width, height) of the calibrated size, reduced by
+    `binning` (x, y). Zeros mean the whole, and no binning. K and P follow as in image_geometry.
+    """
     distortion = tuple(_numbers(d, (-1,), "the distortion").tolist())
-    model = {"": "plumb_bob", "fisheye": "equidistant"}.get(model, model)
-    raw = Camera(int(width), int(height), _numbers(k, (3, 3), "K"), distortion, model)
+    model = _MODELS.get(str(model).lower(), str(model).lower())
+    bins = _numbers(binning, (2,), "the binning").clip(1)
+    corner, size = _numbers(roi, (2, 2), "the region of interest")
+    width, height = (
+        ((size if size.all() else [int(width), int(height)]) // bins).astype(int).tolist()
+    )
+    image_from_sensor = np.diag([*1 / bins, 1.0])
+    image_from_sensor[:2, 2] = -corner / bins
+    raw = Camera(width, height, image_from_sensor @ _numbers(k, (3, 3), "K"), distortion, model)
     if not rectified:
         return raw
     projection = np.zeros((3, 4)) if p is None else _numbers(p, (3, 4), "P")
@@ -105,8 +136,34 @@ def camera_from_info(
     turned = rotation.any() and not np.array_equal(rotation, np.eye(3))
     if turned and not np.allclose(rotation @ rotation.T, np.eye(3), atol=1e-2):
         raise CameraError("the rectification matrix R is not a rotation")
-    matrix = projection[:, :3] if projection.any() else raw.matrix
-    return Camera(raw.width, raw.height, matrix, rectification=rotation if turned else None)
+    matrix = image_from_sensor @ projection[:, :3] if projection.any() else raw.matrix
+    return Camera(width, height, matrix, rectification=rotation if turned else None)
+
+
+def camera_from_message(
+    info: Any, rectified: bool = False, image_size: tuple[int, int] | None = None
+) -> Camera:
+    """Return the camera of a driver's CameraInfo, of ROS 1 or 2. usb_cam's sample is refused.
+
+    Some drivers state a binning or a region although the camera was calibrated with it. Their
+    images, of `image_size` (width, height), have the calibrated size, and are taken as they are.
+    """
+    k, d, r, p = (getattr(info, name if hasattr(info, "k") else name.upper()) for name in "kdrp")
+    fields = info.width, info.height, k, d, info.distortion_model, r, p
+    if camera_from_info(*fields).is_sample:
+        raise CameraError(f"the CameraInfo is refused: {SAMPLE_CALIBRATION}")
+    if image_size == (info.width, info.height):
+        return camera_from_info(*fields, rectified)
+    roi = info.roi.x_offset, info.roi.y_offset, info.roi.width, info.roi.height
+    return camera_from_info(*fields, rectified, (info.binning_x, info.binning_y), roi)
+
+
+def is_rectified(topic: str) -> bool:
+    """Whether a topic is named as image_proc names its output: image_rect, image_rect_color.
+
+    RealSense's `image_rect_raw` is not: the D405's colour has that name, and keeps its lens.
+    """
+    return any("image_rect" in part and "image_rect_raw" not in part for part in topic.split("/"))
 
 
 def _numbers(values: ArrayLike, shape: tuple[int, ...], name: str) -> Floats:

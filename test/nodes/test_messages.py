@@ -22,7 +22,7 @@ from deform_estimator.nodes.messages.splicing import (
     spliced_table,
 )
 from deform_estimator.nodes.rviz.annotations import new_marker
-from deform_estimator.nodes.vision.pairing import DepthPairing
+from deform_estimator.optics.pairing import DepthPairing
 
 
 @pytest.mark.parametrize("letters", range(9))

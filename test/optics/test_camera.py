@@ -1,10 +1,17 @@
+from types import SimpleNamespace
+
 import cv2
 import numpy as np
 import pytest
 
 from deform_estimator.errors import CameraError, FileError
 from deform_estimator.optics.calibration import load_camera
-from deform_estimator.optics.camera import Camera, camera_from_info
+from deform_estimator.optics.camera import (
+    Camera,
+    camera_from_info,
+    camera_from_message,
+    is_rectified,
+)
 from deform_estimator.optics.tags import dictionary_names, tag_detector, tag_image
 
 K = [500, 0, 320, 0, 510, 240, 0, 0, 1]
@@ -109,3 +116,50 @@ def test_an_unknown_dictionary_or_tag_lists_the_valid_ones():
         tag_image("DICT_3X3", 0)
     with pytest.raises(CameraError, match="0 to 49"):
         tag_image("DICT_4X4_50", 50)
+
+
+def message(k=K, size=(640, 480), binning=(0, 0), roi=(0, 0, 0, 0)):
+    region = SimpleNamespace(x_offset=roi[0], y_offset=roi[1], width=roi[2], height=roi[3])
+    lens = {"distortion_model": "plumb_bob", "d": [-0.2, 0.1, 0, 0, 0], "r": np.eye(3)}
+    lens |= {"k": k, "p": np.reshape(k, (3, 3)) @ np.eye(3, 4) * [0.9, 0.9, 1, 1]}
+    bins = {"binning_x": binning[0], "binning_y": binning[1]}
+    return SimpleNamespace(width=size[0], height=size[1], roi=region, **lens, **bins)
+
+
+@pytest.mark.parametrize("rectified", [False, True])
+def test_a_binned_region_sees_a_point_where_cropping_the_whole_image_puts_it(rectified):
+    info, point = message(binning=(2, 4), roi=(100, 40, 400, 320)), np.array([0.1, -0.05, 0.6])
+    whole, part = (camera_from_message(each, rectified) for each in (message(), info))
+    assert (part.width, part.height) == (200, 80)
+    assert np.allclose(part.project(point), (whole.project(point) - [100, 40]) / [2, 4])
+    assert np.array_equal(camera_from_message(info, rectified, (640, 480)).matrix, whole.matrix)
+
+
+def test_usb_cams_sample_is_refused_from_a_driver_and_named_in_a_file(shared, caplog):
+    sample = load_camera(shared / "data/camera_calibrations/usb_cam_camera_info.yaml")
+    assert "sample calibration" in caplog.text
+    with pytest.raises(CameraError, match="sample calibration"):
+        camera_from_message(message(sample.matrix), rectified=True)
+
+
+def test_only_image_procs_names_mean_rectified():
+    assert is_rectified("/left/image_rect")
+    assert is_rectified("/rgb/image_rect_color/compressed")
+    assert not is_rectified("/camera/color/image_rect_raw")
+
+
+def test_a_kalibr_chain_gives_its_lens_or_says_what_to_do(tmp_path):
+    path = tmp_path / "camchain.yaml"
+    text = "cam0: {camera_model: pinhole, intrinsics: [500, 510, 320, 240], resolution: [640, 480],"
+    text += " distortion_model: equidistant, distortion_coeffs: [0.1, 0, 0, 0.01]}\n"
+    path.write_text(text)
+    camera = load_camera(path)
+    assert (camera.model, camera.distortion) == ("equidistant", (0.1, 0, 0, 0.01))
+    assert camera.matrix.ravel().tolist() == K
+    for changed, cause in [
+        (text.replace("pinhole", "omni"), "'omni' is not supported"),
+        (text + text.replace("cam0", "cam1"), "several cameras"),
+    ]:
+        path.write_text(changed)
+        with pytest.raises(CameraError, match=cause):
+            load_camera(path)

@@ -22,8 +22,8 @@ from deform_estimator.nodes.parameters import MODEL, Parameter
 from deform_estimator.nodes.spinning import drain
 from deform_estimator.nodes.vision.calibration_input import CalibrationInput
 from deform_estimator.nodes.vision.overlay import Overlay
-from deform_estimator.nodes.vision.pairing import DepthPairing
 from deform_estimator.optics.calibration import load_camera
+from deform_estimator.optics.pairing import DepthPairing
 from deform_estimator.vision.features.snapshot import load_snapshot
 from deform_estimator.vision.locator import DEPTH_ERROR, DEPTH_ERROR_RANGE
 from deform_estimator.vision.tracker import Tracker
