@@ -22,7 +22,6 @@ from deform_estimator.core.storage import load_model
 from deform_estimator.nodes.clouds import observation_cloud
 from deform_estimator.nodes.local_run import LocalRun
 from deform_estimator.nodes.loopback import Loopback
-from deform_estimator.nodes.spinning import drain
 from deform_estimator.simulation.score import Score
 from deform_estimator.simulation.stream import CAMERA_FRAME, MockStream
 
@@ -68,9 +67,9 @@ def memory(model, frames):
             header = Header(stamp=Time(seconds=1 + index / 30).to_msg(), frame_id=CAMERA_FRAME)
             publisher.publish(observation_cloud(header, loop[index % len(loop)]))
             answered, deadline = meshes.total(), time.monotonic() + 0.5
-            while meshes.total() == answered and time.monotonic() < deadline:
-                time.sleep(0.001)
-                drain(subscription)
+            graph.wait_for(
+                lambda n=answered, t=deadline: meshes.total() > n or time.monotonic() > t
+            )
             if index + 1 in (frames // 10, frames):
                 megabytes = usage(graph)["estimator"][1]
                 print(

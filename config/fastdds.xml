@@ -1,7 +1,7 @@
 <?xml version="1.0" encoding="UTF-8"?>
 <!-- Fast DDS's own shared-memory segment is smaller than one image. This adds one that holds
-     several, and keeps the built-in transports. The nodes use it unless
-     FASTRTPS_DEFAULT_PROFILES_FILE is set; give it to the camera's driver too. -->
+     several, and keeps the built-in transports. The nodes use it unless the user has chosen
+     transports or a profile. Give it to the camera's driver too. -->
 <profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
   <transport_descriptors>
     <transport_descriptor>

@@ -2,7 +2,6 @@
 
 import gc
 import logging
-import os
 import sys
 import time
 import traceback
@@ -11,16 +10,17 @@ from typing import Any, ClassVar
 
 import rclpy
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
+from rclpy.clock import Clock, ClockType
 from rclpy.exceptions import ParameterException
+from rclpy.executors import SingleThreadedExecutor
 from rclpy.signals import SignalHandlerOptions
 from std_msgs.msg import Header
 from std_srvs.srv import Trigger
 
-from deform_estimator.core.resources import shipped
 from deform_estimator.errors import DeformError
 from deform_estimator.nodes.messages.conversions import report
-from deform_estimator.nodes.parameters import Parameter, declare
-from deform_estimator.nodes.spinning import Spinner
+from deform_estimator.nodes.parameters import Parameter, declare, overrides
+from deform_estimator.nodes.process import enlarge_shared_memory
 
 QUEUE = 5
 _REPEAT_LOG_S = 5.0
@@ -40,8 +40,7 @@ class BaseNode:
         self.frames = 0
         self._work = 0.0  # CPU seconds
         self._started = False
-        self.spinner = Spinner(node)
-        self.every = self.spinner.every
+        self._steady = Clock(clock_type=ClockType.STEADY_TIME)
         self._logged: dict[object, float] = {}
         self._problem = ("", -_PROBLEM_LASTS_S)
         self._counted = (0, 0.0, time.monotonic())
@@ -62,6 +61,10 @@ class BaseNode:
     def publisher(self, kind: type, topic: str) -> Any:
         """Return a reliable publisher that drops old messages rather than wait for a reader."""
         return self.node.create_publisher(kind, topic, QUEUE)
+
+    def every(self, seconds: float, call: Callable[[], None]) -> None:
+        """Call on a steady clock, which runs even when simulated time does not."""
+        self.node.create_timer(seconds, call, clock=self._steady)
 
     def count_frame(self, started: float) -> None:
         """Count a frame, on which work began when `time.thread_time` read `started`."""
@@ -122,11 +125,9 @@ class BaseNode:
     @classmethod
     def run(cls, stopping: Callable[[], bool]) -> None:
         """Be the process's one node until `stopping`. A wrong parameter exits with 2."""
-        os.environ.setdefault(
-            "FASTRTPS_DEFAULT_PROFILES_FILE", str(shipped("config", "fastdds.xml"))
-        )
+        enlarge_shared_memory()
         rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
-        node = rclpy.create_node(cls.NAME)
+        node = rclpy.create_node(cls.NAME, parameter_overrides=overrides())
         try:
             cls(node)._spin(stopping)
         except ParameterException as error:
@@ -138,11 +139,13 @@ class BaseNode:
 
     def _spin(self, stopping: Callable[[], bool]) -> None:
         logging.getLogger("deform_estimator").addHandler(_ToRosLog(self.log))
+        executor = SingleThreadedExecutor()
+        executor.add_node(self.node)
         try:
             self.check_in()
             while not stopping():
                 try:
-                    self.spinner.spin_once()
+                    executor.spin_once(timeout_sec=0.2)
                 except DeformError as error:
                     self.complain(str(error))
                 except Exception:  # one message must not take the mesh from a running robot

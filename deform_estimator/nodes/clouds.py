@@ -13,7 +13,6 @@ from deform_estimator.core.arrays import Floats
 from deform_estimator.core.observation import Observation
 from deform_estimator.errors import ObservationError
 from deform_estimator.nodes.messages.conversions import byte_array, seconds
-from deform_estimator.nodes.messages.splicing import cloud_bytes
 
 XYZ = ("x", "y", "z")
 _SIGMAS = ("sigma_across", "sigma_along")
@@ -84,10 +83,10 @@ def _point_type(layout: tuple[tuple[int, int, str], ...], step: int, big_endian:
     return np.dtype({"names": [*fields], "formats": formats, "offsets": offsets})
 
 
-def observation_cloud(header: Header, seen: Observation) -> bytes:
-    """Return the serialised message of an observation."""
+def observation_cloud(header: Header, seen: Observation) -> PointCloud2:
+    """Return the message of an observation."""
     table = np.column_stack([seen.positions, seen.ids, seen.sigma_across, seen.sigma_along])
-    return cloud_bytes(header, (*XYZ, "id", *_SIGMAS), table)
+    return make_cloud(header, (*XYZ, "id", *_SIGMAS), table)
 
 
 def read_observation(cloud: PointCloud2) -> Observation:

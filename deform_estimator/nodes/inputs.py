@@ -11,7 +11,6 @@ from rclpy.event_handler import SubscriptionEventCallbacks
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
 from deform_estimator.nodes.base import BaseNode
-from deform_estimator.nodes.spinning import drain
 
 _LOOK_EVERY_S = 0.25
 
@@ -32,7 +31,6 @@ class Input:
     """Delivers `topic` in any of `kinds`; or `topic/transport`, where only that is published.
 
     Only the newest `queue` messages wait. With `history`, a latched message is delivered too.
-    A `quiet` input does not wake the node, and gives its messages as CDR bytes.
     """
 
     def __init__(
@@ -45,9 +43,8 @@ class Input:
         queue: int = 1,
         transport: str = "",
         history: bool = False,
-        quiet: bool = False,
     ) -> None:
-        self._node, self._spinner, self._quiet = owner.node, owner.spinner, quiet
+        self._node = owner.node
         self.topic: str = self._node.resolve_topic_name(topic)
         self.published = False
         self._topics = [self.topic, *([f"{self.topic}/{transport}"] if transport else [])]
@@ -57,11 +54,6 @@ class Input:
         self._subscription: Any = None
         self._adapt()
         owner.every(_LOOK_EVERY_S, self._adapt)
-
-    def drain(self) -> None:
-        """Deliver what waits."""
-        if self._subscription:
-            drain(self._subscription)
 
     def silence(self) -> str:
         """Say that nothing arrives, and which topics of the right type exist."""
@@ -88,15 +80,12 @@ class Input:
         if offer and offer != self._offer:
             retyped, self._offer = offer.kind is not self._offer.kind, offer
             if self._subscription:
-                self._spinner.quiet.discard(self._subscription)
                 self._node.destroy_subscription(self._subscription)
                 self._subscription = None
                 if retyped:
                     return  # DDS refuses a second type until the executor has let go of the first
         if self._subscription is None:
             self._subscription = self._subscribe(self._offer)
-            if self._quiet:
-                self._spinner.quiet.add(self._subscription)
 
     def _find(self) -> _Offer | None:
         for topic in self._topics:
@@ -117,5 +106,5 @@ class Input:
             qos.durability = DurabilityPolicy.TRANSIENT_LOCAL
         silent = SubscriptionEventCallbacks(use_default_callbacks=False)
         return self._node.create_subscription(
-            offer.kind, offer.topic, self._receive, qos, event_callbacks=silent, raw=self._quiet
+            offer.kind, offer.topic, self._receive, qos, event_callbacks=silent
         )

@@ -15,9 +15,8 @@ from typing import Any, Self
 import rclpy
 from rclpy.executors import SingleThreadedExecutor
 
-from deform_estimator.core.resources import shipped
 from deform_estimator.errors import DeformError
-from deform_estimator.nodes.process import PARENT_VARIABLE
+from deform_estimator.nodes.process import PARENT_VARIABLE, PROFILE_VARIABLES, enlarge_shared_memory
 
 _PATIENCE_S = 120.0
 
@@ -34,11 +33,11 @@ class Loopback:
 
     def __enter__(self) -> Self:
         self._folder = TemporaryDirectory(prefix="deform-estimator-")
-        os.environ.pop("ROS_STATIC_PEERS", None)
-        os.environ.pop("ROS_DISCOVERY_SERVER", None)
+        for name in ("ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER", *PROFILE_VARIABLES):
+            os.environ.pop(name, None)  # each can name another machine
         os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
         os.environ["ROS_DOMAIN_ID"] = str(1 + os.getpid() % 100)
-        os.environ["FASTRTPS_DEFAULT_PROFILES_FILE"] = str(shipped("config", "fastdds.xml"))
+        enlarge_shared_memory()
         self._context = rclpy.Context()
         rclpy.init(args=["--ros-args", "--disable-external-lib-logs"], context=self._context)
         self.node = rclpy.create_node("listener", namespace=self.namespace, context=self._context)

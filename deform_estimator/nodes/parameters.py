@@ -1,5 +1,7 @@
 """Node parameters that carry their own description and range."""
 
+import argparse
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +12,9 @@ from rcl_interfaces.msg import (
     ParameterDescriptor,
     SetParametersResult,
 )
+from rclpy import parameter as ros
 from rclpy.node import Node
+from rclpy.utilities import remove_ros_args
 
 from deform_estimator.errors import DeformError
 
@@ -74,6 +78,18 @@ class Parameter:
 
 
 MODEL = Parameter("model", "bar", "A model file, or the name of a shipped model")
+
+
+def overrides() -> list[ros.Parameter]:
+    """Return the parameters that the launch file gives as `--override JSON`, which beat any file.
+
+    `-p` and a later file do not: rcl applies sections in the order in which their node names first
+    appear, so a file's `/**` beats whatever is given later under a name that stands above it.
+    """
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--override", type=json.loads, default={}, metavar="JSON")
+    given = parser.parse_known_args(remove_ros_args()[1:])[0].override
+    return [ros.Parameter(name, value=value) for name, value in given.items()]
 
 
 def declare(node: Node, parameters: Sequence[Parameter]) -> dict[str, Any]:

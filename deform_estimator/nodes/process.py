@@ -4,10 +4,17 @@ import ctypes
 import os
 import signal
 from collections.abc import Callable
+from pathlib import Path
+
+from deform_estimator.core.resources import shipped
 
 PARENT_VARIABLE = "DEFORM_ESTIMATOR_PARENT"
 """Holds the id of a parent process that the node must not outlive."""
 
+PROFILE_VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
+"""Name the XML profile of Fast DDS 2 (Jazzy) and of Fast DDS 3 (Kilted)."""
+
+_PROFILES_FOUND_HERE = ("DEFAULT_FASTRTPS_PROFILES.xml", "DEFAULT_FASTDDS_PROFILES.xml")
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # of glibc's malloc.h
 
 
@@ -24,6 +31,13 @@ def prepare_process() -> Callable[[], bool]:
     _keep_freed_memory()
     parent = os.environ.get(PARENT_VARIABLE)
     return lambda: bool(received) or parent not in (None, str(os.getppid()))
+
+
+def enlarge_shared_memory() -> None:
+    """Give Fast DDS the profile that holds several images, unless the user has set it up."""
+    chosen = any(map(os.environ.get, ("FASTDDS_BUILTIN_TRANSPORTS", *PROFILE_VARIABLES)))
+    if not chosen and not any(Path(name).exists() for name in _PROFILES_FOUND_HERE):
+        os.environ.update(dict.fromkeys(PROFILE_VARIABLES, str(shipped("config", "fastdds.xml"))))
 
 
 def _keep_freed_memory() -> None:

@@ -2,7 +2,6 @@ import struct
 
 import numpy as np
 import pytest
-from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from geometry_msgs.msg import Point
 from rclpy.serialization import deserialize_message
 from sensor_msgs.msg import PointCloud2, PointField
@@ -13,13 +12,9 @@ from visualization_msgs.msg import Marker
 from deform_estimator.core.mesh import Surface
 from deform_estimator.errors import ObservationError
 from deform_estimator.nodes.clouds import XYZ, make_cloud, read_observation
-from deform_estimator.nodes.messages.conversions import report
 from deform_estimator.nodes.messages.splicing import (
-    cloud_bytes,
     marker_bytes,
     mesh_bytes,
-    report_bytes,
-    spliced_table,
 )
 from deform_estimator.nodes.rviz.annotations import new_marker
 from deform_estimator.optics.pairing import DepthPairing
@@ -43,31 +38,6 @@ def test_a_spliced_mesh_holds_its_surface(count):
     mesh = deserialize_message(mesh_bytes(surface), Mesh)
     assert np.array_equal([t.vertex_indices for t in mesh.triangles], surface.triangles)
     assert np.array_equal([(v.x, v.y, v.z) for v in mesh.vertices], surface.vertices)
-
-
-@pytest.mark.parametrize("frame", ["", "c", "ca", "cam", "camé"])
-@pytest.mark.parametrize("rows", [[], [[1, 2, 3, 2**31 + 1, np.inf], [np.nan, 0, 0, 7, 0.5]]])
-def test_a_spliced_cloud_equals_the_message(frame, rows):
-    header, table = Header(frame_id=frame), np.reshape(rows, (-1, 5)).astype(float)
-    header.stamp.sec, header.stamp.nanosec = 1_800_000_000, 999_999_999
-    arguments = header, (*XYZ, "id", "sigma_along"), table
-    assert deserialize_message(cloud_bytes(*arguments), PointCloud2) == make_cloud(*arguments)
-
-
-def test_a_spliced_cloud_is_read_back_only_in_the_expected_form():
-    points = np.arange(12.0).reshape(4, 3)
-    message = cloud_bytes(Header(frame_id="left"), XYZ, points)
-    assert np.array_equal(spliced_table(message, "left", XYZ, 4), points)
-    assert spliced_table(message, "side", XYZ, 4) is None
-    assert spliced_table(message, "left", XYZ, 3) is None
-    assert spliced_table(message[:-8], "left", XYZ, 4) is None
-
-
-@pytest.mark.parametrize("letters", range(4))
-def test_a_spliced_report_equals_the_message(letters):
-    values = {"reason": "é" + "r" * letters, "hidden": ""}
-    arguments = Header(frame_id="c" * letters), "estimate", DiagnosticStatus.WARN, "ok", values
-    assert deserialize_message(report_bytes(*arguments), DiagnosticArray) == report(*arguments)
 
 
 def test_another_trackers_layout_is_read():

@@ -16,6 +16,7 @@ from std_srvs.srv import SetBool
 from deform_estimator.core.pose import Pose
 from deform_estimator.core.storage import save_model
 from deform_estimator.nodes.clouds import observation_cloud, read_cloud
+from deform_estimator.nodes.estimator.collision import collision_type
 from deform_estimator.nodes.messages.conversions import (
     pose_array,
     pose_from_numbers,
@@ -23,7 +24,6 @@ from deform_estimator.nodes.messages.conversions import (
     report_values,
     vector,
 )
-from deform_estimator.nodes.messages.moveit import collision_type
 
 pytestmark = pytest.mark.ros
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 from rcl_interfaces.srv import DescribeParameters, ListParameters
 
+from deform_estimator.nodes.estimator.collision import collision_type
 from deform_estimator.nodes.estimator.node import EstimatorNode
-from deform_estimator.nodes.messages.moveit import collision_type
 from deform_estimator.nodes.simulator.node import SimulatorNode
 from deform_estimator.nodes.vision.node import VisionNode
 

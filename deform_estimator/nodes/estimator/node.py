@@ -15,12 +15,11 @@ from deform_estimator.errors import DeformError, RegistrationError
 from deform_estimator.estimation.camera_feed import TIMEOUT
 from deform_estimator.estimation.live import LiveEstimator
 from deform_estimator.nodes.base import QUEUE, BaseNode
-from deform_estimator.nodes.clouds import XYZ, read_observation
+from deform_estimator.nodes.clouds import XYZ, make_cloud, read_observation
 from deform_estimator.nodes.estimator.planner import PLANNER_PARAMETERS, PlannerOutputs
 from deform_estimator.nodes.inputs import Input
-from deform_estimator.nodes.messages.conversions import LEVELS, pose_from_numbers, wanted
+from deform_estimator.nodes.messages.conversions import LEVELS, pose_from_numbers, report, wanted
 from deform_estimator.nodes.messages.shape import Shape, status_values
-from deform_estimator.nodes.messages.splicing import cloud_bytes, report_bytes
 from deform_estimator.nodes.parameters import MODEL, Parameter
 from deform_estimator.nodes.rviz.view import VIEW_PARAMETERS, View
 from deform_estimator.nodes.transforms import FixedFrame
@@ -112,7 +111,7 @@ class EstimatorNode(BaseNode):
                 header = Header(stamp=header.stamp, frame_id=result.frame)
             if wanted(self._predicted):
                 markers = result.markers if primary else self._live.predicted(observation.frame)
-                self._predicted.publish(cloud_bytes(cloud.header, XYZ, markers))
+                self._predicted.publish(make_cloud(cloud.header, XYZ, markers))
             self._publish(Shape(header, result.estimate, result.sensor_from_object or Pose()))
             self._frame = result.frame
             self.count_frame(started)
@@ -128,7 +127,7 @@ class EstimatorNode(BaseNode):
             columns = [pose.apply(estimate.vertices), pose.rotate(estimate.displacements)]
             table = np.column_stack([*columns, estimate.sigma])
             names = (*XYZ, "dx", "dy", "dz", "sigma")
-            self._displacements.publish(cloud_bytes(shape.header, names, table))
+            self._displacements.publish(make_cloud(shape.header, names, table))
         assert self._planner is not None
         self._view.draw_mesh(shape)
         self._planner.update(shape, grasps_drawn=self._view.annotating)
@@ -137,7 +136,7 @@ class EstimatorNode(BaseNode):
     def _send_status(self, header: Header, status: Status, values: dict[str, str]) -> None:
         assert self._status is not None
         self._last_status = time.monotonic()
-        self._status.publish(report_bytes(header, "estimate", LEVELS[status], status.value, values))
+        self._status.publish(report(header, "estimate", LEVELS[status], status.value, values))
 
     def _watch(self) -> None:
         now = time.monotonic()

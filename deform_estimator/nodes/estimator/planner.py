@@ -13,12 +13,12 @@ from deform_estimator.grasping.landmarks import Landmarks
 from deform_estimator.grasping.planner import Grasp, Gripper
 from deform_estimator.grasping.surface import PlannerSurface
 from deform_estimator.nodes.base import BaseNode
-from deform_estimator.nodes.clouds import XYZ
+from deform_estimator.nodes.clouds import XYZ, make_cloud
 from deform_estimator.nodes.estimator.collision import COLLISION_PARAMETERS, CollisionFeed
 from deform_estimator.nodes.estimator.grasp_worker import GraspWorker
 from deform_estimator.nodes.messages.conversions import point, pose_array, vector, wanted
 from deform_estimator.nodes.messages.shape import Shape
-from deform_estimator.nodes.messages.splicing import cloud_bytes, mesh_bytes
+from deform_estimator.nodes.messages.splicing import mesh_bytes
 from deform_estimator.nodes.parameters import Parameter
 from deform_estimator.nodes.transforms import FrameSender
 
@@ -120,7 +120,7 @@ class PlannerOutputs:
             points, normals = self._surface.points(estimate)
             table = np.hstack([pose.apply(points), pose.rotate(normals)])
             names = (*XYZ, "normal_x", "normal_y", "normal_z")
-            self._points.publish(cloud_bytes(header, names, table))
+            self._points.publish(make_cloud(header, names, table))
         if wanted(self._poses) or self._frames.available:
             poses = {name: pose @ own for name, own in self._landmarks.poses(estimate).items()}
             self._poses.publish(pose_array(header, poses.values()))

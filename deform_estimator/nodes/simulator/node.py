@@ -9,10 +9,9 @@ from std_msgs.msg import Header
 from deform_estimator.core.storage import load_model
 from deform_estimator.errors import DeformError
 from deform_estimator.nodes.base import BaseNode
-from deform_estimator.nodes.clouds import XYZ, observation_cloud
+from deform_estimator.nodes.clouds import XYZ, make_cloud, observation_cloud
 from deform_estimator.nodes.messages.conversions import nanoseconds, wanted
 from deform_estimator.nodes.messages.images import image_message, info_message
-from deform_estimator.nodes.messages.splicing import cloud_bytes
 from deform_estimator.nodes.parameters import MODEL, Parameter
 from deform_estimator.nodes.simulator.generation import GENERATION_PARAMETERS, Generation
 from deform_estimator.simulation.settings import RANGES
@@ -99,5 +98,5 @@ class SimulatorNode(BaseNode):
             self._depth.publish(image_message(header, frame.depth))
             self._image.publish(image_message(header, frame.image))
         if wanted(self._truth):
-            self._truth.publish(cloud_bytes(header, XYZ, vertices))
+            self._truth.publish(make_cloud(header, XYZ, vertices))
         self.frames += 1

@@ -6,20 +6,17 @@ from pathlib import Path
 import cv2
 import numpy as np
 from diagnostic_msgs.msg import DiagnosticStatus
-from rclpy.serialization import deserialize_message
 from sensor_msgs.msg import CompressedImage, Image, PointCloud2
 
 from deform_estimator.core.arrays import Floats
 from deform_estimator.core.storage import load_model
 from deform_estimator.errors import CameraError
 from deform_estimator.nodes.base import QUEUE, BaseNode
-from deform_estimator.nodes.clouds import XYZ, observation_cloud, read_cloud
+from deform_estimator.nodes.clouds import observation_cloud, read_cloud
 from deform_estimator.nodes.inputs import Input
 from deform_estimator.nodes.messages.conversions import seconds
 from deform_estimator.nodes.messages.images import Picture, read_colour, read_depth
-from deform_estimator.nodes.messages.splicing import spliced_table
 from deform_estimator.nodes.parameters import MODEL, Parameter
-from deform_estimator.nodes.spinning import drain
 from deform_estimator.nodes.vision.calibration_input import CalibrationInput
 from deform_estimator.nodes.vision.overlay import Overlay
 from deform_estimator.optics.calibration import load_camera
@@ -81,10 +78,7 @@ class VisionNode(BaseNode):
         self._pairing: DepthPairing[Picture] = DepthPairing(self.settings["depth_tolerance"])
         self._observations = self.publisher(PointCloud2, "observations")
         self._overlay = Overlay(self, model.body.mesh.triangles)
-        self._predictions = self.node.create_subscription(
-            PointCloud2, "predicted_markers", self._on_predicted, QUEUE, raw=True
-        )
-        self.spinner.quiet.add(self._predictions)
+        self.node.create_subscription(PointCloud2, "predicted_markers", self._on_predicted, QUEUE)
         self._connect_camera()
         self.every(1.0, self._watch)
 
@@ -103,14 +97,10 @@ class VisionNode(BaseNode):
             )
         self._image_input = Input(self, "image", pictures, self._on_image, transport="compressed")
 
-    def _on_predicted(self, message: bytes) -> None:
-        points = spliced_table(message, self._frame, XYZ, self._marker_count)
-        if points is None:  # another camera's, or one that a bridge has written anew
-            cloud = deserialize_message(message, PointCloud2)
-            if cloud.header.frame_id != self._frame:
-                return
+    def _on_predicted(self, cloud: PointCloud2) -> None:
+        if cloud.header.frame_id == self._frame:
             points = read_cloud(cloud)
-        self._predicted = points if len(points) == self._marker_count else None
+            self._predicted = points if len(points) == self._marker_count else None
 
     def _on_image(self, image: Picture) -> None:
         self._last_image = time.monotonic()
@@ -131,7 +121,6 @@ class VisionNode(BaseNode):
         camera = self._info.camera() if self._info else self._camera
         if camera is None:
             return
-        drain(self._predictions)
         if stamp < self._stamp or header.frame_id != self._frame:
             self._predicted = None
         self._frame, self._stamp = header.frame_id, stamp

@@ -39,18 +39,13 @@ class Overlay:
         self._status = self._node.create_subscription(
             DiagnosticArray, "status", self._on_status, QUEUE
         )
-        vertices = self._node.create_subscription(
-            PointCloud2, "displacements", self._on_vertices, QUEUE
-        )
-        self._inputs, self._quiet = {self._status, vertices}, owner.spinner.quiet
+        self._node.create_subscription(PointCloud2, "displacements", self._on_vertices, QUEUE)
 
     def add(self, header: Header, image: Pixels, camera: Camera, tracked: Tracked) -> None:
         """Keep an image until its estimate comes, or until it is clear that none will."""
         if not wanted(self._publisher):
             self._waiting.clear()
-            self._quiet |= self._inputs
             return
-        self._quiet -= self._inputs
         self._waiting[nanoseconds(header.stamp)] = _Waiting(header, image, camera, tracked)
         patience = _MOST_WAITING if self._status.get_publisher_count() else 0
         while len(self._waiting) > patience:
