@@ -17,7 +17,7 @@ EXTRAS = {
         "matplotlib",
         "meshio",
         "nibabel",
-        "numba",
+        "numba>=0.60,<0.69",
         "pandas",
         "pillow",
         "pydantic>=2",

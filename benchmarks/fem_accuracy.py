@@ -6,7 +6,8 @@ import numpy as np
 from scipy.integrate import solve_bvp
 
 from deform_estimator.core.body import Body, Material, SolverSettings
-from deform_estimator.fem.solver import solve
+from deform_estimator.core.loading import Grip
+from deform_estimator.fem.solver import Solver
 from deform_estimator.meshing.box import box_mesh
 
 
@@ -34,7 +35,12 @@ def main():
         body, tip = beam((0.3, 0.01, 0.01), 300, ratio)
         for load in (0.5, 3):
             force = np.array([0, 0, load * 1e6 * 0.01**4 / 12 / 0.3**2])
-            found = solve(body, SolverSettings(), tip, force=force).displacements[tip, 2].mean()
+            found = (
+                Solver(body)
+                .solve(body.loading(Grip(tip, force=force)))
+                .displacements[tip, 2]
+                .mean()
+            )
             error = found / 0.3 / elastica(load) - 1
             print(f"  nu {ratio}, deflection {elastica(load):.2f} L: {error:+.2%}", flush=True)
     print("The force that moves the tip of the paper's bar by 50 mm")
@@ -47,7 +53,8 @@ def main():
         ]:
             body, tip = beam((0.256, 0.0512, 0.0512), vertices, ratio)
             start = time.process_time()
-            force = solve(body, SolverSettings(element), tip, np.array([0, 0, 0.05])).force[2]
+            loading = body.loading(Grip(tip, np.array([0, 0, 0.05])))
+            force = Solver(body, SolverSettings(element)).solve(loading).forces[0, 2]
             print(
                 f"  nu {ratio}, {element}, {len(body.mesh.vertices)} vertices: {force:.2f} N "
                 f"in {time.process_time() - start:.2f} CPU s",

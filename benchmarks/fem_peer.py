@@ -18,10 +18,11 @@ from fem_speed import LINEAR, paper_bar
 from scipy.spatial import KDTree
 
 from deform_estimator.core.body import SolverSettings
+from deform_estimator.core.loading import Grip
 from deform_estimator.fem.material import moduli
-from deform_estimator.fem.sampling import plan_paths
-from deform_estimator.fem.solver import solve
+from deform_estimator.fem.solver import Solver
 from deform_estimator.fem.sweep import TOLERANCE, Sweep
+from deform_estimator.scenarios.plan import plan_paths
 
 # Cells along each axis, and the grid's steps either way on each.
 LINEAR_BARS = ((10, 2, 2), (2, 2, 20)), ((20, 3, 3), (1, 1, 20)), ((36, 8, 8), (0, 1, 20))
@@ -85,7 +86,7 @@ def compare(python, peers, body, settings):
 
 def compare_quadratic(python):
     fine, move = paper_bar(FINE_CELLS), np.array([0, 0, 0.1024])
-    truth = solve(fine, SolverSettings(), fine.contacts[0].vertices, move).displacements
+    truth = Solver(fine).solve(fine.loading(Grip(fine.contacts[0].vertices, move))).displacements
     for cells, layers in QUADRATIC_BARS:
         body = paper_bar(cells, layers)
         samples = compare(python, ["FEniCSx"], body, SolverSettings())

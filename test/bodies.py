@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from deform_estimator.core.body import Body, BoxReach, Contact, Material, SolverSettings
+from deform_estimator.core.loading import Grip
 from deform_estimator.core.mesh import TetMesh
 from deform_estimator.meshing.box import box_mesh
 
 DEFAULT, LINEAR = SolverSettings(), SolverSettings("linear")
-DOWN = np.array([0, 0, -9.81])
+DOWN, ZERO = np.array([0, 0, -9.81]), np.zeros(3)
 
 
 def beam(size=(0.2, 0.05, 0.05), vertices=81, ratio=0.4, modulus=1e6, spread=0.0, **others):
@@ -41,3 +42,11 @@ def tip_contact(body, lower, upper, spacing=None, rotation=0.0):
 def same_samples(first, second):
     pairs = zip(vars(first.samples).values(), vars(second.samples).values(), strict=True)
     return all(np.array_equal(a, b) for a, b in pairs)
+
+
+def solve(body, settings, contact=None, move=ZERO, rotation=ZERO, force=None):
+    """Return the solution under the body's gravity, with one grip on `contact` if it is given."""
+    from deform_estimator.fem.solver import Solver
+
+    grips = [] if contact is None else [Grip(contact, move, rotation, force=force)]
+    return Solver(body, settings).solve(body.loading(*grips))

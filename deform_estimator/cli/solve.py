@@ -1,7 +1,9 @@
 """`deform-estimator solve`."""
 
+import sys
+from collections import Counter
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 import typer
@@ -10,20 +12,25 @@ from deform_estimator.cli.output import JsonFlag, Output, notice, print_summary
 from deform_estimator.core.arrays import Floats, Ints
 from deform_estimator.core.body import Body
 from deform_estimator.core.files import refuse_overwriting
+from deform_estimator.core.loading import Grip
 from deform_estimator.core.units import metres_per
 from deform_estimator.errors import DeformError
-from deform_estimator.fem.solver import solve
+from deform_estimator.fem.solver import Solver
 from deform_estimator.geometry.embedding import embed
 from deform_estimator.workflow.recipes.body import make_body
 from deform_estimator.workflow.recipes.recipe import load_recipe
 from deform_estimator.workflow.tables import read_points, write_table
 
+_PAIRING = "each --contact goes together with its own --move, --rotate or --force"
+_TRIPLES = "--move", "--rotate", "--force"
 Triple = tuple[float, float, float] | None
 
 
 def command(
     recipe: Annotated[Path, typer.Argument(help="The recipe of the object.")],
-    contact: Annotated[str | None, typer.Option(help="A contact of the recipe.")] = None,
+    contact: Annotated[
+        list[str] | None, typer.Option(help="A contact of the recipe. Repeat it for several.")
+    ] = None,
     move: Annotated[
         Triple, typer.Option(metavar="DX DY DZ", help="Its move from the unloaded shape.")
     ] = None,
@@ -45,22 +52,23 @@ def command(
     wishes = load_recipe(recipe)
     unit = unit or wishes.unit
     scale = metres_per(unit)
-    if (contact is None) != (move is None and rotate is None and force is None):
-        raise DeformError("--contact goes together with --move, --rotate or --force")
+    orders = _orders(contact or [], sys.argv[1:])
     asked = None if at is None else read_points(at, unit)
     body = make_body(wishes)
     if asked is not None:
         _check_near(body, *asked)
-    if contact is None and not body.gravity.any():
+    if not orders and not body.gravity.any():
         notice("there is no contact and no gravity, so nothing moves")
-    solution = solve(
-        body,
-        wishes.solver,
-        None if contact is None else _contact_vertices(body, contact),
-        move=None if move is None else scale * np.array(move),
-        rotation=None if rotate is None else np.radians(rotate),
-        force=None if force is None else np.array(force),
-    )
+    grips = [
+        Grip(
+            _contact_vertices(body, name),
+            scale * own.get("--move", np.zeros(3)),
+            np.radians(own.get("--rotate", np.zeros(3))),
+            force=own.get("--force"),
+        )
+        for name, own in orders.items()
+    ]
+    solution = Solver(body, wishes.solver).solve(body.loading(*grips))
     names, points = asked or ([str(i) for i in range(len(body.mesh.vertices))], body.mesh.vertices)
     moves = solution.displacements
     if asked is not None:
@@ -71,8 +79,36 @@ def command(
         write_table(output, ("point", "x", "y", "z", "ux", "uy", "uz"), rows)
     if output is not None or as_json:
         largest = np.linalg.norm(solution.displacements, axis=1).max() / scale
-        summary = {"force_n": solution.force, "largest_displacement": largest, "unit": unit}
+        summary: dict[str, Any] = {"force_n": solution.forces[0] if grips else np.zeros(3)}
+        if len(grips) > 1:
+            summary["forces_n"] = dict(zip(orders, solution.forces.tolist(), strict=True))
+        summary |= {"largest_displacement": largest, "unit": unit}
         print_summary(summary | {"points": len(names)}, as_json)
+
+
+def _orders(contacts: list[str], arguments: list[str]) -> dict[str, dict[str, Floats]]:
+    """Return each contact's options: in turn if all have the same, else those that follow it.
+
+    They are read from the `arguments`, since typer keeps only the last of a repeated triple.
+    """
+    orders: dict[str, dict[str, Floats]] = {name: {} for name in contacts}
+    if len(orders) < len(contacts):
+        raise DeformError("a contact is named twice; give each one once")
+    words = [word for argument in arguments for word in argument.split("=", 1)]
+    given = [(word, at) for at, word in enumerate(words) if word in _TRIPLES]
+    counts = Counter(option for option, _ in given)
+    in_turn = set(counts.values()) == {len(contacts)}
+    for option, at in given:
+        index = words[:at].count(option) if in_turn else words[:at].count("--contact") - 1
+        if index < 0 or option in orders[contacts[index]]:
+            raise DeformError(_PAIRING)
+        try:
+            orders[contacts[index]][option] = np.array(words[at + 1 : at + 4], dtype=float)
+        except ValueError:
+            raise DeformError(f"{option} takes three numbers") from None
+    if not all(orders.values()):
+        raise DeformError(_PAIRING)
+    return orders
 
 
 def _contact_vertices(body: Body, name: str) -> Ints:

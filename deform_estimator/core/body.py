@@ -6,7 +6,12 @@ from typing import Literal
 import numpy as np
 
 from deform_estimator.core.arrays import Floats, Ints
-from deform_estimator.core.mesh import TetMesh
+from deform_estimator.core.loading import Grip, Loading, Support
+from deform_estimator.core.mesh import TetMesh, normalised
+
+
+def _no_vertices() -> Ints:
+    return np.empty(0, dtype=np.int64)
 
 
 @dataclass(frozen=True)
@@ -17,6 +22,14 @@ class Material:
     poisson_ratio: float
     density: float = 1000.0
     spread: float = 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class MaterialRegion:
+    """The tetrahedra `tets` (k,), which are of another material than the rest of the body."""
+
+    tets: Ints
+    material: Material
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,13 +66,36 @@ class Contact:
 
 @dataclass(frozen=True, eq=False)
 class Body:
-    """A mesh held at its `fixed` vertices. Without `contacts`, it may be touched anywhere."""
+    """A mesh that is clamped at its `fixed` vertices, or is free if there are none.
+
+    Without `contacts`, it may be touched anywhere. Later `regions` override earlier ones. The
+    `supported` vertices rest on something that pushes against gravity. If `under_gravity`, the mesh
+    is the shape that has already sagged, and displacements count from it.
+    """
 
     mesh: TetMesh
     material: Material
-    fixed: Ints
+    fixed: Ints = field(default_factory=_no_vertices)
     gravity: Floats = field(default_factory=lambda: np.zeros(3))
     contacts: tuple[Contact, ...] = ()
+    regions: tuple[MaterialRegion, ...] = ()
+    supported: Ints = field(default_factory=_no_vertices)
+    under_gravity: bool = False
+
+    @property
+    def is_free(self) -> bool:
+        """Whether the body has no clamp."""
+        return len(self.fixed) == 0
+
+    @property
+    def materials(self) -> tuple[Material, ...]:
+        """The body's material, then that of each region."""
+        return self.material, *(region.material for region in self.regions)
+
+    def loading(self, *grips: Grip) -> Loading:
+        """Return the loading by `grips`, with the body's own gravity and support."""
+        bed = Support(-normalised(self.gravity), vertices=self.supported)
+        return Loading(grips, self.gravity, bed if len(self.supported) else None)
 
     @property
     def free(self) -> Ints:

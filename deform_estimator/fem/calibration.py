@@ -7,7 +7,7 @@ import numpy as np
 from deform_estimator.core.arrays import Floats
 from deform_estimator.core.body import Body, SolverSettings
 from deform_estimator.errors import ObservationError, RecipeError, SolverError
-from deform_estimator.fem.solver import solve
+from deform_estimator.fem.solver import Solver
 from deform_estimator.geometry.embedding import embed
 
 _ITERATIONS = 20
@@ -37,7 +37,7 @@ def fit_modulus(
 
     def sag(modulus: float) -> Floats:
         trial = replace(body, material=replace(body.material, young_modulus=modulus))
-        return embedding.apply(solve(trial, settings).displacements).ravel()
+        return embedding.apply(Solver(trial, settings).solve(trial.loading()).displacements).ravel()
 
     # Gauss-Newton on the compliance, in which the sag is nearly linear. It starts from a body
     # stiff enough to stand, so the recipe's guess does not matter.

@@ -1,16 +1,27 @@
-"""Following a smooth path: cheaply where that works, and by Newton's method where it does not."""
+"""Following a smooth path: cheaply where that works, and by Newton's method where it does not.
 
+Each sample is predicted from the MEMORY shapes before it, by weights (s, MEMORY). The latest shape
+comes last, and the path's start stands in for any before it. A row of zeros predicts nothing.
+"""
+
+from functools import lru_cache
+from math import comb
 from typing import NamedTuple
 
 import numpy as np
 
 from deform_estimator.core.arrays import Floats
 from deform_estimator.fem.equations import State
+from deform_estimator.fem.iteration import Track, extend
 from deform_estimator.fem.newton import advance, predict
-from deform_estimator.fem.secant import Track, extend
 from deform_estimator.fem.system import System
 
 _SHORTEST_STEP, _SHORTEST_FAR_STEP = 1 / 8, 1 / 64
+MEMORY = 8
+_ORDER, _GUIDED_ORDER = 4, 3  # Higher ones amplify the samples' own errors more than they gain.
+_ARM = 0.3  # of the body's size: the move that counts as much as a turn by one radian
+_SMOOTHNESS = 2.0  # of the body's size: the kernel's length
+_NUGGET = 1e-14  # the square of a sample's error, over that of the kernel's length
 
 
 class Solved(NamedTuple):
@@ -23,7 +34,7 @@ class Solved(NamedTuple):
 def follow(
     system: System,
     start: Floats,
-    load: Floats,
+    loads: Floats,
     grips: Floats,
     weights: Floats,
     tolerance: float,
@@ -32,17 +43,20 @@ def follow(
 ) -> Solved:
     """Return the equilibria that follow the one at `start`, with the gripped nodes at `grips`.
 
+    `loads` (s + 1, nodes, 3) are those of the start and the samples, or one for them all.
     `weights` extrapolate along the path, and `guide` holds the shapes along a parallel one. The
     start may be `far` from the first sample. The path ends where it buckles or inverts an element.
     """
     shapes = np.empty((len(grips) + 1, *start.shape))
     reactions = np.empty((len(shapes), *grips.shape[1:]))
     shapes[0], guide = start, shapes[:0] if guide is None else np.concatenate([guide[:1], guide])
-    track, done = Track(system.gripped, grips, load, weights, guide, shapes, reactions), 0
+    track, done = Track(system.gripped, grips, loads, weights, guide, shapes, reactions), 0
     # Each round checks the sample that it starts from, so a line's first is checked: a line may
     # start beyond buckling and regain its stability.
-    while done < len(grips) and (last := _if_stable(system, shapes[done], load)):
-        leap = far and done == 0
+    while done < len(grips) and (
+        last := _if_stable(system, shapes[done], loads[min(done, len(loads) - 1)])
+    ):
+        leap, load = far and done == 0, loads[min(done + 1, len(loads) - 1)]
         if not leap and (guess := predict(system, last, grips[done], load)):
             shapes[done + 1], tensions = guess[0], (last.tension, guess[1])
             reached = extend(system.equations, system.factor, track, done, tensions, tolerance)
@@ -58,7 +72,7 @@ def follow(
         if leap:
             shapes[0] = state.u
     # A kept factor can carry the iteration past a bifurcation, onto the unstable branch.
-    while done > 0 and not _if_stable(system, shapes[done], load):
+    while done > 0 and not _if_stable(system, shapes[done], loads[min(done, len(loads) - 1)]):
         done -= 1
     return Solved(shapes[1 : done + 1], reactions[1 : done + 1])
 
@@ -67,3 +81,37 @@ def _if_stable(system: System, u: Floats, load: Floats) -> State | None:
     """Return the state at an equilibrium, with its tangent factorised, unless it is unstable."""
     state = system.state(u, load)
     return state if state and system.is_stable(state) else None
+
+
+@lru_cache(maxsize=256)
+def line_weights(samples: int, guided: int) -> Floats:
+    """Return polynomial weights for even steps on a line, which the start lies beside.
+
+    The first `guided` samples have a parallel line to correct their prediction.
+    """
+    weights = np.zeros((samples, MEMORY))
+    for index in range(2, samples):
+        known = min(index, _GUIDED_ORDER if index < guided else _ORDER)
+        for back in range(1, known + 1):
+            weights[index, -back] = (-1) ** (back + 1) * comb(known, back)
+    return weights
+
+
+def curve_weights(motions: Floats, size: float, from_rest: bool) -> Floats:
+    """Return weights for the fingers' `motions` (s, f, 6), which follow zero if `from_rest`.
+
+    This is kriging with a Gaussian kernel. A shape is a smoother function of the motion than of
+    the time, so the starts are a few times nearer than a polynomial's.
+    """
+    points = (motions * np.repeat([1 / size, _ARM], 3)).reshape(len(motions), -1) / _SMOOTHNESS
+    points = np.vstack([0 * points[0] if from_rest else points[0], points])
+    # The weights sum to one, so the kernel's constant part drops out, and its rounding with it.
+    kernel = np.expm1(-np.sum((points[:, None] - points) ** 2, axis=2))
+    rows = np.arange(1, len(points))[:, None]
+    before = np.maximum(rows - MEMORY + np.arange(MEMORY), 0)
+    left, right = np.ones((len(rows), MEMORY + 1, MEMORY + 1)), np.ones((len(rows), MEMORY + 1, 1))
+    left[:, :-1, :-1] = kernel[before[:, :, None], before[:, None]] + _NUGGET * np.eye(MEMORY)
+    left[:, -1, -1], right[:, :-1, 0] = 0, kernel[rows, before]
+    weights = np.linalg.solve(left, right)[:, :-1, 0].copy()
+    weights[: 1 if from_rest else 2] = 0
+    return weights

@@ -20,13 +20,34 @@ class Elements:
     cells: Ints  # (t, a)
     gradients: Floats  # (t, q, a, 3) of the shape functions, on the unloaded shape
     weights: Floats  # (t, q) cubic metres
-    volumes: Floats  # (nodes,) the integral of each shape function
+    values: Floats  # (q, a) of the shape functions
 
     @property
     def positions(self) -> Floats:
         """The unloaded nodes (nodes, 3)."""
         positions: Floats = self.mesh.vertices[self.ends].mean(axis=1)
         return positions
+
+    def masses(self, densities: Floats) -> Floats:
+        """Return each node's share (nodes,) of the mass of elements with `densities` (t,)."""
+        shares = densities[:, None] * self.weights @ self.values
+        return np.bincount(self.cells.ravel(), shares.ravel(), len(self.ends)).astype(np.float64)
+
+    def surface_areas(self) -> Floats:
+        """Return each node's share (nodes,) of the boundary's area."""
+        mesh, count = self.mesh, len(self.mesh.vertices)
+        nodes = mesh.triangles if len(self.ends) == count else self._with_middles(mesh.triangles)
+        # A quadratic triangle's diagonal mass, by Hinton's rule, which leaves no node without any.
+        shares = np.repeat([1, 16 / 3], 3)[: nodes.shape[1]]
+        areas = np.linalg.norm(area_normals(mesh.vertices, mesh.triangles), axis=1)
+        parts = np.outer(areas, shares / shares.sum())
+        return np.bincount(nodes.ravel(), parts.ravel(), len(self.ends)).astype(np.float64)
+
+    def _with_middles(self, faces: Ints) -> Ints:
+        """Return the corners of `faces` (f, 3), then the nodes on their sides, as (f, 6)."""
+        count = len(self.mesh.vertices)
+        sides = np.sort(faces[:, [[0, 1], [1, 2], [2, 0]]], axis=2) @ [count, 1]
+        return np.hstack([faces, count + np.searchsorted(self.ends[count:] @ [count, 1], sides)])
 
     def nodes_among(self, vertices: Ints) -> Ints:
         """Return the nodes at `vertices` and on the edges between them."""
@@ -48,9 +69,7 @@ class Elements:
         elif len(self.ends) == count:
             np.add.at(shares, faces, areas[:, None])
         else:  # A quadratic triangle's corners take no part of an even load.
-            sides = np.sort(faces[:, [[0, 1], [1, 2], [2, 0]]], axis=2) @ [count, 1]
-            middles = count + np.searchsorted(self.ends[count:] @ [count, 1], sides)
-            np.add.at(shares, middles, areas[:, None])
+            np.add.at(shares, self._with_middles(faces)[:, 3:], areas[:, None])
         shares /= shares.sum()
         return shares
 
@@ -73,8 +92,7 @@ def make_elements(mesh: TetMesh, quadratic: bool) -> Elements:
     points = len(values)
     weights = np.repeat(np.abs(tet_volumes(mesh.vertices, mesh.tets))[:, None] / points, points, 1)
     gradients = np.ascontiguousarray(np.einsum("qab,tbc->tqac", slopes, barycentric), np.float64)
-    volumes = np.bincount(cells.ravel(), (weights @ values).ravel(), len(ends)).astype(np.float64)
-    return Elements(mesh, ends, cells, gradients, weights.astype(np.float64), volumes)
+    return Elements(mesh, ends, cells, gradients, weights.astype(np.float64), values)
 
 
 def _quadratic_shapes(points: Floats) -> tuple[Floats, Floats]:

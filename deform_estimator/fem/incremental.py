@@ -7,7 +7,7 @@ import numpy as np
 
 from deform_estimator.core.arrays import Floats
 from deform_estimator.fem.equations import State
-from deform_estimator.fem.kinematics import pack, push_forward
+from deform_estimator.fem.kernels.assembly import pack, push_forward
 from deform_estimator.fem.newton import linearised
 from deform_estimator.fem.system import System
 
@@ -23,7 +23,8 @@ def march(system: System, grips: Floats, load: Floats, steps: int) -> State | No
     shares = np.linspace(0, len(grips), steps + 1)
     before = np.minimum(shares.astype(int), len(grips) - 1)
     way = corners[before] + (shares - before)[:, None, None] * np.diff(corners, axis=0)[before]
-    usual, packs, ratios = system.equations, pack(system.elements), np.empty(unloaded.tension.shape)
+    usual, ratios = system.equations, np.empty(unloaded.tension.shape)
+    packs = pack(system.elements)._replace(moduli=usual.packs.moduli)
     system.equations = usual._replace(packs=packs)
     try:
         for increment in np.diff(way, axis=0):
@@ -40,5 +41,5 @@ def march(system: System, grips: Floats, load: Floats, steps: int) -> State | No
             u += step
             reaction += moved.residual
     finally:
-        system.equations, system.factorised = usual, False
+        system.equations = usual
     return State(u, load, reaction - load, unloaded.tension)

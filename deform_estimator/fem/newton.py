@@ -100,6 +100,8 @@ def _line_search(system: System, state: State, step: Floats) -> tuple[State, Flo
     length = 1.0
     while length >= _SHORTEST_LINE_STEP:
         trial = system.state(state.u + length * step, state.load)
+        if trial and not np.array_equal(system.touching(trial.u), system.touching(state.u)):
+            return trial, step  # The factor knows nothing of the new contacts, so it cannot judge.
         if trial:
             remainder = system.correction(trial.residual)
             if np.vdot(remainder, remainder) < np.vdot(step, step):

@@ -1,87 +1,274 @@
-"""One solution: a contact moved or loaded, or gravity alone."""
+"""The equilibrium of a body under a loading, and how it responds to its grips."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from deform_estimator.core.arrays import Floats, Ints
 from deform_estimator.core.body import Body, SolverSettings
+from deform_estimator.core.loading import Loading, rigid_moves
 from deform_estimator.errors import SolverError
-from deform_estimator.fem.compiled import one_thread
+from deform_estimator.fem.checks import check_body, check_loading
 from deform_estimator.fem.equations import State
 from deform_estimator.fem.incremental import march
-from deform_estimator.fem.motions import rigid_moves
-from deform_estimator.fem.newton import advance
-from deform_estimator.fem.support import check_body, check_contact
+from deform_estimator.fem.kernels.compiled import one_thread
+from deform_estimator.fem.newton import advance, linearised
 from deform_estimator.fem.system import System
 
 TOLERANCE = 1e-9  # of the body's size
-_LARGEST_TURN = 0.25  # radians a step: within one, the patch's nodes move along chords
+_LARGEST_TURN = 0.25  # radians a step: within one, a grip's nodes move along chords
+_DEFAULT_SETTINGS = SolverSettings()
 
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    """`displacements` (vertices, 3) in metres, and the contact's `force` (3,) on the object."""
+    """A stable equilibrium under `loading`, which has g grips.
 
-    displacements: Floats
-    force: Floats
-
-
-def solve(
-    body: Body,
-    settings: SolverSettings,
-    contact: Ints | None = None,
-    move: Floats | None = None,
-    rotation: Floats | None = None,
-    force: Floats | None = None,
-) -> Solution:
-    """Return the shape under gravity, with the `contact` vertices moved or loaded.
-
-    `move` (3,) and `rotation` (3,), a rotation vector about the contact's centre, count from the
-    unloaded shape. A `force` (3,) keeps its direction, and leaves the contact free to turn.
+    Forces and torques act on the body. A grip's torque is about its centre as it is now, and the
+    clamp's is about the mean of its vertices.
     """
-    check_body(body, settings)
-    given = [vector for vector in (move, rotation, force) if vector is not None]
-    if any(np.shape(vector) != (3,) or not np.isfinite(vector).all() for vector in given):
-        raise SolverError("a move, a rotation and a force are each three finite numbers")
-    if force is not None and len(given) > 1:
-        raise SolverError("give a force or a move and rotation, not both")
-    if contact is not None:
-        check_contact(body, contact, "the contact")
-    elif given:
-        raise SolverError("a move, a rotation or a force needs a contact")
-    motion = np.concatenate([np.zeros(3) if part is None else part for part in (move, rotation)])
-    if np.linalg.norm(motion[3:]) > 2 * np.pi:
-        raise SolverError("a rotation may be at most one full turn")
 
-    with one_thread():
-        system = System(body, settings)
-        load, gripped = system.weight, system.gripped
-        if contact is not None and force is not None:
-            load = load + np.outer(system.elements.load_shares(contact), force)
-        elif contact is not None and given:
-            gripped = system.elements.nodes_among(contact)
-        centre = np.zeros(3) if contact is None else body.mesh.vertices[contact].mean(axis=0)
-        system.prepare(body.material, gripped)
-        state = reach(system, settings, centre, motion, load)
-    if state is None:
-        raise SolverError(
-            "no stable equilibrium: the object buckles or an element inverts on the way. "
-            "Try a smaller move or load, and check the modulus and the unit."
+    loading: Loading
+    displacements: Floats  # (vertices, 3) metres
+    centres: Floats  # (g, 3)
+    forces: Floats  # (g, 3) newtons
+    torques: Floats  # (g, 3) newton metres
+    clamp: Floats  # (6,) force and torque
+    state: State = field(repr=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Response:
+    """Derivatives by each grip's further move (3) and small turn (3) about its present centre.
+
+    For a grip that is loaded by a force they are by that force (3), followed by zeros.
+    """
+
+    displacements: Floats  # (g, 6, vertices, 3)
+    wrenches: Floats  # (g, 6, g, 6) of each grip's force and torque
+
+
+class Solver:
+    """Solves the loadings of one body. Setting it up is costly, so keep it between calls.
+
+    One thread may use it at a time.
+    """
+
+    def __init__(self, body: Body, settings: SolverSettings = _DEFAULT_SETTINGS) -> None:
+        check_body(body, settings)
+        self.body, self._settings = body, settings
+        with one_thread():
+            self.system = System(body, settings)
+
+    def solve(
+        self,
+        loading: Loading,
+        start: Solution | Floats | None = None,
+        *,
+        taken_at: Solution | None = None,
+        tolerance: float = TOLERANCE,
+    ) -> Solution:
+        """Return the equilibrium that is reached from `start`, to `tolerance` of the body's size.
+
+        `start` is a solution under any loading, or displacements (vertices, 3) near one. The grips'
+        motions and centres count from the mesh, or from the shape that they were `taken_at`.
+        """
+        check_loading(self.body, loading)
+        system, count = self.system, len(self.body.mesh.vertices)
+        nodes = self._nodes(loading)
+        base = np.zeros(system.positions.shape) if taken_at is None else taken_at.state.u
+        points, goal = system.positions + base, base.copy()
+        load = np.outer(system.masses, loading.gravity)
+        centres = np.array([grip.pivot(points) for grip in loading.grips]).reshape(-1, 3)
+        for grip, own, centre in zip(loading.grips, nodes, centres, strict=True):
+            if grip.force is None:
+                motion = np.concatenate([grip.move, grip.rotation])
+                goal[own] += rigid_moves(points[own], centre, motion[None])[0]
+            else:
+                load += np.outer(system.elements.load_shares(grip.vertices), grip.force)
+        with one_thread():
+            first = taken_at if start is None else start
+            state = self._reach(loading, first, goal, load, tolerance)
+            # From a mere guess, or when a grip lets go, the way is not one that the body takes.
+            if state is None and start is not None and not _same_grips(start, loading):
+                state = self._reach(loading, taken_at, goal, load, tolerance)
+        if state is None:
+            raise SolverError(
+                "no stable equilibrium: the object buckles, topples or an element inverts on the "
+                "way. Try a smaller move or load, and check the modulus and the unit."
+            )
+        shape = system.positions + state.u
+        for index, grip in enumerate(loading.grips):
+            moved = centres[index] + grip.move
+            centres[index] = moved if grip.force is None else shape[grip.vertices].mean(axis=0)
+        wrenches = self._wrenches(loading, centres, state)
+        clamp = np.zeros(6)
+        if not self.body.is_free:
+            arms = shape[system.clamped] - shape[self.body.fixed].mean(axis=0)
+            clamp = _wrench(arms, state.residual[system.clamped])
+        return Solution(
+            loading, state.u[:count], centres, wrenches[:, :3], wrenches[:, 3:], clamp, state
         )
-    reaction = state.residual[gripped].sum(axis=0) if force is None else np.array(force, float)
-    return Solution(state.u[: len(body.mesh.vertices)], reaction)
+
+    def response(self, solution: Solution) -> Response:
+        """Return how `solution` changes with its grips, by its tangent."""
+        system, loading, count = self.system, solution.loading, len(solution.displacements)
+        nodes, state = self._nodes(loading), solution.state
+        moves = np.zeros((len(nodes), 6, count, 3))
+        wrenches = np.zeros((len(nodes), 6, len(nodes), 6))
+        self._prepare(loading, state.u)
+        with one_thread():
+            # The footing's anchors have moved to the present shape, and the residual with them.
+            state = system.state(state.u, state.load) or state
+            system.factorise(state.u, state.tension)
+            for index, (grip, own) in enumerate(zip(loading.grips, nodes, strict=True)):
+                arms = system.positions[own] + state.u[own] - solution.centres[index]
+                for axis, unit in enumerate(np.eye(6)[: 6 if grip.force is None else 3]):
+                    step, push = np.zeros((2, *state.u.shape))
+                    if grip.force is None:
+                        step[own] = unit[:3] + np.cross(unit[3:], arms)
+                    else:
+                        push = np.outer(system.elements.load_shares(grip.vertices), unit[:3])
+                    step += system.correction(self._change(state, step) - push)
+                    moves[index, axis] = step[:count]
+                    wrenches[index, axis] = self._wrench_changes(solution, nodes, state, step)
+                    if grip.force is not None:
+                        wrenches[index, axis, index] = unit
+        return Response(moves, wrenches)
+
+    def _nodes(self, loading: Loading) -> list[Ints]:
+        """Return the nodes that each grip moves; none for one that a force loads."""
+        among = self.system.elements.nodes_among
+        return [among(g.vertices if g.force is None else g.vertices[:0]) for g in loading.grips]
+
+    def _prepare(self, loading: Loading, start: Floats) -> None:
+        gripped = np.concatenate([self.body.fixed[:0], *self._nodes(loading)])
+        self.system.prepare(gripped, loading.support, start=start)
+
+    def _reach(
+        self,
+        loading: Loading,
+        start: Solution | Floats | None,
+        goal: Floats,
+        load: Floats,
+        tolerance: float,
+    ) -> State | None:
+        """Go from `start` to `load`, with the grips' nodes displaced by `goal` (nodes, 3)."""
+        system = self.system
+        u = np.zeros(goal.shape)
+        if isinstance(start, Solution):
+            u = start.state.u
+        elif start is not None:
+            u[~system.clamped] = start[system.elements.ends].mean(axis=1)[~system.clamped]
+        moved = [
+            (g, own) for g, own in zip(loading.grips, self._nodes(loading), strict=True) if len(own)
+        ]
+        carried = self.body.is_free and loading.support is None
+        shape, target = system.positions + u, system.positions + goal
+        if carried:  # The whole body goes with its first grip, which strains nothing.
+            own = moved[0][1]
+            turn = Rotation.from_rotvec(_turn(shape[own], target[own]))
+            shape = turn.apply(shape - shape[own].mean(axis=0)) + target[own].mean(axis=0)
+            u = shape - system.positions
+        turns = [
+            grip.rotation if start is None and not carried else _turn(shape[own], target[own])
+            for grip, own in moved
+        ]
+        legs = 1 + int(max(map(np.linalg.norm, turns), default=0) / _LARGEST_TURN)
+        shares = np.arange(1, legs + 1) / legs
+        ways = [
+            _way(shape[own], target[own], turn, shares) - system.positions[own]
+            for (_, own), turn in zip(moved, turns, strict=True)
+        ]
+        grips = np.concatenate([np.zeros((legs, 0, 3)), *ways], axis=1)
+        self._prepare(loading, u)
+        if self._settings.method == "incremental":
+            if start is not None or carried or loading.support:
+                raise SolverError("the incremental method solves only a clamped body, from no load")
+            return march(system, grips, load, self._settings.steps)
+        state = system.state(u, np.zeros(u.shape))
+        if state is None:
+            return None
+        # Any shape is an equilibrium under the forces that it leaves unbalanced.
+        first = state.residual
+        state = state._replace(load=first, residual=np.zeros(u.shape))
+        for share, grip in zip(shares, grips, strict=True):
+            between = (1 - share) * first + share * load
+            state = state and advance(system, state, grip, between, tolerance * system.size)
+        return state if state and system.factorise(state.u, state.tension) else None
+
+    def _wrenches(self, loading: Loading, centres: Floats, state: State) -> Floats:
+        shape, wrenches = self.system.positions + state.u, np.zeros((len(centres), 6))
+        for index, (grip, own) in enumerate(zip(loading.grips, self._nodes(loading), strict=True)):
+            wrenches[index] = _wrench(shape[own] - centres[index], state.residual[own])
+            if grip.force is not None:
+                wrenches[index, :3] = grip.force
+        return wrenches
+
+    def _change(self, state: State, step: Floats) -> Floats:
+        """Return the tangent at `state` times `step` (nodes, 3)."""
+        moved = linearised(self.system, state, step)
+        if moved is None:
+            raise SolverError("an element is about to invert, so the shape has no derivative")
+        return moved.residual - state.residual
+
+    def _wrench_changes(
+        self, solution: Solution, nodes: list[Ints], state: State, step: Floats
+    ) -> Floats:
+        change, changes = self._change(state, step), np.zeros((len(nodes), 6))
+        for index, own in enumerate(nodes):
+            if len(own):
+                arms = self.system.positions[own] + state.u[own] - solution.centres[index]
+                changes[index] = _wrench(arms, change[own])
+                changes[index, 3:] += np.cross(_swing(arms, step[own]), state.residual[own]).sum(0)
+        return changes
 
 
-def reach(
-    system: System, settings: SolverSettings, centre: Floats, motion: Floats, load: Floats
-) -> State | None:
-    """Go from the unloaded shape to `load`, with the gripped nodes carried by `motion` (6,)."""
-    shares = np.linspace(0, 1, 2 + int(np.linalg.norm(motion[3:]) / _LARGEST_TURN))[1:]
-    grips = rigid_moves(system.positions[system.gripped], centre, np.outer(shares, motion))
-    if settings.method == "incremental":
-        return march(system, grips, load, settings.steps)
-    state: State | None = system.unloaded()
-    for share, grip in zip(shares, grips, strict=True):
-        state = state and advance(system, state, grip, share * load, TOLERANCE * system.size)
-    return state if state and system.factorise(state.u, state.tension) else None
+def _same_grips(start: Solution | Floats, loading: Loading) -> bool:
+    if not isinstance(start, Solution):
+        return False
+    before, after = ([grip.vertices.tolist() for grip in x.grips] for x in (start.loading, loading))
+    return before == after
+
+
+def _wrench(arms: Floats, forces: Floats) -> Floats:
+    """Return the sum (6,) of `forces` (k, 3) and of their torques at `arms` (k, 3)."""
+    return np.concatenate([forces.sum(axis=0), np.cross(arms, forces).sum(axis=0)])
+
+
+def _swing(arms: Floats, moves: Floats) -> Floats:
+    """Return how `arms` (k, 3) change, when their ends make the small rigid `moves` (k, 3)."""
+    spokes = arms - arms.mean(axis=0)
+    inertia = np.sum(spokes**2) * np.eye(3) - spokes.T @ spokes
+    return np.cross(np.linalg.lstsq(inertia, np.cross(spokes, moves).sum(axis=0), 1e-9)[0], arms)
+
+
+def _turn(points: Floats, targets: Floats) -> Floats:
+    """Return the rotation vector (3,) that best turns `points` (k, 3) into `targets` (k, 3)."""
+    moment = (targets - targets.mean(axis=0)).T @ (points - points.mean(axis=0))
+    # The small bias picks the shortest turn where the points lie in a line.
+    left, _, right = np.linalg.svd(moment + (1e-12 * np.abs(moment).max() + 1e-300) * np.eye(3))
+    left[:, 2] *= np.linalg.det(left @ right)
+    turn: Floats = Rotation.from_matrix(left @ right).as_rotvec()
+    return turn
+
+
+def _way(points: Floats, targets: Floats, turn: Floats, shares: Floats) -> Floats:
+    """Return the places (s, k, 3) of a patch at `shares` (s,) of its way to `targets` (k, 3).
+
+    Up to a half turn it moves as on a screw, which keeps the length of a beam that it bends.
+    """
+    if len(shares) == 1:
+        return targets[None]
+    centre, angle = points.mean(axis=0), float(np.linalg.norm(turn))
+    move = targets.mean(axis=0) - centre
+    moves = np.outer(shares, move)
+    if 1e-6 < angle <= np.pi:
+        across = move - (move @ turn) * turn / angle**2
+        swung = Rotation.from_rotvec(np.outer((shares - 1) / 2, turn)).apply(across)
+        lengths = np.sin(shares * angle / 2) / np.sin(angle / 2)
+        moves += lengths[:, None] * swung - np.outer(shares, across)
+    way = points + rigid_moves(points, centre, np.hstack([moves, np.outer(shares, turn)]))
+    places: Floats = way + shares[:, None, None] * (targets - way[-1])
+    return places

@@ -5,20 +5,19 @@ import numpy as np
 from deform_estimator.core.arrays import Floats, Ints
 from deform_estimator.core.body import Body, Material, SolverSettings
 from deform_estimator.core.dataset import Action, Samples
+from deform_estimator.core.loading import rigid_moves
 from deform_estimator.errors import SolverError
-from deform_estimator.fem.compiled import one_thread
-from deform_estimator.fem.continuation import Solved, follow
+from deform_estimator.fem.continuation import Solved, curve_weights, follow, line_weights
 from deform_estimator.fem.equations import State
-from deform_estimator.fem.extrapolation import curve_weights, line_weights
 from deform_estimator.fem.incremental import march
-from deform_estimator.fem.motions import rigid_moves
-from deform_estimator.fem.newton import newton
-from deform_estimator.fem.outcomes import as_samples, outcome
-from deform_estimator.fem.paths import Finger, Path
-from deform_estimator.fem.solver import reach
+from deform_estimator.fem.kernels.compiled import one_thread
+from deform_estimator.fem.newton import advance, newton
 from deform_estimator.fem.system import System
+from deform_estimator.scenarios.paths import Finger, Path
 
 TOLERANCE = 2e-6  # of the body's size: the last correction of a sample
+
+Outcome = tuple[Floats, Floats, Floats]
 
 
 class Sweep:
@@ -69,13 +68,16 @@ class Sweep:
     def _sag(self) -> State | None:
         if not self.system.weight.any():
             return self.system.unloaded()
-        return reach(self.system, self._settings, np.zeros(3), np.zeros(6), self.system.weight)
+        system, none = self.system, np.zeros((0, 3))
+        if self._settings.method == "incremental":
+            return march(system, none[None], system.weight, self._settings.steps)
+        return advance(system, system.unloaded(), none, system.weight, 1e-9 * system.size)
 
     def _rest_of(self, material: Material) -> State | None:
         system, rest = self.system, self._rest
         if material == self._body.material or not system.weight.any():
             return rest
-        system.prepare(material)
+        system.prepare(materials=(material,))
         if self._settings.method == "incremental":
             return self._sag()
         return newton(system, rest.u, rest.load, rest.tension, self._tolerance) or self._sag()
@@ -93,7 +95,7 @@ class Sweep:
         base = None if path.action == Action.NAMED else start
         parts = zip(path.fingers, nodes, strict=True)
         grips = np.concatenate([self._grips(f, own, base) for f, own in parts], axis=1)
-        system.prepare(path.material, np.concatenate(nodes))
+        system.prepare(np.concatenate(nodes), materials=(path.material,))
         if self._settings.method == "incremental":
             return self._march(grips)
         if path.on_grid:
@@ -102,7 +104,7 @@ class Sweep:
             motions = np.stack([finger.motions for finger in path.fingers], axis=1)
             weights = curve_weights(motions, system.size, from_rest=base is not None)
         far = base is None and neighbour is None
-        return follow(system, start, load, grips, weights, self._tolerance, guide, far)
+        return follow(system, start, load[None], grips, weights, self._tolerance, guide, far)
 
     def _grips(self, finger: Finger, nodes: Ints, base: Floats | None) -> Floats:
         """Return the displacements (s, g, 3) of a finger's nodes, taken hold of at `base`."""
@@ -123,3 +125,32 @@ class Sweep:
                 return Solved(shapes[:done], reactions[:done])
             shapes[done], reactions[done] = state.u, state.residual[system.gripped]
         return Solved(shapes, reactions)
+
+
+def outcome(path: Path, nodes: list[Ints], solved: Solved, vertices: int) -> Outcome:
+    """Return what a data set keeps of a path whose fingers hold `nodes`."""
+    count = len(solved.shapes)
+    motion, force = np.zeros((count, 6)), np.zeros((count, 3))
+    if path.fingers and count:
+        finger = path.fingers[0]
+        motion[:, :3] = solved.shapes[:, finger.vertices].sum(axis=1) / len(finger.vertices)
+        motion[:, 3:] = finger.motions[:count, 3:]
+        force = solved.reactions[:, : len(nodes[0])].sum(axis=1)
+    return solved.shapes[:, :vertices].astype(np.float32), motion, force
+
+
+def as_samples(paths: list[Path], first: int, outcomes: list[Outcome]) -> Samples:
+    """Return the samples of `paths`, which are numbered from `first`."""
+    shapes, motions, forces = (np.concatenate(column) for column in zip(*outcomes, strict=True))
+    owner = np.repeat(np.arange(len(paths)), [len(own) for own, _, _ in outcomes])
+    materials = [(path.material.young_modulus, path.material.poisson_ratio) for path in paths]
+    return Samples(
+        displacements=shapes,
+        path=first + owner,
+        patch=np.array([path.patch for path in paths])[owner],
+        action=np.array([int(path.action) for path in paths])[owner],
+        contact=np.array([p.fingers[0].centre if p.fingers else np.zeros(3) for p in paths])[owner],
+        motion=motions,
+        force=forces,
+        material=np.array(materials)[owner],
+    )

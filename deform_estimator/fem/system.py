@@ -2,38 +2,52 @@
 
 import numpy as np
 
-from deform_estimator.core.arrays import Floats, Ints
+from deform_estimator.core.arrays import Bools, Floats, Ints
 from deform_estimator.core.body import Body, Material, SolverSettings
-from deform_estimator.fem.cholesky import make_factor
-from deform_estimator.fem.dissection import dissect
+from deform_estimator.core.loading import Support
 from deform_estimator.fem.elements import make_elements
-from deform_estimator.fem.equations import Equations, State, factorise_tangent
-from deform_estimator.fem.forces import out_of_balance
-from deform_estimator.fem.kinematics import in_packs, pack
+from deform_estimator.fem.equations import (
+    Equations,
+    Springs,
+    State,
+    factorise_tangent,
+    out_of_balance,
+)
+from deform_estimator.fem.kernels.assembly import in_packs, pack
+from deform_estimator.fem.linalg.cholesky import correct, make_factor
+from deform_estimator.fem.linalg.ordering import dissect
+from deform_estimator.fem.linalg.pattern import element_slots, lay_out
 from deform_estimator.fem.material import moduli
-from deform_estimator.fem.pattern import element_slots, lay_out
-from deform_estimator.fem.substitution import correct
+
+_SUPPORT_DEPTH = 0.004  # of the body's size: a support yields like so thick a layer of the body
+_TOUCHING = 1e-6  # of the body's size
 
 
 class System:
-    """A body's elements, with its present material and grip, and one factor of the tangent."""
+    """A body's elements, its present materials, grips and support, and a factorised tangent."""
 
     def __init__(self, body: Body, settings: SolverSettings) -> None:
         self.body, self.size = body, body.mesh.size
         self.elements = elements = make_elements(body.mesh, settings.element == "default")
         self.positions = elements.positions
-        self._packs, self._cells = pack(elements), in_packs(elements.cells)
-        self.weight: Floats = body.material.density * np.outer(elements.volumes, body.gravity)
-        self._clamped = np.zeros(len(self.positions), dtype=bool)
-        self._clamped[elements.nodes_among(body.fixed)] = True
-        order = dissect(elements.cells, self.positions, ~self._clamped)
+        self.packs, self._cells = pack(elements), in_packs(elements.cells)
+        made_of = np.zeros(len(elements.cells), dtype=np.int64)
+        for index, region in enumerate(body.regions, 1):
+            made_of[region.tets] = index
+        self._made_of = in_packs(made_of)
+        self.masses = elements.masses(np.array([m.density for m in body.materials])[made_of])
+        self.weight: Floats = np.outer(self.masses, body.gravity)
+        self._areas = elements.surface_areas()
+        self.clamped = np.zeros(len(self.positions), dtype=bool)
+        self.clamped[elements.nodes_among(body.fixed)] = True
+        order = dissect(elements.cells, self.positions, ~self.clamped)
         self.pattern = lay_out(elements.cells, order)
         self._slots = in_packs(element_slots(self.pattern, elements.cells))
         self.factor = self._double = self._rough = make_factor(self.pattern, np.float64)
         self._cost = 4 + 0.7 * self.pattern.products / len(self.pattern.ranks)
         self._ranks = np.zeros(len(self.positions))
         self._ranks[order] = 1 + np.arange(len(order))
-        self.prepare(body.material)
+        self.prepare()
 
     def try_single_precision(self) -> None:
         """Keep rough factors in single precision, if the body is conditioned well enough for it."""
@@ -44,40 +58,66 @@ class System:
                 steps.append(self.correction(np.ones(state.u.shape)))
         if len(steps) < 2 or np.abs(steps[1] - steps[0]).max() > 0.02 * np.abs(steps[0]).max():
             self._rough = self._double
-        self.factorised = False
 
     def is_stable(self, state: State) -> bool:
         """Return whether the tangent at an equilibrium is positive definite."""
         return any(self.factorise(state.u, state.tension, rough) for rough in (True, False))
 
-    def prepare(self, material: Material, gripped: Ints | None = None) -> None:
-        """Set the material, and the nodes besides the clamp's whose displacement is given."""
-        shear, pointwise, averaged = map(float, moduli(material))
+    def prepare(
+        self,
+        gripped: Ints | None = None,
+        support: Support | None = None,
+        materials: tuple[Material, ...] = (),
+        start: Floats | None = None,
+    ) -> None:
+        """Set the nodes besides the clamp's whose displacement is given, and what they rest on.
+
+        `materials` replace the body's. If nothing else holds the body, the nodes that touch the
+        support at the displacements `start` (nodes, 3) keep their footing on it.
+        """
+        materials = materials or self.body.materials
+        constants = np.array([moduli(material) for material in materials])
+        self.packs.moduli[:] = constants[self._made_of].transpose(0, 2, 1)
         self.gripped: Ints = np.empty(0, dtype=np.int64) if gripped is None else gripped
-        held, ranks = self._clamped.copy(), self._ranks.copy()
+        held, ranks = self.clamped.copy(), self._ranks.copy()
         held[self.gripped], ranks[self.gripped] = True, 0
+        springs = self._springs(support, held, materials[0].young_modulus, start)
         self.equations = Equations(
-            self._packs,
-            (shear, pointwise, averaged),
-            held,
-            ranks[self._cells],
-            self.pattern,
-            self._slots,
-            self._cost,
+            self.packs, springs, held, ranks[self._cells], self.pattern, self._slots, self._cost
         )
-        self.factorised = False
+
+    def _springs(
+        self, support: Support | None, held: Bools, modulus: float, start: Floats | None
+    ) -> Springs:
+        up, nodes, clearance = np.zeros(3), np.empty(0, dtype=np.int64), np.empty(0)
+        if support is not None:
+            up, nodes = np.array(support.up, float), np.flatnonzero(~held & (self._areas > 0))
+            clearance = self.positions[nodes] @ up - support.height
+            if support.vertices is not None:
+                nodes = np.intersect1d(nodes, self.elements.nodes_among(support.vertices))
+                clearance = self.packs.sag[nodes] @ up
+        stiffness = modulus * self._areas[nodes] / (_SUPPORT_DEPTH * self.size)
+        anchors = np.zeros((len(nodes), 3)) if start is None else start[nodes]
+        margin = _TOUCHING * self.size
+        footing = stiffness * ((clearance + anchors @ up < margin) & ~held.any())
+        ranks = self._ranks[nodes].astype(np.int64) - 1
+        return Springs(up, nodes, ranks, clearance, stiffness, footing, anchors, margin)
+
+    def touching(self, u: Floats) -> Bools:
+        """Return which of the support's springs touch the body at `u`."""
+        springs = self.equations.springs
+        touching: Bools = springs.clearance + u[springs.nodes] @ springs.up < springs.margin
+        return touching
 
     def unloaded(self) -> State:
-        """Return the state without displacement or load."""
+        """Return the stress-free state."""
         zero = np.zeros(self.positions.shape)
-        return State(zero, zero, zero, np.zeros(self._packs.weights.shape))
+        return State(zero - self.packs.sag, zero, zero, np.zeros(self.packs.weights.shape))
 
     def state(self, u: Floats, load: Floats) -> State | None:
         """Return the state at `u`, or None if an element is inverted."""
-        residual, tension = np.empty(u.shape), np.empty(self._packs.weights.shape)
-        valid = out_of_balance(
-            self.equations.packs, self.equations.moduli, u, load, residual, tension
-        )
+        residual, tension = np.empty(u.shape), np.empty(self.packs.weights.shape)
+        valid = out_of_balance(self.equations, u, load, residual, tension)
         return State(u, load, residual, tension) if valid else None
 
     def factorise(self, u: Floats, tension: Floats, rough: bool = False) -> bool:
@@ -88,8 +128,7 @@ class System:
         good enough to precondition with.
         """
         self.factor = self._rough if rough else self._double
-        self.factorised = factorise_tangent(self.equations, self.factor, u, tension)
-        return self.factorised
+        return factorise_tangent(self.equations, self.factor, u, tension)
 
     def correction(self, residual: Floats) -> Floats:
         """Return the step (nodes, 3) that cancels `residual` by the factorised tangent."""

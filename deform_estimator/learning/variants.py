@@ -8,12 +8,12 @@ import numpy as np
 from deform_estimator.core.arrays import Floats, Ints
 from deform_estimator.core.body import SolverSettings
 from deform_estimator.core.dataset import Action, Samples
+from deform_estimator.core.loading import rigid_moves
 from deform_estimator.core.mesh import TetMesh, tet_volumes
 from deform_estimator.core.model import Model
-from deform_estimator.fem.anywhere import GRASP_ACROSS
-from deform_estimator.fem.motions import rigid_moves
-from deform_estimator.fem.paths import Finger, Path
 from deform_estimator.fem.sweep import Sweep
+from deform_estimator.scenarios.clamped import GRASP_ACROSS
+from deform_estimator.scenarios.paths import Finger, Path
 
 _EDGES = list(combinations(range(4), 2))
 # The eight children of a tetrahedron; 4 to 9 are the middles of _EDGES.

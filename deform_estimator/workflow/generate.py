@@ -16,10 +16,10 @@ from deform_estimator.core.body import Body, SolverSettings
 from deform_estimator.core.dataset import Dataset, Samples
 from deform_estimator.core.progress import Progress, silent
 from deform_estimator.errors import FileError, SolverError
-from deform_estimator.fem import paths as planned
-from deform_estimator.fem.sampling import in_batches, plan_paths
-from deform_estimator.fem.support import check_body
+from deform_estimator.fem.checks import check_body
 from deform_estimator.fem.sweep import Sweep
+from deform_estimator.scenarios import paths as planned
+from deform_estimator.scenarios.plan import in_batches, plan_paths
 from deform_estimator.storage.archive import read_archive, write_archive
 from deform_estimator.workflow.generate_workers import run_tasks
 

@@ -91,3 +91,23 @@ def test_a_command_never_replaces_its_recipe(run, tmp_path, command):
     code, message = run(command, recipe, "-o", recipe)
     assert (code, recipe.read_text()) == (2, text)
     assert "would be overwritten" in message
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "--contact tip --move 0 0 10 --rotate 0 0 0 --contact middle --move 0 0 -10",
+        "--contact middle --contact tip --move 0 0 -10 --move 0 0 10",
+    ],
+)
+def test_two_contacts_are_both_solved(run, tmp_path, arguments):
+    recipe, output = tmp_path / "two.yaml", tmp_path / "u.csv"
+    contact = "{region: {box: [[%d, -1, -1], [%d, 53, 53]]}, reach: {box: [[0,0,0], [1,1,1]]}}"
+    both = f"contacts: {{tip: {contact % (255, 257)}, middle: {contact % (127, 129)}}}"
+    bar = shipped("config", "recipes", "bar.yaml").read_text()
+    recipe.write_text(bar.replace("contacts: anywhere", both))
+    forces = run("solve", recipe, *arguments.split(), "-o", output, "--json")["forces_n"]
+    x, uz = table(output, 1) - table(output, 4), table(output, 6)
+    np.testing.assert_allclose(uz[np.isclose(x, 256)], 10)
+    np.testing.assert_allclose(uz[np.isclose(x, 128)], -10)
+    assert forces["tip"][2] > 0 > forces["middle"][2]

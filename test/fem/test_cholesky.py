@@ -3,10 +3,9 @@ import pytest
 
 pytest.importorskip("numba")
 
-from deform_estimator.fem.cholesky import clear, factorise, make_factor
-from deform_estimator.fem.lanes import ROW
-from deform_estimator.fem.pattern import element_slots, lay_out
-from deform_estimator.fem.substitution import correct
+from deform_estimator.fem.kernels.lanes import ROW
+from deform_estimator.fem.linalg.cholesky import clear, correct, factorise, make_factor
+from deform_estimator.fem.linalg.pattern import element_slots, lay_out
 
 
 def random_problem(nodes, dtype, shift):

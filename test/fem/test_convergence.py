@@ -20,10 +20,10 @@ def error(settings, ratio, cells):
     body = beam((1, 1, 1), (cells + 1) ** 3, ratio)
     system = System(replace(body, fixed=body.fixed[:0]), settings)
     boundary = np.flatnonzero((np.abs(system.positions - 0.5) > 0.5 - 1e-9).any(axis=1))
-    system.prepare(body.material, boundary)
+    system.prepare(boundary)
     exact = AMPLITUDE * np.outer(np.sin(system.positions @ WAVE), ACROSS)
     density = 1e6 / (2 + 2 * ratio) * (WAVE @ WAVE) * exact
-    load = system.elements.volumes[:, None] * density
+    load = system.masses[:, None] / 1000 * density
     state = advance(system, system.unloaded(), exact[boundary], load, 1e-14)
     return np.sqrt(np.mean(np.delete(state.u - exact, boundary, axis=0) ** 2))
 

@@ -5,9 +5,9 @@ pytest.importorskip("numba")
 
 import numba
 
-from deform_estimator.fem.lane_access import load, store
-from deform_estimator.fem.lane_algebra import logarithm
-from deform_estimator.fem.lanes import LANES
+from deform_estimator.fem.kernels.algebra import logarithm
+from deform_estimator.fem.kernels.lanes import LANES
+from deform_estimator.fem.kernels.memory import load, store
 
 
 def test_the_logarithm_equals_numpys_to_rounding():

@@ -5,15 +5,14 @@ import pytest
 
 pytest.importorskip("numba")
 
-from bodies import DEFAULT, DOWN, LINEAR, beam, tip, tip_contact
+from bodies import DEFAULT, DOWN, LINEAR, beam, solve, tip, tip_contact
 
 from deform_estimator.core.body import Contact, SolverSettings, SpheroidReach
 from deform_estimator.core.dataset import Action
 from deform_estimator.errors import RecipeError, SolverError
-from deform_estimator.fem.sampling import plan_paths
-from deform_estimator.fem.solver import solve
 from deform_estimator.fem.sweep import TOLERANCE
 from deform_estimator.fem.system import System
+from deform_estimator.scenarios.plan import plan_paths
 from deform_estimator.workflow.generate import generate
 
 
@@ -77,8 +76,8 @@ def test_samples_along_a_path_equal_separate_solutions(settings, ratio):
     for index in (9, 31):
         expected = solve(body, settings, tip(body), *samples.motion[index].reshape(2, 3))
         np.testing.assert_allclose(samples.displacements[index], expected.displacements, atol=2e-6)
-        scale = np.linalg.norm(expected.force)
-        np.testing.assert_allclose(samples.force[index], expected.force, atol=2e-3 * scale)
+        scale = np.linalg.norm(expected.forces[0])
+        np.testing.assert_allclose(samples.force[index], expected.forces[0], atol=2e-3 * scale)
 
 
 def test_half_of_a_contact_s_paths_turn_with_the_bend_and_none_past_its_limit():
@@ -129,7 +128,7 @@ def test_no_sample_is_unstable_where_lines_start_beyond_buckling():
     dataset = generate(replace(body, contacts=contacts), LINEAR, jobs=1)
     assert dataset.failed > 0
     system = System(body, LINEAR)
-    system.prepare(body.material, tip(body))
+    system.prepare(tip(body))
     for shape in dataset.samples.displacements.astype(float):
         assert system.factorise(shape, system.state(shape, system.weight).tension)
 

@@ -5,14 +5,13 @@ import pytest
 
 pytest.importorskip("numba")
 
-from bodies import DEFAULT, DOWN, LINEAR, beam, tip
+from bodies import DEFAULT, DOWN, LINEAR, beam, solve, tip
 from scipy.spatial.transform import Rotation
 
 from deform_estimator.core.body import Material, SolverSettings
 from deform_estimator.core.mesh import TetMesh
 from deform_estimator.errors import RecipeError, ShapeError, SolverError
 from deform_estimator.fem.calibration import fit_modulus
-from deform_estimator.fem.solver import solve
 
 MOVE = np.array([-0.01, 0.02, 0.04])
 
@@ -37,7 +36,7 @@ def test_the_default_element_does_not_lock_on_a_mesh_where_the_linear_one_does(s
 
     def force(settings, ratio):
         body = replace(bar, material=Material(1e6, ratio))
-        return solve(body, settings, tip(body), np.array([0, 0, 0.05])).force[2]
+        return solve(body, settings, tip(body), np.array([0, 0, 0.05])).forces[0][2]
 
     # The reference gives 97 N for this mesh at 0.49, and 29.9 N for 10,309 vertices at 0.40.
     assert force(LINEAR, 0.49) == pytest.approx(97, rel=0.02)
@@ -57,7 +56,7 @@ def test_a_contact_moves_and_turns_rigidly_about_its_centre():
 
 def test_a_contact_held_in_place_carries_half_the_weight():
     body = beam(gravity=DOWN)
-    force = solve(body, DEFAULT, tip(body), np.zeros(3)).force
+    force = solve(body, DEFAULT, tip(body), np.zeros(3)).forces[0]
     assert force[2] == pytest.approx(1000 * 9.81 * body.mesh.volume / 2, rel=1e-6)
 
 
@@ -87,7 +86,7 @@ def test_an_incompressible_solid_is_handled_or_refused_by_name(caplog):
         solve(body, LINEAR)
 
 
-@pytest.mark.parametrize("kept", [0, 1, 3], ids=["nothing", "a point", "a hinge"])
+@pytest.mark.parametrize("kept", [1, 3], ids=["a point", "a hinge"])
 def test_a_clamp_that_cannot_hold_is_refused_with_the_bounds(kept):
     body = beam()
     edge = body.fixed[body.mesh.vertices[body.fixed, 2] == 0]
@@ -146,7 +145,7 @@ def test_the_incremental_method_gives_the_linear_solution_for_a_small_move():
     found = incremental(body, move, 10)
     np.testing.assert_allclose(found.displacements, u, atol=1e-4 * np.abs(move).max())
     force = np.tensordot(stiffness[tip(body)], u).sum(axis=0)
-    np.testing.assert_allclose(found.force, force, rtol=1e-3)
+    np.testing.assert_allclose(found.forces[0], force, rtol=1e-3)
 
 
 def test_the_incremental_method_converges_at_first_order_in_its_steps():
@@ -157,7 +156,7 @@ def test_the_incremental_method_converges_at_first_order_in_its_steps():
 
 def test_the_incremental_method_stretches_a_rod_by_logarithmic_strain():
     body = beam(ratio=0.0)
-    force = incremental(body, np.array([0.1, 0, 0]), 1000).force
+    force = incremental(body, np.array([0.1, 0, 0]), 1000).forces[0]
     assert force[0] == pytest.approx(1e6 * 0.05**2 * np.log(1.5), rel=1e-3)
 
 
@@ -167,4 +166,4 @@ def test_the_modulus_scales_the_force_and_leaves_the_shape(modulus):
     assert len(usual.mesh.tets) % 8  # so that some SIMD lanes are padding
     expected, found = (solve(body, DEFAULT, tip(body), MOVE / 10) for body in (usual, other))
     np.testing.assert_allclose(found.displacements, expected.displacements, atol=1e-8)
-    np.testing.assert_allclose(found.force / modulus, expected.force / 1e5, rtol=1e-4)
+    np.testing.assert_allclose(found.forces[0] / modulus, expected.forces[0] / 1e5, rtol=1e-4)

@@ -23,7 +23,7 @@ def uneven_cube(ratio):
 def test_the_tangent_matches_finite_differences(settings, ratio):
     body = uneven_cube(ratio)
     system = System(body, settings)
-    system.prepare(body.material, system.elements.nodes_among(tip(body)))
+    system.prepare(system.elements.nodes_among(tip(body)))
     zero = system.unloaded()
     grip = np.tile([0.002, 0.01, -0.005], (len(system.gripped), 1))
     state = advance(system, zero, grip, zero.load, 1e-10)
@@ -41,7 +41,7 @@ def test_a_patch_of_uneven_elements_takes_a_uniform_strain_and_its_exact_stress(
     body = uneven_cube(ratio)
     system = System(replace(body, fixed=body.fixed[:0]), settings)
     boundary = np.flatnonzero((np.abs(system.positions - 0.05) > 0.05 - 1e-9).any(axis=1))
-    system.prepare(body.material, boundary)
+    system.prepare(boundary)
     gradient = np.array([[1.1, 0.1, 0.0], [0.0, 0.95, 0.05], [0.02, 0.0, 0.957]])
     exact = system.positions @ (gradient - np.eye(3)).T
     zero = system.unloaded()

@@ -9,11 +9,11 @@ from toy import toy_body, toy_layout, toy_samples
 pytest.importorskip("torch")
 
 from deform_estimator.core.dataset import Dataset
-from deform_estimator.fem.sampling import plan_paths
 from deform_estimator.paper import contenders
 from deform_estimator.paper.plan import Effort, plan_trials
 from deform_estimator.paper.scoring import rmse, run_trial
 from deform_estimator.paper.sets import SETS, find_set
+from deform_estimator.scenarios.plan import plan_paths
 from deform_estimator.workflow.recipes.body import make_body
 
 

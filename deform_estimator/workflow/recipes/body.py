@@ -26,7 +26,19 @@ def make_body(recipe: Recipe) -> Body:
 def body_on(recipe: Recipe, mesh: TetMesh) -> Body:
     """Select the recipe's regions on `mesh`, and refuse a body that is loose or cannot move."""
     written = recipe.written
-    fixed = select(recipe, mesh, "fixed", written.fixed)
+    fixed = _clamp(recipe, mesh)
+    _check_points(recipe, mesh)
+    _check_gravity(recipe)
+    contacts = [_contact(recipe, mesh, fixed, *named) for named in written.contacts.items()]
+    return Body(
+        mesh, written.material.material(), fixed, np.array(written.gravity), tuple(contacts)
+    )
+
+
+def _clamp(recipe: Recipe, mesh: TetMesh) -> Ints:
+    if recipe.written.fixed is None:
+        return np.empty(0, dtype=np.int64)
+    fixed = select(recipe, mesh, "fixed", recipe.written.fixed)
     if len(fixed) == len(mesh.vertices):
         raise misfit(recipe, mesh, "fixed selects every vertex, so nothing can move.")
     if not can_hold(mesh, fixed):
@@ -36,12 +48,7 @@ def body_on(recipe: Recipe, mesh: TetMesh) -> Body:
             f"fixed cannot hold the body: it selects {len(fixed)} of the vertices, and needs "
             "three that are not in one line. Enlarge the region, or raise shape.vertices.",
         )
-    _check_points(recipe, mesh)
-    _check_gravity(recipe)
-    contacts = [_contact(recipe, mesh, fixed, *named) for named in written.contacts.items()]
-    return Body(
-        mesh, written.material.material(), fixed, np.array(written.gravity), tuple(contacts)
-    )
+    return fixed
 
 
 def _check_points(recipe: Recipe, mesh: TetMesh) -> None:

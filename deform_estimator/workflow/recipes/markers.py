@@ -29,7 +29,10 @@ class PlannedMarker:
 
 @dataclass(frozen=True)
 class MarkerPlan:
-    """Either a `count` to place or `points`, in metres. The camera looks along the unit `view`."""
+    """Either a `count` to place or `points`, in metres. A count of 0 is `markers: none`.
+
+    The camera looks along the unit `view`.
+    """
 
     count: int | None = None
     points: tuple[PlannedMarker, ...] = ()
@@ -86,7 +89,7 @@ class MarkersSection(Section):
         points = self.points or {}
         if both := points.keys() & self.fixture.keys():
             raise ValueError(f"the name {min(both)!r} is in both points and fixture")
-        first = 0 if points else self.count or DEFAULT_COUNT
+        first = 0 if points else self._count
         tags = Counter(range(first)) + Counter(
             index if point.tag is None else point.tag
             for index, point in enumerate([*points.values(), *self.fixture.values()], first)
@@ -95,6 +98,10 @@ class MarkersSection(Section):
         if repeated := [tag for tag, uses in tags.items() if uses > 1]:
             raise ValueError(f"two markers have tag {repeated[0]}; the default tag is the index")
         return self
+
+    @property
+    def _count(self) -> int:
+        return DEFAULT_COUNT if self.count is None else self.count
 
     def plan(self, scale: float) -> MarkerPlan:
         """Convert to SI; the recipe's unit is `scale` metres."""
@@ -109,7 +116,7 @@ class MarkersSection(Section):
             )
 
         return MarkerPlan(
-            count=None if self.points else self.count or DEFAULT_COUNT,
+            count=None if self.points else self._count,
             points=planned(self.points or {}),
             fixture=planned(self.fixture),
             noise=length(self.noise),

@@ -120,7 +120,7 @@ class TrainingSection(Section):
 
 
 class RecipeFile(Section):
-    """The whole file. No `contacts` means anywhere."""
+    """The whole file. No `fixed` means a free body, and no `contacts` means anywhere."""
 
     name: Name | None = None
     credit: str = ""
@@ -128,12 +128,28 @@ class RecipeFile(Section):
     shape: ShapeSection
     material: MaterialSection
     gravity: Point = (0.0, 0.0, 0.0)
-    fixed: Region
+    fixed: Region | None = None
     contacts: dict[Name, ContactSection] = Field({})
     markers: MarkersSection = MarkersSection.model_validate({})
     landmarks: dict[Name, Point] = Field({})
     solver: SolverSection = SolverSection()
     training: TrainingSection = TrainingSection()
+
+    @field_validator("markers", mode="before")
+    @classmethod
+    def _none(cls, given: Any) -> Any:
+        if lower_case(given) == "none":
+            return MarkersSection.model_construct(count=0)
+        return given
+
+    @model_validator(mode="after")
+    def _contacts_need_a_clamp(self) -> Self:
+        if self.fixed is None and self.contacts:
+            raise ValueError(
+                "named contacts move against a clamp, but there is no `fixed`. "
+                "Add it, or leave out `contacts` for a free object"
+            )
+        return self
 
     @field_validator("contacts", mode="before")
     @classmethod

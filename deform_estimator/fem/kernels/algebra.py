@@ -3,9 +3,9 @@
 import numpy as np
 
 from deform_estimator.core.arrays import Floats
-from deform_estimator.fem.compiled import inlined
-from deform_estimator.fem.lane_access import load, store
-from deform_estimator.fem.lanes import Lanes, split_exponent, zeros_like
+from deform_estimator.fem.kernels.compiled import inlined
+from deform_estimator.fem.kernels.lanes import Lanes, split_exponent, zeros_like
+from deform_estimator.fem.kernels.memory import load, store
 
 Vector = tuple[Lanes, Lanes, Lanes]
 Matrix = tuple[Vector, Vector, Vector]

@@ -6,11 +6,10 @@ from deform_estimator.core.arrays import Floats, Ints
 from deform_estimator.core.body import Body
 from deform_estimator.core.dataset import Action
 from deform_estimator.core.mesh import normalised
-from deform_estimator.fem.material import varied
-from deform_estimator.fem.motions import arm_to, ball_curve, bend_turns, rise
-from deform_estimator.fem.paths import STEPS, Finger, Path
-from deform_estimator.fem.places import FINGER_RADIUS, Place, find_places
 from deform_estimator.geometry.sampling import axes_across
+from deform_estimator.scenarios.motions import arm_to, ball_curve, bend_turns, rise
+from deform_estimator.scenarios.paths import STEPS, Finger, Path, varied
+from deform_estimator.scenarios.places import FINGER_RADIUS, Place, find_places
 
 GRASP_ACROSS, GRASP_ALONG = 0.3, 0.05  # of the distance from the clamp's centre
 _OTHER_ACTIONS = (Action.PUSH, Action.PULL, Action.TURN, Action.PINCH)

@@ -1,23 +1,10 @@
 """Rigid motions of a patch, and the smooth random curves that they follow."""
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from deform_estimator.core.arrays import Floats, Ints
 from deform_estimator.core.body import Body
 from deform_estimator.core.mesh import normalised
-
-
-def rigid_moves(points: Floats, centre: Floats, motions: Floats) -> Floats:
-    """Return the displacements (s, p, 3) of `points` (p, 3) under `motions` (s, 6).
-
-    A motion is a translation, and a rotation vector about `centre`.
-    """
-    if not motions[:, 3:].any():
-        return np.repeat(motions[:, None, :3], len(points), axis=1)
-    turns = Rotation.from_rotvec(motions[:, 3:]).as_matrix() - np.eye(3)
-    moves: Floats = motions[:, None, :3] + (points - centre) @ turns.transpose(0, 2, 1)
-    return moves
 
 
 def nearest_motion(points: Floats, moves: Floats) -> Floats:

@@ -19,6 +19,13 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
 _OPTIONS = {"error_model": "numpy", "fastmath": _FAST_MATH, "no_cfunc_wrapper": True}
 _CACHE_LINE = 64
+_COMPILED_SOURCES = (
+    "kernels/*.py",
+    "linalg/cholesky.py",
+    "linalg/pattern.py",
+    "equations.py",
+    "iteration.py",
+)
 
 
 def compiled(function: Function) -> Function:
@@ -53,5 +60,7 @@ def _thread_pools() -> Any:
 
 @cache
 def _sources_digest() -> str:
-    sources = b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py")))
+    fem = Path(__file__).parents[1]
+    files = sorted(file for pattern in _COMPILED_SOURCES for file in fem.glob(pattern))
+    sources = b"".join(file.read_bytes() for file in files)
     return hashlib.sha256(sources).hexdigest()[:8]

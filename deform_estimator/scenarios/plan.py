@@ -5,9 +5,9 @@ import numpy as np
 from deform_estimator.core.arrays import Floats
 from deform_estimator.core.body import Body
 from deform_estimator.errors import RecipeError
-from deform_estimator.fem.anywhere import anywhere_paths
-from deform_estimator.fem.paths import Path
-from deform_estimator.fem.reaches import grid_paths, random_paths
+from deform_estimator.scenarios.clamped import anywhere_paths
+from deform_estimator.scenarios.paths import Path
+from deform_estimator.scenarios.reaches import grid_paths, random_paths
 
 MOST_VERTEX_SAMPLES = 500_000_000  # 6 GB of displacements
 

@@ -13,7 +13,7 @@ from numba import types
 from numba.core.cgutils import alloca_once, unpack_tuple
 from numba.np.arrayobj import populate_array
 
-from deform_estimator.fem.lanes import (
+from deform_estimator.fem.kernels.lanes import (
     INT,
     LANES,
     LONG,

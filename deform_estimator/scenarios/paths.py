@@ -1,6 +1,8 @@
 """A path of samples as it is planned, before any FEM."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from deform_estimator.core.arrays import Floats, Ints
 from deform_estimator.core.body import Material
@@ -33,3 +35,21 @@ class Path:
 
     def __len__(self) -> int:
         return len(self.fingers[0].motions) if self.fingers else 1
+
+
+def varied(material: Material, random: np.random.Generator) -> Material:
+    """Draw a material within the spread.
+
+    The modulus is log-normal with a deviation of `spread`, and 0.5 - nu with twice that; both are
+    cut at two deviations.
+    """
+    if material.spread == 0:
+        return material
+    stiffer, softer = material.spread * random.normal(size=2).clip(-2, 2)
+    ratio = material.poisson_ratio
+    drawn = 0.5 - (0.5 - ratio) * np.exp(2 * softer)
+    return replace(
+        material,
+        young_modulus=float(material.young_modulus * np.exp(stiffer)),
+        poisson_ratio=float(np.clip(drawn, min(ratio, 0.0), max(ratio, 0.499))),
+    )

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import coo_matrix
 
 from deform_estimator.core.arrays import Ints
-from deform_estimator.fem.lanes import ROW
+from deform_estimator.fem.kernels.lanes import ROW
 
 WIDTH = ROW // 3  # nodes in a strip
 

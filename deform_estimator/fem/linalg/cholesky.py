@@ -1,4 +1,4 @@
-"""A sparse Cholesky factorisation on the strips of a Pattern.
+"""A sparse Cholesky factorisation on the strips of a Pattern, and solving with it.
 
 Strips are finished in turn: each takes the updates of the earlier ones, then is divided by the
 factor of its top square, whose inverse takes that square's place. All work is on whole rows.
@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from deform_estimator.core.arrays import Bools, Floats
-from deform_estimator.fem.compiled import aligned, compiled, inlined
-from deform_estimator.fem.lane_access import entry, load_row, load_square, store_row
-from deform_estimator.fem.lane_algebra import Vector, plus
-from deform_estimator.fem.lanes import ROW, Lanes, transposed, zeros_like
-from deform_estimator.fem.pattern import WIDTH, Pattern
+from deform_estimator.fem.kernels.algebra import Vector, plus
+from deform_estimator.fem.kernels.compiled import aligned, compiled, inlined
+from deform_estimator.fem.kernels.lanes import ROW, Lanes, total, transposed, zeros_like
+from deform_estimator.fem.kernels.memory import entry, load_row, load_square, store_row
+from deform_estimator.fem.linalg.pattern import WIDTH, Pattern
 
 _COLUMNS = 3 * WIDTH
 
@@ -46,6 +46,13 @@ def clear(factor: Factor, pattern: Pattern, held: Bools) -> None:
         if rank >= len(order) or held[order[rank]]:
             for k in range(3 * (rank % WIDTH), 3 * (rank % WIDTH + 1)):
                 values[3 * pattern.starts[rank // WIDTH] + k, k] = 1
+
+
+@inlined
+def add_to_diagonal(factor: Factor, pattern: Pattern, rank: int, i: int, j: int, x: float) -> None:
+    """Add `x` to entry (i, j) of the 3 x 3 block that couples the node of `rank` with itself."""
+    first = 3 * (rank % WIDTH)
+    factor.values[3 * pattern.starts[rank // WIDTH] + first + i, first + j] += x
 
 
 @compiled
@@ -119,3 +126,42 @@ def _invert_root(values: Floats, top: int, square: Floats) -> bool:
         store_row(square, j, row)
         store_row(values, top + j, row)
     return True
+
+
+@compiled
+def correct(factor: Factor, pattern: Pattern, held: Bools, residual: Floats, step: Floats) -> None:
+    """Set the unknown nodes of `step` (nodes, 3) to what cancels `residual` where not `held`."""
+    values, _, sums, halfway, solution = factor
+    order, ranks, starts = pattern.order, pattern.ranks, pattern.starts
+    zero = zeros_like(load_row(values, 0))
+    solution[3 * len(order) :] = 0
+    for rank in range(len(order)):
+        node = order[rank]
+        for c in range(3):
+            solution[np.uint64(3 * rank + c)] = 0 if held[node] else -residual[node, c]
+    for strip in range(len(halfway)):
+        found = zero
+        for k in range(3 * WIDTH):
+            row = 3 * WIDTH * strip + k
+            left = solution[np.uint64(row)] - total(load_row(sums, row))
+            store_row(sums, row, zero)
+            found = found + left * load_row(values, 3 * starts[strip] + k)
+        store_row(halfway, strip, found)
+        for block in range(starts[strip] + WIDTH, starts[strip + 1]):
+            row = 3 * ranks[np.uint64(block)]
+            for c in range(3):
+                gain = found * load_row(values, 3 * block + c)
+                store_row(sums, row + c, load_row(sums, row + c) + gain)
+    for strip in range(len(halfway) - 1, -1, -1):
+        x, y, z = load_row(halfway, strip), zero, zero
+        for block in range(starts[strip + 1] - 1, starts[strip] + WIDTH - 1, -1):
+            row = 3 * ranks[np.uint64(block)]
+            z = z - solution[np.uint64(row + 2)] * load_row(values, 3 * block + 2)
+            y = y - solution[np.uint64(row + 1)] * load_row(values, 3 * block + 1)
+            x = x - solution[np.uint64(row)] * load_row(values, 3 * block)
+        for k in range(3 * WIDTH - 1, -1, -1):
+            inverse = load_row(values, 3 * starts[strip] + k)
+            solution[np.uint64(3 * WIDTH * strip + k)] = total(inverse * (x + y + z))
+    for rank in range(len(order)):
+        for c in range(3):
+            step[order[rank], c] = solution[np.uint64(3 * rank + c)]

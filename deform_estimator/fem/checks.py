@@ -1,4 +1,4 @@
-"""Whether a body is one that the solver can hold in equilibrium."""
+"""Whether a body and a loading are ones that the solver can hold in equilibrium."""
 
 import logging
 
@@ -7,9 +7,10 @@ from scipy.sparse import coo_matrix
 from scipy.sparse.csgraph import connected_components
 
 from deform_estimator.core.arrays import Floats, Ints
-from deform_estimator.core.body import Body, SolverSettings
+from deform_estimator.core.body import Body, Material, SolverSettings
+from deform_estimator.core.loading import Loading
 from deform_estimator.core.mesh import OUTWARD_FACES, TetMesh
-from deform_estimator.errors import RecipeError, ShapeError
+from deform_estimator.errors import RecipeError, ShapeError, SolverError
 from deform_estimator.fem.material import LARGEST_POISSON_RATIO
 
 MOST_TETRAHEDRA = {"default": 60_000, "linear": 400_000}
@@ -24,10 +25,18 @@ def check_body(body: Body, settings: SolverSettings) -> None:
             f"the mesh has {len(mesh.tets):,} tetrahedra, and the {settings.element} element takes "
             f"at most {limit:,}. Use a coarser mesh."
         )
-    _check_material(body, settings)
+    for material in body.materials:
+        _check_material(material, settings)
+    if settings.method == "incremental" and (body.under_gravity or len(body.supported)):
+        raise RecipeError("the incremental method takes neither a support nor under_gravity")
     if len(body.free) == 0:
         raise ShapeError(f"fixed selects every vertex, so nothing can move. {_span(mesh.vertices)}")
-    loose = _loose_vertices(mesh, body.fixed)
+    loose = _loose_vertices(mesh, mesh.tets[0] if body.is_free else body.fixed)
+    if len(loose) and body.is_free:
+        raise ShapeError(
+            "a body without a clamp must be one piece; choose one with shape.body. "
+            f"{_span(mesh.vertices)} {_span(mesh.vertices[loose], 'A loose part')}"
+        )
     if len(loose):
         raise ShapeError(
             f"the clamp cannot hold the body: {len(loose)} vertices could swing or drift freely. "
@@ -44,6 +53,29 @@ def check_body(body: Body, settings: SolverSettings) -> None:
             )
 
 
+def check_loading(body: Body, loading: Loading) -> None:
+    """Raise an error that names the cause, if `loading` is malformed or leaves the body adrift."""
+    vectors = [loading.gravity] + ([loading.support.up] if loading.support else [])
+    for grip in loading.grips:
+        vectors += [v for v in (grip.move, grip.rotation, grip.centre, grip.force) if v is not None]
+    if any(np.shape(vector) != (3,) or not np.isfinite(vector).all() for vector in vectors):
+        raise SolverError("a move, a rotation, a force and gravity are each three finite numbers")
+    for grip in loading.grips:
+        check_contact(body, grip.vertices, "a grip")
+        if grip.force is not None and np.any([grip.move, grip.rotation]):
+            raise SolverError("give a force or a move and rotation, not both")
+        if np.linalg.norm(grip.rotation) > 2 * np.pi:
+            raise SolverError("a rotation may be at most one full turn")
+    held = np.concatenate([body.fixed, *(g.vertices for g in loading.grips if g.force is None)])
+    if len(np.unique(held)) < len(held):
+        raise ShapeError("two grips hold the same vertices. Move them apart, or make them smaller.")
+    if loading.support is None and not _is_wide(body.mesh.vertices[held]):
+        raise SolverError(
+            "nothing holds the free body: it needs a support, or a moved grip of three vertices "
+            "that are not in a line"
+        )
+
+
 def check_contact(body: Body, vertices: Ints, name: str) -> None:
     """Raise ShapeError if `vertices` is empty or overlaps the clamp."""
     if len(vertices) == 0:
@@ -52,8 +84,8 @@ def check_contact(body: Body, vertices: Ints, name: str) -> None:
         raise ShapeError(f"{name} overlaps the clamp. {_span(body.mesh.vertices)}")
 
 
-def _check_material(body: Body, settings: SolverSettings) -> None:
-    modulus, ratio = body.material.young_modulus, body.material.poisson_ratio
+def _check_material(material: Material, settings: SolverSettings) -> None:
+    modulus, ratio = material.young_modulus, material.poisson_ratio
     if not 0 < modulus < np.inf:
         raise RecipeError(f"young_modulus_pa must be positive, not {modulus:g}")
     if not -1 < ratio <= 0.5:

@@ -6,7 +6,7 @@ import numpy as np
 
 from deform_estimator.core.arrays import Bools, Floats, Ints
 from deform_estimator.core.mesh import normalised
-from deform_estimator.fem.pattern import WIDTH
+from deform_estimator.fem.linalg.pattern import WIDTH
 
 _LEAF_NODES = 9
 _DIRECTIONS = normalised(np.array([d for d in product(range(-2, 3), repeat=3) if d > (0, 0, 0)]))

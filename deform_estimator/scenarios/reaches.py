@@ -7,8 +7,8 @@ from deform_estimator.core.body import Body, BoxReach, Contact, SpheroidReach
 from deform_estimator.core.dataset import Action
 from deform_estimator.core.mesh import normalised
 from deform_estimator.errors import RecipeError
-from deform_estimator.fem.material import varied
-from deform_estimator.fem.motions import (
+from deform_estimator.geometry.sampling import axes_across
+from deform_estimator.scenarios.motions import (
     arm_to,
     ball_curve,
     bend_turns,
@@ -16,8 +16,7 @@ from deform_estimator.fem.motions import (
     nearest_motion,
     rise,
 )
-from deform_estimator.fem.paths import STEPS, Finger, Path
-from deform_estimator.geometry.sampling import axes_across
+from deform_estimator.scenarios.paths import STEPS, Finger, Path, varied
 
 MOST_GRID_POINTS = 5_000_000
 _ROUNDING = 1e-6

@@ -1,0 +1,1 @@
+"""The SIMD element loops. Nothing outside this folder uses the internals of numba."""

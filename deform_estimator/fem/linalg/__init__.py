@@ -1,0 +1,1 @@
+"""A sparse Cholesky factorisation: its ordering, its pattern and its arithmetic."""
