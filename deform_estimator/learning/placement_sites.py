@@ -1,34 +1,53 @@
-"""Where a marker can be stuck: on flat parts that the camera sees while the object moves."""
+"""Where markers can go: flat parts of the object that the camera sees, and a board beside it."""
 
 from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
-from scipy.spatial import KDTree
+from scipy.spatial import ConvexHull, KDTree
 
-from deform_estimator.core.arrays import Bools, Floats, Ints
+from deform_estimator.core.arrays import Bools, Floats
 from deform_estimator.core.body import Body
+from deform_estimator.core.markers import BOARD_MARGIN, LARGEST_BOARD
 from deform_estimator.core.mesh import Surface, TetMesh, area_normals, normalised
-from deform_estimator.geometry.embedding import embed
+from deform_estimator.geometry.embedding import Embedding, embed
+from deform_estimator.geometry.raster import rasterise
 from deform_estimator.geometry.sampling import axes_across, sample_surface, spread_out
-from deform_estimator.learning.sensors import CAMERA_DISTANCE
 
+BOARD_TAGS = 6
+LARGEST_BOARD_TAG = 0.045  # three of them, with their margins, fill a page
 # From a tag's centre to the corner of its white margin, a sixth of its side wide, in sides.
-TAG_RADIUS = 4 / 3 * 0.5**0.5
-_LEAST_FACING = np.cos(np.radians(62))
+_TAG_RADIUS = 4 / 3 * 0.5**0.5
+_LEAST_FACING = np.cos(np.radians(62))  # at which a tag is still read
+# Best first: the least share of shapes in which a site is seen, its greatest unevenness, its
+# greatest slant to the view in degrees, and the handicap of such a site.
+_STANDARDS = (
+    (0.95, 0.17, 48, 0.0),
+    (0.85, 0.25, 48, 0.25),
+    (0.8, 0.33, 50, 0.35),
+    (0.7, 0.33, 56, 0.5),
+    (0.5, 0.4, 62, 0.8),
+)
 _CLOUD_POINTS = 30_000
-_TRIED_SITES = 2500
+_TRIED_SITES = 4000
+_KEPT_SITES = 200  # of each standard, at least
+_IMAGE_SIDE = 200  # pixels of the depth images that test visibility
+_ASPECT = np.array([4 / 3, 1.0])
+# In object sizes.
+_CAMERA_DISTANCE = 2.0
+_BOARD_SPAN = np.array([0.5, 0.26])  # between the outer tags' centres
+_JAWS = 0.05  # how far a clamp is taken to reach beyond the vertices that it holds
+_CLEARANCE = 0.02
 
 
-class Outline:
+class SurfaceCloud:
     """The object's unloaded surface as a dense cloud: the detailed one, where there is one."""
 
     def __init__(self, mesh: TetMesh) -> None:
-        surface = mesh.skin or Surface(mesh.vertices, mesh.triangles)
+        surface = self.surface = mesh.skin or Surface(mesh.vertices, mesh.triangles)
         samples, faces = sample_surface(surface, _CLOUD_POINTS)
-        self.points = samples.apply(surface.vertices)
         self._normals = normalised(area_normals(surface.vertices, surface.triangles))[faces]
-        self._tree = KDTree(self.points)
+        self._tree = KDTree(samples.apply(surface.vertices))
 
     def normals(self, points: Floats, neighbours: int = 24) -> Floats:
         """Return the outward normals (p, 3) nearest to `points`, smoothed over small bumps."""
@@ -44,64 +63,69 @@ class Outline:
         gaps: Floats = self._tree.query(rims)[0].max(axis=1) / radius
         return gaps
 
-    def overhangs(self, points: Floats, normals: Floats, size: float, eye: Floats) -> Bools:
-        """Tell where (p,) a part of the surface stands between `eye` and a tag of side `size`."""
-        angles = TAG_RADIUS * size / np.linalg.norm(points - eye, axis=1)
-        sights = KDTree(normalised(self.points - eye))
-        in_line = sights.query_ball_point(normalised(points - eye), angles)
-        heights = (
-            ((self.points[near] - point) @ normal).max(initial=0)
-            for point, normal, near in zip(points, normals, in_line, strict=True)
-        )
-        return np.fromiter(heights, float) > size / 2
-
 
 @dataclass(frozen=True, eq=False)
 class Sites:
-    """Unloaded points (p, 3) and normals (p, 3), and the share of shapes in which each is seen."""
+    """Places for a tag: unloaded points (p, 3) and normals (p, 3), tied to the mesh."""
 
     positions: Floats
     normals: Floats
-    unevenness: Floats
-    seen: Floats
+    embedding: Embedding
+    seen: Floats  # (p,) the share of shapes in which the whole tag is in sight
+    handicaps: Floats  # (p,) zero for a site that is flat, faces the camera and stays in sight
+    spacing: float  # at which two tags cannot overlap, however they are turned
 
 
-def find_sites(mesh: TetMesh, outline: Outline, shapes: Floats, view: Floats, size: float) -> Sites:
-    """Rate points for a tag of side `size`, while the object takes `shapes` (s, vertices, 3)."""
-    points = outline.points[:: _CLOUD_POINTS // (3 * _TRIED_SITES)]
-    points = points[spread_out(points, _TRIED_SITES)]
-    normals = outline.normals(points)
-    facing = normals @ view < 0
+def find_sites(mesh: TetMesh, moves: Floats, view: Floats, size: float) -> Sites:
+    """Find places for a tag of side `size`, under the displacements `moves` (s, vertices, 3)."""
+    cloud, radius = SurfaceCloud(mesh), _TAG_RADIUS * size
+    points = sample_surface(cloud.surface, _TRIED_SITES)[0].apply(cloud.surface.vertices)
+    normals = cloud.normals(points)
+    facing = -normals @ view >= _LEAST_FACING
     points, normals = points[facing], normals[facing]
-    centres = embed(mesh, points)
-    across = axes_across(normals) * size / 2
-    rims = [embed(mesh, points + side * across[:, axis]) for axis in (0, 1) for side in (1, -1)]
-    eye = mesh.vertices.mean(axis=0) - CAMERA_DISTANCE * mesh.size * view
+    unevenness = cloud.unevenness(points, normals, radius)
+    flat = unevenness <= _STANDARDS[-1][1]
+    points, normals, unevenness = points[flat], normals[flat], unevenness[flat]
+
+    eye = mesh.vertices.mean(axis=0) - _CAMERA_DISTANCE * mesh.size * view
+    tied, across = embed(mesh, points), axes_across(normals)
+    # A tag turns with its tetrahedron, so its axes are fixed mixes of that one's edges.
+    mixes = across @ np.linalg.inv(np.diff(mesh.vertices[tied.indices], axis=1))
     seen = np.zeros(len(points))
-    for vertices in mesh.vertices + shapes:
-        right, left, top, bottom = (rim.apply(vertices) for rim in rims)
-        turned, centre = normalised(np.cross(right - left, top - bottom)), centres.apply(vertices)
-        open_to_view = (turned * normalised(eye - centre)).sum(axis=1) > _LEAST_FACING
-        arms = TAG_RADIUS * np.stack([right - left, top - bottom])
-        # Lifted, because the detailed surface may lie just under the coarse one.
-        outlines = (centre + turned * size / 3 + np.concatenate([arms, -arms]))[:, open_to_view]
-        covered = _covered(outlines.reshape(-1, 3) - eye, vertices - eye, mesh.triangles)
-        seen[open_to_view] += ~covered.reshape(4, -1).any(axis=0)
-    seen[outline.overhangs(points, normals, size, eye)] = 0
-    unevenness = outline.unevenness(points, normals, TAG_RADIUS * size)
-    return Sites(points, normals, unevenness, seen / len(shapes))
+    for vertices in mesh.vertices + moves:
+        axes = normalised(mixes @ np.diff(vertices[tied.indices], axis=1))
+        seen += _in_sight(Surface(vertices, mesh.triangles), tied.apply(vertices), axes, size, eye)
+    seen *= _in_sight(cloud.surface, points, across, size, eye) / len(moves)
+
+    handicaps, kept = np.full(len(points), np.inf), np.zeros(len(points), dtype=bool)
+    slants = np.degrees(np.arccos(np.clip(-normals @ view, -1, 1)))
+    for least_seen, most_uneven, most_slant, handicap in _STANDARDS:
+        meets = (seen >= least_seen) & (unevenness <= most_uneven) & (slants <= most_slant)
+        if len(new := np.flatnonzero(meets & np.isinf(handicaps))):
+            handicaps[new] = handicap
+            wanted = max(_KEPT_SITES, int(4 * mesh.size / radius))
+            kept[new[spread_out(points[new], wanted)]] = True
+    tied = Embedding(tied.indices[kept], tied.weights[kept])
+    return Sites(points[kept], normals[kept], tied, seen[kept], handicaps[kept], 2 * radius)
 
 
-def _covered(points: Floats, vertices: Floats, triangles: Ints) -> Bools:
-    """Tell which `points` (p, 3) lie behind a triangle, for a camera at the origin."""
-    corners = vertices[triangles]
-    facing = (normalised(area_normals(vertices, triangles)) * normalised(corners[:, 0])).sum(axis=1)
-    # A point behind a triangle is a positive mix of its corners, with weights that sum to over 1.
-    to_weights = np.linalg.inv(corners[facing < -1e-3])
-    covered = points @ to_weights.sum(axis=2).T > 1
-    for corner in range(3):
-        covered &= points @ to_weights[:, :, corner].T >= 0
-    return np.asarray(covered.any(axis=1))
+def _in_sight(surface: Surface, centres: Floats, axes: Floats, size: float, eye: Floats) -> Bools:
+    """Tell which tags at `centres` (p, 3), along unit `axes` (p, 2, 3), are read from `eye`."""
+    normals = np.cross(axes[:, 0], axes[:, 1])
+    facing = (normals * normalised(eye - centres)).sum(axis=1) > _LEAST_FACING
+    # Lifted, because the detailed surface may lie just under the coarse one.
+    lifted = (centres + normals * size / 3)[:, None]
+    rims = lifted + _TAG_RADIUS * size * np.concatenate([axes, -axes], axis=1)
+    back = normalised(eye - surface.vertices.mean(axis=0))
+    to_camera = np.vstack([axes_across(back), back]).T * [1, -1, -1]
+    vertices, rims = (surface.vertices - eye) @ to_camera, (rims - eye) @ to_camera
+    flat = vertices[:, :2] / vertices[:, 2:]
+    corner, scale = flat.min(axis=0), (_IMAGE_SIDE - 3) / np.ptp(flat, axis=0).max()
+    pixels = 1 + scale * (flat - corner)
+    depth = rasterise(pixels, vertices[:, 2], surface.triangles, (_IMAGE_SIDE, _IMAGE_SIDE))[1]
+    at = np.rint(1 + scale * (rims[..., :2] / rims[..., 2:] - corner)).clip(0, _IMAGE_SIDE - 1)
+    nearest = depth[at[..., 1].astype(int), at[..., 0].astype(int)]
+    return np.asarray(facing & (nearest > rims[..., 2]).all(axis=1))
 
 
 def default_view(body: Body) -> Floats:
@@ -111,9 +135,91 @@ def default_view(body: Body) -> Floats:
     areas = area_normals(mesh.vertices, mesh.triangles[free])
     views = normalised(np.array([way for way in product((-1.0, 0.0, 1.0), repeat=3) if any(way)]))
     shown = np.maximum(-areas @ views.T, 0).sum(axis=0)
-    down = normalised(body.gravity) if body.gravity.any() else np.array([0.0, 0.0, -1.0])
-    away = normalised(mesh.vertices.mean(axis=0) - mesh.vertices[body.fixed].mean(axis=0))
     # Opposite views show as much: prefer one from above, and not from behind the clamp.
-    preference = 1 + views @ (0.04 * down - 0.06 * away + [0.0, 0.01, 0.0])
+    preference = 1 + views @ (-0.04 * _up(body) + [0.0, 0.01, 0.0])
+    if len(body.fixed):
+        away = normalised(mesh.vertices.mean(axis=0) - mesh.vertices[body.fixed].mean(axis=0))
+        preference -= 0.06 * views @ away
+    else:
+        preference *= views @ _up(body) < -0.1  # it lies on a table
     view: Floats = views[np.argmax(shown * preference)]
     return view
+
+
+def place_board(body: Body, moves: Floats, view: Floats, size: float) -> tuple[Floats, Floats]:
+    """Return the centres (6, 3) of a board's tags of side `size`, row by row, and its normal (3,).
+
+    The board lies on a surface that the camera faces. Neither the clamp nor the object, under any
+    of the displacements `moves` (s, vertices, 3), touches or hides it. Of such places it takes the
+    one that is near the clamp and widens the camera's image least.
+    """
+    mesh, up = body.mesh, _up(body)
+    held = mesh.vertices[body.fixed]
+    swept = np.vstack([mesh.vertices, *(mesh.vertices + moves)[:, mesh.surface_vertices]])
+    swept = swept[ConvexHull(swept).vertices]
+    table = _floor(body, swept, up)
+    normal = _backing(body, view)
+    level = _floor(body, swept, normal)
+    jaws = (held[:, None] + _JAWS * mesh.size * np.vstack([np.eye(3), -np.eye(3)])).reshape(-1, 3)
+    clamp = np.vstack([jaws, jaws - np.outer(jaws @ up - table, up)])  # it stands on the table
+
+    margins = 2 * BOARD_MARGIN * size
+    span = np.maximum(_BOARD_SPAN * mesh.size, [2 * margins, margins])
+    span = np.minimum(span, np.subtract(LARGEST_BOARD, margins))
+    grid = span / 2 * [(x, y) for y in (1, -1) for x in (-1, 0, 1)]
+    corners = (span + margins) / 2 * [(-1, -1), (1, -1), (1, 1), (-1, 1)]
+
+    image, middle = axes_across(-view), mesh.vertices.mean(axis=0)
+    eye = middle - _CAMERA_DISTANCE * mesh.size * view
+    right, top = axes_across(normal)
+    choices = []
+    for plane in (np.array([right, top]), np.array([top, -right])):
+        plane = plane * (1 if plane[0] @ image.sum(axis=0) >= 0 else -1)
+        steps = np.linspace(-1, 1, 121) * (2.5 * mesh.size + span[0])
+        places = middle @ plane.T + np.stack(np.meshgrid(steps, steps), axis=2).reshape(-1, 2)
+        for obstacle in (swept, clamp):
+            shadow = _shadow(obstacle, view, eye, normal, level)
+            sides = ConvexHull((shadow @ plane.T + corners[:, None]).reshape(-1, 2)).equations
+            gaps = (places @ sides[:, :2].T + sides[:, 2]).max(axis=1)
+            places = places[gaps > _CLEARANCE * mesh.size]
+        centres = places @ plane + level * normal
+        sheets = centres[:, None] + corners @ plane
+        seen, always = sheets @ image.T, swept @ image.T
+        extents = np.maximum(seen.max(axis=1), always.max(axis=0))
+        extents -= np.minimum(seen.min(axis=1), always.min(axis=0))
+        costs = (extents / _ASPECT).max(axis=1) + np.linalg.norm(centres - held.mean(0), axis=1) / 2
+        raised = (sheets @ up).min(axis=1) - table  # an upright board stands on the table
+        costs += np.where(raised < -1e-6 * mesh.size, np.inf, 10 * raised)
+        choices.append((costs.min(), centres[costs.argmin()] + grid @ plane))
+    return min(choices, key=lambda choice: choice[0])[1], normal
+
+
+def _up(body: Body) -> Floats:
+    return -normalised(body.gravity) if body.gravity.any() else np.array([0.0, 0.0, 1.0])
+
+
+def _floor(body: Body, swept: Floats, normal: Floats) -> float:
+    """Return the height along `normal` of a plane that the object stands on, or else clears."""
+    heights = body.mesh.vertices @ normal
+    stands = np.count_nonzero(heights[body.fixed] < heights.min() + 1e-3 * body.mesh.size)
+    on_its_clamp = stands >= 3 and np.ptp(heights[body.fixed]) < np.ptp(heights) / 2
+    return float(heights.min() if on_its_clamp else (swept @ normal).min())
+
+
+def _backing(body: Body, view: Floats) -> Floats:
+    """Return the normal of the table, the clamp's plate or a wall: the first to face the camera."""
+    mesh, up = body.mesh, _up(body)
+    held = mesh.vertices[body.fixed]
+    plate = np.linalg.eigh(np.cov(held.T))[1][:, 0]
+    plate = plate * np.sign((mesh.vertices.mean(axis=0) - held[0]) @ plate)
+    flat = (held @ plate).max() < (mesh.vertices @ plate).min() + 1e-3 * mesh.size
+    wall = normalised(up * (view @ up) - view)
+    return next(n for n in (up, plate * flat, wall, -up) if -n @ view > _LEAST_FACING + 0.05)
+
+
+def _shadow(points: Floats, view: Floats, eye: Floats, normal: Floats, level: float) -> Floats:
+    """Return where `points` (p, 3) hide a plane (2 p, 3), along `view` and from `eye`."""
+    sights = np.vstack([np.broadcast_to(view, points.shape), normalised(points - eye)])
+    points = np.vstack([points, points])
+    lengths = np.maximum(points @ normal - level, 0) / np.maximum(-sights @ normal, 0.3)
+    return np.asarray(points + lengths[:, None] * sights)

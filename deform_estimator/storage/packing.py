@@ -84,6 +84,7 @@ def unpack_markers(header: Header) -> MarkerLayout:
         float(header["noise"]),
         vector(header["view"]),
         str(header["dictionary"]),
+        bool(header.get("on_board")),
     )
 
 

@@ -6,17 +6,22 @@ import pytest
 
 pytest.importorskip("pydantic")
 
-from scipy.spatial.distance import cdist, pdist
+from scipy.spatial.distance import pdist
 from toy import LENGTH, SIDE, toy_body, toy_samples
 
 from deform_estimator.core.dataset import Dataset
+from deform_estimator.core.pose import Pose
+from deform_estimator.core.storage import load_model
 from deform_estimator.errors import RecipeError
+from deform_estimator.geometry.alignment import perspective_fits
 from deform_estimator.geometry.sampling import axes_across
 from deform_estimator.workflow.layout import make_layout
+from deform_estimator.workflow.recipes.markers import MarkerPlan
 from deform_estimator.workflow.recipes.recipe import parse_recipe
 
 BODY = toy_body()
 SAMPLES = toy_samples(BODY, paths=12)
+FREE = replace(BODY, fixed=np.zeros(0, int))
 RECIPE = """
 unit: mm
 shape: {box: [[0, 0, 0], [256, 51.2, 51.2]]}
@@ -26,10 +31,10 @@ contacts: anywhere
 markers: """
 
 
-def layout_for(markers, scale=1.0):
-    body = replace(BODY, mesh=replace(BODY.mesh, vertices=BODY.mesh.vertices * scale))
-    samples = replace(SAMPLES, displacements=SAMPLES.displacements * scale)
-    dataset = Dataset(body, samples, np.zeros((99, 3)))
+def layout_for(markers, scale=1.0, body=BODY, samples=SAMPLES):
+    body = replace(body, mesh=replace(body.mesh, vertices=body.mesh.vertices * scale))
+    samples = replace(samples, displacements=samples.displacements * scale)
+    dataset = Dataset(body, samples, 0 * body.mesh.vertices)
     return make_layout(parse_recipe(RECIPE + markers, Path("bar.yaml")), dataset, samples)
 
 
@@ -50,14 +55,74 @@ def test_advised_tags_face_the_camera_off_the_edges_and_apart(advised):
     assert pdist(advised.positions).min() > 0.02 * 4 / 3 * 2**0.5
 
 
-def test_fixture_tags_are_spread_in_depth_and_never_behind_the_moving_bar(advised):
-    fixture = advised.positions[8:]
-    plane = axes_across(np.array(advised.view)).T
-    swept = (BODY.mesh.vertices + SAMPLES.displacements).reshape(-1, 3)
-    assert cdist(fixture @ plane, swept @ plane).min() > 0.02
-    assert pdist(fixture @ plane).min() > 0.04
-    assert np.linalg.svd(fixture - fixture.mean(axis=0))[1][2] > 0.02
-    assert np.linalg.norm(fixture - [0, SIDE / 2, SIDE / 2], axis=1).max() < 0.12
+@pytest.mark.parametrize(
+    ("view", "normal"),
+    [
+        ("0, 1, -1", (0, 0, 1)),
+        ("0, 0, -1", (0, 0, 1)),
+        ("-1, 1, 0", (1, 0, 0)),
+        ("0, 1, 0", (0, -1, 0)),
+    ],
+    ids=["table", "table from above", "clamp's plate", "wall"],
+)
+def test_the_board_is_flat_in_sight_and_out_of_the_moving_bars_way(view, normal):
+    layout = layout_for(f"{{points: {{a: [100, 0, 25]}}, fixture: board, view: [{view}]}}")
+    board, swept = layout.board, (BODY.mesh.vertices + SAMPLES.displacements).reshape(-1, 3)
+    on_sheet = board.pose.inverse().apply(layout.positions[1:])
+    assert on_sheet[:, 2] == pytest.approx(0, abs=1e-9)
+    assert board.pose.rotation[:, 2] == pytest.approx(normal)
+    assert board.corners[:, 2].min() >= swept[:, 2].min() - 1e-9
+    local = board.pose.inverse().apply(swept)
+    assert local[:, 2].min() == pytest.approx(0, abs=1e-9)
+    sight = board.pose.inverse().rotate(np.array(layout.view))
+    shadow = (local - local[:, 2:] / sight[2] * sight)[:, :2]
+    assert (np.abs(shadow) > [board.width / 2, board.height / 2]).any(axis=1).all()
+
+
+@pytest.mark.parametrize("view", ["0, 1, -1", "0, 1, 0"])
+def test_the_board_of_a_standing_block_is_never_under_its_table(view):
+    standing = replace(BODY, fixed=np.flatnonzero(BODY.mesh.vertices[:, 2] == 0))
+    layout = layout_for(f"{{count: 2, view: [{view}]}}", body=standing)
+    assert -1e-9 < layout.board.corners[:, 2].min() < 0.02
+
+
+def test_the_board_gives_the_pose_without_depth(advised):
+    towards = -np.array(advised.view)
+    rotation = np.vstack([axes_across(towards), towards]) * [[1], [-1], [-1]]
+    truth = Pose(rotation, np.array([-0.1, -0.05, 0.5]))
+    seen, random = truth.apply(advised.positions[8:]), np.random.default_rng(0)
+    for _ in range(20):
+        rays = random.normal(seen / seen[:, 2:], [0.1 / 614, 0.1 / 614, 0])  # a tenth of a pixel
+        found = perspective_fits(advised.positions[8:], rays)[0]
+        assert (
+            np.abs(found.apply(BODY.mesh.vertices) - truth.apply(BODY.mesh.vertices)).max() < 0.002
+        )
+
+
+def test_the_boards_tags_avoid_those_of_the_recipe():
+    layout = layout_for("{points: {a: {at: [100, 0, 25], tag: 2}}, fixture: board}")
+    assert [marker.tag for marker in layout.all] == [2, 1, 3, 4, 5, 6, 7]
+
+
+def test_a_free_body_has_no_fixture_and_is_seen_from_above():
+    layout = layout_for("{count: 4}", body=FREE)
+    assert (len(layout.on_object), layout.on_fixture, layout.board) == (4, (), None)
+    assert layout.view[2] < 0
+    assert np.ptp(layout.positions[:, 0]) > 0.7 * LENGTH
+    with pytest.raises(RecipeError, match="a free object has no fixture"):
+        layout_for("{count: 4, fixture: board}", body=FREE)
+
+
+def test_a_plan_without_markers_gives_an_empty_layout():
+    recipe = replace(parse_recipe(RECIPE + "{}", Path("bar.yaml")), markers=MarkerPlan())
+    layout = make_layout(recipe, Dataset(BODY, SAMPLES, np.zeros((99, 3))), SAMPLES)
+    assert (layout.all, layout.board, layout.noise) == ((), None, 0.0005)
+
+
+def test_advice_reaches_the_livers_thin_left_lobe():
+    liver = load_model("liver")
+    layout = layout_for("{count: 9}", body=liver.body, samples=liver.unseen)
+    assert layout.positions[:9, 0].min() < -0.05  # the lobe runs from x = -40 to -104 mm
 
 
 def test_the_recipes_view_chooses_the_face():
@@ -70,6 +135,8 @@ def test_the_defaults_scale_with_the_object(scale):
     assert layout.noise == pytest.approx(0.0005 * scale)
     assert layout.on_object[0].size == pytest.approx(0.02 * scale)
     assert layout.positions[:2, 0].min() > 0.1 * scale
+    assert layout.board.width < 0.2261
+    assert layout.board.height < 0.1801
 
 
 def test_given_points_are_kept_with_their_kind_and_get_normals():

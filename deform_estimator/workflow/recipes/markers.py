@@ -41,6 +41,7 @@ class MarkerPlan:
     view: Vector | None = None
     size: float | None = None
     dictionary: str = DEFAULT_DICTIONARY
+    board: bool = False  # asked for by `fixture: board`
 
 
 class PointSection(Section):
@@ -69,7 +70,7 @@ class MarkersSection(Section):
 
     count: Annotated[Whole, Field(ge=1, le=MAX_MARKERS)] | None = None
     points: dict[Name, _PointOrPlace] | None = Field(None, min_length=1, max_length=MAX_MARKERS)
-    fixture: dict[Name, _PointOrPlace] = Field({}, max_length=MAX_MARKERS)
+    fixture: dict[Name, _PointOrPlace] | None = Field({}, max_length=MAX_MARKERS)  # None: a board
     noise: Annotated[float, Field(ge=0)] | None = None
     view: Direction | None = None
     size: Positive | None = None
@@ -78,21 +79,23 @@ class MarkersSection(Section):
     @field_validator("fixture", mode="before")
     @classmethod
     def _named(cls, given: Any) -> Any:
-        if isinstance(given, list):
-            return {f"fixture{index}": point for index, point in enumerate(given)}
+        if given == "board":
+            return None
+        if given is None or isinstance(given, list):
+            return {f"fixture{index}": point for index, point in enumerate(given or [])}
         return given
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:
         if self.count is not None and self.points is not None:
             raise ValueError("give either count or points")
-        points = self.points or {}
-        if both := points.keys() & self.fixture.keys():
+        points, fixture = self.points or {}, self.fixture or {}
+        if both := points.keys() & fixture.keys():
             raise ValueError(f"the name {min(both)!r} is in both points and fixture")
         first = 0 if points else self._count
         tags = Counter(range(first)) + Counter(
             index if point.tag is None else point.tag
-            for index, point in enumerate([*points.values(), *self.fixture.values()], first)
+            for index, point in enumerate([*points.values(), *fixture.values()], first)
             if point.colour is None and not point.natural
         )
         if repeated := [tag for tag, uses in tags.items() if uses > 1]:
@@ -118,7 +121,8 @@ class MarkersSection(Section):
         return MarkerPlan(
             count=None if self.points else self._count,
             points=planned(self.points or {}),
-            fixture=planned(self.fixture),
+            fixture=planned(self.fixture or {}),
+            board=self.fixture is None,
             noise=length(self.noise),
             view=scaled(self.view, 1 / float(np.linalg.norm(self.view))) if self.view else None,
             size=length(self.size),

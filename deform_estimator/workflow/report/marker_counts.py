@@ -6,7 +6,8 @@ from matplotlib.axes import Axes
 from deform_estimator.core.arrays import Floats
 from deform_estimator.core.model import Model
 from deform_estimator.core.units import metres_per
-from deform_estimator.learning.placement_advice import Advice, Adviser
+from deform_estimator.learning.placement import Advice, ShapeModes, advise
+from deform_estimator.learning.placement_sites import find_sites
 
 _COUNTS = (2, 3, 4, 6, 8, 10, 12, 16)
 
@@ -15,10 +16,11 @@ def error_by_count(model: Model, displacements: Floats) -> dict[int, Advice]:
     """Return the best placement for the shapes (s, vertices, 3), for each count that has room."""
     layout = model.markers
     size = float(np.median([marker.size for marker in layout.on_object]))
-    adviser = Adviser(model.body.mesh, displacements, np.array(layout.view), size, layout.noise)
+    shapes = ShapeModes.fit(model.body, displacements)
+    sites = find_sites(model.body.mesh, shapes.examples, np.array(layout.view), size)
     curve = {}
     for count in sorted({*_COUNTS, min(len(layout.on_object), _COUNTS[-1])}):
-        advice = adviser.advise(count)
+        advice = advise(shapes, sites, layout.noise, count)
         if advice is None:
             break
         curve[count] = advice

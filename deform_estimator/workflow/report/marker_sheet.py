@@ -14,7 +14,7 @@ from matplotlib.path import Path as Outline
 from deform_estimator.core.files import whole_file
 from deform_estimator.core.markers import Marker
 from deform_estimator.core.model import Model
-from deform_estimator.learning.placement_advice import Advice
+from deform_estimator.learning.placement import Advice
 from deform_estimator.optics.tags import tag_image
 from deform_estimator.workflow.report.marker_counts import draw_error_by_count
 from deform_estimator.workflow.report.marker_picture import (
