@@ -17,7 +17,6 @@ from deform_estimator.core.storage import load_model
 from deform_estimator.geometry.embedding import embed
 from deform_estimator.geometry.sampling import axes_across
 from deform_estimator.optics.tags import tag_image
-from deform_estimator.simulation.clamp import clamp_parts
 from deform_estimator.simulation.stream import MockStream
 from deform_estimator.workflow.mock_run import follow, measure
 
@@ -67,9 +66,9 @@ def retrace(stream, frame, samples, random):
     """Return the frame with Mitsuba's colour and depth."""
     model, camera, pose = stream.model, stream.camera, frame.camera_from_object
     parts = [shape(frame.vertices, model.body.mesh.triangles, plastic([0.2, 0.45, 0.6]))]
-    for part in clamp_parts(model, pose):
+    for part in stream.scene.clamp:
         parts.append(shape(pose.apply(part.vertices), part.triangles, plastic(0.4)))
-    for part in stream.scene.at(frame.stamp).gripper:
+    for part in stream.scene.at(frame.time).occluders:
         parts.append(shape(part.vertices, part.triangles, plastic(0.05)))
     transform = mi.ScalarTransform4f
     scene = {

@@ -19,6 +19,7 @@ class Action(IntEnum):
     TURN = 4
     PINCH = 5
     ALONE = 6
+    SHOWN = 100  # solved for the mock stream to play
 
 
 @dataclass(frozen=True, eq=False)

@@ -22,15 +22,21 @@ def mock_camera(settings: StreamSettings) -> Camera:
     return Camera(width, height, matrix, (-barrel, barrel / 4, 0.0, 0.0, 0.0))
 
 
-def frame_points(camera: Camera, points: Floats, view: Floats, up: Floats) -> Pose:
+def frame_points(
+    camera: Camera, points: Floats, view: Floats, up: Floats, upright: bool = False
+) -> Pose:
     """Return the nearest `camera_from_object` that looks along `view` and shows `points` (n, 3).
 
-    The image's top is towards `up` (3,), unless another axis gives a much closer view.
+    The image's top is towards `up` (3,), unless another axis gives a much closer view and the
+    image need not be `upright`.
     """
     forward = normalised(view)
     slopes = _FILL * np.array([camera.width, camera.height]) / 2 / camera.matrix[0, 0]
     choices = []
-    for top, weight in [(up, _UPRIGHT_BONUS), *((axis, 1.0) for axis in np.eye(3)[::-1])]:
+    for top, weight in [
+        (up, 0.0 if upright else _UPRIGHT_BONUS),
+        *((axis, 1.0) for axis in np.eye(3)[::-1]),
+    ]:
         right = np.cross(forward, normalised(top))
         if np.linalg.norm(right) < 0.1:
             continue

@@ -1,59 +1,150 @@
-"""The object's motion: out and back along FEM paths that training never saw."""
+"""What happens to the object and its grippers in time, in a frame that stands still."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.interpolate import PchipInterpolator
+from scipy.spatial.transform import Rotation
 
 from deform_estimator.core.arrays import Floats
-from deform_estimator.core.dataset import Action
-from deform_estimator.core.model import Model
-from deform_estimator.errors import DeformError
-
-SECONDS_PER_PATH = 4.0
-_SECONDS_AT_REST = 0.5  # at the start, so that a `register` call has a chance
-_SECONDS_OUT = 1.5
-_MOST_PATHS = 24
+from deform_estimator.core.mesh import TetMesh
+from deform_estimator.core.pose import Pose
 
 
-def ease(fraction: float) -> float:
-    """Rise from 0 to 1 as `fraction` does, with no speed at either end."""
-    clipped = min(max(fraction, 0.0), 1.0)
-    return clipped * clipped * (3 - 2 * clipped)
+def ease(fraction: float, cruise: float = 0.0) -> float:
+    """Rise from 0 to 1 as `fraction` does, with no speed at either end.
+
+    The speed is constant for the share `cruise` of the time, in the middle.
+    """
+    clipped, ramps = min(max(fraction, 0.0), 1.0), 1 - cruise
+    cruised = min(max(clipped - ramps / 2, 0.0), cruise)
+    ramped = (clipped - cruised) / ramps
+    return (ramps * ramped**2 * (3 - 2 * ramped) + 1.5 * cruised) / (ramps + 1.5 * cruise)
 
 
-class Motion:
-    """Plays the larger half of a model's unseen grasps, for ever. Without grasps, any paths."""
+def rigid_motion(shift: ArrayLike, turn: ArrayLike = (0, 0, 0)) -> Pose:
+    """Return a turn by a rotation vector (3,) about the origin, followed by a `shift` (3,)."""
+    return Pose(Rotation.from_rotvec(np.array(turn, float)).as_matrix(), np.array(shift, float))
 
-    def __init__(self, model: Model, seed: int = 0) -> None:
-        samples = model.unseen
-        if not len(samples):
-            raise DeformError(f"the model {model.name} holds no unseen path to play; build it anew")
-        for action in (Action.GRASP, Action.NAMED):
-            if (samples.action == action).any():
-                samples = samples.take(samples.action == action)
-                break
-        paths = [samples.displacements[samples.path == path] for path in np.unique(samples.path)]
-        paths.sort(key=lambda shapes: -float(np.linalg.norm(shapes[-1] - model.rest)))
-        paths = paths[: (len(paths) + 1) // 2]
-        order = np.random.default_rng(seed).permutation(len(paths))[:_MOST_PATHS]
-        self.rest = model.body.mesh.vertices + model.rest
-        shapes = [np.concatenate([[self.rest], model.body.mesh.vertices + paths[i]]) for i in order]
-        self.extremes: Floats = np.concatenate([path[[len(path) // 2, -1]] for path in shapes])
-        self._curves = [_by_arc_length(path) for path in shapes]
+
+@dataclass(frozen=True, eq=False)
+class Jaws:
+    """A two-finger gripper, `opening` metres wide between its pads.
+
+    Its `pose` has z along the approach, y along the closing axis, and its origin between the pads.
+    """
+
+    pose: Pose
+    opening: float
 
     @property
-    def period(self) -> float:
-        """The seconds after which the motion repeats."""
-        return SECONDS_PER_PATH * len(self._curves)
+    def contacts(self) -> Floats:
+        """The centres (2, 3) of the pads, that at positive y first."""
+        return self.pose.apply(np.outer([0.5, -0.5], [0, self.opening, 0]))
 
-    def vertices(self, time: float) -> Floats:
-        """Return the deformed vertices (n, 3) in the object's frame, `time` seconds in."""
-        turn, within = divmod(max(time - _SECONDS_AT_REST, 0.0), SECONDS_PER_PATH)
-        reach = ease(min(within, SECONDS_PER_PATH - within) / _SECONDS_OUT)
-        vertices: Floats = self._curves[int(turn) % len(self._curves)](reach)
-        return vertices
+    def moved(self, by: Pose) -> "Jaws":
+        """Return the gripper after a rigid motion, or in another frame."""
+        return Jaws(by @ self.pose, self.opening)
 
 
-def _by_arc_length(shapes: Floats) -> PchipInterpolator:
-    """Join shapes (s, n, 3) by a smooth curve that is travelled evenly from 0 to 1."""
-    steps = np.linalg.norm(np.diff(shapes, axis=0), axis=(1, 2)) + 1e-9
-    return PchipInterpolator(np.append(0.0, np.cumsum(steps) / steps.sum()), shapes)
+@dataclass(frozen=True, eq=False)
+class Moment:
+    """The object's `vertices` (n, 3), and the grippers that hold it or are on their way."""
+
+    vertices: Floats
+    grippers: tuple[Jaws, ...] = ()
+
+    def moved(self, by: Pose) -> "Moment":
+        """Return everything after a rigid motion, or in another frame."""
+        return Moment(by.apply(self.vertices), tuple(jaws.moved(by) for jaws in self.grippers))
+
+
+class Motion(ABC):
+    """The truth that a mock stream films. Its `mesh` may be finer than the model's.
+
+    A clamp stands still in its frame.
+    """
+
+    mesh: TetMesh
+    down: Floats  # (3,) the direction of gravity
+    extremes: Floats  # (k, n, 3) shapes that the camera must have in view
+    period: float  # the seconds after which it repeats
+    lies: bool = False  # whether the object starts on a table
+
+    @abstractmethod
+    def at(self, time: float) -> Moment:
+        """Return the state `time` seconds after the start."""
+
+
+@dataclass(frozen=True, eq=False)
+class Move:
+    """A smooth passage through `moments`, which starts and ends standing still."""
+
+    seconds: float
+    moments: Sequence[Moment]
+    cruise: float = 0.0  # the share of the time that is spent at top speed
+
+    def backward(self) -> "Move":
+        """Return the move that undoes this one."""
+        return replace(self, moments=self.moments[::-1])
+
+    def at(self, time: float) -> Moment:
+        """Return the state `time` seconds into the move."""
+        if len(self.moments) == 1:
+            return self.moments[0]
+        numbers, size = self._curve(ease(time / self.seconds, self.cruise)), self._size
+        grippers = tuple(
+            Jaws(Pose(Rotation.from_quat(row[4:]).as_matrix(), row[:3]), float(row[3]))
+            for row in numbers[size:].reshape(-1, 8)
+        )
+        return Moment(numbers[:size].reshape(-1, 3), grippers)
+
+    @property
+    def _size(self) -> int:
+        return self.moments[0].vertices.size
+
+    @cached_property
+    def _curve(self) -> PchipInterpolator:
+        """Join the moments by a curve that is travelled evenly from 0 to 1."""
+        shapes = np.array([moment.vertices.ravel() for moment in self.moments])
+        grippers = np.array(
+            [
+                [
+                    [
+                        *g.pose.translation,
+                        g.opening,
+                        *Rotation.from_matrix(g.pose.rotation).as_quat(),
+                    ]
+                    for g in moment.grippers
+                ]
+                for moment in self.moments
+            ]
+        ).reshape(len(shapes), len(self.moments[0].grippers), 8)
+        for before, after in zip(grippers[:-1, :, 4:], grippers[1:, :, 4:], strict=True):
+            after[(before * after).sum(axis=1) < 0] *= -1  # the same rotation, by the short way
+        steps = np.linalg.norm(np.diff(shapes, axis=0), axis=1) + 1e-9
+        steps += np.linalg.norm(np.diff(grippers[..., :4], axis=0), axis=2).sum(axis=1)
+        numbers = np.hstack([shapes, grippers.reshape(len(shapes), -1)])
+        return PchipInterpolator(np.append(0.0, np.cumsum(steps) / steps.sum()), numbers)
+
+
+class Script(Motion):
+    """Plays `moves` one after the other, for ever."""
+
+    def __init__(
+        self, mesh: TetMesh, moves: Sequence[Move], down: Floats, lies: bool = False
+    ) -> None:
+        self.mesh, self.moves, self.down, self.lies = mesh, moves, down, lies
+        self._starts = np.cumsum([0.0, *(move.seconds for move in moves)])
+        self.period = float(self._starts[-1])
+        keys = [move.moments[i] for move in moves for i in (0, len(move.moments) // 2, -1)]
+        self.extremes = np.array([moment.vertices for moment in dict.fromkeys(keys)])
+
+    def at(self, time: float) -> Moment:
+        time = max(time, 0.0) % self.period
+        number = int(self._starts.searchsorted(time, "right")) - 1
+        return self.moves[number].at(time - self._starts[number])

@@ -7,9 +7,11 @@ from deform_estimator.core.arrays import Floats, Pixels
 from deform_estimator.core.markers import Marker, MarkerLayout
 from deform_estimator.optics.tags import tag_image
 
+Colour = tuple[int, int, int]
+
 CARD_PER_MARKER = 1.5  # a marker's card is this much wider than the marker
-_PAPER, _INK = 245, 22
-_FLESH = np.array([128.0, 150.0, 205.0])
+PAPER, _INK = 245, 22
+FLESH = (128, 150, 205)
 _LENS_BLUR = 0.45  # pixels, one deviation
 
 
@@ -22,14 +24,14 @@ def mottle(shape: tuple[int, int], grain: float, random: np.random.Generator) ->
     return noise
 
 
-def flesh_picture(random: np.random.Generator, side: int = 512) -> Pixels:
-    """Return the object's natural texture: blotches, freckles and a fine grain."""
+def flesh_picture(random: np.random.Generator, side: int = 512, colour: Colour = FLESH) -> Pixels:
+    """Return a natural texture in a BGR `colour`: blotches, freckles and a fine grain."""
     fine, middle, coarse = (mottle((side, side), grain, random) for grain in (2.5, 6, 30))
     tone = 1 + 0.04 * fine + 0.04 * coarse + 0.09 * np.tanh(3 * middle - 2.5)
-    return _bgra(_FLESH * tone[..., None] ** np.array([1.3, 1.2, 0.8]))
+    return _bgra(np.array(colour) * tone[..., None] ** np.array([1.3, 1.2, 0.8]))
 
 
-def plain_picture(colour: tuple[int, int, int]) -> Pixels:
+def plain_picture(colour: Colour) -> Pixels:
     """Return a picture of one BGR colour."""
     return _bgra(np.full((2, 2, 3), colour, dtype=float))
 
@@ -44,7 +46,7 @@ def marker_picture(marker: Marker, dictionary: str, pixels: float, number: int) 
         large = cv2.resize(cells, (side * len(cells),) * 2, interpolation=cv2.INTER_NEAREST_EXACT)
         tag = cv2.resize(large, (side, side), interpolation=cv2.INTER_AREA) / 255
         white = np.pad(tag, (fine - side) // 2, constant_values=1)
-        colour = np.dstack([_INK + (_PAPER - _INK) * white] * 3)
+        colour = np.dstack([_INK + (PAPER - _INK) * white] * 3)
         cover = (np.maximum(abs(x), abs(y)) < 0.7).astype(float)
     elif marker.colour is not None:
         colour = np.full((fine, fine, 3), marker.colour[::-1], dtype=float)

@@ -1,8 +1,10 @@
 """The mock camera: images of a model's object in motion, with the truth beside them."""
 
+import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,10 +13,12 @@ from deform_estimator.core.arrays import Bools, Floats, Pixels
 from deform_estimator.core.model import Model
 from deform_estimator.core.observation import Observation
 from deform_estimator.core.pose import Pose
+from deform_estimator.simulation.motion import Jaws, Motion, rigid_motion
 from deform_estimator.simulation.painter import Painter
-from deform_estimator.simulation.scene import Scene
+from deform_estimator.simulation.scene import Instant, Scene
 from deform_estimator.simulation.sensor import Sensor
-from deform_estimator.simulation.settings import StreamSettings
+from deform_estimator.simulation.settings import StreamSettings, with_bench_errors
+from deform_estimator.simulation.stories import default_motion
 
 __all__ = ["CAMERA_FRAME", "MockFrame", "MockStream", "StreamSettings"]
 
@@ -24,44 +28,69 @@ _BENCHMARK = StreamSettings()
 
 @dataclass(frozen=True, eq=False)
 class MockFrame:
-    """One frame, and its truth in the camera's frame. Markers are in id order."""
+    """One frame, what a robot would report with it, and the truth, all in the camera's frame.
+
+    Markers are in id order. `stamp`, `grippers` and `down` have the errors of the settings.
+    """
 
     image: Pixels  # (h, w, 3) BGR
     depth: NDArray[np.uint16]  # (h, w) millimetres; 0 where there is none
     vertices: Floats  # (n, 3)
-    camera_from_object: Pose
+    camera_from_object: Pose  # the clamp's pose, or a free object's best rigid fit
     hidden: Bools  # (m,) covered at the centre, or facing away
     markers: Floats  # (m, 3)
     stamp: float  # seconds since the start
+    time: float  # the same, in truth
+    grippers: tuple[Jaws, ...]
+    down: Floats  # (3,) the direction of gravity
 
 
 class MockStream:
-    """An endless stream. A frame depends only on the model, the settings and its index."""
+    """An endless stream. A frame depends only on the model, the settings, the motion and its index.
 
-    def __init__(self, model: Model, settings: StreamSettings = _BENCHMARK) -> None:
-        self.model, self.settings = model, settings
-        self.scene = Scene(model, settings)
-        self.camera = self.scene.camera
+    `camera` is the calibration that the user has, and `scene.camera` the true one. `errors` are the
+    settings with the bench's draws added. Without a `motion`, the model's unseen paths are played.
+    """
+
+    def __init__(
+        self, model: Model, settings: StreamSettings = _BENCHMARK, motion: Motion | None = None
+    ) -> None:
+        self.model, self.settings, self.errors = model, settings, with_bench_errors(settings)
+        self.scene = Scene(model, settings, motion or default_motion(model, settings.seed))
+        focal = 1 + self.errors.focal_error
+        true = self.scene.camera
+        self.camera = replace(true, matrix=true.matrix @ np.diag([focal, focal, 1]))
+        self.frame_id = CAMERA_FRAME + (f"_{settings.camera}" if settings.camera > 1 else "")
 
     @property
     def cycle(self) -> int:
         """The number of frames in which every path is played once."""
         return round(self.scene.motion.period * self.settings.rate)
 
+    def second_camera(self, right: float = 0.7, up: float = 0.0, **changes: Any) -> "MockStream":
+        """Return another camera's stream of this scene, `right` and `up` radians around it."""
+        number = self.settings.camera + 1
+        settings = replace(self.settings, **{"orbit": (right, up), "camera": number, **changes})
+        return MockStream(self.model, settings, self.scene.motion)
+
     def frame(self, index: int) -> MockFrame:
         """Render one frame."""
-        stamp = index / self.settings.rate
-        instant = self.scene.at(stamp)
-        canvas = self._painter.paint(instant)
-        random = self._random(index)
+        settings, time = self.settings, index / self.settings.rate
+        truth, filmed = self.scene.at(time), self._filmed(index)
+        then, random = filmed / settings.rate, self._random(filmed)
+        canvas = ranges = self._painter.paint(truth if filmed == index else self.scene.at(then))
+        if settings.depth_delay:
+            ranges = self._painter.paint(self.scene.at(then - settings.depth_delay))
         return MockFrame(
-            self._sensor.colour(canvas.colour, stamp, random),
-            self._sensor.depth(canvas.depth, random),
-            instant.vertices,
-            instant.camera_from_object,
-            self.scene.hidden(instant),
-            instant.markers,
-            stamp,
+            self._sensor.colour(canvas.colour, then, random),
+            self._sensor.depth(ranges.depth, random),
+            truth.vertices,
+            self.scene.camera_from_object(truth),
+            self.scene.hidden(truth),
+            truth.markers,
+            self.stamp(index),
+            time,
+            *self.robot(truth),
         )
 
     def frames(self, count: int, every: int = 1) -> Iterator[MockFrame]:
@@ -70,12 +99,33 @@ class MockStream:
 
     def observation(self, index: int) -> tuple[Observation, Floats]:
         """Return what a tracker with the layout's noise would see, and the true vertices (n, 3)."""
-        stamp = index / self.settings.rate
-        instant = self.scene.at(stamp)
+        filmed = self._filmed(index)
+        truth = self.scene.at(index / self.settings.rate)
+        instant = truth if filmed == index else self.scene.at(filmed / self.settings.rate)
         ids = np.flatnonzero(~self.scene.hidden(instant))
         sigma = np.full(len(ids), self.model.markers.noise)
-        positions = self._random(index).normal(instant.markers[ids], sigma[:, None])
-        return Observation(ids, positions, sigma, sigma, stamp, CAMERA_FRAME), instant.vertices
+        positions = self._random(filmed).normal(instant.markers[ids], sigma[:, None])
+        observation = Observation(ids, positions, sigma, sigma, self.stamp(index), self.frame_id)
+        return observation, truth.vertices
+
+    def robot(self, instant: Instant) -> tuple[tuple[Jaws, ...], Floats]:
+        """Return the grippers and gravity's direction (3,), through the hand-eye calibration.
+
+        The robot does not know that the camera was bumped.
+        """
+        settings, pose = self.settings, instant.camera_from_world
+        error = rigid_motion(settings.hand_eye_shift, settings.hand_eye_turn) @ instant.bump
+        down = (error @ pose).rotate(self.scene.motion.down)
+        return tuple(jaws.moved(error) for jaws in instant.grippers), down
+
+    def stamp(self, index: int, origin: float = 0.0) -> float:
+        """Return the seconds that the camera writes on a frame, if the stream began at `origin`."""
+        settings = self.settings
+        if not settings.faulty(time := index / settings.rate):
+            return origin + time
+        if settings.stamps == "repeated":
+            time = self._filmed(index) / settings.rate
+        return 0.0 if settings.stamps == "zero" else origin + time + settings.stamp_offset
 
     def snapshot(self) -> tuple[Pixels, dict[str, Floats]] | None:
         """Return the first image and its natural features' true pixels by name, if there are any.
@@ -87,15 +137,23 @@ class MockStream:
         if not natural:
             return None
         first = self.frame(0)
-        pixels = self.camera.project(first.markers)
+        pixels = self.scene.camera.project(first.markers)
         return first.image, {name: pixels[i] for name, i in natural.items()}
 
     def dropped(self, index: int) -> bool:
         """Say whether a frame is lost on its way. Whoever plays the stream skips such frames."""
         return index > 0 and self._random(index).random() < self.settings.dropped
 
+    def _filmed(self, index: int) -> int:
+        """Return the frame whose images are sent at `index`: an old one, if the camera is stuck."""
+        settings = self.settings
+        stuck = settings.frozen or settings.stamps == "repeated"
+        if stuck and settings.faulty(index / settings.rate):
+            return min(index, math.ceil(settings.fault_start * settings.rate))
+        return index
+
     def _random(self, index: int) -> np.random.Generator:
-        return np.random.default_rng([self.settings.seed, index])
+        return np.random.default_rng([self.settings.seed, index, 0, self.settings.camera - 1])
 
     @cached_property
     def _painter(self) -> Painter:
@@ -103,4 +161,4 @@ class MockStream:
 
     @cached_property
     def _sensor(self) -> Sensor:
-        return Sensor(self.settings)
+        return Sensor(self.scene.camera, self.errors)

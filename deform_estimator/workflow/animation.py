@@ -27,7 +27,7 @@ class Animation:
     def __init__(self, stream: MockStream) -> None:
         scene = stream.scene
         self._triangles: Ints = stream.model.body.mesh.triangles
-        self._rest = scene.home.apply(scene.motion.rest)
+        self._rest = scene.home.apply(scene.rest)
         extremes = scene.home.apply(scene.motion.extremes)
         self._reach = max(float(np.linalg.norm(extremes - self._rest, axis=2).max()), 1e-9)
         camera = mock_camera(StreamSettings(width=2 * _WIDTH, height=2 * _HEIGHT))
@@ -80,7 +80,9 @@ class Animation:
             moved = (np.linalg.norm(vertices - self._rest, axis=1) / self._reach).clip(0.02, 0.98)
             places = np.column_stack([moved * self._ramp.shape[1], 0 * moved])[self._triangles]
             seen = self._view.apply(vertices)
-            canvas.draw_surface(Surface(seen, self._triangles), Skin(self._ramp, places))
+            canvas.draw_surface(
+                seen, Skin(Surface(self._rest, self._triangles), self._ramp, places)
+            )
             corners = seen[self._triangles]
             facing = (area_normals(seen, self._triangles) * corners[:, 0]).sum(axis=1) < 0
             outlines = np.nan_to_num(canvas.camera.project(corners[facing])).clip(-1e4, 1e4)

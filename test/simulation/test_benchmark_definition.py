@@ -13,7 +13,7 @@ def test_the_object_moves_far_and_the_gripper_often_hides_two_markers(name, leas
     stream = MockStream(model)
     scene = stream.scene
     instants = [scene.at(index / 30) for index in range(0, stream.cycle, 7)]
-    moved = np.array([each.vertices for each in instants]) - scene.home.apply(scene.motion.rest)
+    moved = np.array([each.vertices for each in instants]) - scene.home.apply(scene.rest)
     hidden = np.array([scene.hidden(each) for each in instants])
     twice = hidden[:, : len(model.markers.on_object)].sum(axis=1) >= 2
     for part in (np.s_[:], np.s_[: 300 // 7]):  # whole, and its first ten seconds

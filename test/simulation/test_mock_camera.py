@@ -100,7 +100,7 @@ def test_the_object_hides_the_markers_on_its_far_side():
 
 
 def test_the_motion_starts_at_rest_and_never_jumps(stream):
-    shapes = np.array([stream.scene.motion.vertices(i / 30) for i in range(stream.cycle + 30)])
+    shapes = np.array([stream.scene.motion.at(i / 30).vertices for i in range(stream.cycle + 30)])
     np.testing.assert_allclose(shapes[0], stream.model.body.mesh.vertices)
     assert np.abs(np.diff(shapes, axis=0)).max() < 0.003
     assert np.abs(np.diff(shapes, 2, axis=0)).max() < 0.0003

@@ -1,6 +1,7 @@
 """The simulator node: a mock camera, and the truth. docs/nodes.md is its reference."""
 
-from dataclasses import fields
+from dataclasses import Field, fields
+from typing import Any, cast
 
 from rclpy.time import Time
 from sensor_msgs.msg import CameraInfo, Image, PointCloud2
@@ -14,26 +15,17 @@ from deform_estimator.nodes.messages.conversions import nanoseconds, wanted
 from deform_estimator.nodes.messages.images import image_message, info_message
 from deform_estimator.nodes.parameters import MODEL, Parameter
 from deform_estimator.nodes.simulator.generation import GENERATION_PARAMETERS, Generation
-from deform_estimator.simulation.settings import RANGES
 from deform_estimator.simulation.stream import CAMERA_FRAME, MockStream, StreamSettings
 
-_STREAM = {
-    "width": "Pixels across the image",
-    "height": "Pixels down the image",
-    "rate": "Frames a second",
-    "seed": "Chooses the noise and the scene",
-    "gripper": "Draw a gripper that hides markers at times",
-    "depth_noise": "One deviation of the depth, in metres",
-    "colour_noise": "One deviation of the colours, in grey levels",
-    "distortion": "Barrel distortion: minus plumb_bob's k1",
-    "blur": "One deviation of the blur, in pixels",
-    "light": "The fraction by which the light dims",
-    "clutter": "Stray blobs and tags behind the object",
-    "depth_holes": "The fraction of pixels without depth",
-    "depth_edges": "Smear the depth across outlines",
-    "dropped": "The fraction of frames that are never sent",
-    "sway": "Radians by which the camera swings",
-}
+
+def _parameter(setting: "Field[Any]") -> Parameter:
+    """Return the parameter for one of the stream's settings."""
+    meaning, allowed = setting.metadata["meaning"], setting.metadata["allowed"]
+    if isinstance(setting.default, tuple):
+        return Parameter(setting.name, (), f"{meaning}; {len(setting.default)} numbers")
+    if isinstance(setting.default, str):
+        return Parameter(setting.name, setting.default, meaning, choices=allowed)
+    return Parameter(setting.name, cast("float", setting.default), meaning, allowed or None)
 
 
 class SimulatorNode(BaseNode):
@@ -44,11 +36,7 @@ class SimulatorNode(BaseNode):
         MODEL,
         Parameter("observations_only", False, "Publish `observations` in place of images"),
         Parameter("paused", False, "Publish a frame only when `step` is called"),
-        *(
-            Parameter(field.name, field.default, _STREAM[field.name], RANGES.get(field.name))  # type: ignore[arg-type]
-            for field in fields(StreamSettings)
-            if field.name in _STREAM
-        ),
+        *map(_parameter, fields(StreamSettings)),
         *GENERATION_PARAMETERS,
     )
     _generation: Generation | None = None
@@ -56,7 +44,8 @@ class SimulatorNode(BaseNode):
     def start(self) -> None:
         # A model that is not built yet must not keep its data from being generated.
         self._generation = self._generation or Generation(self)
-        settings = StreamSettings(**{name: self.settings[name] for name in _STREAM})
+        given = {field.name: self.settings[field.name] for field in fields(StreamSettings)}
+        settings = StreamSettings(**{k: v for k, v in given.items() if v not in ([], ())})
         self._stream = MockStream(load_model(self.settings["model"]), settings)
         self._index, self._origin = 0, nanoseconds(self.header().stamp)
         self._truth = self.publisher(PointCloud2, "ground_truth")
