@@ -40,14 +40,14 @@ class ShapeModes:
         """
         picked = np.random.default_rng(0).permutation(len(displacements))[:_MOST_SAMPLES]
         moves, unloaded = displacements[picked].astype(float), body.mesh.vertices
-        if not len(body.fixed):
+        if body.is_free:
             shapes = unloaded + moves
             moves = np.array([rigid_fit(s, unloaded).apply(s) for s in shapes]) - unloaded
         rows = (moves - moves.mean(axis=0)).reshape(len(moves), -1)
         deviations, axes = principal_axes(rows, _MODES)
         modes = (deviations[:, None] * axes).reshape(len(axes), *unloaded.shape)
         left_over = max(float(np.vdot(rows, rows) / len(rows) - deviations @ deviations), 0.0)
-        if not len(body.fixed):
+        if body.is_free:
             turns = np.cross(np.eye(3)[:, None], unloaded - unloaded.mean(axis=0))
             shifts = np.broadcast_to(body.mesh.size * np.eye(3)[:, None], turns.shape)
             modes = np.concatenate([modes, _RIGID_DEVIATION * turns, _RIGID_DEVIATION * shifts])

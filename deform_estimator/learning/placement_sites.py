@@ -137,7 +137,7 @@ def default_view(body: Body) -> Floats:
     shown = np.maximum(-areas @ views.T, 0).sum(axis=0)
     # Opposite views show as much: prefer one from above, and not from behind the clamp.
     preference = 1 + views @ (-0.04 * _up(body) + [0.0, 0.01, 0.0])
-    if len(body.fixed):
+    if not body.is_free:
         away = normalised(mesh.vertices.mean(axis=0) - mesh.vertices[body.fixed].mean(axis=0))
         preference -= 0.06 * views @ away
     else:

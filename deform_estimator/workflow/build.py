@@ -41,7 +41,7 @@ def build(
     """Write the model to `output`. The data set goes beside it, for training without new FEM."""
     choose_device(device)
     check_output(output, recipe.path)
-    check_plan(recipe.markers)
+    check_plan(recipe.markers, clamped=bool(recipe.written.fixed))
     body = make_body(recipe)
     kept = output.with_name(f"{output.stem}.dataset.npz")
     with resumable(output) as cache:
@@ -66,6 +66,8 @@ def write_model(model: Model, dataset: Dataset, output: Path) -> dict[str, Path]
     )
     save_model(model, output)
     write_report(model, dataset, report)
+    if not model.markers.all:
+        return {"model": output, "report": report}
     write_marker_sheet(model, sheet)
     return {"model": output, "report": report, "marker_sheet": sheet}
 

@@ -39,7 +39,7 @@ def make_layout(recipe: Recipe, dataset: Dataset, training: Samples) -> MarkerLa
     Without markers the layout is empty, and only says from where the object is best seen.
     """
     plan, body = recipe.markers, dataset.body
-    check_plan(plan, clamped=len(body.fixed) > 0)
+    check_plan(plan, clamped=not body.is_free)
     noise = _rounded(_NOISE * body.mesh.size) if plan.noise is None else plan.noise
     size = plan.size or _rounded(_TAG_SIZE * body.mesh.size)
     view = default_view(body) if plan.view is None else normalised(np.array(plan.view, float))
@@ -61,10 +61,16 @@ def make_layout(recipe: Recipe, dataset: Dataset, training: Samples) -> MarkerLa
     fixture = [
         _planned(point, i, -view, size) for i, point in enumerate(plan.fixture, len(markers))
     ]
-    tags = _board_tags(plan, clamped=len(body.fixed) > 0)
+    tags = _board_tags(plan, clamped=not body.is_free)
     if tags:
         wanted = _BOARD_TAG_SIZE * max(body.mesh.size, size / _TAG_SIZE)
         size = min(_rounded(wanted), LARGEST_BOARD_TAG)
+        if wanted > 1.25 * size:
+            logger.warning(
+                "the board's tags are only %g mm, to fit a page, so the camera needs more than "
+                "640 x 480 pixels. Or give larger tags of your own under markers.fixture",
+                size * 1000,
+            )
         swept = np.random.default_rng(0).permutation(len(training))[:_SWEPT_SHAPES]
         places, normal = place_board(body, training.displacements[swept], view, size)
         fixture = [
@@ -76,7 +82,7 @@ def make_layout(recipe: Recipe, dataset: Dataset, training: Samples) -> MarkerLa
     )
 
 
-def check_plan(plan: MarkerPlan, clamped: bool = True) -> None:
+def check_plan(plan: MarkerPlan, clamped: bool) -> None:
     """Refuse markers that would share a name, lack a tag, or need a fixture where none is."""
     if not clamped and (plan.fixture or plan.board):
         raise RecipeError(

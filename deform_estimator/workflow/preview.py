@@ -12,13 +12,17 @@ from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle, Rectangle
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from deform_estimator.core.arrays import Floats
 from deform_estimator.core.files import whole_file
 from deform_estimator.core.mesh import TetMesh, area_normals, normalised
 from deform_estimator.core.units import metres_per
 from deform_estimator.errors import FileError, ShapeError
+from deform_estimator.geometry.labels import place_labels
 from deform_estimator.meshing.bodies import place
+from deform_estimator.workflow.lettering import lettering
 from deform_estimator.workflow.recipes.recipe import Recipe
 from deform_estimator.workflow.recipes.regions import select
 from deform_estimator.workflow.recipes.schema import RegionSection
@@ -26,7 +30,16 @@ from deform_estimator.workflow.recipes.schema import RegionSection
 # Each view's axes to the right and upward, and the side of the third axis that it is seen from.
 _VIEWS = ((0, 2, -1), (1, 2, 1), (0, 1, 1))
 _CONTACT_COLOURS = ("#e69f00", "#009e73", "#cc79a7", "#8c564b", "#bcbd22", "#17becf")
+_PLATE = {"facecolor": "white", "edgecolor": "none", "pad": 0.8}
 _TINT = np.array([0.86, 0.89, 0.93])
+# The edges that a plane cuts, in order around the cut, with 1, 2 or 3 of the sorted corners below.
+_CUT_EDGES = np.array(
+    [
+        [(0, 1), (0, 2), (0, 3), (0, 3)],
+        [(0, 2), (0, 3), (1, 3), (1, 2)],
+        [(0, 3), (1, 3), (2, 3), (2, 3)],
+    ]
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,36 +55,37 @@ class _Layer:
 
 
 def write_preview(recipe: Recipe, mesh: TetMesh, path: Path) -> None:
-    """Draw four views. A region that does not fit the mesh is drawn too, so it can be mended."""
+    """Draw four views and two sections. A region that misses the mesh is drawn, to be mended."""
     kind = path.suffix.lower().lstrip(".")
     if kind not in FigureCanvasBase.get_supported_filetypes():
         raise FileError(f"cannot write {path}: end its name with .png, .svg or .pdf.")
     points = mesh.vertices / metres_per(recipe.unit)
     layers = list(_layers(recipe, mesh))
-    figure = Figure(figsize=(12, 9), layout="constrained")
-    for index, view in enumerate(_VIEWS):
-        _draw_view(figure.add_subplot(2, 2, index + 1), view, points, mesh, layers, recipe.unit)
-    oblique: Any = figure.add_subplot(2, 2, 4, projection="3d", computed_zorder=False)
-    oblique.plot_trisurf(
-        *points.T, triangles=mesh.triangles, color=_TINT, edgecolor="0.4", linewidth=0.3, zorder=1
-    )
-    for layer in layers:
-        oblique.scatter(*layer.points.T, c=layer.colour, marker=layer.symbol, s=14, zorder=2)
-    oblique.set(xlabel="x", ylabel="y", zlabel="z", aspect="equal")
-    oblique.locator_params(nbins=3)
-    oblique.tick_params(labelsize=7)
-    legend = figure.legend(
-        *figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4
-    )
-    for text in legend.get_texts():
-        text.set_parse_math(False)
-    figure.suptitle(_title(recipe, mesh), parse_math=False)
-    with whole_file(path) as draft:
+    with lettering(), whole_file(path) as draft:
+        figure = Figure(figsize=(15, 9.5))
+        grid = figure.add_gridspec(
+            2, 3, left=0.06, right=0.98, top=0.92, bottom=0.12, hspace=0.25, wspace=0.25
+        )
+        for column, view in enumerate(_VIEWS):
+            _draw_view(figure.add_subplot(grid[0, column]), view, points, mesh, layers, recipe.unit)
+        centre = _section_point(points, mesh)
+        widest = sorted(_VIEWS, key=lambda view: -np.ptp(points, axis=0)[list(view[:2])].prod())
+        for column, view in enumerate(widest[:2]):
+            _draw_section(
+                figure.add_subplot(grid[1, column]), view, points, mesh, centre, recipe.unit
+            )
+        oblique = figure.add_subplot(grid[1, 2], projection="3d", computed_zorder=False)
+        _draw_oblique(oblique, points, mesh, layers)
+        if layers:
+            figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="lower center", ncols=5)
+        figure.suptitle(_title(recipe, mesh))
         figure.savefig(draft, dpi=100, format=kind)
 
 
 def _title(recipe: Recipe, mesh: TetMesh) -> str:
     facts = [f"{len(mesh.vertices)} vertices"]
+    if not recipe.written.fixed:
+        facts.append("free (no clamp)")
     if any(recipe.written.gravity):
         facts.append(f"gravity {place(np.array(recipe.written.gravity))}")
     if not recipe.written.contacts:
@@ -83,7 +97,8 @@ def _title(recipe: Recipe, mesh: TetMesh) -> str:
 
 def _layers(recipe: Recipe, mesh: TetMesh) -> Iterator[_Layer]:
     written, scale = recipe.written, metres_per(recipe.unit)
-    regions = [("fixed", "#0072b2", written.fixed)] + [
+    regions = [("fixed", "#0072b2", written.fixed)] if written.fixed else []
+    regions += [
         (f"contact {name}", colour, contact.region)
         for (name, contact), colour in zip(written.contacts.items(), cycle(_CONTACT_COLOURS))
     ]
@@ -123,8 +138,6 @@ def _draw_view(
     for layer in layers:
         flat = layer.points[:, plane]
         axes.scatter(*flat.T, c=layer.colour, marker=layer.symbol, s=24, label=layer.label)
-        for name, at in zip(layer.names, flat, strict=False):
-            axes.annotate(name, at, (4, 4), textcoords="offset points", parse_math=False)
         style: dict[str, Any] = {"fill": False, "color": layer.colour, "linestyle": "--"}
         for part in layer.regions:
             # A box may reach far past the shape to mean "all of it"; it must not shrink the view.
@@ -137,8 +150,75 @@ def _draw_view(
             if part.sphere:
                 x, y = np.array(part.sphere.center)[plane]
                 axes.add_patch(Circle((x, y), part.sphere.radius, **style))
+    _frame(axes, plane, unit, f"from {'+' if side > 0 else '-'}{'xyz'[depth]}")
+    _write_names(axes, plane, [layer for layer in layers if layer.names])
+
+
+def _frame(axes: Any, plane: list[int], unit: str, title: str) -> None:
     right, up = (f"{'xyz'[axis]} ({unit})" for axis in plane)
-    axes.set(xlabel=right, ylabel=up, title=f"from {'+' if side > 0 else '-'}{'xyz'[depth]}")
-    axes.margins(0.1)
+    axes.set(xlabel=right, ylabel=up, title=title)
+    axes.margins(0.12)
     axes.set_aspect("equal", adjustable="datalim")
     axes.grid(alpha=0.25)
+
+
+def _write_names(axes: Any, plane: list[int], layers: list[_Layer]) -> None:
+    """Write each name where there is room, with a line to its point."""
+    if not layers:
+        return
+    axes.autoscale_view()
+    axes.apply_aspect()
+    points = np.vstack([layer.points for layer in layers])[:, plane]
+    texts = [
+        axes.text(0, 0, name, color=layer.colour, size=8, ha="center", va="center", bbox=_PLATE)
+        for layer in layers
+        for name in layer.names
+    ]
+    boxes = np.array([text.get_window_extent().size + 4 for text in texts])
+    centres = place_labels(axes.transData.transform(points), boxes, 7.0, axes.bbox.get_points())
+    for text, point, centre in zip(texts, points, centres, strict=True):
+        if np.isnan(centre).any():
+            text.remove()
+            continue
+        text.set_position(axes.transData.inverted().transform(centre))
+        line = np.transpose([point, text.get_position()])
+        axes.plot(*line, color=text.get_color(), linewidth=0.5, scalex=False, scaley=False)
+
+
+def _section_point(points: Floats, mesh: TetMesh) -> Floats:
+    """Return the middle (3,) of the largest closed cavity, or else of the whole shape."""
+    starts, ends = mesh.triangles.ravel(), np.roll(mesh.triangles, 1, axis=1).ravel()
+    links = coo_array((np.ones(len(starts)), (starts, ends)), shape=(len(points),) * 2)
+    shells = connected_components(links)[1][mesh.triangles[:, 0]]
+    cones = np.linalg.det(points[mesh.triangles] - points.mean(axis=0))
+    volumes = np.bincount(shells, cones)  # a cavity's wall faces inward, so its volume is negative
+    if volumes.min() < 0:
+        points = points[np.unique(mesh.triangles[shells == volumes.argmin()])]
+    return np.asarray((points.min(axis=0) + points.max(axis=0)) / 2)
+
+
+def _draw_section(
+    axes: Any, view: tuple[int, int, int], points: Floats, mesh: TetMesh, through: Floats, unit: str
+) -> None:
+    plane = list(view[:2])
+    depth = 3 - sum(plane)
+    heights = points[:, depth] - through[depth]
+    tets = np.take_along_axis(mesh.tets, heights[mesh.tets].argsort(axis=1), axis=1)
+    below = (heights[tets] < 0).sum(axis=1)
+    cut = np.flatnonzero(below % 4)
+    low, high = tets[cut[:, None, None], _CUT_EDGES[below[cut] - 1]].transpose(2, 0, 1)
+    share = (heights[low] / (heights[low] - heights[high]))[..., None]
+    cells = (points[low] + share * (points[high] - points[low]))[..., plane]
+    axes.add_collection(PolyCollection(list(cells), fc="#f2cc9e", ec="0.45", linewidths=0.3))
+    _frame(axes, plane, unit, f"cut at {'xyz'[depth]} = {through[depth]:z.4g} {unit}")
+
+
+def _draw_oblique(axes: Any, points: Floats, mesh: TetMesh, layers: list[_Layer]) -> None:
+    axes.plot_trisurf(
+        *points.T, triangles=mesh.triangles, color=_TINT, edgecolor="0.4", linewidth=0.3, zorder=1
+    )
+    for layer in layers:
+        axes.scatter(*layer.points.T, c=layer.colour, marker=layer.symbol, s=14, zorder=2)
+    axes.set(xlabel="x", ylabel="y", zlabel="z", aspect="equal")
+    axes.locator_params(nbins=3)
+    axes.tick_params(labelsize=7)

@@ -29,6 +29,7 @@ def describe(model: Model) -> dict[str, Any]:
         "contacts": [contact.name for contact in model.body.contacts] or "anywhere",
         "markers": places(layout.on_object),
         "fixture_markers": places(layout.on_fixture),
+        "board": in_unit([board.width, board.height]) if (board := layout.board) else None,
         "dictionary": layout.dictionary,
         "tags": {marker.name: marker.tag for marker in layout.all if marker.tag is not None},
         "marker_sizes": {marker.name: in_unit([marker.size])[0] for marker in layout.all},

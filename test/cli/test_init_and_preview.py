@@ -1,6 +1,7 @@
 """From a shape file to a recipe and its picture, on the command line."""
 
 import json
+import re
 import sys
 
 import pytest
@@ -8,9 +9,11 @@ import pytest
 trimesh = pytest.importorskip("trimesh")
 
 from matplotlib.image import imread  # noqa: E402
+from solids import carved  # noqa: E402
 
 from deform_estimator.cli.main import main  # noqa: E402
-from deform_estimator.workflow.recipes.recipe import load_recipe  # noqa: E402
+from deform_estimator.workflow.preview import write_preview  # noqa: E402
+from deform_estimator.workflow.recipes.recipe import load_recipe, parse_recipe  # noqa: E402
 
 
 @pytest.fixture
@@ -61,3 +64,17 @@ def test_a_misplaced_region_is_still_drawn(run, tmp_path):
     picture = (tmp_path / "part.svg").read_text()
     assert "fixed: 0 vertices" in picture
     assert "<b>" not in picture
+
+
+def test_the_preview_of_a_free_hollow_body_cuts_through_its_cavity(tmp_path):
+    hollow = carved(
+        (0.2, 0.06, 0.1),
+        lambda x, y, z: (abs(x - 0.15) > 0.02) | (abs(y - 0.03) > 0.01) | (abs(z - 0.07) > 0.02),
+    ).body.mesh
+    text = "unit: mm\nshape: {box: [[0, 0, 0], [9, 9, 9]]}\nmaterial: {preset: foam}\nmarkers: none"
+    write_preview(parse_recipe(text, tmp_path / "part.yaml"), hollow, tmp_path / "part.svg")
+    picture = (tmp_path / "part.svg").read_text()
+    cuts = dict(re.findall(r"cut at (.) = (\S+) mm", picture))
+    assert float(cuts["y"]) == pytest.approx(30, abs=7)  # within half a cell
+    assert float(cuts["z"]) == pytest.approx(70, abs=7)
+    assert "free (no clamp)" in picture

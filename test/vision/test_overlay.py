@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from studio import CAMERA, PLACES, layout_of, photograph, tag
 
 from deform_estimator.vision.overlay import draw_overlay
@@ -15,9 +16,53 @@ def test_the_overlay_shows_markers_and_the_faces_towards_the_camera_in_the_statu
     def drawn(vertices, status):
         return draw_overlay(blank, CAMERA, tracked, vertices, np.array([[0, 1, 2]]), status)
 
-    assert drawn(None, "lost")[v, u + 4].any()
+    assert drawn(None, "lost")[v, u + 3].any()
     assert drawn(TRIANGLE, "ok")[y, x].argmax() == 1
     assert drawn(TRIANGLE, "unreliable")[y, x].argmax() == 2
     for unseen in (TRIANGLE[::-1], -TRIANGLE, TRIANGLE * np.nan):
         assert not drawn(unseen, "ok")[y, x].any()
     assert not blank.any()
+
+
+BLANK = np.zeros((CAMERA.height, CAMERA.width), np.uint8)
+NOTHING = Tracker(layout_of(PLACES)).track(BLANK, CAMERA)
+ON_EDGE = TRIANGLE[0] + [[0, 0.01, 0], [0, 0.05, 0], [0, 0.09, 0]]
+
+
+def shown_on_edge(vertices, depth=None):
+    triangles = np.arange(len(vertices)).reshape(-1, 3)
+    picture = draw_overlay(BLANK, CAMERA, NOTHING, vertices, triangles, "ok", depth=depth)
+    u, v = CAMERA.project(ON_EDGE).round().astype(int).T
+    return picture[v, u].any(axis=1).tolist()
+
+
+def test_an_edge_is_not_drawn_through_a_nearer_part_of_the_mesh():
+    flap = 0.9 * np.array([[-0.07, 0.02, 0.5], [-0.07, 0.08, 0.5], [0.0, 0.05, 0.5]])
+    assert shown_on_edge(np.vstack([TRIANGLE, flap])) == [True, False, True]
+
+
+@pytest.mark.parametrize("surface", [0.5, 0.47, 0.53])
+def test_an_edge_is_not_drawn_over_a_gripper_even_if_the_mesh_is_misplaced(surface):
+    depth = np.full(BLANK.shape, surface)
+    _, middle, low = CAMERA.project(ON_EDGE)[:, 1].astype(int)
+    depth[middle - 15 : middle + 15] = 0.44
+    depth[low - 15 : low + 15] = np.nan
+    assert shown_on_edge(TRIANGLE, depth) == [True, False, True]
+
+
+def test_labels_leave_the_tags_clear():
+    image, depth = photograph([tag(index, place) for index, place in enumerate(PLACES)])
+    layout = layout_of(PLACES)
+    tracked = Tracker(layout).track(image, CAMERA, depth)
+    changed = np.argwhere(draw_overlay(BLANK, CAMERA, tracked).any(axis=2))[:, ::-1]
+    gaps = np.abs(changed[:, None] - tracked.pixels).max(axis=2).min(axis=1)
+    half_side = CAMERA.matrix[0, 0] * layout.all[0].size / 2 / np.min(np.array(PLACES)[:, 2])
+    assert not ((gaps > 6) & (gaps < half_side)).any()
+    assert (gaps > half_side).sum() > 100 * len(PLACES)
+
+
+def test_features_and_outline_points_are_drawn_small():
+    features, outline = np.array([[100.0, 100], [np.nan, 0]]), np.array([[200.0, 100]])
+    picture = draw_overlay(BLANK, CAMERA, NOTHING, features=features, outline=outline)
+    assert picture[100, [100, 200]].any(axis=1).all()
+    assert picture.any(axis=2).sum() < 60

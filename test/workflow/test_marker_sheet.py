@@ -9,12 +9,15 @@ pytest.importorskip("matplotlib")
 pytest.importorskip("pypdfium2")
 
 import pypdfium2 as pdfium
+from solids import carved
 from toy import toy_model
 
 from deform_estimator.cli.main import main
 from deform_estimator.core.dataset import Dataset
-from deform_estimator.core.storage import save_dataset, save_model
+from deform_estimator.core.markers import Marker
+from deform_estimator.core.storage import load_model, save_dataset, save_model
 from deform_estimator.optics.tags import tag_detector
+from deform_estimator.workflow.report.marker_distances import ruler_distances
 from deform_estimator.workflow.report.marker_sheet import write_marker_sheet
 
 MODEL = toy_model()
@@ -80,3 +83,60 @@ def test_the_command_does_not_write_over_the_model(tmp_path, monkeypatch, capsys
     save_model(MODEL, model)
     assert run(monkeypatch, model, "-o", model) == 2
     assert "must end in .pdf" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("size", "across", "down"), [(24, 66, 70), (45, 75.5, 105)])
+def test_the_board_is_true_to_scale_not_mirrored_and_fits_letter(tmp_path, size, across, down):
+    planned = np.array([(x * across, y * down) for y in (0, -1) for x in range(3)])
+    tags = tuple(
+        Marker(f"f{tag}", (x, y, -0.1), (0, 0, 1), size / 1000, tag)
+        for tag, (x, y) in enumerate(planned / 1000, 8)
+    )
+    layout = replace(MODEL.markers, on_fixture=tags, on_board=True)
+    image = scanned(printed(replace(MODEL, markers=layout), tmp_path)[1])[..., 0].copy()
+    found, corners = tag_detector(layout.dictionary)(image)
+    assert sorted(found) == list(range(8, 14))
+    centres = corners[found.argsort()].mean(axis=1) * [1, -1] / PIXELS_PER_MM
+    turn = np.linalg.lstsq(planned - planned.mean(0), centres - centres.mean(0), rcond=None)[0]
+    assert turn @ turn.T == pytest.approx(np.eye(2), abs=0.005)
+    assert np.linalg.det(turn) > 0
+    inked = np.argwhere(image < 255) / PIXELS_PER_MM
+    assert (inked.min(axis=0) > [14, 10]).all()
+    assert (inked.max(axis=0) < [279.4 - 10, 200]).all()
+
+
+def test_a_marker_on_a_flat_side_is_measured_from_its_nearest_edges(tmp_path):
+    text = printed(MODEL, tmp_path)[1].get_textpage().get_text_range()
+    assert "21.0 from the +x edge, 25.6 from the " in text  # 235 mm along a bar of 256 x 51.2
+    assert "silicone" in text
+
+
+def test_the_foot_of_a_wall_counts_as_an_edge():
+    step = carved((0.2, 0.06, 0.1), lambda x, y, z: (z < 0.03) | (x < 0.1))
+    floor = step.body.mesh.vertices[step.body.mesh.vertices[:, 0] > 0.15, 2].max()
+    marker = Marker("a", (0.125, 0.02, floor), (0, 0, 1), 0.01, 0)
+    model = replace(step, markers=replace(MODEL.markers, on_object=(marker,)))
+    assert ruler_distances(model).phrases == ["25.0 from the -x edge, 20.0 from the -y edge"]
+
+
+def test_a_marker_on_a_rounded_shape_is_measured_from_three_tips():
+    liver = load_model("liver")
+    distances = ruler_distances(liver)
+    parts = [part.split(" from ") for part in distances.phrases[0].split(", ")]
+    assert len(parts) == 3
+    for length, tip in parts:
+        gap = np.linalg.norm(distances.tips[tip] - liver.markers.positions[0])
+        assert float(length) == pytest.approx(1000 * gap, abs=0.05)
+
+
+def test_a_model_without_markers_has_no_sheet(tmp_path, monkeypatch, capsys):
+    save_model(with_markers(()), tmp_path / "bare.npz")
+    assert run(monkeypatch, tmp_path / "bare.npz", "-o", tmp_path / "bare.pdf") == 2
+    assert "has no markers" in capsys.readouterr().err
+    assert not (tmp_path / "bare.pdf").exists()
+
+
+@pytest.mark.filterwarnings("error")
+def test_letters_that_no_font_has_give_one_plain_notice(tmp_path, caplog):
+    printed(replace(MODEL, name="肝臓 \U00013000"), tmp_path)
+    assert ["drawn as boxes" in message for message in caplog.messages] == [True]

@@ -119,3 +119,29 @@ def test_the_users_text_stays_text(shown):
     assert shown["h1"] == shown["#recipe"] == TEXT
     assert TEXT in shown["#markers"]
     assert shown["b"] is None
+
+
+def page_text(model, tmp_path):
+    write_report(model, Dataset(model.body, model.unseen, model.rest), tmp_path / "report.html")
+    return (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("used", [True, False])
+def test_a_free_model_without_markers_is_reported_from_its_depth_view(tmp_path, used):
+    toy = toy_model()
+    surface = {"rmse_vertex_mm": 0.812, "linear_rmse_vertex_mm": 0.934, "error_over_sigma": 1.1}
+    model = replace(
+        toy,
+        body=replace(toy.body, fixed=np.zeros(0, int)),
+        markers=replace(toy.markers, on_object=(), on_fixture=()),
+        errors={"surface": surface, "network_used": used},
+    )
+    text = page_text(model, tmp_path)
+    assert "0.812 mm" in text
+    assert "0.934 mm" in text
+    assert "<h2>Markers" not in text
+    assert ("no better than the linear solve" in text) is not used
+
+
+def test_a_model_without_measurements_still_has_a_report(tmp_path):
+    assert "<h2>Markers" in page_text(toy_model(), tmp_path)

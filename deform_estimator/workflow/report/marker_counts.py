@@ -9,12 +9,14 @@ from deform_estimator.core.units import metres_per
 from deform_estimator.learning.placement import Advice, ShapeModes, advise
 from deform_estimator.learning.placement_sites import find_sites
 
-_COUNTS = (2, 3, 4, 6, 8, 10, 12, 16)
+_COUNTS = (2, 3, 4, 6, 8, 12, 16)
 
 
 def error_by_count(model: Model, displacements: Floats) -> dict[int, Advice]:
     """Return the best placement for the shapes (s, vertices, 3), for each count that has room."""
     layout = model.markers
+    if not layout.on_object:
+        return {}
     size = float(np.median([marker.size for marker in layout.on_object]))
     shapes = ShapeModes.fit(model.body, displacements)
     sites = find_sites(model.body.mesh, shapes.examples, np.array(layout.view), size)

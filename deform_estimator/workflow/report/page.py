@@ -10,12 +10,14 @@ from matplotlib import colormaps
 from deform_estimator.core.dataset import Action, Dataset
 from deform_estimator.core.files import whole_file
 from deform_estimator.core.model import Model
+from deform_estimator.geometry.alignment import rigid_fit
 from deform_estimator.geometry.embedding import marker_embedding
 from deform_estimator.geometry.sampling import axes_across, spread_out
 from deform_estimator.workflow.report.charts import draw_charts
 from deform_estimator.workflow.report.marker_picture import marker_rows
 
 _SHOWN_SHAPES = 6
+_MOST_SHAPES = 1000  # to choose them from
 
 
 def write_report(model: Model, dataset: Dataset, path: Path) -> None:
@@ -65,13 +67,18 @@ def _scene(model: Model) -> dict[str, Any]:
     towards = -np.array(layout.view)
     to_screen = np.vstack([axes_across(towards), towards]).T / mesh.size
     used = mesh.surface_vertices
-    moves = np.concatenate([model.rest[None], model.unseen.displacements])
+    moves = np.concatenate([model.rest[None], model.unseen.displacements[:_MOST_SHAPES]])
+    if model.body.is_free:
+        carried = mesh.vertices + moves
+        moves = np.array([rigid_fit(s, mesh.vertices).apply(s) for s in carried]) - mesh.vertices
     glimpses = moves[:, used[:: len(used) // 30 + 1]].reshape(len(moves), -1)
     shapes = mesh.vertices + moves[spread_out(glimpses, 1 + _SHOWN_SHAPES)]
     count = len(layout.on_object)
     markers = np.tile(layout.positions, (len(shapes), 1, 1))
     markers[:, :count] = marker_embedding(mesh, layout).apply(shapes)
-    everything = np.vstack([shapes[0], layout.positions])
+    errors = np.array(model.errors.get("by_vertex_mm", np.zeros(len(mesh.vertices))))
+    board = layout.board.corners if layout.board else np.empty((0, 3))
+    everything = np.vstack([shapes[0], layout.positions, board])
     centre = (everything.min(axis=0) + everything.max(axis=0)) / 2
     return {
         "shapes": ((shapes[:, used] - centre) @ to_screen).round(4).tolist(),
@@ -79,6 +86,7 @@ def _scene(model: Model) -> dict[str, Any]:
         "normals": [(m.normal @ to_screen * mesh.size).round(2).tolist() for m in layout.all],
         "triangles": np.searchsorted(used, mesh.triangles).tolist(),
         "clamped": np.isin(used, model.body.fixed).astype(int).tolist(),
-        "errors": np.array(model.errors["by_vertex_mm"])[used].tolist(),
+        "errors": errors[used].tolist(),
+        "board": ((board - centre) @ to_screen).round(4).tolist(),
         "colours": colormaps["viridis"](np.linspace(0, 1, 64), bytes=True)[:, :3].tolist(),
     }

@@ -6,7 +6,7 @@
   const slider = document.getElementById("shape");
   const pen = canvas.getContext("2d");
   const worst = scene.errors.reduce((a, b) => Math.max(a, b), 1e-9);
-  const radius = [...scene.shapes.flat(), ...scene.markers[0]].reduce(
+  const radius = [...scene.shapes.flat(), ...scene.markers[0], ...scene.board].reduce(
     (most, point) => Math.max(most, Math.hypot(...point)), 0);
   const CLAMP = [198, 40, 40];
   const view = { yaw: -0.3, pitch: 0, zoom: 1 };
@@ -22,7 +22,7 @@
   }
 
   function pixel([x, y]) {
-    const scale = (0.55 * view.zoom * canvas.height) / radius;
+    const scale = (0.5 * view.zoom * canvas.height) / radius;
     return [canvas.width / 2 + scale * x, canvas.height / 2 - scale * y];
   }
 
@@ -49,6 +49,13 @@
       pen.fill();
       pen.stroke();
     }
+  }
+
+  function drawBoard(corners) {
+    pen.fillStyle = "#dfe9f8";
+    pen.beginPath();
+    corners.forEach((corner) => pen.lineTo(...pixel(corner)));
+    pen.fill();
   }
 
   function drawMarkers(points) {
@@ -79,9 +86,10 @@
   function draw() {
     pen.clearRect(0, 0, canvas.width, canvas.height);
     Object.assign(pen, { font: "20px sans-serif", textAlign: "center", textBaseline: "middle" });
+    drawBoard(scene.board.map(turned));
     drawMesh(scene.shapes[slider.value].map(turned));
     drawMarkers(scene.markers[slider.value].map(turned));
-    drawLegend();
+    if (scene.errors.some(Boolean)) drawLegend();
   }
 
   function move(yaw, pitch, zoom = 1) {
