@@ -106,6 +106,8 @@ def _orders(contacts: list[str], arguments: list[str]) -> dict[str, dict[str, Fl
             orders[contacts[index]][option] = np.array(words[at + 1 : at + 4], dtype=float)
         except ValueError:
             raise DeformError(f"{option} takes three numbers") from None
+    if any("--force" in own and len(own) > 1 for own in orders.values()):
+        raise DeformError("give a contact a force or a move and rotation, not both")
     if not all(orders.values()):
         raise DeformError(_PAIRING)
     return orders

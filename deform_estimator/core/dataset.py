@@ -19,21 +19,41 @@ class Action(IntEnum):
     TURN = 4
     PINCH = 5
     ALONE = 6
+    PAIR = 7  # two grasps at once on a clamped body
+    TILT = 8  # a clamped body under gravity from another side, with or without a grasp
+    BEND = 9  # this and the next four: against the clamp or a second grip, up to a large strain
+    TWIST = 10
+    STRETCH = 11
+    SHEAR = 12
+    COMBINED = 13
+    SQUEEZE = 14  # between two pads or plates
+    PRESS = 15  # on a table, by a pad or a plate
+    HANG = 16
+    LIE = 17  # on a table, untouched
     SHOWN = 100  # solved for the mock stream to play
 
 
 @dataclass(frozen=True, eq=False)
 class Samples:
-    """s equilibria. Those of one path are adjacent, and in order."""
+    """s equilibria. Those of one path are adjacent, and in order.
 
-    displacements: Floats  # (s, vertices, 3) float32 metres from the unloaded shape
+    Each has its loading: a main grip, perhaps a second one, gravity and a table. A free body's
+    displacements are in that loading's frame, so they include rigid motion.
+    """
+
+    displacements: Floats  # (s, vertices, 3) float32 metres from the mesh
     path: Ints  # (s,)
     patch: Ints  # (s,) the contact's or the place's number; -1 when left alone
     action: Ints  # (s,) an Action
-    contact: Floats  # (s, 3) the unloaded centre of the patch
-    motion: Floats  # (s, 6) the patch's translation and rotation vector
-    force: Floats  # (s, 3) newtons on the object at the patch
+    contact: Floats  # (s, 3) the unloaded centre of the main grip
+    motion: Floats  # (s, 6) that grip's translation and rotation vector
+    force: Floats  # (s, 3) newtons on the object at that grip
     material: Floats  # (s, 2) Young's modulus and Poisson's ratio
+    grips: Ints  # (s, vertices) int8: 1 where the main grip holds, 2 where the second does
+    second_motion: Floats  # (s, 6)
+    second_force: Floats  # (s, 3)
+    gravity: Floats  # (s, 3) m/s2
+    table: Floats  # (s, 4) its upward normal and its height along that; zeros without one
 
     def __len__(self) -> int:
         return len(self.path)
@@ -51,7 +71,10 @@ class Samples:
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """A body's samples. `rest` (vertices, 3) is its displacement untouched: the sag."""
+    """A body's samples. `rest` (vertices, 3) is its displacement untouched: the sag.
+
+    That is zero for a free body, and for a shape that was scanned under gravity.
+    """
 
     body: Body
     samples: Samples

@@ -27,8 +27,12 @@ def check_body(body: Body, settings: SolverSettings) -> None:
         )
     for material in body.materials:
         _check_material(material, settings)
-    if settings.method == "incremental" and (body.under_gravity or len(body.supported)):
-        raise RecipeError("the incremental method takes neither a support nor under_gravity")
+    if settings.method == "incremental" and (
+        body.is_free or body.under_gravity or len(body.supported)
+    ):
+        raise RecipeError(
+            "the incremental method needs a clamp, and takes no support or under_gravity"
+        )
     if len(body.free) == 0:
         raise ShapeError(f"fixed selects every vertex, so nothing can move. {_span(mesh.vertices)}")
     loose = _loose_vertices(mesh, mesh.tets[0] if body.is_free else body.fixed)

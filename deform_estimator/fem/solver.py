@@ -14,7 +14,7 @@ from deform_estimator.fem.equations import State
 from deform_estimator.fem.incremental import march
 from deform_estimator.fem.kernels.compiled import one_thread
 from deform_estimator.fem.newton import advance, linearised
-from deform_estimator.fem.system import System
+from deform_estimator.fem.prestress import make_system
 
 TOLERANCE = 1e-9  # of the body's size
 _LARGEST_TURN = 0.25  # radians a step: within one, a grip's nodes move along chords
@@ -59,7 +59,7 @@ class Solver:
         check_body(body, settings)
         self.body, self._settings = body, settings
         with one_thread():
-            self.system = System(body, settings)
+            self.system = make_system(body, settings)
 
     def solve(
         self,

@@ -5,19 +5,20 @@ import numpy as np
 from deform_estimator.core.arrays import Floats, Ints
 from deform_estimator.core.body import Body, Material, SolverSettings
 from deform_estimator.core.dataset import Action, Samples
-from deform_estimator.core.loading import rigid_moves
+from deform_estimator.core.loading import Support, rigid_moves
 from deform_estimator.errors import SolverError
 from deform_estimator.fem.continuation import Solved, curve_weights, follow, line_weights
 from deform_estimator.fem.equations import State
 from deform_estimator.fem.incremental import march
 from deform_estimator.fem.kernels.compiled import one_thread
 from deform_estimator.fem.newton import advance, newton
-from deform_estimator.fem.system import System
+from deform_estimator.fem.prestress import make_system
 from deform_estimator.scenarios.paths import Finger, Path
 
-TOLERANCE = 2e-6  # of the body's size: the last correction of a sample
-
-Outcome = tuple[Floats, Floats, Floats]
+# The last correction of a sample, over the body's size. Named contacts serve the paper's network,
+# which resolves micrometres; the mesh's own error is far above either.
+TOLERANCE, ROUGH_TOLERANCE = 2e-6, 1e-4
+_GRAVITY_AS_MOVE = 0.02  # of the body's size for each m/s2, where a sample is predicted
 
 
 class Sweep:
@@ -25,18 +26,21 @@ class Sweep:
 
     def __init__(self, body: Body, settings: SolverSettings) -> None:
         self._body, self._settings = body, settings
-        self._tolerance = TOLERANCE * body.mesh.size
+        self._tolerance = (TOLERANCE if body.contacts else ROUGH_TOLERANCE) * body.mesh.size
+        self._bed = None if body.is_free else body.loading().support
         with one_thread():
-            self.system = System(body, settings)
-            self.system.try_single_precision()
-            rest = self._sag()
-        if rest is None:
+            self.system = system = make_system(body, settings)
+            system.try_single_precision()
+            system.prepare(support=self._bed)
+            self._load = np.zeros(system.weight.shape) if body.is_free else system.weight
+            start = self._untouched()
+        if start is None:
             raise SolverError(
-                "the object collapses under its own weight. "
-                "Check the modulus, the density, gravity and the unit."
+                "the object collapses under its own weight. Check the modulus, the density, "
+                "gravity and the unit, and set shape.under_gravity if the shape has sagged already."
             )
-        self._rest = rest
-        self.rest: Floats = rest.u[: len(body.mesh.vertices)]
+        self._start, vertices = start, body.mesh.vertices
+        self.rest: Floats = np.zeros(vertices.shape) if body.is_free else start.u[: len(vertices)]
 
     def run(self, paths: list[Path], first: int = 0) -> Samples:
         """Return the samples of `paths`, numbered from `first`, less those that failed."""
@@ -46,17 +50,17 @@ class Sweep:
         with one_thread():
             for index, path in enumerate(paths):
                 before = paths[index - 1]
-                alike = (before.patch, before.material) == (path.patch, path.material)
+                alike = (before.patch, before.materials) == (path.patch, path.materials)
                 if not (path.on_grid and alike):
                     neighbour, guides = None, {}
                 nodes = [self.system.elements.nodes_among(f.vertices) for f in path.fingers]
                 direction = self._direction(path)
                 solved = self._solve(path, nodes, neighbour, guides.get(direction))
-                parts.append(outcome(path, nodes, solved, len(self.rest)))
+                parts.append(self._samples(path, first + index, nodes, solved))
                 neighbour = solved.shapes[0] if len(solved.shapes) else None
                 if direction:
                     guides[direction] = solved.shapes
-        return as_samples(paths, first, parts)
+        return Samples.join(parts)
 
     def _direction(self, path: Path) -> bytes:
         """Return a name that parallel lines of a grid share; it is empty for other paths."""
@@ -65,46 +69,65 @@ class Sweep:
         motions = path.fingers[0].motions
         return bytes(np.rint((motions[1] - motions[0]) / self._tolerance).astype(int))
 
-    def _sag(self) -> State | None:
-        if not self.system.weight.any():
-            return self.system.unloaded()
+    def _untouched(self) -> State | None:
+        """Return the state that paths start from: the sag, or a free body's stress-free shape."""
         system, none = self.system, np.zeros((0, 3))
+        if not self._load.any():
+            return system.unloaded()
+        if self._body.under_gravity:
+            return system.state(np.zeros(self._load.shape), self._load)
         if self._settings.method == "incremental":
-            return march(system, none[None], system.weight, self._settings.steps)
-        return advance(system, system.unloaded(), none, system.weight, 1e-9 * system.size)
+            return march(system, none[None], self._load, self._settings.steps)
+        state = advance(system, system.unloaded(), none, self._load, 1e-9 * system.size)
+        return state if state and system.factorise(state.u, state.tension) else None
 
-    def _rest_of(self, material: Material) -> State | None:
-        system, rest = self.system, self._rest
-        if material == self._body.material or not system.weight.any():
-            return rest
-        system.prepare(materials=(material,))
+    def _start_with(self, materials: tuple[Material, ...]) -> State | None:
+        system, start = self.system, self._start
+        if materials == self._body.materials or not self._load.any():
+            return start
+        system.prepare(support=self._bed, materials=materials)
         if self._settings.method == "incremental":
-            return self._sag()
-        return newton(system, rest.u, rest.load, rest.tension, self._tolerance) or self._sag()
+            return self._untouched()
+        near = newton(system, start.u, start.load, start.tension, TOLERANCE * system.size)
+        return near or self._untouched()
+
+    def _support(self, path: Path) -> Support | None:
+        if path.table is None:
+            return self._bed
+        return Support(path.table, ((self.system.positions + self._start.u) @ path.table).min())
 
     def _solve(
         self, path: Path, nodes: list[Ints], neighbour: Floats | None, guide: Floats | None
     ) -> Solved:
-        system, load = self.system, self._rest.load
+        system, loads = self.system, self._load[None]
         start = neighbour
-        if start is None and (rest := self._rest_of(path.material)):
-            start = rest.u
-        if start is None or not path.fingers:
-            shapes = np.empty((0, *load.shape)) if start is None else start[None]
+        if start is None and (untouched := self._start_with(path.materials)):
+            start = untouched.u
+        if start is None or path.action == Action.ALONE:
+            shapes = (
+                loads[:0] if start is None else loads * 0 if self._body.is_free else start[None]
+            )
             return Solved(shapes, shapes[:, :0])
         base = None if path.action == Action.NAMED else start
-        parts = zip(path.fingers, nodes, strict=True)
-        grips = np.concatenate([self._grips(f, own, base) for f, own in parts], axis=1)
-        system.prepare(np.concatenate(nodes), materials=(path.material,))
+        grips = [self._grips(f, own, base) for f, own in zip(path.fingers, nodes, strict=True)]
+        moves = np.concatenate([np.zeros((len(path), 0, 3)), *grips], axis=1)
+        motions = [finger.motions for finger in path.fingers]
+        if path.gravity is not None:
+            loads = np.concatenate([loads, system.masses[:, None] * path.gravity[:, None]])
+            change = path.gravity - self._load.sum(axis=0) / system.masses.sum()
+            motions.append(np.pad(_GRAVITY_AS_MOVE * system.size * change, [(0, 0), (0, 3)]))
+        gripped = np.concatenate([np.empty(0, dtype=np.int64), *nodes])
+        system.prepare(gripped, self._support(path), path.materials, start)
         if self._settings.method == "incremental":
-            return self._march(grips)
+            return self._march(moves, np.broadcast_to(loads, (len(path) + 1, *start.shape))[1:])
         if path.on_grid:
             weights = line_weights(len(path), 0 if guide is None else len(guide))
         else:
-            motions = np.stack([finger.motions for finger in path.fingers], axis=1)
-            weights = curve_weights(motions, system.size, from_rest=base is not None)
-        far = base is None and neighbour is None
-        return follow(system, start, load[None], grips, weights, self._tolerance, guide, far)
+            weights = curve_weights(np.stack(motions, axis=1), system.size, base is not None)
+        far = (base is None and neighbour is None) or path.action == Action.LIE
+        # A named reach is to be filled, but a random path is not worth a struggle.
+        shortest = 1 / 8 if self._body.contacts else 1 / 2
+        return follow(system, start, loads, moves, weights, self._tolerance, guide, far, shortest)
 
     def _grips(self, finger: Finger, nodes: Ints, base: Floats | None) -> Floats:
         """Return the displacements (s, g, 3) of a finger's nodes, taken hold of at `base`."""
@@ -115,42 +138,49 @@ class Sweep:
         grips: Floats = base[nodes] + rigid_moves(points, centre, finger.motions)
         return grips
 
-    def _march(self, grips: Floats) -> Solved:
+    def _march(self, grips: Floats, loads: Floats) -> Solved:
         """The paper's scheme depends on the way taken, so each sample starts from no load."""
         system = self.system
         shapes, reactions = np.empty((len(grips), *system.weight.shape)), np.empty(grips.shape)
         for done, grip in enumerate(grips):
-            state = march(system, grip[None], system.weight, self._settings.steps)
+            state = march(system, grip[None], loads[done], self._settings.steps)
             if state is None:
                 return Solved(shapes[:done], reactions[:done])
             shapes[done], reactions[done] = state.u, state.residual[system.gripped]
         return Solved(shapes, reactions)
 
-
-def outcome(path: Path, nodes: list[Ints], solved: Solved, vertices: int) -> Outcome:
-    """Return what a data set keeps of a path whose fingers hold `nodes`."""
-    count = len(solved.shapes)
-    motion, force = np.zeros((count, 6)), np.zeros((count, 3))
-    if path.fingers and count:
-        finger = path.fingers[0]
-        motion[:, :3] = solved.shapes[:, finger.vertices].sum(axis=1) / len(finger.vertices)
-        motion[:, 3:] = finger.motions[:count, 3:]
-        force = solved.reactions[:, : len(nodes[0])].sum(axis=1)
-    return solved.shapes[:, :vertices].astype(np.float32), motion, force
-
-
-def as_samples(paths: list[Path], first: int, outcomes: list[Outcome]) -> Samples:
-    """Return the samples of `paths`, which are numbered from `first`."""
-    shapes, motions, forces = (np.concatenate(column) for column in zip(*outcomes, strict=True))
-    owner = np.repeat(np.arange(len(paths)), [len(own) for own, _, _ in outcomes])
-    materials = [(path.material.young_modulus, path.material.poisson_ratio) for path in paths]
-    return Samples(
-        displacements=shapes,
-        path=first + owner,
-        patch=np.array([path.patch for path in paths])[owner],
-        action=np.array([int(path.action) for path in paths])[owner],
-        contact=np.array([p.fingers[0].centre if p.fingers else np.zeros(3) for p in paths])[owner],
-        motion=motions,
-        force=forces,
-        material=np.array(materials)[owner],
-    )
+    def _samples(self, path: Path, number: int, nodes: list[Ints], solved: Solved) -> Samples:
+        """Return what a data set keeps of a path whose fingers hold `nodes`."""
+        body, count, vertices = self._body, len(solved.shapes), len(self.rest)
+        motions, forces = np.zeros((2, count, 6)), np.zeros((2, count, 3))
+        grips, first = np.zeros((count, vertices), dtype=np.int8), 0
+        for index, (finger, own) in enumerate(zip(path.fingers * (count > 0), nodes, strict=False)):
+            grips[:, finger.vertices] = index + 1
+            motions[index, :, :3] = solved.shapes[:, finger.vertices].sum(1) / len(finger.vertices)
+            motions[index, :, 3:] = finger.motions[:count, 3:]
+            forces[index] = solved.reactions[:, first : first + len(own)].sum(axis=1)
+            first += len(own)
+        contact, material, gravity, table = (np.zeros((count, k)) for k in (3, 2, 3, 4))
+        contact[:] = path.fingers[0].centre if path.fingers else 0
+        material[:] = path.materials[0].young_modulus, path.materials[0].poisson_ratio
+        if path.gravity is not None:
+            gravity[:] = path.gravity[:count]
+        elif body.under_gravity or not body.is_free:
+            gravity[:] = body.gravity
+        if path.table is not None and (plane := self._support(path)):
+            table[:] = *plane.up, plane.height
+        return Samples(
+            displacements=solved.shapes[:, :vertices].astype(np.float32),
+            path=np.full(count, number),
+            patch=np.full(count, path.patch),
+            action=np.full(count, int(path.action)),
+            contact=contact,
+            motion=motions[0],
+            force=forces[0],
+            material=material,
+            grips=grips,
+            second_motion=motions[1],
+            second_force=forces[1],
+            gravity=gravity,
+            table=table,
+        )

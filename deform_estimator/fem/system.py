@@ -19,7 +19,8 @@ from deform_estimator.fem.linalg.ordering import dissect
 from deform_estimator.fem.linalg.pattern import element_slots, lay_out
 from deform_estimator.fem.material import moduli
 
-_SUPPORT_DEPTH = 0.004  # of the body's size: a support yields like so thick a layer of the body
+_PLANE_DEPTH = 0.006  # of the body's size: a plane yields like so thick a layer of the body
+_BED_DEPTH = 0.05  # the same for a bed, such as the organs around a liver
 _TOUCHING = 1e-6  # of the body's size
 
 
@@ -52,6 +53,9 @@ class System:
     def try_single_precision(self) -> None:
         """Keep rough factors in single precision, if the body is conditioned well enough for it."""
         self._rough = make_factor(self.pattern, np.float32)
+        # The clamp, or a grip on one end of a free body.
+        end = np.argsort(self.positions[:, np.ptp(self.positions, axis=0).argmax()])
+        self.prepare(end[: max(10, len(end) // 10)] if self.body.is_free else None)
         state, steps = self.unloaded(), []
         for rough in (False, True):
             if self.factorise(state.u, state.tension, rough):
@@ -90,13 +94,14 @@ class System:
         self, support: Support | None, held: Bools, modulus: float, start: Floats | None
     ) -> Springs:
         up, nodes, clearance = np.zeros(3), np.empty(0, dtype=np.int64), np.empty(0)
+        depth = _PLANE_DEPTH
         if support is not None:
             up, nodes = np.array(support.up, float), np.flatnonzero(~held & (self._areas > 0))
             clearance = self.positions[nodes] @ up - support.height
             if support.vertices is not None:
                 nodes = np.intersect1d(nodes, self.elements.nodes_among(support.vertices))
-                clearance = self.packs.sag[nodes] @ up
-        stiffness = modulus * self._areas[nodes] / (_SUPPORT_DEPTH * self.size)
+                clearance, depth = self.packs.sag[nodes] @ up, _BED_DEPTH
+        stiffness = modulus * self._areas[nodes] / (depth * self.size)
         anchors = np.zeros((len(nodes), 3)) if start is None else start[nodes]
         margin = _TOUCHING * self.size
         footing = stiffness * ((clearance + anchors @ up < margin) & ~held.any())

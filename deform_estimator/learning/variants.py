@@ -31,7 +31,7 @@ def unseen_grasps(model: Model, count: int) -> list[Path]:
         rigid = rigid_moves(mesh.vertices, path.contact[0], path.motion)
         held = np.abs(path.displacements - rigid).max(axis=(0, 2)) < 1e-6 * mesh.size
         finger = Finger(np.flatnonzero(held), path.contact[0], path.motion)
-        paths.append(Path(int(path.patch[0]), Action.GRASP, model.body.material, (finger,)))
+        paths.append(Path(int(path.patch[0]), Action.GRASP, model.body.materials, (finger,)))
     return paths
 
 
@@ -68,7 +68,7 @@ def on_a_finer_mesh(model: Model, count: int, poisson_ratio: float) -> tuple[Flo
     pairs: list[tuple[Samples, Samples]] = []
     for path in unseen_grasps(model, count):
         finger = replace(path.fingers[0], vertices=widened(path.fingers[0].vertices))
-        finer = fine.run([replace(path, material=material, fingers=(finger,))], 0)
+        finer = fine.run([replace(path, materials=(material,), fingers=(finger,))], 0)
         pairs.append((usual.run([path], 0), finer))
     lengths = [min(map(len, pair)) for pair in pairs]
     first, second = (

@@ -1,51 +1,110 @@
-"""The paths of `contacts: anywhere`: grasps, pushes, pulls, turns and pinches, and no touch."""
+"""The paths of a clamped body that may be touched anywhere, by one gripper or by two."""
+
+from itertools import cycle
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from deform_estimator.core.arrays import Floats, Ints
 from deform_estimator.core.body import Body
 from deform_estimator.core.dataset import Action
 from deform_estimator.core.mesh import normalised
 from deform_estimator.geometry.sampling import axes_across
-from deform_estimator.scenarios.motions import arm_to, ball_curve, bend_turns, rise
-from deform_estimator.scenarios.paths import STEPS, Finger, Path, varied
+from deform_estimator.scenarios.motions import (
+    arm_to,
+    ball_curve,
+    bend_turns,
+    rise,
+    swinging_gravity,
+)
+from deform_estimator.scenarios.paths import STEPS, Path, finger_on, varied
 from deform_estimator.scenarios.places import FINGER_RADIUS, Place, find_places
+from deform_estimator.scenarios.rods import rod_motions
 
 GRASP_ACROSS, GRASP_ALONG = 0.3, 0.05  # of the distance from the clamp's centre
-_OTHER_ACTIONS = (Action.PUSH, Action.PULL, Action.TURN, Action.PINCH)
-_SAMPLES_PER_UNTOUCHED = 200
+_PATHS_A_PLACE = 5  # the first two are grasps, and the others take the other actions in turn
+_OTHER_ACTIONS = (
+    *(Action.PAIR, Action.PUSH, Action.BEND, Action.TILT, Action.PULL, Action.PAIR),
+    *(Action.TURN, Action.COMBINED, Action.PINCH, Action.PAIR, Action.TILT),
+)
+_PAIR_REACH = 0.2  # of the gap between two grasps, or between one of them and the clamp
 
 
-def anywhere_paths(body: Body, samples: int, random: np.random.Generator) -> list[Path]:
-    """Return paths of `samples` samples in all. Every other one is a grasp."""
-    untouched = -(-samples // _SAMPLES_PER_UNTOUCHED)
-    whole, remainder = divmod(samples - untouched, STEPS)
-    lengths = [STEPS] * whole + [remainder] * (remainder > 0)
-    places = find_places(body, max(1, len(lengths) // 2), random)
-    paths = []
-    for index, length in enumerate(lengths):
-        round_, patch = divmod(index // 2, len(places))
-        place = places[patch]
-        action = _OTHER_ACTIONS[(round_ + patch) % 4] if index % 2 else Action.GRASP
+class ClampedScenarios:
+    """Draws about `count` paths of one clamped body."""
+
+    def __init__(self, body: Body, count: int, random: np.random.Generator) -> None:
+        self._body, self._random, self._others = body, random, cycle(_OTHER_ACTIONS)
+        self._places = find_places(body, -(-count // _PATHS_A_PLACE), random)
+
+    def path(self, number: int) -> Path:
+        """Return a random path, whose place and action are the next in turn."""
+        body, random = self._body, self._random
+        patch = number // _PATHS_A_PLACE % len(self._places)
+        place, gravity = self._places[patch], None
+        action = Action.GRASP if number % _PATHS_A_PLACE < 2 else next(self._others)
         if action == Action.PINCH and len(place.opposite) == 0:
             action = Action.PUSH
-        fingers = tuple(
-            Finger(vertices, body.mesh.vertices[vertices].mean(axis=0), motions[1 : length + 1])
-            for vertices, motions in _touch(body, place, action, random)
-        )
-        paths.append(Path(patch, action, varied(body.material, random), fingers))
-    return paths + [Path(-1, Action.ALONE, varied(body.material, random)) for _ in range(untouched)]
+        if action == Action.TILT and not can_tilt(body):
+            action = Action.GRASP
+        if action == Action.TILT:
+            gravity = swinging_gravity(random, STEPS, body.gravity)
+            touches = _touch(body, place, Action.GRASP, random) if random.random() < 0.3 else []
+        elif action == Action.PAIR and (other := self._apart_from(place)):
+            touches = _pair(body, place, other, random)
+        else:
+            action = Action.GRASP if action == Action.PAIR else action
+            touches = _touch(body, place, action, random)
+        fingers = tuple(finger_on(body, held, motions[-STEPS:]) for held, motions in touches)
+        return Path(patch, action, varied(body, random), fingers, gravity)
+
+    def _apart_from(self, place: Place) -> Place | None:
+        """Return a random place that leaves room between its grasp and that of `place`."""
+        for index in self._random.permutation(len(self._places))[:20]:
+            other = self._places[index]
+            if _gap(self._body, place, other) > 0.15 * self._body.mesh.size:
+                return other
+        return None
+
+
+def can_tilt(body: Body) -> bool:
+    """Return whether turning the clamp over changes the shape, and leaves no support behind."""
+    return bool(body.gravity.any()) and len(body.supported) == 0
+
+
+def _gap(body: Body, first: Place, second: Place) -> float:
+    points = body.mesh.vertices
+    return float(cdist(points[first.grasped], points[second.grasped]).min())
+
+
+def _pair(
+    body: Body, first: Place, second: Place, random: np.random.Generator
+) -> list[tuple[Ints, Floats]]:
+    """Return two grasps, which move in opposite directions on half of the paths."""
+    curves = [ball_curve(random, STEPS) for _ in range(2)]
+    if random.random() < 0.5:
+        curves[1] = 0.3 * curves[1] - curves[0]
+    touches = []
+    for place, curve in zip((first, second), curves, strict=True):
+        along = normalised(arm_to(body, place.grasped))
+        across = curve - 0.75 * np.outer(curve @ along, along)
+        moves = _PAIR_REACH * min(place.gap, 1.5 * _gap(body, first, second)) * across
+        touches.append((place.grasped, np.hstack([moves, 0.3 * ball_curve(random, STEPS)])))
+    return touches
 
 
 def _touch(
     body: Body, place: Place, action: Action, random: np.random.Generator
 ) -> list[tuple[Ints, Floats]]:
-    """Return each finger's vertices and its motions (STEPS + 1, 6), which start from zero."""
+    """Return each finger's vertices and its motions, of which the last STEPS count."""
     vertices = body.mesh.vertices
     wobble = 0.1 * ball_curve(random, STEPS)
     if action == Action.GRASP:
         arm = arm_to(body, place.grasped)
         return [(place.grasped, _grasp(arm, random) + np.hstack([0 * wobble, wobble]))]
+    if action in (Action.BEND, Action.COMBINED):
+        jaws = np.union1d(place.grasped, place.opposite)
+        return [(jaws, rod_motions(body.mesh, body.fixed, jaws, action, STEPS, random))]
     if action == Action.TURN:
         angle = min(0.6, 1.5 * place.gap / body.mesh.size)
         turn = angle * ball_curve(random, STEPS)

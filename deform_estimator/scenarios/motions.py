@@ -6,6 +6,8 @@ from deform_estimator.core.arrays import Floats, Ints
 from deform_estimator.core.body import Body
 from deform_estimator.core.mesh import normalised
 
+GRAVITY = 9.81
+
 
 def nearest_motion(points: Floats, moves: Floats) -> Floats:
     """Return the motion (6,) about their centre that best explains small `moves` (p, 3)."""
@@ -66,3 +68,11 @@ def box_curve(
     sweep = random.uniform(-np.pi, np.pi, size=3)
     curve: Floats = middle + half * np.sin(phase + sweep * times(steps))
     return curve
+
+
+def swinging_gravity(random: np.random.Generator, steps: int, start: Floats) -> Floats:
+    """Return gravity (steps, 3) on its way from `start` (3,) to its full strength from any side."""
+    strength = float(np.linalg.norm(start)) or GRAVITY
+    directions = normalised(ball_curve(random, steps)[1:])
+    gravity: Floats = start + rise(steps)[1:] * (strength * directions - start)
+    return gravity

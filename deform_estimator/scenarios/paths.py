@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from deform_estimator.core.arrays import Floats, Ints
-from deform_estimator.core.body import Material
+from deform_estimator.core.body import Body, Material
 from deform_estimator.core.dataset import Action
 
-STEPS = 16
+STEPS = 8  # samples on a path of a body that is touched anywhere
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,27 +22,48 @@ class Finger:
 
 @dataclass(frozen=True, eq=False)
 class Path:
-    """The fingers' motions, evenly spaced on a smooth curve. Without fingers, one sample at rest.
+    """Loadings that lie evenly on a smooth curve, which starts beside the untouched body.
 
-    The motions of a NAMED path count from the unloaded shape, and the others' from the sagged one.
+    The motions of a NAMED path count from the mesh, and the others' from the untouched shape.
     """
 
     patch: int
     action: Action
-    material: Material
+    materials: tuple[Material, ...]  # as in `Body.materials`
     fingers: tuple[Finger, ...] = ()
+    gravity: Floats | None = None  # (s, 3) in place of the body's own
+    table: Floats | None = None  # (3,) the upward normal of a plane that the body touches at first
     on_grid: bool = False
 
     def __len__(self) -> int:
-        return len(self.fingers[0].motions) if self.fingers else 1
+        if self.fingers:
+            return len(self.fingers[0].motions)
+        return 1 if self.gravity is None else len(self.gravity)
+
+    def shortened(self, samples: int) -> "Path":
+        """Return the path's first `samples`."""
+        fingers = tuple(replace(f, motions=f.motions[:samples]) for f in self.fingers)
+        gravity = None if self.gravity is None else self.gravity[:samples]
+        return replace(self, fingers=fingers, gravity=gravity)
 
 
-def varied(material: Material, random: np.random.Generator) -> Material:
-    """Draw a material within the spread.
+def finger_on(body: Body, vertices: Ints, motions: Floats) -> Finger:
+    """Return a finger that turns about the centre of its `vertices`."""
+    return Finger(vertices, body.mesh.vertices[vertices].mean(axis=0), motions)
 
-    The modulus is log-normal with a deviation of `spread`, and 0.5 - nu with twice that; both are
-    cut at two deviations.
+
+def varied(body: Body, random: np.random.Generator) -> tuple[Material, ...]:
+    """Draw each of the body's materials within its spread.
+
+    A shape that was scanned under gravity keeps them, since its stress-free shape depends on them.
     """
+    if body.under_gravity:
+        return body.materials
+    return tuple(_varied(material, random) for material in body.materials)
+
+
+def _varied(material: Material, random: np.random.Generator) -> Material:
+    """The modulus is log-normal by `spread`, and 0.5 - nu by twice that, up to two deviations."""
     if material.spread == 0:
         return material
     stiffer, softer = material.spread * random.normal(size=2).clip(-2, 2)

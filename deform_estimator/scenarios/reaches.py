@@ -16,9 +16,10 @@ from deform_estimator.scenarios.motions import (
     nearest_motion,
     rise,
 )
-from deform_estimator.scenarios.paths import STEPS, Finger, Path, varied
+from deform_estimator.scenarios.paths import Finger, Path, varied
 
 MOST_GRID_POINTS = 5_000_000
+_STEPS = 16
 _ROUNDING = 1e-6
 _WITH_THE_BEND = 0.5  # of the paths; the others turn whatever their move
 _WOBBLE = 0.15
@@ -35,7 +36,7 @@ def grid_paths(body: Body, patch: int, random: np.random.Generator) -> list[Path
             ends = normalised(random.normal(size=(2, 3))) * random.random((2, 1)) ** (1 / 3)
             turns = contact.rotation * np.linspace(ends[0], ends[1], len(line))
         finger = Finger(contact.vertices, centre, np.hstack([line, turns]))
-        paths.append(Path(patch, Action.NAMED, varied(body.material, random), (finger,), True))
+        paths.append(Path(patch, Action.NAMED, varied(body, random), (finger,), on_grid=True))
     if not paths:
         raise RecipeError(f"contacts.{contact.name}.reach holds no point of its grid")
     return paths
@@ -51,22 +52,22 @@ def random_paths(
     sag_turn = normalised(start[3:]) * min(float(np.linalg.norm(start[3:])), contact.rotation)
     arm = arm_to(body, contact.vertices)
     paths = []
-    for done in range(0, samples, STEPS):
+    for done in range(0, samples, _STEPS):
         if isinstance(reach, BoxReach):
-            moves = box_curve(random, STEPS, start[:3], reach.lower, reach.upper)
+            moves = box_curve(random, _STEPS, start[:3], reach.lower, reach.upper)
         else:
             radii = np.array([reach.along, reach.across, reach.across])
             axes = radii[:, None] * _frame(body, contact)
             towards = None if reach.towards is None else axes @ reach.towards
-            moves = ball_curve(random, STEPS, towards=towards) @ axes
-        turns = contact.rotation * random.random() ** 0.5 * ball_curve(random, STEPS)
+            moves = ball_curve(random, _STEPS, towards=towards) @ axes
+        turns = contact.rotation * random.random() ** 0.5 * ball_curve(random, _STEPS)
         if contact.rotation > 0 and random.random() < _WITH_THE_BEND:
             turns = _within(bend_turns(arm, moves, random) + _WOBBLE * turns, contact.rotation)
         else:
-            turns += (1 - rise(STEPS)) * sag_turn
+            turns += (1 - rise(_STEPS)) * sag_turn
         motions = np.hstack([moves, turns])[1 : samples - done + 1]
         finger = Finger(contact.vertices, points.mean(axis=0), motions)
-        paths.append(Path(patch, Action.NAMED, varied(body.material, random), (finger,)))
+        paths.append(Path(patch, Action.NAMED, varied(body, random), (finger,)))
     return paths
 
 

@@ -15,8 +15,9 @@ from numpy.typing import NDArray
 
 from deform_estimator.core.files import whole_file
 from deform_estimator.errors import FileError
+from deform_estimator.storage.migrations import migrate
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_BYTES = {"model": 2**30, "registration": 2**24}
 MAX_OTHER_BYTES = 2**34
 
@@ -59,7 +60,9 @@ def read_archive(path: Path, kind: str) -> tuple[dict[str, Any], Arrays]:
             )
         header: dict[str, Any] = json.loads(_read_array(archive, "header.npy").tobytes())
         _check_header(path, kind, header)
-        return header, {name: _read_array(archive, f"{name}.npy") for name in header["arrays"]}
+        arrays = {name: _read_array(archive, f"{name}.npy") for name in header["arrays"]}
+        migrate(header, arrays)
+        return header, arrays
 
 
 @contextmanager

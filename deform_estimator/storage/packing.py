@@ -9,7 +9,14 @@ from typing import Any
 import numpy as np
 
 from deform_estimator.core.arrays import Floats, Ints
-from deform_estimator.core.body import Body, BoxReach, Contact, Material, SpheroidReach
+from deform_estimator.core.body import (
+    Body,
+    BoxReach,
+    Contact,
+    Material,
+    MaterialRegion,
+    SpheroidReach,
+)
 from deform_estimator.core.dataset import Samples
 from deform_estimator.core.markers import Marker, MarkerLayout, Vector
 from deform_estimator.core.mesh import Surface, TetMesh
@@ -24,7 +31,9 @@ def pack_body(body: Body) -> tuple[Header, Arrays]:
     """Return a body as plain data."""
     mesh = body.mesh
     header = {
-        "material": {key: float(value) for key, value in asdict(body.material).items()},
+        "material": asdict(body.material),
+        "regions": [asdict(region.material) for region in body.regions],
+        "under_gravity": body.under_gravity,
         "groups": list(mesh.groups),
         "contacts": [_pack_contact(contact) for contact in body.contacts],
     }
@@ -32,6 +41,8 @@ def pack_body(body: Body) -> tuple[Header, Arrays]:
     arrays |= {"fixed": body.fixed, "gravity": np.asarray(body.gravity, dtype=float)}
     arrays |= {f"group.{i}": group for i, group in enumerate(mesh.groups.values())}
     arrays |= {f"contact.{i}": contact.vertices for i, contact in enumerate(body.contacts)}
+    arrays |= {f"region.{i}": region.tets for i, region in enumerate(body.regions)}
+    arrays["supported"] = body.supported
     if mesh.skin is not None:
         arrays |= {"skin.vertices": mesh.skin.vertices, "skin.triangles": mesh.skin.triangles}
     return header, arrays
@@ -53,12 +64,19 @@ def unpack_body(header: Header, arrays: Arrays) -> Body:
         _unpack_contact(contact, _indices(arrays, f"contact.{i}", (-1,), count))
         for i, contact in enumerate(header["contacts"])
     )
+    regions = tuple(
+        MaterialRegion(_indices(arrays, f"region.{i}", (-1,), len(arrays["tets"])), Material(**own))
+        for i, own in enumerate(header["regions"])
+    )
     return Body(
         TetMesh(vertices, _indices(arrays, "tets", (-1, 4), count), groups, skin),
         Material(**header["material"]),
         _indices(arrays, "fixed", (-1,), count),
         finite(arrays, "gravity", (3,)),
         contacts,
+        regions,
+        _indices(arrays, "supported", (-1,), count),
+        bool(header["under_gravity"]),
     )
 
 
@@ -109,7 +127,7 @@ def finite(arrays: Arrays, name: str, shape: tuple[int, ...]) -> Floats:
 def _indices(arrays: Arrays, name: str, shape: tuple[int, ...], count: int) -> Ints:
     array = finite(arrays, name, shape)
     if array.size and (array.dtype.kind not in "iu" or array.min() < 0 or array.max() >= count):
-        raise ValueError(f"{name} names vertices that do not exist")
+        raise ValueError(f"{name} names vertices or elements that do not exist")
     return array.astype(np.int64)
 
 

@@ -26,7 +26,7 @@ from deform_estimator.workflow.generate_workers import run_tasks
 _STAGE = "FEM samples"
 _LARGEST_BATCH = 1_000
 _KIND = "batch of samples"
-_REVISION = 5  # Raise it when the solver's results change, so that kept batches are not reused.
+_REVISION = 6  # Raise it when the solver's results change, so that kept batches are not reused.
 _log = logging.getLogger(__name__)
 _worker = threading.local()
 
@@ -48,7 +48,7 @@ def generate(
     kept in the folder `cache`, and a later call with the same input does not solve them again.
     """
     check_body(body, settings)
-    bare = replace(body, mesh=replace(body.mesh, groups={}, skin=None), contacts=())
+    bare = replace(body, mesh=replace(body.mesh, groups={}, skin=None, structures={}))
     name = _digest((_REVISION, bare, settings))
     rest = _sweep(name, bare, settings).rest
     batches = in_batches(plan_paths(body, samples, seed, rest), _batch_size(body, settings))
@@ -70,7 +70,8 @@ def generate(
     failed = gathered.total - len(solved)
     if len(solved) == 0:
         raise SolverError("every sample buckled or inverted an element. Use a smaller reach.")
-    if failed > gathered.total / 10:
+    # Paths that are drawn anywhere are meant to go as far as they can, so more of them end early.
+    if failed > gathered.total * (0.1 if body.contacts else 0.3):
         _log.warning(
             "%d of %d samples buckled or inverted an element, and are left out",
             failed,

@@ -35,10 +35,13 @@ def test_a_starter_recipe_works_as_written_and_is_not_overwritten(run, tmp_path)
     trimesh.creation.box(bounds=[[0, 0, 0], [20, 20, 80]]).export(tmp_path / shape)
     init = ("init", shape, "--unit", "mm", "--vertices", 60, "-o", "out/$x^$.yaml")
     assert run(*init)[0] == 0
+    recipe = load_recipe("out/$x^$.yaml")
+    assert (recipe.written.fixed, recipe.markers.count) == (None, None)
+    recipe.path.write_text(recipe.text.replace("# fixed:", "fixed:"), encoding="utf-8")
     status, out, _ = run("preview", "out/$x^$.yaml", "-o", "part.png", "--json")
     assert status == 0
     assert json.loads(out)["volume"] == pytest.approx(32_000, rel=0.01)
-    assert load_recipe("out/$x^$.yaml").written.fixed[0].box[1][2] == 8
+    assert load_recipe("out/$x^$.yaml").written.fixed[0].box[1][2] == 9.6
     clamp_blue = abs(imread("part.png")[..., :3] * 255 - [0, 114, 178]).max(axis=2) < 2
     assert clamp_blue.sum() > 200
     (tmp_path / "out/$x^$.yaml").write_text("edited")

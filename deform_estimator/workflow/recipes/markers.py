@@ -29,7 +29,7 @@ class PlannedMarker:
 
 @dataclass(frozen=True)
 class MarkerPlan:
-    """Either a `count` to place or `points`, in metres. A count of 0 is `markers: none`.
+    """Either a `count` to place or `points`, in metres; neither for `markers: none`.
 
     The camera looks along the unit `view`.
     """
@@ -119,7 +119,7 @@ class MarkersSection(Section):
             )
 
         return MarkerPlan(
-            count=None if self.points else self._count,
+            count=None if self.points else self._count or None,
             points=planned(self.points or {}),
             fixture=planned(self.fixture or {}),
             board=self.fixture is None,

@@ -12,10 +12,8 @@ from deform_estimator.core.units import metres_per
 from deform_estimator.meshing.bodies import place, span
 from deform_estimator.meshing.cell_files import VOLUME_FORMATS
 from deform_estimator.meshing.limits import DEFAULT_VERTICES
-from deform_estimator.meshing.regions import can_hold, in_box
+from deform_estimator.meshing.regions import can_hold
 from deform_estimator.meshing.shape import ShapeFile
-
-_CLAMP_DEPTHS = (0.1, 0.2, 0.35, 0.5, 0.9)
 
 _TEMPLATE = """\
 # Every length is in `unit`, along the shape file's axes. The shape reaches
@@ -27,29 +25,21 @@ unit: {unit}
 shape:
 {shape}
 
-# A guess. Without gravity, the modulus changes forces but not shapes.
+# A guess. The modulus sets the forces, and how far the object sags under its own weight.
 # Give a preset (ecoflex_00_30, dragon_skin_10, foam, liver, ...) or shore_a in place of these.
 material:
   young_modulus_pa: 260000
   poisson_ratio: 0.49
   density_kg_m3: 1070
 
-# In m/s2. Leave it out if the object hardly sags under its own weight.
+# Without `fixed` the object is free: it may lie, hang, or be squeezed and held by two grippers.
+# If it is clamped, say where, and give gravity in m/s2 unless it hardly sags.
+# Other forms: {{sphere: {{center: [x, y, z], radius: r}}}}, {{vertices: [0, 1, 2]}}, or a list.
+{groups}{fixed}
 # gravity: [0, 0, -9.81]
 
-# Where the object is held. Change it to match your clamp: this guess is {guess}.
-# Other forms: {{sphere: {{center: [x, y, z], radius: r}}}}, {{vertices: [0, 1, 2]}}, or a list.
-{groups}fixed: {fixed}
-
-# Where it is touched. If you know the place, name it instead:
-#   contacts:
-#     tip: {{region: {{box: [min, max]}}, reach: {{box: [min, max]}}, rotation_deg: 20}}
-contacts: anywhere
-
-markers:
-  count: 8  # placed by `build`; for your own, give points: {{name: [x, y, z], ...}}
-  # view: [0, 1, -1]  # the direction in which the camera looks
-  # noise: {noise:.2g}  # of a measured marker, one deviation a coordinate
+# A depth camera needs no markers. For tags, give {{count: 8}}, and `build` places them.
+markers: none
 
 # Points that a planner wants to follow, on the surface or inside.
 # landmarks: {{middle: {middle}}}
@@ -60,17 +50,15 @@ def starter_recipe(shape: ShapeFile, mesh: TetMesh, path: Path) -> str:
     """Return the text of a recipe, to be saved at `path`, that builds as it stands."""
     scale = metres_per(shape.unit)
     points = mesh.vertices / scale
-    fixed, guess = _clamp(mesh, scale)
+    fixed = _clamp(mesh, scale)
     groups = ", ".join(map(_quoted, list(mesh.groups)[:12]))
     return _TEMPLATE.format(
         bounds=span(points),
         name=_quoted(path.stem),
         unit=shape.unit,
         shape=_shape_keys(shape, path),
-        guess=guess,
         groups=f"# Or {{group: name}}, with one of: {groups}.\n" if groups else "",
         fixed=fixed,
-        noise=0.002 * mesh.size / scale,
         middle=place(points.mean(axis=0).round(3 - math.floor(math.log10(mesh.size / scale)))),
     )
 
@@ -90,25 +78,18 @@ def _shape_keys(shape: ShapeFile, path: Path) -> str:
     return "\n".join(f"  {line}" for line in lines)
 
 
-def _clamp(mesh: TetMesh, scale: float) -> tuple[str, str]:
-    """Return a region that holds the mesh, and its description."""
+def _clamp(mesh: TetMesh, scale: float) -> str:
+    """Return the key for the file's own group `fixed`, or else an example in a comment."""
     for name, vertices in mesh.groups.items():
         if name.lower() == "fixed" and can_hold(mesh, vertices):
-            return f"{{group: {name}}}", "a group of the file"
-    points = mesh.vertices / scale
-    sides = np.ptp(points, axis=0)
-    axis = int((sides * [1, 1, 1.5]).argmax())
+            return f"fixed: {{group: {name}}}"
+    lower, upper = mesh.vertices.min(axis=0) / scale, mesh.vertices.max(axis=0) / scale
+    sides = upper - lower
+    upper[2] = lower[2] + 0.1 * sides[2]
     digits = 2 - math.floor(math.log10(sides.max()))
-    lower = points.min(axis=0) - 0.02 * sides.max()
-    upper = points.max(axis=0) + 0.02 * sides.max()
-    for depth in _CLAMP_DEPTHS:
-        upper[axis] = points[:, axis].min() + depth * sides[axis]
-        box = np.round([lower, upper], digits)
-        if can_hold(mesh, in_box(mesh, *box * scale)):
-            break
-    corners = np.char.mod(f"%.{max(digits, 0)}f", box + 0.0)
-    text = ", ".join(f"[{', '.join(corner)}]" for corner in corners)
-    return f"{{box: [{text}]}}", f"the low end in {'xyz'[axis]}"
+    box = np.round([lower - 0.02 * sides, upper + 0.02 * sides], digits) + 0.0
+    corners = np.char.mod(f"%.{max(digits, 0)}f", box)
+    return f"# fixed: {{box: [{', '.join('[' + ', '.join(corner) + ']' for corner in corners)}]}}"
 
 
 def _quoted(text: str) -> str:

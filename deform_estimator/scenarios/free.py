@@ -1,0 +1,156 @@
+"""The paths of a body without a clamp: in jaws, on a table, hanging, and between two grips."""
+
+import numpy as np
+from scipy.spatial import ConvexHull, KDTree
+
+from deform_estimator.core.arrays import Floats, Ints
+from deform_estimator.core.body import Body
+from deform_estimator.core.dataset import Action
+from deform_estimator.core.mesh import Surface, area_normals, normalised, tet_volumes
+from deform_estimator.geometry.rays import cast
+from deform_estimator.scenarios.motions import GRAVITY, ball_curve, rise, swinging_gravity
+from deform_estimator.scenarios.paths import STEPS, Finger, Path, finger_on, varied
+from deform_estimator.scenarios.rods import rod_motions
+
+# One round of actions. Squeezing and pressing get many paths, since each dents one place only.
+_ROUND = (
+    *(Action.SQUEEZE, Action.BEND, Action.PRESS, Action.COMBINED, Action.SQUEEZE, Action.TWIST),
+    *(Action.HANG, Action.STRETCH, Action.SHEAR, Action.LIE, Action.SQUEEZE, Action.COMBINED),
+    *(Action.PRESS, Action.BEND, Action.SQUEEZE, Action.COMBINED, Action.BEND, Action.SQUEEZE),
+)
+_DEEPEST = 0.42  # of the thickness, between jaws or on a table
+_ONE_SIDED = 0.65  # of that, for one pad alone, whose edge would otherwise fold the surface
+_PAD_RADII = 0.06, 0.25  # of the body's size
+_PLATES, _END_GRIPS, _WITH_GRAVITY = 0.2, 0.5, 0.6  # shares of the paths that can have them
+_TRIES = 20
+
+
+class FreeScenarios:
+    """Draws the paths of one free body."""
+
+    def __init__(self, body: Body, random: np.random.Generator) -> None:
+        self._body, self._random, mesh = body, random, body.mesh
+        self._points, self._surface = mesh.vertices, Surface(mesh.vertices, mesh.triangles)
+        normals = area_normals(mesh.vertices, mesh.triangles)
+        self._areas, self._normals = np.linalg.norm(normals, axis=1), normalised(normals)
+        self._centres = mesh.vertices[mesh.triangles].mean(axis=1)
+        self._ups, self._sides = _resting_sides(body)
+
+    def path(self, number: int) -> Path:
+        """Return a random path, whose action is the `number`th in turn."""
+        action, random = _ROUND[number % len(_ROUND)], self._random
+        materials = varied(self._body, random)
+        if action in (Action.LIE, Action.PRESS):
+            # Pressed while it stands on end, a body only slips away.
+            up = self._up(flat=action == Action.PRESS)
+            if action == Action.LIE:
+                return Path(number, action, materials, (), -GRAVITY * up[None], up)
+            gravity = -GRAVITY * rise(STEPS)[1:] * up
+            return Path(number, action, materials, (self._press(up),), gravity, up)
+        gravity = swinging_gravity(random, STEPS, np.zeros(3))
+        for _ in range(_TRIES * (action != Action.HANG)):
+            fingers = self._squeeze() if action == Action.SQUEEZE else self._two_grips(action)
+            if fingers:
+                weighs = random.random() < _WITH_GRAVITY
+                return Path(number, action, materials, fingers, weighs * gravity)
+        held = finger_on(self._body, self._jaws(self._face()), np.zeros((STEPS, 6)))
+        return Path(number, Action.HANG, materials, (held,), gravity)
+
+    def _squeeze(self) -> tuple[Finger, ...]:
+        if self._random.random() < _PLATES:
+            closing = self._up()
+            pads = self._plate(-closing), self._plate(closing)
+        else:
+            face = self._face()
+            closing, pads = -self._normals[face], self._pads(face)
+        if len(pads[1]) == 0 or np.isin(*pads).any():
+            return ()
+        near, far = (self._points[pad] @ closing for pad in pads)
+        motions = self._push(closing, far.mean() - near.mean()) / 2
+        return finger_on(self._body, pads[0], motions), finger_on(self._body, pads[1], -motions)
+
+    def _press(self, up: Floats) -> Finger:
+        heights = self._points @ up - (self._points @ up).min()
+        if self._random.random() < _PLATES:
+            pad, share = self._plate(up), 1.0
+        else:
+            pad = self._pad(self._face((self._normals @ up).clip(0) ** 2), self._radius())
+            share = _ONE_SIDED
+        return finger_on(self._body, pad, self._push(-up, share * heights[pad].min()))
+
+    def _push(self, direction: Floats, thickness: float) -> Floats:
+        """Return motions (STEPS, 6) into the body, a little askew, as real jaws close."""
+        random = self._random
+        depth = _DEEPEST * thickness * random.uniform(0.6, 1) * rise(STEPS)
+        moves = depth * direction + 0.05 * thickness * ball_curve(random, STEPS)
+        tilt = 0.1 * random.random() * thickness / self._body.mesh.size
+        return np.hstack([moves, 2 * tilt * ball_curve(random, STEPS)])[1:]
+
+    def _two_grips(self, action: Action) -> tuple[Finger, ...]:
+        random, points = self._random, self._points
+        if random.random() < _END_GRIPS:
+            # A draw from the body's own spread, thrice over, favours its longest direction.
+            spread = np.cov(points.T) / self._body.mesh.size**2
+            axis = normalised(1e6 * spread @ spread @ random.normal(size=3))
+            depths = random.uniform(0.02, 0.18, 2)
+            still, moved = self._end(-axis, depths[0]), self._end(axis, depths[1])
+        else:
+            first = self._face(np.linalg.norm(self._centres - points.mean(axis=0), axis=1) ** 2)
+            second = self._face(np.linalg.norm(self._centres - self._centres[first], axis=1) ** 6)
+            still, moved = self._jaws(first), self._jaws(second)
+        if KDTree(points[still]).query(points[moved])[0].min() < 0.15 * self._body.mesh.size:
+            return ()
+        motions = rod_motions(self._body.mesh, still, moved, action, STEPS, random)
+        return finger_on(self._body, moved, motions), finger_on(self._body, still, 0 * motions)
+
+    def _up(self, flat: bool = False) -> Floats:
+        heights = np.ptp(self._points @ self._ups.T, axis=0)
+        chances = self._sides * (heights <= (1.4 * heights.min() if flat else np.inf))
+        up: Floats = self._random.choice(self._ups, p=chances / chances.sum())
+        return up
+
+    def _radius(self) -> float:
+        return float(np.exp(self._random.uniform(*np.log(_PAD_RADII)))) * self._body.mesh.size
+
+    def _face(self, liking: Floats | float = 1.0) -> int:
+        chances = self._areas * liking
+        return int(self._random.choice(len(chances), p=chances / chances.sum()))
+
+    def _pad(self, face: int, radius: float) -> Ints:
+        """Return the vertices under a round pad on `face`, which does not reach around an edge."""
+        near = np.linalg.norm(self._centres - self._centres[face], axis=1) < radius
+        alike = self._normals @ self._normals[face] > 0.7
+        return np.unique(self._surface.triangles[near & alike])
+
+    def _pads(self, face: int) -> tuple[Ints, Ints]:
+        """Return a pad on `face`, and the one across the body from it."""
+        exits = cast(self._surface, self._centres[face], -self._normals[face], leaving=True)
+        radius, across = self._radius(), int(exits.faces[0])
+        pad = self._pad(face, radius)
+        return pad, self._pad(across, radius) if across >= 0 else pad[:0]
+
+    def _jaws(self, face: int) -> Ints:
+        return np.union1d(*self._pads(face))
+
+    def _plate(self, outward: Floats) -> Ints:
+        return self._end(outward, 0.04)
+
+    def _end(self, outward: Floats, depth: float) -> Ints:
+        """Return the vertices of the faces within `depth` of the body's extent along `outward`."""
+        heights = (self._points @ outward)[self._surface.triangles].min(axis=1)
+        outermost = heights >= heights.max() - depth * np.ptp(self._points @ outward)
+        return np.unique(self._surface.triangles[outermost])
+
+
+def _resting_sides(body: Body) -> tuple[Floats, Floats]:
+    """Return the upward normals (k, 3) of the tables that the body can lie on, and the areas."""
+    mesh = body.mesh
+    volumes = tet_volumes(mesh.vertices, mesh.tets)
+    points = mesh.vertices - volumes @ mesh.vertices[mesh.tets].mean(axis=1) / volumes.sum()
+    hull = ConvexHull(points)
+    normals, distances = hull.equations[:, :3], -hull.equations[:, 3]
+    # A side is stable if the foot of the centre of mass on its plane lies within the hull.
+    feet = distances[:, None] * normals
+    stable = (feet @ normals.T - distances).max(axis=1) < 1e-9 * mesh.size
+    areas = np.linalg.norm(area_normals(points, hull.simplices[stable]), axis=1)
+    return -normals[stable], areas

@@ -1,0 +1,69 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+pytest.importorskip("numba")
+
+from bodies import DEFAULT, DOWN, beam
+
+from deform_estimator.core.dataset import Action
+from deform_estimator.core.loading import Grip, Loading, Support
+from deform_estimator.fem.solver import Solver
+from deform_estimator.workflow.generate import generate
+
+
+@pytest.fixture(scope="module")
+def free():
+    body = beam((0.256, 0.0512, 0.0512), 99)
+    return generate(replace(body, fixed=body.fixed[:0]), DEFAULT, samples=1200, jobs=1)
+
+
+def stored_loading(samples, index):
+    motions = samples.motion[index], samples.second_motion[index]
+    patches = [np.flatnonzero(samples.grips[index] == number) for number in (1, 2)]
+    grips = [Grip(p, m[:3], m[3:]) for p, m in zip(patches, motions, strict=True) if len(p)]
+    *up, height = samples.table[index]
+    table = Support(np.array(up), height) if any(up) else None
+    return Loading(tuple(grips), samples.gravity[index], table)
+
+
+def test_a_free_body_gets_every_free_action_and_has_no_sag(free):
+    assert set(free.samples.action) == {Action.ALONE, *range(Action.BEND, Action.LIE + 1)}
+    assert free.failed < 60
+    assert not free.rest.any()
+
+
+def test_a_slender_body_is_bent_twisted_and_squeezed_far(free):
+    def turn(action):
+        motions = free.samples.motion[free.samples.action == action]
+        return np.degrees(np.linalg.norm(motions[:, 3:], axis=1).max())
+
+    squeezed = free.samples.take(free.samples.action == Action.SQUEEZE)
+    closed = np.abs(squeezed.motion - squeezed.second_motion)[:, 1:3].max()
+    assert (turn(Action.BEND) > 100, turn(Action.TWIST) > 50) == (True, True)
+    assert closed / 0.0512 > 0.38
+
+
+@pytest.mark.parametrize("action", range(Action.BEND, Action.LIE + 1))
+def test_a_stored_loading_gives_its_sample_again(free, action):
+    samples = free.samples
+    index = np.flatnonzero(samples.action == action)[3]
+    solution = Solver(free.body).solve(stored_loading(samples, index))
+    np.testing.assert_allclose(solution.displacements, samples.displacements[index], atol=5e-5)
+    forces = np.array([samples.force[index], samples.second_force[index]])[: len(solution.forces)]
+    np.testing.assert_allclose(
+        solution.forces, forces, atol=0.1 + 0.02 * np.abs(forces).max(initial=0)
+    )
+
+
+def test_a_clamped_body_is_turned_over_and_gripped_twice_in_opposite_directions():
+    dataset = generate(beam(gravity=DOWN), DEFAULT, samples=1200, jobs=1)
+    tilted, pairs = (
+        dataset.samples.take(dataset.samples.action == each) for each in (Action.TILT, Action.PAIR)
+    )
+    index = np.where(tilted.grips.any(axis=1), 0, tilted.gravity[:, 2]).argmax()
+    assert tilted.gravity[index, 2] > 5
+    expected = Solver(dataset.body).solve(Loading(gravity=tilted.gravity[index])).displacements
+    np.testing.assert_allclose(tilted.displacements[index], expected, atol=5e-5)
+    assert (pairs.motion[:, 1] * pairs.second_motion[:, 1]).min() < -(0.005**2)
