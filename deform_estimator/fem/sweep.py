@@ -127,7 +127,9 @@ class Sweep:
         far = (base is None and neighbour is None) or path.action == Action.LIE
         # A named reach is to be filled, but a random path is not worth a struggle.
         shortest = 1 / 8 if self._body.contacts else 1 / 2
-        return follow(system, start, loads, moves, weights, self._tolerance, guide, far, shortest)
+        # A kept factor still holds the nodes that have left a table, and so understates the error.
+        tolerance = self._tolerance / (1 if path.table is None else 5)
+        return follow(system, start, loads, moves, weights, tolerance, guide, far, shortest)
 
     def _grips(self, finger: Finger, nodes: Ints, base: Floats | None) -> Floats:
         """Return the displacements (s, g, 3) of a finger's nodes, taken hold of at `base`."""
