@@ -43,7 +43,7 @@ def toy_samples(body, paths=6, steps=12):
         ]
     )
     tip = shapes[:, -9:].mean(axis=1)
-    return Samples(
+    return Samples.of(
         displacements=shapes.astype(np.float32),
         path=path,
         patch=path,
@@ -52,11 +52,6 @@ def toy_samples(body, paths=6, steps=12):
         motion=np.hstack([tip, 0 * tip]),
         force=300 * tip,
         material=np.tile([1e6, 0.4], (len(path), 1)),
-        grips=np.zeros(shapes.shape[:2], dtype=np.int8),
-        second_motion=np.zeros((len(path), 6)),
-        second_force=np.zeros((len(path), 3)),
-        gravity=np.tile(body.gravity, (len(path), 1)),
-        table=np.zeros((len(path), 4)),
     )
 
 

@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass, fields
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from deform_estimator.core.arrays import Bools, Floats, Ints
 from deform_estimator.core.body import Body
@@ -54,6 +56,19 @@ class Samples:
     second_force: Floats  # (s, 3)
     gravity: Floats  # (s, 3) m/s2
     table: Floats  # (s, 4) its upward normal and its height along that; zeros without one
+
+    @staticmethod
+    def of(displacements: Floats, **columns: ArrayLike) -> "Samples":
+        """Return samples whose `columns` may be one row for them all. The others are zero."""
+        count, vertices = displacements.shape[:2]
+        widths = {"contact": 3, "motion": 6, "force": 3, "material": 2, "gravity": 3, "table": 4}
+        widths |= {"second_motion": 6, "second_force": 3}
+        made: dict[str, Any] = {name: np.zeros((count, width)) for name, width in widths.items()}
+        made |= {name: np.zeros(count, dtype=np.int64) for name in ("path", "patch", "action")}
+        made["grips"] = np.zeros((count, vertices), dtype=np.int8)
+        for name, values in columns.items():
+            made[name][:] = values
+        return Samples(displacements.astype(np.float32), **made)
 
     def __len__(self) -> int:
         return len(self.path)

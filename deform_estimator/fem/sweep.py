@@ -155,34 +155,27 @@ class Sweep:
         """Return what a data set keeps of a path whose fingers hold `nodes`."""
         body, count, vertices = self._body, len(solved.shapes), len(self.rest)
         motions, forces = np.zeros((2, count, 6)), np.zeros((2, count, 3))
-        grips, first = np.zeros((count, vertices), dtype=np.int8), 0
+        grips, first = np.zeros(vertices), 0
         for index, (finger, own) in enumerate(zip(path.fingers * (count > 0), nodes, strict=False)):
-            grips[:, finger.vertices] = index + 1
+            grips[finger.vertices] = index + 1
             motions[index, :, :3] = solved.shapes[:, finger.vertices].sum(1) / len(finger.vertices)
             motions[index, :, 3:] = finger.motions[:count, 3:]
             forces[index] = solved.reactions[:, first : first + len(own)].sum(axis=1)
             first += len(own)
-        contact, material, gravity, table = (np.zeros((count, k)) for k in (3, 2, 3, 4))
-        contact[:] = path.fingers[0].centre if path.fingers else 0
-        material[:] = path.materials[0].young_modulus, path.materials[0].poisson_ratio
-        if path.gravity is not None:
-            gravity[:] = path.gravity[:count]
-        elif body.under_gravity or not body.is_free:
-            gravity[:] = body.gravity
-        if path.table is not None and (plane := self._support(path)):
-            table[:] = *plane.up, plane.height
-        return Samples(
-            displacements=solved.shapes[:, :vertices].astype(np.float32),
-            path=np.full(count, number),
-            patch=np.full(count, path.patch),
-            action=np.full(count, int(path.action)),
-            contact=contact,
+        gravity = body.gravity * (body.under_gravity or not body.is_free)
+        plane = None if path.table is None else self._support(path)
+        return Samples.of(
+            solved.shapes[:, :vertices],
+            path=number,
+            patch=path.patch,
+            action=path.action,
+            contact=path.fingers[0].centre if path.fingers else 0,
             motion=motions[0],
             force=forces[0],
-            material=material,
+            material=(path.materials[0].young_modulus, path.materials[0].poisson_ratio),
             grips=grips,
             second_motion=motions[1],
             second_force=forces[1],
-            gravity=gravity,
-            table=table,
+            gravity=gravity if path.gravity is None else path.gravity[:count],
+            table=np.append(plane.up, plane.height) if plane else 0,
         )

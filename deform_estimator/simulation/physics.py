@@ -85,17 +85,7 @@ def with_paths_to_play(model: Model) -> Model:
     if not body.is_free:
         return model
     shapes = np.array([each.displacements for each in squeeze_and_lift(body)], np.float32)
-    count = len(shapes)
-    shown = Samples(
-        shapes,
-        np.full(count, unseen.path.max(initial=0) + 1),
-        np.full(count, -1),
-        np.full(count, Action.SHOWN),
-        np.zeros((count, 3)),
-        np.zeros((count, 6)),
-        np.zeros((count, 3)),
-        np.zeros((count, 2)),
-    )
+    shown = Samples.of(shapes, path=unseen.path.max(initial=0) + 1, patch=-1, action=Action.SHOWN)
     return replace(model, unseen=Samples.join([unseen.take(unseen.action != Action.SHOWN), shown]))
 
 
