@@ -1,4 +1,4 @@
-# For realsense-ros. Start its driver with align_depth.enable:=true, and then:
+# For realsense-ros. Start its driver, and then:
 #   ros2 launch deform_estimator estimate.launch.py source:=camera camera:=realsense
 # That applies this file, before your own params_file.
 /**/vision_node:

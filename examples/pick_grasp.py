@@ -15,6 +15,8 @@ TOPICS = {"grasps": PoseArray, "surface_points": PointCloud2, "displacements": P
 
 def pick(grasps, surface_points, displacements):
     """Describe the best grasp whose place is known well enough, if there is one."""
+    if displacements.header.frame_id != grasps.header.frame_id:
+        raise SystemExit("with fixed_frame, first move `displacements` into that frame by TF")
     surface = read_points_numpy(surface_points)  # x y z normal_x normal_y normal_z
     vertices = read_points_numpy(displacements, ["x", "y", "z", "sigma"])
     for grasp in grasps.poses:  # best first, and empty unless the shape can be trusted

@@ -1,5 +1,6 @@
 """Starts the nodes and RViz. With no arguments, the simulated bar deforms. See docs/nodes.md."""
 
+import json
 import os
 from pathlib import Path
 
@@ -12,28 +13,22 @@ from launch_ros.actions import Node
 PACKAGE = "deform_estimator"
 SIMULATED_FRAME = "simulated_camera"
 TOPICS = ("image", "depth", "camera_info")
-CAMERAS = {
-    "realsense": (
-        "/camera/camera/color/image_raw",
-        "/camera/camera/aligned_depth_to_color/image_raw",
-        "/camera/camera/color/camera_info",
-    ),
-    "usb_cam": ("/image_raw", "", "/camera_info"),
-}
+CAMERAS = ["none", "realsense", "usb_cam"]
 BOOLEAN = ["true", "false", "True", "False"]
 SWITCH = ["auto", *BOOLEAN]
+# An empty default leaves the value to the params_file, or else to the node.
 ARGUMENTS = {
-    "model": ("bar", "A model file, or the name of a shipped model", None),
+    "model": ("", "A model file, or the name of a shipped model; bar by default", None),
     "source": ("sim", "The simulator, a camera, or your own tracker", ["sim", "camera", "points"]),
-    "camera": ("none", "Takes the camera's topics from a known driver", ["none", *CAMERAS]),
+    "camera": ("none", "Takes the camera's topics from a known driver", CAMERAS),
     "image": ("", "The colour topic", None),
-    "depth": ("", "The topic of the depth, aligned to the colour", None),
+    "depth": ("", "The depth topic", None),
     "camera_info": ("", "The topic of the colour camera's calibration", None),
     "rviz": ("auto", "Open RViz, where it and a display exist", SWITCH),
     "namespace": ("", "The namespace of the nodes and their topics", None),
     "params_file": ("", "A file of node parameters; the arguments here override it", None),
-    "use_sim_time": ("false", "Follow /clock, as when a bag plays", BOOLEAN),
-    "planner_outputs": ("auto", "Publish the planner's topics; auto does unless simulated", SWITCH),
+    "use_sim_time": ("", "Follow /clock, as when a bag plays", ["", *BOOLEAN]),
+    "planner_outputs": ("", "Publish the planner's topics; auto does for live data", ["", *SWITCH]),
 }
 
 
@@ -51,37 +46,37 @@ def start(context):
     files = [Path(given["params_file"]).expanduser().resolve()] if given["params_file"] else []
     if files and not files[0].is_file():
         raise FileNotFoundError(f"the params_file {files[0]} does not exist")
-    # Only what differs from its default is passed, so that a default never hides the file's value.
-    shared = {"model": given["model"]} if given["model"] != "bar" else {}
-    if given["use_sim_time"] == "true":
-        shared["use_sim_time"] = True
+    shared = {"model": given["model"]} if given["model"] else {}
+    if given["use_sim_time"]:
+        shared["use_sim_time"] = given["use_sim_time"] == "true"
 
     def node(executable, own=None, remappings=(), presets=()):
+        # As `parameters`, these could lose to the file: rcl goes by the order of its sections.
         values = {**shared, **(own or {})}
         return Node(
             package=PACKAGE,
             executable=executable,
             name=executable,
             namespace=given["namespace"],
-            parameters=[*presets, *map(str, files), *([values] if values else [])],
+            arguments=["--override", json.dumps(values)],
+            parameters=[*presets, *map(str, files)],
             remappings=list(remappings),
             output="screen",
         )
 
     planner = given["planner_outputs"]
-    actions = [
-        node("estimator_node", {} if planner == "auto" else {"planner_outputs": planner == "true"})
-    ]
-    known = dict(zip(TOPICS, CAMERAS.get(given["camera"], ("", "", "")), strict=True))
-    topics = [(name, topic) for name in TOPICS if (topic := given[name] or known[name])]
+    actions = [node("estimator_node", {"planner_outputs": planner} if planner else {})]
+    topics = [(name, given[name]) for name in TOPICS if given[name]]
     if given["source"] == "sim":
         actions += [node("simulator_node"), node("vision_node")]
-        if topics:
+        if topics or given["camera"] != "none":
             actions.append(LogInfo(msg="The camera's topics are ignored: add source:=camera"))
     elif given["source"] == "camera":
-        plain = given["camera"] == "usb_cam" and not given["depth"]
+        own = {} if given["camera"] == "none" else {"camera": given["camera"]}
+        if given["camera"] == "usb_cam" and not given["depth"]:
+            own["use_depth"] = False
         presets = [config("realsense.yaml")] if given["camera"] == "realsense" else []
-        actions.append(node("vision_node", {"use_depth": False} if plain else {}, topics, presets))
+        actions.append(node("vision_node", own, topics, presets))
     return actions + viewer(given)
 
 

@@ -23,6 +23,10 @@ class Embedding:
         carried: Floats = np.einsum("pk,...pkc->...pc", self.weights, values[..., self.indices, :])
         return carried
 
+    def spread(self, sigma: Floats) -> Floats:
+        """Carry the vertices' deviations (vertices,) to the points (p,), as if fully correlated."""
+        return np.asarray((np.abs(self.weights) * sigma[self.indices]).sum(axis=1))
+
 
 def embed(mesh: TetMesh, points: Floats) -> Embedding:
     """Tie unloaded `points` (p, 3) to the tetrahedra that hold them.

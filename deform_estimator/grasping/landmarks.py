@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from deform_estimator.core.arrays import Floats
 from deform_estimator.core.estimate import Estimate, Status
 from deform_estimator.core.model import Model
 from deform_estimator.core.pose import Pose
@@ -25,6 +26,10 @@ class Landmarks:
             offsets = mesh.vertices[patch] - np.average(mesh.vertices[patch], 0, weights)
             weighted = weights[:, None] * offsets
             self._patches.append((patch, weighted @ np.linalg.inv(offsets.T @ weighted)))
+
+    def points(self, estimate: Estimate) -> tuple[Floats, Floats]:
+        """Return the landmarks' places (l, 3) and their uncertainty (l,)."""
+        return self._ties.apply(estimate.vertices), self._ties.spread(estimate.sigma)
 
     def poses(self, estimate: Estimate) -> dict[str, Pose]:
         """Return `object_from_landmark` by name; nothing while the estimate is lost."""

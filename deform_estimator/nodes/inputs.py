@@ -28,7 +28,7 @@ def type_name(kind: type) -> str:
 
 
 class Input:
-    """Delivers `topic` in any of `kinds`; or `topic/transport`, where only that is published.
+    """Delivers, in any of `kinds`, the first of `topics()` that has a publisher.
 
     Only the newest `queue` messages wait. With `history`, a latched message is delivered too.
     """
@@ -36,24 +36,27 @@ class Input:
     def __init__(
         self,
         owner: BaseNode,
-        topic: str,
+        topics: Callable[[], Sequence[str]],
         kinds: Sequence[type],
         receive: Callable[[Any], None],
         *,
         queue: int = 1,
-        transport: str = "",
         history: bool = False,
     ) -> None:
         self._node = owner.node
-        self.topic: str = self._node.resolve_topic_name(topic)
         self.published = False
-        self._topics = [self.topic, *([f"{self.topic}/{transport}"] if transport else [])]
+        self._topics = lambda: [self._node.resolve_topic_name(topic) for topic in topics()]
         self._kinds = {type_name(kind): kind for kind in kinds}
         self._receive, self._queue, self._history = receive, queue, history
-        self._offer = _Offer(self.topic, kinds[0])
+        self._offer = _Offer(self._topics()[0], kinds[0])
         self._subscription: Any = None
         self._adapt()
         owner.every(_LOOK_EVERY_S, self._adapt)
+
+    @property
+    def topic(self) -> str:
+        """The topic that is listened to."""
+        return self._offer.topic
 
     def silence(self) -> str:
         """Say that nothing arrives, and which topics of the right type exist."""
@@ -88,7 +91,7 @@ class Input:
             self._subscription = self._subscribe(self._offer)
 
     def _find(self) -> _Offer | None:
-        for topic in self._topics:
+        for topic in self._topics():
             infos = self._node.get_publishers_info_by_topic(topic)
             if infos := [info for info in infos if info.topic_type in self._kinds]:
                 offers = [info.qos_profile for info in infos]

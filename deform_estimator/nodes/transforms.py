@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import rclpy
 from geometry_msgs.msg import Transform, TransformStamped
 from rclpy.duration import Duration
@@ -34,19 +35,30 @@ class FrameSender:
             self._broadcaster.sendTransform([_stamped(header, *item) for item in poses.items()])
 
 
+def anchor(node: Any, optical_frame: str) -> None:
+    """Make a camera's frame exist in TF, for RViz: it gets a child with a body's axes (REP 103).
+
+    The camera's frame is the parent, so that it can still be hung anywhere in a robot's tree.
+    """
+    if tf2_ros is not None:
+        optical_from_body = Pose(np.array([[0.0, -1, 0], [0, 0, -1], [1, 0, 0]]))
+        link = _stamped(Header(frame_id=optical_frame), f"{optical_frame}_link", optical_from_body)
+        tf2_ros.StaticTransformBroadcaster(node).sendTransform(link)
+
+
 def _stamped(header: Header, name: str, pose: Pose) -> TransformStamped:
     rotation = pose_message(pose).orientation
     transform = Transform(translation=vector(pose.translation), rotation=rotation)
     return TransformStamped(header=header, child_frame_id=name, transform=transform)
 
 
-class FixedFrame:
-    """Tells where a moving camera was, in a frame in which the clamp stands still."""
+class FrameTree:
+    """Listens to TF, and tells where one frame was in another."""
 
-    def __init__(self, node: Any, name: str) -> None:
+    def __init__(self, node: Any) -> None:
         if tf2_ros is None:
-            raise MissingExtraError("the parameter fixed_frame needs the ROS package tf2_ros")
-        self._name, self._buffer = name, tf2_ros.Buffer()
+            raise MissingExtraError("reading TF needs the ROS package tf2_ros")
+        self._buffer = tf2_ros.Buffer()
         # A node and thread of its own, so that transforms arrive while a lookup waits for them.
         listening = rclpy.create_node(
             f"{node.get_name()}_tf",
@@ -57,17 +69,17 @@ class FixedFrame:
         self._listener = tf2_ros.TransformListener(self._buffer, listening, spin_thread=True)
         self._newest = 0
 
-    def fixed_from_sensor(self, header: Header) -> Pose:
-        """Return the pose of the header's frame at the header's stamp."""
+    def pose(self, parent: str, header: Header) -> Pose:
+        """Return the pose in `parent` of the header's frame at its stamp; zero means the newest."""
         stamp = Time.from_msg(header.stamp)
         if stamp.nanoseconds < self._newest - 10**9:
             self._buffer.clear()  # after a bag loops, tf2 would refuse its transforms as old
         self._newest = stamp.nanoseconds
         try:
-            found = self._buffer.lookup_transform(self._name, header.frame_id, stamp, _WAIT)
+            found = self._buffer.lookup_transform(parent, header.frame_id, stamp, _WAIT)
         except tf2_ros.TransformException as error:
             raise RegistrationError(
-                f"TF does not place {header.frame_id} in {self._name}: {error}"
+                f"TF does not place {header.frame_id} in {parent}: {error}"
             ) from error
         move, turn = found.transform.translation, found.transform.rotation
         return pose_from_numbers((move.x, move.y, move.z), (turn.x, turn.y, turn.z, turn.w))

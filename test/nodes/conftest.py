@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 from nodes.graph import Graph
 
@@ -13,6 +15,12 @@ def bar():
 @pytest.fixture(scope="session")
 def stream(bar):
     return MockStream(bar)
+
+
+@pytest.fixture
+def doubles(monkeypatch):
+    """Nodes find the stand-ins for tf2 and MoveIt."""
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent / "doubles/optional"), prepend=":")
 
 
 @pytest.fixture

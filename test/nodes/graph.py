@@ -7,13 +7,19 @@ from dataclasses import replace
 import numpy as np
 from builtin_interfaces.msg import Time
 from diagnostic_msgs.msg import DiagnosticArray
+from geometry_msgs.msg import Transform, TransformStamped
+from rcl_interfaces.srv import GetParameters
+from rclpy.parameter import parameter_value_to_python
+from rclpy.qos import DurabilityPolicy, QoSProfile
 from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import Header
 from std_srvs.srv import Trigger
 
 from deform_estimator.nodes.clouds import observation_cloud, read_cloud
 from deform_estimator.nodes.loopback import Loopback
-from deform_estimator.nodes.messages.conversions import report_values
+from deform_estimator.nodes.messages.conversions import pose_message, report_values, vector
+
+LATCHED = QoSProfile(depth=10, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 
 class Graph(Loopback):
@@ -58,6 +64,11 @@ class Graph(Loopback):
         self.wait_for(answer.done, name)
         self.node.destroy_client(client)
         return answer.result()
+
+    def parameter(self, node, name):
+        request = GetParameters.Request(names=[name])
+        reply = self.call(f"{node}/get_parameters", request, GetParameters)
+        return parameter_value_to_python(reply.values[0])
 
     def says(self, name, *words):
         return all(word in self.output(name) for word in words)
@@ -104,6 +115,12 @@ class Tracker:
 
         self.graph.repeat(publish, lambda: self.clouds and self.clouds[-1].header.stamp in stamps)
         return read_cloud(self.clouds[-1])
+
+
+def transform(parent, child, pose, stamp=None):
+    turn, header = pose_message(pose).orientation, Header(stamp=stamp or Time(), frame_id=parent)
+    placed = Transform(translation=vector(pose.translation), rotation=turn)
+    return TransformStamped(header=header, child_frame_id=child, transform=placed)
 
 
 def rmse(vertices, truth):

@@ -10,7 +10,6 @@ import pytest
 import yaml
 from diagnostic_msgs.msg import DiagnosticArray
 from nodes.graph import Tracker
-from rcl_interfaces.srv import GetParameters
 from sensor_msgs.msg import PointCloud2
 from visualization_msgs.msg import Marker, MarkerArray
 
@@ -99,11 +98,21 @@ def test_a_realsenses_depth_error_applies_unless_the_params_file_has_one(
     file = tmp_path / "params.yaml"
     file.write_text(f"/**: {{ros__parameters: {{{own}}}}}")
     launch("source:=camera", "camera:=realsense", f"params_file:={file}")
-    client = graph.node.create_client(GetParameters, "vision_node/get_parameters")
-    graph.wait_for(client.service_is_ready)
-    reply = client.call_async(GetParameters.Request(names=["depth_error"]))
-    graph.wait_for(reply.done)
-    assert reply.result().values[0].double_value == expected
+    assert graph.parameter("vision_node", "depth_error") == expected
+
+
+@pytest.mark.parametrize("model", ["liver", "bar"])
+def test_an_argument_beats_the_params_file_in_any_order_of_its_sections(
+    graph, launch, tmp_path, model
+):
+    file = tmp_path / "params.yaml"
+    file.write_text(
+        f"{graph.namespace}/estimator_node: {{ros__parameters: {{grasp_count: 3}}}}\n"
+        "/**: {ros__parameters: {model: other, planner_outputs: true}}\n"
+    )
+    launch("source:=points", f"params_file:={file}", f"model:={model}", "planner_outputs:=false")
+    names = ("model", "planner_outputs", "grasp_count")
+    assert [graph.parameter("estimator_node", name) for name in names] == [model, "false", 3]
 
 
 def test_rviz_opens_in_the_frame_of_a_users_tracker(graph, launch, stream):

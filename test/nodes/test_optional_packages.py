@@ -7,10 +7,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from geometry_msgs.msg import PoseArray, Transform, TransformStamped
-from nodes.graph import Tracker, bent, rmse, without_fixture
+from geometry_msgs.msg import PoseArray, TransformStamped
+from nodes.graph import LATCHED, Tracker, bent, rmse, transform, without_fixture
+from rclpy.duration import Duration
+from rclpy.time import Time
 from scipy.spatial.transform import Rotation
-from std_msgs.msg import Header, String
+from sensor_msgs.msg import PointCloud2
+from std_msgs.msg import String
 from std_srvs.srv import SetBool
 
 from deform_estimator.core.pose import Pose
@@ -20,19 +23,12 @@ from deform_estimator.nodes.estimator.collision import collision_type
 from deform_estimator.nodes.messages.conversions import (
     pose_array,
     pose_from_numbers,
-    pose_message,
     report_values,
-    vector,
 )
 
 pytestmark = pytest.mark.ros
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
-
-
-@pytest.fixture
-def doubles(monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent / "doubles/optional"), prepend=":")
 
 
 def run_example(graph, name, *arguments):
@@ -43,9 +39,13 @@ def run_example(graph, name, *arguments):
 @pytest.mark.usefixtures("doubles")
 def test_moveit_gets_a_padded_object_posed_once_and_nothing_while_it_is_held(graph, stream, bar):
     seen, truth = stream.observation(bent(stream))
-    objects = graph.listen(String, "collision_object")
     graph.start("estimator", collision_period=0.001)
     tracker = Tracker(graph)
+    tracker.observe(seen)
+    unheard = graph.call("publish_collision_object")
+    assert not unheard.success
+    assert f"nobody listens on {graph.namespace}/collision_object" in unheard.message
+    objects = graph.listen(String, "collision_object")
     graph.repeat(lambda: tracker.observe(seen), lambda: objects)
     sent = json.loads(objects[-1].data)
     assert (sent["frame"], sent["id"], sent["operation"]) == ("camera", "bar", 0)
@@ -82,26 +82,31 @@ def test_the_hand_off_sends_the_object_once_and_leaves_it_held(graph, stream):
 
 
 @pytest.mark.usefixtures("doubles")
-def test_tf_places_a_moving_camera_and_gets_the_objects_frames(graph, stream, bar, tmp_path):
+def test_with_a_moving_camera_the_planner_gets_the_object_in_the_fixed_frame(
+    graph, stream, bar, tmp_path
+):
     save_model(replace(bar, landmarks={"origin": (0.0, 0.0, 0.0)}), tmp_path / "bar.npz")
     seen, truth = without_fixture(stream, bent(stream))
     home = stream.frame(0).camera_from_object
     pose = [*home.translation, *Rotation.from_matrix(home.rotation).as_quat()]
     graph.start("estimator", model=tmp_path / "bar.npz", pose=pose, fixed_frame="base")
-    tracker, frames = Tracker(graph), graph.listen(TransformStamped, "tf")
-    robot = graph.node.create_publisher(TransformStamped, "tf", 10)
+    tracker, frames = Tracker(graph), graph.listen(TransformStamped, "/tf")
+    robot = graph.node.create_publisher(TransformStamped, "/tf", 10)
+    objects, points = (
+        graph.listen(String, "collision_object"),
+        graph.listen(PointCloud2, "surface_points"),
+    )
     assert "TF does not place camera in base" in tracker.observe(seen)[1]["reason"]
 
     def see_from(base_from_camera):
         moved = replace(seen, positions=base_from_camera.inverse().apply(seen.positions))
-        turn = pose_message(base_from_camera).orientation
-        transform = Transform(translation=vector(base_from_camera.translation), rotation=turn)
 
         def make(header):
-            base = Header(stamp=header.stamp, frame_id="base")
-            robot.publish(
-                TransformStamped(header=base, child_frame_id="camera", transform=transform)
-            )
+            """The robot reports 10 ms before and after the image, while it moves at 1 m/s."""
+            for lead in (-0.01, 0.01):
+                then = Time.from_msg(header.stamp) + Duration(nanoseconds=round(1e9 * lead))
+                there = Pose(translation=np.array([lead, 0, 0])) @ base_from_camera
+                robot.publish(transform("base", "camera", there, then.to_msg()))
             return observation_cloud(header, moved)
 
         answers = []
@@ -114,15 +119,37 @@ def test_tf_places_a_moving_camera_and_gets_the_objects_frames(graph, stream, ba
         return base_from_camera.apply(read_cloud(tracker.clouds[-1]))
 
     assert rmse(see_from(Pose()), truth) < 0.002
-    graph.wait_for(lambda: {"bar", "bar/origin"} <= {frame.child_frame_id for frame in frames})
-    at = next(
-        frame for frame in frames if frame.child_frame_id == "bar/origin"
-    ).transform.translation
-    assert np.allclose([at.x, at.y, at.z], home.translation, atol=0.001)
     wrist = Pose(Rotation.from_euler("x", 0.2).as_matrix(), np.array([0.05, 0.1, 0.0]))
     assert rmse(see_from(wrist), truth) < 0.002
+
+    stamp, name = tracker.clouds[-1].header.stamp, f"{graph.namespace[1:]}/bar"
+
+    def sent_frames():
+        return {each.child_frame_id: each for each in frames if each.header.stamp == stamp}
+
+    graph.wait_for(lambda: {name, f"{name}/origin"} <= sent_frames().keys())
+    origin = sent_frames()[f"{name}/origin"]
+    at = origin.transform.translation
+    assert origin.header.frame_id == "base"
+    assert np.allclose([at.x, at.y, at.z], home.translation, atol=0.001)
+    graph.wait_for(lambda: graph.call("publish_collision_object").success)
+    graph.wait_for(lambda: objects and points and points[-1].header.stamp == stamp)
+    sent = json.loads(objects[-1].data)
+    assert sent["frame"] == points[-1].header.frame_id == "base"
+    assert np.allclose(sent["pose"][:3], home.translation, atol=0.001)
+    assert np.allclose(read_cloud(points[-1]).min(axis=0), truth.min(axis=0), atol=0.005)
     assert graph.stop("estimator") == [0]
     assert not graph.says("estimator", "Traceback")
+
+
+@pytest.mark.usefixtures("doubles")
+def test_the_simulated_cameras_frame_exists_in_tf_for_a_viewer_that_starts_later(graph):
+    graph.start("simulator", observations_only=True, paused=True)
+    graph.call("step")
+    links = []
+    graph.node.create_subscription(TransformStamped, "/tf_static", links.append, LATCHED)
+    graph.wait_for(lambda: links)
+    assert links[0].header.frame_id == "simulated_camera"
 
 
 def test_the_motion_capture_example_feeds_the_estimator(graph, stream):

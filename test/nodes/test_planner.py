@@ -12,9 +12,16 @@ from sensor_msgs.msg import PointCloud2
 from shape_msgs.msg import Mesh
 from visualization_msgs.msg import Marker, MarkerArray
 
+from deform_estimator.core.estimate import Estimate, Status
+from deform_estimator.core.mesh import Surface
+from deform_estimator.core.pose import Pose
 from deform_estimator.core.storage import save_model
 from deform_estimator.geometry.embedding import embed
+from deform_estimator.grasping.planner import Gripper
+from deform_estimator.nodes.base import BaseNode
 from deform_estimator.nodes.clouds import XYZ, read_cloud
+from deform_estimator.nodes.messages.shape import Shape
+from deform_estimator.nodes.rviz.view import VIEW_PARAMETERS, View
 
 pytestmark = pytest.mark.ros
 
@@ -23,6 +30,7 @@ TOPICS = {
     "surface_points": PointCloud2,
     "grasps": PoseArray,
     "landmarks": PoseArray,
+    "landmark_points": PointCloud2,
     "contact": PointStamped,
     "contact_force": WrenchStamped,
 }
@@ -68,6 +76,10 @@ def test_each_topic_carries_the_bent_shape_until_it_cannot_be_trusted(graph, str
     inside = embed(replace(bar.body.mesh, vertices=truth), centres).weights > -1e-9
     assert inside.all()
     assert np.linalg.norm(xyz([got["landmarks"][-1].poses[0].position]) - truth[tip]) < 0.005
+    graph.wait_for(lambda: tracker.clouds[-1].header == got["landmark_points"][-1].header)
+    columns = (*XYZ, "sigma")
+    vertex = read_cloud(tracker.clouds[-1], columns)[tip]
+    assert np.allclose(read_cloud(got["landmark_points"][-1], columns), [vertex], atol=1e-6)
     assert nearest(xyz([got["contact"][-1].point]), truth) < 0.03
 
     scrambled = seen.positions.copy()
@@ -127,6 +139,40 @@ def test_simulated_data_reaches_rviz_but_no_planner(graph, stream):
     graph.wait_for(lambda: "lost" in drawn("status")[0].text)
     assert not drawn("grasps")
     assert not any(got.values())
+
+
+def test_a_structure_is_drawn_inside_a_translucent_object_with_a_halo_of_two_sigmas(graph, bar):
+    mesh, axes = bar.body.mesh, np.vstack([np.eye(3), -np.eye(3)])
+    faces = [(0, 1, 2), (1, 3, 2), (3, 4, 2), (4, 0, 2), (1, 0, 5), (3, 1, 5), (4, 3, 5), (0, 4, 5)]
+    middles = mesh.vertices.mean(axis=0) + np.array([(0, 0, 0), (0.004, 0, 0)])
+    balls = [Surface(middle + 0.006 * axes, np.array(faces)) for middle in middles]
+    mesh = replace(mesh, structures=dict(zip(("tumour", "cyst"), balls, strict=True)))
+    owner = type("Owner", (BaseNode,), {"PARAMETERS": VIEW_PARAMETERS, "start": lambda _: None})
+    view = View(owner(graph.node), replace(bar, body=replace(bar.body, mesh=mesh)))
+    organs, inner = graph.listen(Marker, "deformed_mesh"), graph.listen(Marker, "structures")
+    notes = graph.listen(MarkerArray, "annotations")
+
+    moves = np.broadcast_to([0.0, 0.02, 0.0], mesh.vertices.shape)
+    lost = Estimate.lost(len(moves), len(bar.markers.on_object), "")
+    sigma = np.full(len(moves), 0.0015)
+    estimate = replace(
+        lost, vertices=mesh.vertices + moves, displacements=moves, sigma=sigma, status=Status.OK
+    )
+    shape = Shape(graph.header(), estimate, Pose(translation=np.array([0, 0, 0.5])))
+    graph.repeat(
+        lambda: (view.draw_mesh(shape), view.annotate(shape, [], Gripper())),
+        lambda: organs and notes and len({marker.ns for marker in inner}) == 2,
+    )
+    drawn = {marker.ns: marker for marker in inner}
+    for name, radius in (("structures", 0.006), ("uncertainty", 0.006 + 2 * 0.0015)):
+        expected = (middles + np.array([0, 0.02, 0.5]))[:, None] + radius * axes[np.ravel(faces)]
+        assert np.allclose(xyz(drawn[name].points), expected.reshape(-1, 3))
+    solid, halo = drawn["structures"].colors, drawn["uncertainty"].colors
+    assert solid[0] != solid[24]
+    # RViz blends a mesh with vertex colours only if those colours have an alpha under one.
+    assert solid[0].a == 1 > max(halo[0].a, organs[-1].colors[0].a)
+    labels = [marker.text for marker in notes[-1].markers if marker.ns == "labels"]
+    assert labels == ["tumour: sigma 1.5 mm", "cyst: sigma 1.5 mm"]
 
 
 def test_simulated_data_reaches_a_planner_when_asked_for(graph, stream):

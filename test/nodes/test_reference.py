@@ -14,6 +14,7 @@ from deform_estimator.nodes.vision.node import VisionNode
 pytestmark = pytest.mark.ros
 
 REFERENCE = (Path(__file__).resolve().parents[2] / "docs/nodes.md").read_text()
+TF = {(topic, "out", "TFMessage") for topic in ("/tf", "/tf_static")}
 BUILT_IN = re.compile("rosout|parameter|get_type_description|use_sim_time|start_type_description")
 
 
@@ -57,4 +58,4 @@ def test_the_reference_lists_each_topic_service_and_parameter(graph, node):
         lambda: (node.NAME, graph.namespace) in graph.node.get_node_names_and_namespaces()
     )
     graph.wait_for(lambda: connections(graph, node.NAME) >= listed, "the listed topics")
-    assert connections(graph, node.NAME) - {("/tf", "out", "TFMessage")} == listed
+    assert connections(graph, node.NAME) - TF == listed

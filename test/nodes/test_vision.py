@@ -6,23 +6,35 @@ import struct
 import cv2
 import numpy as np
 import pytest
-from rclpy.qos import DurabilityPolicy, QoSProfile, qos_profile_sensor_data
+from geometry_msgs.msg import TransformStamped
+from nodes.graph import LATCHED, transform
+from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image, PointCloud2
 from std_msgs.msg import Header
 
+from deform_estimator.core.pose import Pose
 from deform_estimator.nodes.clouds import read_observation
 from deform_estimator.nodes.messages.images import image_message, info_message
+from deform_estimator.optics.camera import Camera as Pinhole
+from deform_estimator.simulation.stream import MockStream, StreamSettings
 
 pytestmark = pytest.mark.ros
 
-LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-
 
 class Camera:
-    def __init__(self, graph, stream, qos=2, kind=Image, topics=("image", "depth"), info_qos=None):
+    def __init__(
+        self,
+        graph,
+        stream,
+        qos=2,
+        kind=Image,
+        topics=("image", "depth"),
+        info_qos=None,
+        info="camera_info",
+    ):
         self.graph, self.frame = graph, stream.frame(0)
         self.publishers = [graph.node.create_publisher(kind, topic, qos) for topic in topics]
-        self.calibration = graph.node.create_publisher(CameraInfo, "camera_info", info_qos or qos)
+        self.calibration = graph.node.create_publisher(CameraInfo, info, info_qos or qos)
         self.info = info_message(Header(frame_id="camera"), stream.camera)
         self.messages = [image_message(Header(), p) for p in (self.frame.image, self.frame.depth)]
         self.received = graph.listen(PointCloud2, "observations")
@@ -107,6 +119,51 @@ def test_a_plain_camera_whose_calibration_was_sent_once_before_the_node_started(
     camera.info = None
     graph.start("vision", use_sim_time=True)
     camera.assert_markers_found(depth=False)
+
+
+@pytest.mark.usefixtures("doubles")
+def test_a_d405_is_found_keeps_its_lens_and_has_its_depth_aligned_through_tf(graph, bar):
+    """The depth sensor stands 50 mm behind the colour's, upside down, with half its pixels."""
+    stream = MockStream(bar, StreamSettings(distortion=0.1))
+    graph.start("vision", camera="realsense")
+    graph.wait_for(lambda: graph.node.count_subscribers("/camera/camera/color/image_raw"))
+    topics = [f"/camera/camera/{sensor}/image_rect_raw" for sensor in ("color", "depth")]
+    camera = Camera(graph, stream, topics=topics, info="/camera/camera/color/camera_info")
+
+    colour_from_depth = Pose(np.diag([-1.0, -1.0, 1.0]), np.array([0.0, 0.0, -0.05]))
+    sensor = Pinhole(320, 240, np.diag([0.5, 0.5, 1]) @ stream.camera.matrix)
+    rows, columns = np.nonzero(camera.frame.depth)
+    rays = stream.camera.rays(np.column_stack([columns, rows]))
+    points = colour_from_depth.inverse().apply(rays * camera.frame.depth[rows, columns, None] / 1e3)
+    u, v = np.rint(sensor.project(points)).astype(int).clip(0, [319, 239]).T
+    sums, counts = (np.bincount(v * 320 + u, w, 320 * 240) for w in (points[:, 2], None))
+    depth = np.rint(1e3 * sums / counts.clip(1)).astype(np.uint16).reshape(240, 320)
+    camera.messages[1], camera.depth_frame = image_message(Header(), depth), "depth"
+
+    camera.assert_told("no CameraInfo of that frame", "/camera/camera/depth/camera_info")
+    info = graph.node.create_publisher(CameraInfo, "/camera/camera/depth/camera_info", LATCHED)
+    info.publish(info_message(Header(frame_id="depth"), sensor))
+    camera.assert_told("TF does not place depth in camera")
+    static = graph.node.create_publisher(TransformStamped, "/tf_static", LATCHED)
+    static.publish(transform("link", "depth", Pose()))
+    static.publish(transform("link", "camera", colour_from_depth.inverse()))
+    camera.assert_markers_found()
+    assert graph.stop("vision") == [0]
+
+
+def test_usb_cam_is_found_under_both_of_its_names_and_its_sample_calibration_refused(graph, stream):
+    graph.start("vision", camera="usb_cam", use_depth=False)
+    for prefix in ("/camera1", ""):
+        camera = Camera(graph, stream, topics=[f"{prefix}/image_raw"], info=f"{prefix}/camera_info")
+        if prefix:
+            own = camera.info
+            sample = [[438.783367, 0, 305.593336], [0, 437.302876, 243.738352], [0, 0, 1]]
+            camera.info = info_message(Header(), Pinhole(640, 480, np.array(sample)))
+            camera.assert_told("sample calibration")
+            assert camera.received == []
+            camera.info = own
+        camera.assert_markers_found(depth=False)
+        camera.unplug()
 
 
 def test_a_wrong_topic_is_named_beside_those_that_exist(graph, stream):

@@ -15,7 +15,7 @@ from deform_estimator.errors import DeformError, MissingExtraError
 from deform_estimator.grasping.landmarks import Landmarks
 from deform_estimator.grasping.surface import PlannerSurface
 from deform_estimator.nodes.base import BaseNode
-from deform_estimator.nodes.messages.conversions import pose_message
+from deform_estimator.nodes.messages.conversions import pose_message, wanted
 from deform_estimator.nodes.messages.shape import Shape
 from deform_estimator.nodes.messages.splicing import mesh_bytes
 from deform_estimator.nodes.parameters import Parameter
@@ -52,7 +52,7 @@ class CollisionFeed:
         """Take a shape that a planner may act on."""
         self._shape = shape
         due = self._period and time.monotonic() - self._sent >= self._period
-        if due and self._publisher and not self._held:
+        if due and self._publisher and wanted(self._publisher) and not self._held:
             self.send()
 
     def withdraw(self, reason: str) -> None:
@@ -74,6 +74,11 @@ class CollisionFeed:
             raise DeformError(self._why_none)
         if self._publisher is None:
             raise MissingExtraError("moveit_msgs is not installed; install ros-jazzy-moveit-msgs")
+        if not wanted(self._publisher):
+            raise DeformError(
+                f"nobody listens on {self._publisher.topic_name}: start move_group, or remap "
+                "collision_object into its namespace"
+            )
         shape = self._shape
         surface = self._surface.mesh(shape.estimate, padded=True)
         subframes = self._landmarks.poses(shape.estimate)

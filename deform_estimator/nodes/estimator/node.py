@@ -17,12 +17,13 @@ from deform_estimator.estimation.live import LiveEstimator
 from deform_estimator.nodes.base import QUEUE, BaseNode
 from deform_estimator.nodes.clouds import XYZ, make_cloud, read_observation
 from deform_estimator.nodes.estimator.planner import PLANNER_PARAMETERS, PlannerOutputs
+from deform_estimator.nodes.estimator.stamps import StampCheck, Timebase
 from deform_estimator.nodes.inputs import Input
 from deform_estimator.nodes.messages.conversions import LEVELS, pose_from_numbers, report, wanted
 from deform_estimator.nodes.messages.shape import Shape, status_values
 from deform_estimator.nodes.parameters import MODEL, Parameter
 from deform_estimator.nodes.rviz.view import VIEW_PARAMETERS, View
-from deform_estimator.nodes.transforms import FixedFrame
+from deform_estimator.nodes.transforms import FrameTree
 
 _SILENCE_S = 5.0
 
@@ -45,15 +46,22 @@ class EstimatorNode(BaseNode):
             "else in the primary camera's frame: x y z qx qy qz qw",
         ),
         Parameter("registration", "", "A file that `register` writes, and that a restart reads"),
-        Parameter("fixed_frame", "", "A TF frame in which the clamp stands still; needs tf2"),
+        Parameter(
+            "fixed_frame",
+            "",
+            "A TF frame in which the clamp stands still, and the planner's topics are; needs tf2",
+        ),
         Parameter("smooth", True, "Filter jitter over time"),
         Parameter("timeout", TIMEOUT, "Seconds without input that make it `lost`", (0.1, 3600)),
+        Parameter(
+            "max_delay", 1.0, "Seconds by which a stamp may differ from the clock", (0.01, 3600)
+        ),
         *PLANNER_PARAMETERS,
         *VIEW_PARAMETERS,
     )
     _status = None
     _planner: PlannerOutputs | None = None
-    _fixed: FixedFrame | None = None
+    _tree: FrameTree | None = None
 
     def start(self) -> None:
         self._status = self._status or self.publisher(DiagnosticArray, "status")
@@ -69,16 +77,20 @@ class EstimatorNode(BaseNode):
             frame=settings["frame"],
             fixed_frame=settings["fixed_frame"],
         )
-        if settings["fixed_frame"] and self._fixed is None:
-            self._fixed = FixedFrame(self.node, settings["fixed_frame"])
+        if settings["fixed_frame"] and self._tree is None:
+            self._tree = FrameTree(self.node)
         self._planner = PlannerOutputs(self, model)
         self._view = View(self, model)
         self._displacements = self.publisher(PointCloud2, "displacements")
         self._predicted = self.publisher(PointCloud2, "predicted_markers")
         self._estimate, self._frame = self._lost("no observation yet"), settings["frame"]
         self._last_input = self._last_status = time.monotonic()
-        self._timed_out = False
-        self._input = Input(self, "observations", [PointCloud2], self._on_cloud, queue=QUEUE)
+        self._timed_out = self._refused = self._recorded = False
+        self._stamps = StampCheck(self.node, settings["max_delay"])
+        self._taken: dict[str, float] = {}  # when each sensor last gave evidence
+        self._input = Input(
+            self, lambda: ["observations"], [PointCloud2], self._on_cloud, queue=QUEUE
+        )
         self.trigger("register", self._register)
         self.every(TIMEOUT / 10, self._watch)
 
@@ -87,7 +99,7 @@ class EstimatorNode(BaseNode):
         self._send_status(self.header(), Status.LOST, {"reason": problem})
 
     def close(self) -> None:
-        for part in (self._planner, self._fixed):
+        for part in (self._planner, self._tree):
             if part is not None:
                 part.close()
 
@@ -98,24 +110,47 @@ class EstimatorNode(BaseNode):
     def _on_cloud(self, cloud: PointCloud2) -> None:
         started = time.thread_time()
         try:
-            observation = read_observation(cloud)
-            moved = self._fixed.fixed_from_sensor(cloud.header) if self._fixed else None
-            result = self._live.update(observation, moved)
+            shape = self._estimate_from(cloud)
         except DeformError as error:
-            reason = f"an observation on {self._input.topic} was refused: {error}"
-            self.complain(reason)
-            self._publish(Shape(cloud.header, self._lost(reason), Pose()))
-        else:
-            header, primary = cloud.header, observation.frame == result.frame
-            if not primary:
-                header = Header(stamp=header.stamp, frame_id=result.frame)
-            if wanted(self._predicted):
-                markers = result.markers if primary else self._live.predicted(observation.frame)
-                self._predicted.publish(make_cloud(cloud.header, XYZ, markers))
-            self._publish(Shape(header, result.estimate, result.sensor_from_object or Pose()))
-            self._frame = result.frame
-            self.count_frame(started)
-        self._last_input, self._timed_out = time.monotonic(), False
+            self._refuse(cloud.header, error)
+            return
+        self._last_input = self._taken[cloud.header.frame_id] = time.monotonic()
+        self._timed_out = self._refused = False
+        self._frame = shape.header.frame_id
+        self._publish(shape)
+        self.count_frame(started)
+
+    def _estimate_from(self, cloud: PointCloud2) -> Shape:
+        recorded = self._stamps.admit(cloud.header) == Timebase.RECORDING
+        if recorded and not self._recorded:
+            self.log.warning(
+                "the stamps are a recording's, so by default the planner's topics are silent. "
+                "To feed a planner, use `ros2 bag play --clock` and use_sim_time:=true"
+            )
+        self._recorded = recorded
+        observation, moved = read_observation(cloud), self._fixed_from(cloud.header)
+        result = self._live.update(observation, moved)
+        header, pose = cloud.header, result.sensor_from_object
+        if observation.frame != result.frame:
+            header = Header(stamp=header.stamp, frame_id=result.frame)
+            moved = self._fixed_from(header) if pose else None
+        if wanted(self._predicted):
+            markers = self._live.predicted(observation.frame)
+            self._predicted.publish(make_cloud(cloud.header, XYZ, markers))
+        return Shape(header, result.estimate, pose or Pose(), moved, recorded)
+
+    def _fixed_from(self, header: Header) -> Pose | None:
+        return self._tree.pose(self.settings["fixed_frame"], header) if self._tree else None
+
+    def _refuse(self, header: Header, error: DeformError) -> None:
+        """Name the cause. The estimate is lost, unless another sensor still feeds it."""
+        source, now = header.frame_id, time.monotonic()
+        reason = f"an observation from {source!r} on {self._input.topic} was refused: {error}"
+        self.complain(reason)
+        self._taken.pop(source, None)
+        if all(now - at > self.settings["timeout"] for at in self._taken.values()):
+            self._last_input, self._timed_out, self._refused = now, False, True
+            self._publish(Shape(header, self._lost(reason), Pose(), recorded=self._recorded))
 
     def _publish(self, shape: Shape) -> None:
         estimate, pose = shape.estimate, shape.sensor_from_object
@@ -155,7 +190,7 @@ class EstimatorNode(BaseNode):
         return Estimate.lost(len(vertices), len(markers), reason)
 
     def _register(self) -> str:
-        if self._timed_out:
+        if self._timed_out or self._refused:
             raise RegistrationError(f"registration refused: {self._estimate.reason}")
         message = str(self._live.register()["message"])
         self.log.info(message)

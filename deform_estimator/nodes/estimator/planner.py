@@ -37,10 +37,14 @@ PLANNER_PARAMETERS = (
     Parameter(
         "planner_outputs",
         "auto",
-        "Publish the planner's topics; auto does unless the data is simulated",
+        "Publish the planner's topics; auto does unless the data is simulated or `recorded`",
         choices=("auto", "true", "false"),
     ),
-    Parameter("object_name", "", "The object's TF frame and MoveIt id; empty for the model's name"),
+    Parameter(
+        "object_name",
+        "",
+        "The object's TF frame and MoveIt id; empty to name them after the model",
+    ),
     Parameter("grasp_count", 10, "The most grasps in one message", limits=(1, 100)),
     *(
         Parameter(f"gripper.{name}", value, _GRIPPER[name], limits=(0, 5))
@@ -58,14 +62,19 @@ class PlannerOutputs:
         self.gripper = Gripper(**{name: settings[f"gripper.{name}"] for name in _GRIPPER})
         self.grasps: list[Grasp] = []  # the newest, in the object's frame
         self._mode, self._name = settings["planner_outputs"], settings["object_name"] or model.name
+        # TF is shared by all namespaces, and two of them may run the same model.
+        namespaced = f"{owner.node.get_namespace()}/{model.name}".lstrip("/")
+        self._object_frame = settings["object_name"] or namespaced
+        self._fixed_frame = settings["fixed_frame"]
         self._surface, self._landmarks = PlannerSurface(model), Landmarks(model)
         self._worker = GraspWorker(model, self.gripper, settings["grasp_count"])
-        self._planning: Shape | None = None
-        self._real = False  # until an observation tells the source
+        self._planning: tuple[Shape, bool] | None = None  # and whether a planner may have it
+        self._why_silent = "no observation has told its source"
         self._mesh = owner.publisher(Mesh, "surface_mesh")
         self._points = owner.publisher(PointCloud2, "surface_points")
         self._grasps = owner.publisher(PoseArray, "grasps")
         self._poses = owner.publisher(PoseArray, "landmarks")
+        self._landmark_points = owner.publisher(PointCloud2, "landmark_points")
         self._contact = owner.publisher(PointStamped, "contact")
         self._force = owner.publisher(WrenchStamped, "contact_force")
         self._frames = FrameSender(owner.node)
@@ -78,7 +87,9 @@ class PlannerOutputs:
 
     def update(self, shape: Shape, grasps_drawn: bool) -> None:
         """Publish what `shape` allows. RViz may want grasps even where the planner gets none."""
-        allowed, estimate = self._allowed(shape), shape.estimate
+        self._note_source(shape)
+        allowed, estimate = not self._why_silent, shape.estimate
+        shape = shape.in_frame(self._fixed_frame)
         if not estimate.status.usable:
             self.grasps, self._planning = [], None
             self._collision.withdraw(f"the status is {estimate.status}: {estimate.reason}")
@@ -89,25 +100,29 @@ class PlannerOutputs:
             self._publish_shape(shape)
             self._collision.update(shape)
         else:
-            cause = "the data is simulated" if self._mode == "auto" else "they are turned off"
-            self._collision.withdraw(f"planner topics are silent, as {cause}; see planner_outputs")
+            self._collision.withdraw(
+                f"planner topics are silent, as {self._why_silent}; see planner_outputs"
+            )
         self._collect_grasps()
         if (grasps_drawn or (allowed and wanted(self._grasps))) and self._worker.offer(estimate):
-            self._planning = shape
+            self._planning = shape, allowed
 
-    def _allowed(self, shape: Shape) -> bool:
+    def _note_source(self, shape: Shape) -> None:
         if self._mode != "auto":
-            return bool(self._mode == "true")
-        if shape.header.frame_id or shape.estimate.status.usable:
-            self._real = not shape.simulated
-        return self._real
+            self._why_silent = "" if self._mode == "true" else "they are turned off"
+        elif shape.simulated:
+            self._why_silent = "the data is simulated"
+        elif shape.recorded:
+            self._why_silent = "the data is a recording that plays without /clock"
+        elif shape.header.frame_id or shape.estimate.status.usable:
+            self._why_silent = ""
 
     def _collect_grasps(self) -> None:
         grasps = self._worker.collect()
         if grasps is None or self._planning is None:
             return
-        shape, self.grasps = self._planning, grasps
-        if self._allowed(shape) and wanted(self._grasps):
+        (shape, allowed), self.grasps = self._planning, grasps
+        if allowed and wanted(self._grasps):
             poses = [shape.sensor_from_object @ grasp.pose for grasp in grasps]
             self._grasps.publish(pose_array(shape.header, poses))
 
@@ -124,8 +139,12 @@ class PlannerOutputs:
         if wanted(self._poses) or self._frames.available:
             poses = {name: pose @ own for name, own in self._landmarks.poses(estimate).items()}
             self._poses.publish(pose_array(header, poses.values()))
-            frames = {f"{self._name}/{name}": each for name, each in poses.items()}
-            self._frames.send(header, {self._name: pose, **frames})
+            frames = {f"{self._object_frame}/{name}": each for name, each in poses.items()}
+            self._frames.send(header, {self._object_frame: pose, **frames})
+        if wanted(self._landmark_points):
+            places, sigma = self._landmarks.points(estimate)
+            table = np.column_stack([pose.apply(places), sigma])
+            self._landmark_points.publish(make_cloud(header, (*XYZ, "sigma"), table))
         if (push := estimate.push) and wanted(self._contact):
             place = point(pose.apply(push.position))
             self._contact.publish(PointStamped(header=header, point=place))

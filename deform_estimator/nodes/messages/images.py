@@ -10,7 +10,7 @@ from std_msgs.msg import Header
 from deform_estimator.core.arrays import Pixels
 from deform_estimator.nodes.messages.conversions import byte_array
 from deform_estimator.optics import images
-from deform_estimator.optics.camera import Camera, camera_from_info
+from deform_estimator.optics.camera import Camera
 
 Picture: TypeAlias = Image | CompressedImage
 
@@ -57,11 +57,4 @@ def info_message(header: Header, camera: Camera) -> CameraInfo:
         k=np.ravel(camera.matrix).astype(float),
         r=np.eye(3).ravel(),
         p=np.column_stack([camera.matrix, np.zeros(3)]).ravel(),
-    )
-
-
-def read_info(info: CameraInfo, rectified: bool) -> Camera:
-    """Return the camera that took the raw images, or the `rectified` ones."""
-    return camera_from_info(
-        info.width, info.height, info.k, info.d, info.distortion_model, info.r, info.p, rectified
     )

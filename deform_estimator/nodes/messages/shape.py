@@ -1,6 +1,6 @@
 """An estimate with the stamp and frame that its messages carry."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 
 from std_msgs.msg import Header
@@ -18,17 +18,28 @@ class Shape:
     header: Header
     estimate: Estimate
     sensor_from_object: Pose
+    fixed_from_sensor: Pose | None = None  # with `fixed_frame`
+    recorded: bool = False  # from a bag that plays without /clock
 
     @property
     def simulated(self) -> bool:
         """Whether the observations came from the simulator."""
         return is_simulated(self.header.frame_id)
 
+    def in_frame(self, fixed_frame: str) -> "Shape":
+        """Return the same shape as if the sensor stood at `fixed_frame`, if one is named."""
+        if not fixed_frame:
+            return self
+        pose = (self.fixed_from_sensor or Pose()) @ self.sensor_from_object
+        header = Header(stamp=self.header.stamp, frame_id=fixed_frame)
+        return replace(self, header=header, sensor_from_object=pose, fixed_from_sensor=Pose())
+
 
 def status_values(model: Model, shape: Shape) -> dict[str, str]:
     """Return the keys and values of a `status` message."""
     estimate = shape.estimate
     values = {"reason": estimate.reason, "simulated": str(shape.simulated).lower()}
+    values["recorded"] = str(shape.recorded).lower()
     if estimate.status != Status.LOST:
         names = [marker.name for marker in model.markers.on_object]
         values["hidden"] = ", ".join(compress(names, (~estimate.seen).tolist()))

@@ -1,7 +1,7 @@
 """The small things that RViz draws beside the mesh: status, legend, markers, grasps, contact."""
 
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 from builtin_interfaces.msg import Duration
@@ -54,7 +54,13 @@ class Annotations:
         self._top = self._bottom = np.array([0.0, 0.0, 2 * self._size])
 
     def draw(
-        self, shape: Shape, quantity: str, scale: Scale, grasps: list[Grasp], gripper: Gripper
+        self,
+        shape: Shape,
+        quantity: str,
+        scale: Scale,
+        grasps: list[Grasp],
+        gripper: Gripper,
+        labels: Iterable[tuple[str, Floats]] = (),
     ) -> list[Marker]:
         """Return markers that replace all earlier ones. While lost, only the status is left."""
         header, estimate = shape.header, shape.estimate
@@ -66,7 +72,16 @@ class Annotations:
             self._top, self._bottom = (low + high) / 2 - reach, (low + high) / 2 + reach
             markers += [*self._legend(header, quantity, scale), self._markers(shape)]
             markers += [*self._grasps(shape, grasps, gripper), *self._contact(shape)]
-        lines = ["SIMULATED"] * shape.simulated + [estimate.status.value]
+            for text, place in labels:  # towards the viewer, so that nothing solid covers it
+                at = shape.sensor_from_object.apply(place)
+                markers.append(
+                    self._text(header, "labels", text, at - normalised(at) * self._size / 2)
+                )
+        lines = (
+            ["SIMULATED"] * shape.simulated
+            + ["RECORDED"] * shape.recorded
+            + [estimate.status.value]
+        )
         if not estimate.status.usable:
             lines += textwrap.wrap(estimate.reason, 50)
         colour = _STATUS_COLOURS.get(estimate.status, _RED)

@@ -11,6 +11,8 @@ from deform_estimator.core.mesh import normalised
 from deform_estimator.core.model import Model
 from deform_estimator.grasping.strain import Strain
 
+UNRELIABLE = np.array([0.75, 0.3, 0.3])
+
 _RAMP = np.arange(256, dtype=np.uint8)[None]
 _VIRIDIS = cv2.applyColorMap(_RAMP, cv2.COLORMAP_VIRIDIS)[0, :, ::-1] / np.float32(255)
 _TOWARDS_LIGHT = normalised(np.array([-0.3, -0.6, -1.0]))  # above an optical frame's origin

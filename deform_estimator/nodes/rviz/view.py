@@ -16,7 +16,8 @@ from deform_estimator.nodes.messages.shape import Shape
 from deform_estimator.nodes.messages.splicing import marker_bytes
 from deform_estimator.nodes.parameters import Parameter
 from deform_estimator.nodes.rviz.annotations import Annotations, new_marker
-from deform_estimator.nodes.rviz.colouring import Colouring, palette, shaded
+from deform_estimator.nodes.rviz.colouring import UNRELIABLE, Colouring, palette, shaded
+from deform_estimator.nodes.rviz.structures import Structures
 
 VIEW_PARAMETERS = (
     Parameter(
@@ -35,12 +36,12 @@ VIEW_PARAMETERS = (
 )
 
 _ANNOTATE_EVERY_S = 0.15
-_UNRELIABLE = np.array([0.75, 0.3, 0.3])
+_ORGAN_ALPHA = 0.35
 _GHOST = (0.8, 0.8, 0.8, 0.25)
 
 
 class View:
-    """Publishes `deformed_mesh`, `rest_mesh` and `annotations`. Each expires unless renewed."""
+    """Publishes the markers for RViz. Each expires unless it is renewed."""
 
     def __init__(self, owner: BaseNode, model: Model) -> None:
         self._settings = owner.settings
@@ -52,6 +53,9 @@ class View:
         self._rest = self._surface.carry(mesh.vertices + model.rest)
         self._colouring, self._annotations = Colouring(model), Annotations(model)
         self._mesh = owner.publisher(Marker, "deformed_mesh")
+        self._structures = Structures(mesh) if mesh.structures else None
+        self._inner = owner.publisher(Marker, "structures")
+        self._structures_drawn = -float("inf")
         self._ghost = owner.publisher(Marker, "rest_mesh")
         self._notes = owner.publisher(MarkerArray, "annotations")
         self._annotated = (-float("inf"), Status.LOST)
@@ -62,20 +66,34 @@ class View:
         return wanted(self._notes)
 
     def draw_mesh(self, shape: Shape) -> None:
-        """Publish the deformed mesh, in plain red while it is unreliable."""
+        """Publish the deformed mesh, in plain red while it is unreliable, and what lies inside."""
         estimate = shape.estimate
-        if estimate.status == Status.LOST or not wanted(self._mesh):
+        if estimate.status == Status.LOST:
+            return
+        self._draw_structures(shape)
+        if not wanted(self._mesh):
             return
         vertices = shape.sensor_from_object.apply(self._surface.vertices(estimate))
         if not np.isfinite(vertices).all():
             return
-        corners, colours = vertices[self._triangles], _UNRELIABLE
+        corners, colours = vertices[self._triangles], UNRELIABLE
         if estimate.status.usable:
             quantity = self._settings["colour_by"]
             values = self._surface.carry(self._colouring.values(quantity, estimate))
             colours = palette(values / self._colouring.scales[quantity].top)[self._triangles]
         template = new_marker(shape.header, "deformed_mesh", Marker.TRIANGLE_LIST)
-        self._mesh.publish(marker_bytes(template, corners.reshape(-1, 3), shaded(corners, colours)))
+        rgba = shaded(corners, colours, _ORGAN_ALPHA if self._structures else 1.0)
+        self._mesh.publish(marker_bytes(template, corners.reshape(-1, 3), rgba))
+
+    def _draw_structures(self, shape: Shape) -> None:
+        if self._structures is None or not wanted(self._inner):
+            return
+        now = time.monotonic()
+        light = len(self._structures.triangles) <= self._settings["drawn_triangles"]
+        if light or now - self._structures_drawn >= _ANNOTATE_EVERY_S:
+            self._structures_drawn = now
+            for marker in self._structures.draw(shape):
+                self._inner.publish(marker)
 
     def annotate(self, shape: Shape, grasps: list[Grasp], gripper: Gripper) -> None:
         """Publish the ghost and the annotations, if they are due or the status has changed."""
@@ -90,5 +108,10 @@ class View:
         if self.annotating and shape.header.frame_id:
             quantity = self._settings["colour_by"]
             scale = self._colouring.scales[quantity]
-            markers = self._annotations.draw(shape, quantity, scale, grasps, gripper)
+            labels = (
+                self._structures.labels(shape.estimate)
+                if self._structures and status.usable
+                else ()
+            )
+            markers = self._annotations.draw(shape, quantity, scale, grasps, gripper, labels)
             self._notes.publish(MarkerArray(markers=markers))

@@ -11,11 +11,14 @@ from deform_estimator.core.storage import load_model
 from deform_estimator.errors import DeformError
 from deform_estimator.nodes.base import BaseNode
 from deform_estimator.nodes.clouds import XYZ, make_cloud, observation_cloud
-from deform_estimator.nodes.messages.conversions import nanoseconds, wanted
+from deform_estimator.nodes.messages.conversions import wanted
 from deform_estimator.nodes.messages.images import image_message, info_message
 from deform_estimator.nodes.parameters import MODEL, Parameter
 from deform_estimator.nodes.simulator.generation import GENERATION_PARAMETERS, Generation
+from deform_estimator.nodes.transforms import anchor
 from deform_estimator.simulation.stream import CAMERA_FRAME, MockStream, StreamSettings
+
+_FIRST_STEP_NS = 10**9  # stepped frames keep a time of their own, which no date could be
 
 
 def _parameter(setting: "Field[Any]") -> Parameter:
@@ -47,7 +50,7 @@ class SimulatorNode(BaseNode):
         given = {field.name: self.settings[field.name] for field in fields(StreamSettings)}
         settings = StreamSettings(**{k: v for k, v in given.items() if v not in ([], ())})
         self._stream = MockStream(load_model(self.settings["model"]), settings)
-        self._index, self._origin = 0, nanoseconds(self.header().stamp)
+        self._index = 0
         self._truth = self.publisher(PointCloud2, "ground_truth")
         if self.settings["observations_only"]:
             self._observations = self.publisher(PointCloud2, "observations")
@@ -56,6 +59,7 @@ class SimulatorNode(BaseNode):
             self._info = self.publisher(CameraInfo, "camera_info")
             self._depth = self.publisher(Image, "depth")
             self._image = self.publisher(Image, "image")
+        anchor(self.node, CAMERA_FRAME)
         self.trigger("step", self._step)
         if not self.settings["paused"]:
             self.node.create_timer(1 / settings.rate, lambda: self._send(self.header(CAMERA_FRAME)))
@@ -68,7 +72,7 @@ class SimulatorNode(BaseNode):
         if not self.settings["paused"]:
             raise DeformError("the stream runs by itself; start the node with paused:=true")
         elapsed = round(1e9 * self._index / self._stream.settings.rate)
-        stamp = Time(nanoseconds=self._origin + elapsed).to_msg()
+        stamp = Time(nanoseconds=_FIRST_STEP_NS + elapsed).to_msg()
         self._send(Header(stamp=stamp, frame_id=CAMERA_FRAME))
         return f"frame {self._index - 1}"
 

@@ -78,7 +78,8 @@ class Node:
             file = source
             if isinstance(source, dict):
                 file = Path(context.folder, f"{self.executable}{number}.yaml")
-                key = f"/**/{self.name}" if self.name else "/**"
+                named = self.name and self.namespace
+                key = f"/{self.namespace.strip('/')}/{self.name}" if named else "/**"
                 file.write_text(json.dumps({key: {"ros__parameters": source}}))
             command += ["--params-file", file]
         context.processes.append(subprocess.Popen(command))
