@@ -9,7 +9,7 @@ import typer
 from deform_estimator.cli.output import JsonFlag, print_summary, progress_bar
 from deform_estimator.core.storage import load_model
 from deform_estimator.errors import DeformError
-from deform_estimator.simulation.settings import HARD, StreamSettings
+from deform_estimator.simulation.settings import HARD, StreamSettings, with_changes
 from deform_estimator.simulation.stream import MockStream
 from deform_estimator.workflow.recordings.bag_writer import SNAPSHOT, write_bag
 
@@ -24,12 +24,17 @@ def command(
     width: Annotated[int, typer.Option(help="The image's width in pixels.")] = 640,
     height: Annotated[int, typer.Option(help="The image's height in pixels.")] = 480,
     seed: Annotated[int, typer.Option(help="Chooses the motions and the noise.")] = 0,
+    changes: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="NAME=VALUE", help="Any setting, as in --set bench=true."),
+    ] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Write the mock stream and its ground truth to a ROS 2 bag."""
     if not 0 < seconds <= _MOST_SECONDS:
         raise DeformError(f"--seconds is {seconds}; it must be over 0, and at most {_MOST_SECONDS}")
     settings = replace(HARD if hard else StreamSettings(), width=width, height=height, seed=seed)
+    settings = with_changes(settings, changes or ())
     stream = MockStream(load_model(model), settings)
     frames = max(1, round(seconds * settings.rate))
     with progress_bar() as progress:

@@ -20,6 +20,7 @@ def mottle(shape: tuple[int, int], grain: float, random: np.random.Generator) ->
     rows, columns = np.fft.fftfreq(shape[0])[:, None], np.fft.rfftfreq(shape[1])
     spectrum = np.fft.rfft2(random.standard_normal(shape))
     noise: Floats = np.fft.irfft2(spectrum * np.exp(-5 * grain**2 * (rows**2 + columns**2)), shape)
+    noise -= noise.mean()
     noise /= noise.std()
     return noise
 

@@ -1,6 +1,8 @@
 """What a mock stream shows, and what is wrong with its camera and its bench."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, replace
+from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
@@ -132,6 +134,28 @@ HARD = StreamSettings(
 
 BENCH_FOCAL, BENCH_SCALE, BENCH_TILT, BENCH_MARKER = 0.005, 0.01, 0.003, 0.0015
 """One deviation of each error of the uncalibrated bench: three fractions, and metres."""
+
+
+def with_changes(settings: StreamSettings, changes: Iterable[str]) -> StreamSettings:
+    """Return the settings with `changes`, such as "bench=true" or "bump_turn=0,0.03,0"."""
+    values: dict[str, Any] = {}
+    for change in changes:
+        name, _, text = (part.strip() for part in change.partition("="))
+        if name not in vars(settings):
+            (nearest,) = get_close_matches(name, vars(settings), n=1, cutoff=0)
+            raise DeformError(f"the stream has no setting {name!r}; did you mean {nearest}?")
+        kind = type(getattr(StreamSettings, name))
+        try:
+            if kind is tuple:
+                values[name] = tuple(map(float, text.strip("[]()").split(",")))
+            else:
+                values[name] = (
+                    {"true": True, "false": False}[text.lower()] if kind is bool else kind(text)
+                )
+        except (KeyError, ValueError):
+            example = str(getattr(StreamSettings, name)).strip("()").replace(" ", "").lower()
+            raise DeformError(f"cannot read {change!r}; write it as {name}={example}") from None
+    return replace(settings, **values)
 
 
 def with_bench_errors(settings: StreamSettings) -> StreamSettings:

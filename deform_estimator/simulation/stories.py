@@ -91,7 +91,7 @@ def squeeze_and_carry(body: Body, shapes: Floats) -> Script:
     arrive = _arrival(closing[0], mesh, 0.8)
     pick = [Move(0.6, arrive.moments[:1]), arrive, Move(1.0, closing), Move(0.3, closing[-1:])]
     pick.append(Move(0.8, rising))
-    shift = rigid_motion(mesh.size * table_axes(shapes[0], down)[0])
+    shift = rigid_motion(mesh.size * table_axes(mesh.vertices, down)[0])
     there = [Move(move.seconds, [m.moved(shift) for m in move.moments]) for move in pick]
     cruise = 0.5
     top_speed = (ease(0.6, cruise) - ease(0.4, cruise)) / 0.2  # over the mean speed

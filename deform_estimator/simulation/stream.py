@@ -60,6 +60,7 @@ class MockStream:
         focal = 1 + self.errors.focal_error
         true = self.scene.camera
         self.camera = replace(true, matrix=true.matrix @ np.diag([focal, focal, 1]))
+        self._hand_eye = rigid_motion(settings.hand_eye_shift, settings.hand_eye_turn)
         self.frame_id = CAMERA_FRAME + (f"_{settings.camera}" if settings.camera > 1 else "")
 
     @property
@@ -88,9 +89,9 @@ class MockStream:
             self.scene.camera_from_object(truth),
             self.scene.hidden(truth),
             truth.markers,
-            self.stamp(index),
+            self._seconds(index),
             time,
-            *self.robot(truth),
+            *self._reported(truth),
         )
 
     def frames(self, count: int, every: int = 1) -> Iterator[MockFrame]:
@@ -105,27 +106,22 @@ class MockStream:
         ids = np.flatnonzero(~self.scene.hidden(instant))
         sigma = np.full(len(ids), self.model.markers.noise)
         positions = self._random(filmed).normal(instant.markers[ids], sigma[:, None])
-        observation = Observation(ids, positions, sigma, sigma, self.stamp(index), self.frame_id)
+        observation = Observation(ids, positions, sigma, sigma, self._seconds(index), self.frame_id)
         return observation, truth.vertices
 
-    def robot(self, instant: Instant) -> tuple[tuple[Jaws, ...], Floats]:
-        """Return the grippers and gravity's direction (3,), through the hand-eye calibration.
+    def robot(self, index: int) -> tuple[tuple[Jaws, ...], Floats]:
+        """Return the `grippers` and `down` of a frame, without rendering it."""
+        return self._reported(self.scene.at(index / self.settings.rate))
 
-        The robot does not know that the camera was bumped.
-        """
-        settings, pose = self.settings, instant.camera_from_world
-        error = rigid_motion(settings.hand_eye_shift, settings.hand_eye_turn) @ instant.bump
-        down = (error @ pose).rotate(self.scene.motion.down)
-        return tuple(jaws.moved(error) for jaws in instant.grippers), down
+    def world_from_robot(self) -> Pose:
+        """Return the motion's frame from the camera's, as the robot has calibrated that."""
+        return (self._hand_eye @ self.scene.mount).inverse()
 
-    def stamp(self, index: int, origin: float = 0.0) -> float:
-        """Return the seconds that the camera writes on a frame, if the stream began at `origin`."""
-        settings = self.settings
-        if not settings.faulty(time := index / settings.rate):
-            return origin + time
-        if settings.stamps == "repeated":
-            time = self._filmed(index) / settings.rate
-        return 0.0 if settings.stamps == "zero" else origin + time + settings.stamp_offset
+    def stamp(self, index: int, origin: int) -> int:
+        """Return the nanoseconds that the camera writes on a frame, if time 0 was at `origin`."""
+        if self.settings.stamps == "zero" and self.settings.faulty(index / self.settings.rate):
+            return 0
+        return max(origin + round(1e9 * self._seconds(index)), 0)
 
     def snapshot(self) -> tuple[Pixels, dict[str, Floats]] | None:
         """Return the first image and its natural features' true pixels by name, if there are any.
@@ -143,6 +139,21 @@ class MockStream:
     def dropped(self, index: int) -> bool:
         """Say whether a frame is lost on its way. Whoever plays the stream skips such frames."""
         return index > 0 and self._random(index).random() < self.settings.dropped
+
+    def _reported(self, instant: Instant) -> tuple[tuple[Jaws, ...], Floats]:
+        """Return the grippers and gravity's direction from a robot that knows of no bump."""
+        error = self._hand_eye @ instant.bump
+        down = (error @ instant.camera_from_world).rotate(self.scene.motion.down)
+        return tuple(jaws.moved(error) for jaws in instant.grippers), down
+
+    def _seconds(self, index: int) -> float:
+        """Return a frame's stamp, in seconds since the start."""
+        settings = self.settings
+        if not settings.faulty(time := index / settings.rate):
+            return time
+        if settings.stamps == "repeated":
+            time = self._filmed(index) / settings.rate
+        return 0.0 if settings.stamps == "zero" else time + settings.stamp_offset
 
     def _filmed(self, index: int) -> int:
         """Return the frame whose images are sent at `index`: an old one, if the camera is stuck."""

@@ -10,7 +10,7 @@ import pytest
 
 from deform_estimator.core.storage import load_model, save_model
 from deform_estimator.errors import DeformError
-from deform_estimator.simulation.settings import HARD
+from deform_estimator.simulation.settings import HARD, StreamSettings
 from deform_estimator.simulation.stream import MockStream
 
 
@@ -60,3 +60,19 @@ def test_simulate_refuses_bad_input_and_keeps_what_is_there(tmp_path, options, c
     with pytest.raises(DeformError, match=cause):
         command(tmp_path, **options)
     assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
+
+
+def test_a_bag_holds_the_gripper_and_a_faulty_camera_s_stamps(tmp_path):
+    highlevel = pytest.importorskip("rosbags.highlevel")
+    from deform_estimator.cli.simulate import command
+
+    changes = ["passing=false", "stamp_offset=-30", "fault_start=0"]
+    command(tmp_path / "bag", "bar", seconds=0.1, width=160, height=120, changes=changes)
+    with highlevel.AnyReader([tmp_path / "bag"]) as bag:
+        last = {c.topic: bag.deserialize(data, c.msgtype) for c, _, data in bag.messages()}
+    settings = StreamSettings(width=160, height=120, passing=False)
+    (jaws,), _ = MockStream(load_model("bar"), settings).robot(2)
+    pose = last["/gripper_1/pose"]
+    assert pose.pose.position.z == pytest.approx(jaws.pose.translation[2])
+    assert last["/gripper_1/opening"].position[0] == pytest.approx(jaws.opening)
+    assert pose.header.stamp.sec - last["/image"].header.stamp.sec == 30

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 from rosbags.rosbag2 import StoragePlugin, Writer
 from rosbags.typesys import Stores, get_typestore
+from scipy.spatial.transform import Rotation
 
 from deform_estimator.core.files import whole_file
 from deform_estimator.core.progress import Progress, silent
 from deform_estimator.errors import FileError
 from deform_estimator.optics.camera import Camera
-from deform_estimator.simulation.stream import CAMERA_FRAME, MockFrame, MockStream
+from deform_estimator.simulation.stream import MockFrame, MockStream
 from deform_estimator.vision.features.snapshot import save_snapshot
 
 SNAPSHOT = "snapshot.npz"  # in the bag's folder, for a model with natural features
@@ -27,7 +28,7 @@ def write_bag(stream: MockStream, path: Path, frames: int, progress: Progress = 
     """Write the first `frames` as a new MCAP bag folder. Return how many were not dropped."""
     if path.exists():
         raise FileError(f"{path} exists, and a bag is never overwritten; choose another name")
-    written = 0
+    written, start = 0, _START + round(1e9 * max(-stream.settings.stamp_offset, 0))
     with whole_file(path) as draft:
         needed = frames * stream.camera.width * stream.camera.height * _BYTES_PER_PIXEL
         if needed > shutil.disk_usage(draft.parent).free:
@@ -39,8 +40,10 @@ def write_bag(stream: MockStream, path: Path, frames: int, progress: Progress = 
                 if stream.dropped(index):
                     continue
                 frame = stream.frame(index)
-                time = _START + round(frame.stamp * 1e9)
-                for topic, message in _messages(frame, stream.camera, time).items():
+                time = start + round(frame.time * 1e9)
+                filmed = _header(stream.stamp(index, start), stream.frame_id)
+                messages = _truth_and_robot(frame, _header(time, stream.frame_id))
+                for topic, message in (messages | _images(frame, stream.camera, filmed)).items():
                     kind = message.__msgtype__
                     if topic not in connections:
                         connections[topic] = bag.add_connection(topic, kind, typestore=_STORE)
@@ -55,9 +58,12 @@ def _new(kind: str, *values: Any, **fields: Any) -> Any:
     return _STORE.types[kind.replace("/", "/msg/")](*values, **fields)
 
 
-def _messages(frame: MockFrame, camera: Camera, time: int) -> dict[str, Any]:
-    stamp = _new("builtin_interfaces/Time", *divmod(time, 10**9))
-    header = _new("std_msgs/Header", stamp, CAMERA_FRAME)
+def _header(nanoseconds: int, frame_id: str) -> Any:
+    stamp = _new("builtin_interfaces/Time", *divmod(nanoseconds, 10**9))
+    return _new("std_msgs/Header", stamp, frame_id)
+
+
+def _images(frame: MockFrame, camera: Camera, header: Any) -> dict[str, Any]:
     size = {"header": header, "height": camera.height, "width": camera.width}
 
     def image(pixels: Any, encoding: str) -> Any:
@@ -79,6 +85,11 @@ def _messages(frame: MockFrame, camera: Camera, time: int) -> dict[str, Any]:
         binning_y=0,
         roi=_new("sensor_msgs/RegionOfInterest", 0, 0, 0, 0, False),
     )
+    depth, colour = image(frame.depth, "16UC1"), image(frame.image, "bgr8")
+    return {"/camera_info": info, "/depth": depth, "/image": colour}
+
+
+def _truth_and_robot(frame: MockFrame, header: Any) -> dict[str, Any]:
     truth = _new(
         "sensor_msgs/PointCloud2",
         header=header,
@@ -91,9 +102,13 @@ def _messages(frame: MockFrame, camera: Camera, time: int) -> dict[str, Any]:
         data=frame.vertices.astype("<f4").ravel().view(np.uint8),
         is_dense=True,
     )
-    return {
-        "/camera_info": info,
-        "/depth": image(frame.depth, "16UC1"),
-        "/image": image(frame.image, "bgr8"),
-        "/ground_truth": truth,
-    }
+    messages, none = {"/ground_truth": truth}, np.empty(0)
+    for number, jaws in enumerate(frame.grippers, 1):
+        place = _new("geometry_msgs/Point", *jaws.pose.translation)
+        turn = _new("geometry_msgs/Quaternion", *Rotation.from_matrix(jaws.pose.rotation).as_quat())
+        pose = _new("geometry_msgs/Pose", place, turn)
+        messages[f"/gripper_{number}/pose"] = _new("geometry_msgs/PoseStamped", header, pose)
+        messages[f"/gripper_{number}/opening"] = _new(
+            "sensor_msgs/JointState", header, ["opening"], np.array([jaws.opening]), none, none
+        )
+    return messages
