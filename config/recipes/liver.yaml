@@ -14,5 +14,5 @@ shape: {file: liver.inp, skin: liver.ply}
 material: {young_modulus_pa: 1.0e+6, poisson_ratio: 0.40}
 fixed: {group: vessels}
 contacts: anywhere
-markers: {count: 9, view: [0, -1, -1]}  # from the front and above, which shows both lobes
+markers: {count: 9, view: [-1, -2, -2]}  # from the front, the right and above: both lobes show
 training: {samples: 40000}

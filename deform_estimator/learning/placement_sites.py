@@ -34,7 +34,7 @@ _KEPT_SITES = 200  # of each standard, at least
 _IMAGE_SIDE = 200  # pixels of the depth images that test visibility
 _ASPECT = np.array([4 / 3, 1.0])
 # In object sizes.
-_CAMERA_DISTANCE = 2.0
+_CAMERA_DISTANCE = 1.4  # at which a usual camera has the object and the board in its image
 _BOARD_SPAN = np.array([0.5, 0.26])  # between the outer tags' centres
 _JAWS = 0.05  # how far a clamp is taken to reach beyond the vertices that it holds
 _CLEARANCE = 0.02
