@@ -68,6 +68,11 @@ class MockStream:
         """The number of frames in which every path is played once."""
         return round(self.scene.motion.period * self.settings.rate)
 
+    @property
+    def own_origin(self) -> int:
+        """The nanoseconds of time 0 on a clock of the stream's own: no date, and no stamp of 0."""
+        return round(1e9 * (1 + max(-self.settings.stamp_offset, 0)))
+
     def second_camera(self, right: float = 0.7, up: float = 0.0, **changes: Any) -> "MockStream":
         """Return another camera's stream of this scene, `right` and `up` radians around it."""
         number = self.settings.camera + 1

@@ -1,24 +1,34 @@
 """The simulator node: a mock camera, and the truth. docs/nodes.md is its reference."""
 
-from dataclasses import Field, fields
-from typing import Any, cast
+from dataclasses import Field, fields, replace
+from functools import partial
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any, cast
 
+import numpy as np
+from geometry_msgs.msg import PoseStamped, TwistStamped
+from rclpy.qos import qos_profile_sensor_data
 from rclpy.time import Time
-from sensor_msgs.msg import CameraInfo, Image, PointCloud2
+from sensor_msgs.msg import CameraInfo, Image, JointState, PointCloud2
 from std_msgs.msg import Header
 
+from deform_estimator.core.body import Body
 from deform_estimator.core.storage import load_model
-from deform_estimator.errors import DeformError
+from deform_estimator.errors import DeformError, MissingExtraError
 from deform_estimator.nodes.base import BaseNode
 from deform_estimator.nodes.clouds import XYZ, make_cloud, observation_cloud
-from deform_estimator.nodes.messages.conversions import wanted
+from deform_estimator.nodes.messages.conversions import nanoseconds, pose_message, wanted
 from deform_estimator.nodes.messages.images import image_message, info_message
 from deform_estimator.nodes.parameters import MODEL, Parameter
 from deform_estimator.nodes.simulator.generation import GENERATION_PARAMETERS, Generation
 from deform_estimator.nodes.transforms import anchor
-from deform_estimator.simulation.stream import CAMERA_FRAME, MockStream, StreamSettings
+from deform_estimator.simulation.motion import Jaws
+from deform_estimator.simulation.stream import MockStream, StreamSettings
 
-_FIRST_STEP_NS = 10**9  # stepped frames keep a time of their own, which no date could be
+if TYPE_CHECKING:
+    from deform_estimator.simulation.physics import LiveMotion
+
+_GRIPPERS = ("gripper_1", "gripper_2")
 
 
 def _parameter(setting: "Field[Any]") -> Parameter:
@@ -32,13 +42,14 @@ def _parameter(setting: "Field[Any]") -> Parameter:
 
 
 class SimulatorNode(BaseNode):
-    """Plays FEM paths that the model's training never saw."""
+    """Plays FEM paths that the model's training never saw, or solves them as it is commanded."""
 
     NAME = "simulator_node"
     PARAMETERS = (
         MODEL,
         Parameter("observations_only", False, "Publish `observations` in place of images"),
         Parameter("paused", False, "Publish a frame only when `step` is called"),
+        Parameter("live", False, "Grippers hold the object and obey `gripper_N/twist`"),
         *map(_parameter, fields(StreamSettings)),
         *GENERATION_PARAMETERS,
     )
@@ -49,9 +60,20 @@ class SimulatorNode(BaseNode):
         self._generation = self._generation or Generation(self)
         given = {field.name: self.settings[field.name] for field in fields(StreamSettings)}
         settings = StreamSettings(**{k: v for k, v in given.items() if v not in ([], ())})
-        self._stream = MockStream(load_model(self.settings["model"]), settings)
-        self._index = 0
+        model = load_model(self.settings["model"])
+        live = _live_motion(model.body) if self.settings["live"] else None
+        if live is not None:
+            settings = replace(settings, passing=False)
+        self._stream, self._live = MockStream(model, settings, live), live
+        self._index, self._origin = 0, self._stream.own_origin
         self._truth = self.publisher(PointCloud2, "ground_truth")
+        self._grippers = [
+            (
+                self.publisher(PoseStamped, f"{name}/pose"),
+                self.publisher(JointState, f"{name}/opening"),
+            )
+            for name in _GRIPPERS
+        ]
         if self.settings["observations_only"]:
             self._observations = self.publisher(PointCloud2, "observations")
         else:
@@ -59,37 +81,85 @@ class SimulatorNode(BaseNode):
             self._info = self.publisher(CameraInfo, "camera_info")
             self._depth = self.publisher(Image, "depth")
             self._image = self.publisher(Image, "image")
-        anchor(self.node, CAMERA_FRAME)
+        for number, name in enumerate(_GRIPPERS[: len(live.at(0).grippers)] if live else ()):
+            obey = partial(self._obey, live, number)
+            self.node.create_subscription(
+                TwistStamped, f"{name}/twist", obey, qos_profile_sensor_data
+            )
+        anchor(self.node, self._stream.frame_id)
         self.trigger("step", self._step)
         if not self.settings["paused"]:
-            self.node.create_timer(1 / settings.rate, lambda: self._send(self.header(CAMERA_FRAME)))
+            self.node.create_timer(1 / settings.rate, self._tick)
 
     def close(self) -> None:
         if self._generation is not None:
             self._generation.close()
 
+    def _obey(self, live: "LiveMotion", number: int, message: TwistStamped) -> None:
+        frame, twist = message.header.frame_id, message.twist
+        if frame not in ("", self._stream.frame_id):
+            raise DeformError(
+                f"a twist is in the frame {frame}; send it in {self._stream.frame_id}"
+            )
+        vectors = np.array([[v.x, v.y, v.z] for v in (twist.linear, twist.angular)])
+        live.command(number, *self._stream.world_from_robot().rotate(vectors))
+
     def _step(self) -> str:
         if not self.settings["paused"]:
             raise DeformError("the stream runs by itself; start the node with paused:=true")
-        elapsed = round(1e9 * self._index / self._stream.settings.rate)
-        stamp = Time(nanoseconds=_FIRST_STEP_NS + elapsed).to_msg()
-        self._send(Header(stamp=stamp, frame_id=CAMERA_FRAME))
+        self._send(self._origin + self._elapsed())
         return f"frame {self._index - 1}"
 
-    def _send(self, header: Header) -> None:
-        index = self._index
+    def _tick(self) -> None:
+        """Send the next frame as of now. The origin follows the clock, unless stamps repeat."""
+        now, settings = nanoseconds(self.header().stamp), self._stream.settings
+        stuck = settings.stamps == "repeated" and settings.faulty((self._index - 1) / settings.rate)
+        if not stuck:
+            self._origin = now - self._elapsed()
+        self._send(now)
+
+    def _elapsed(self) -> int:
+        return round(1e9 * (self._index / self._stream.settings.rate))
+
+    def _send(self, now: int) -> None:
+        stream, index = self._stream, self._index
         self._index += 1
-        if self._stream.dropped(index):
+        if stream.dropped(index):
             return
+        true, filmed = (
+            Header(stamp=Time(nanoseconds=stamp).to_msg(), frame_id=stream.frame_id)
+            for stamp in (now, stream.stamp(index, self._origin))
+        )
         if self.settings["observations_only"]:
-            observation, vertices = self._stream.observation(index)
-            self._observations.publish(observation_cloud(header, observation))
+            observation, vertices = stream.observation(index)
+            self._report_grippers(true, stream.robot(index)[0])
+            self._observations.publish(observation_cloud(filmed, observation))
         else:
-            frame = self._stream.frame(index)
+            frame = stream.frame(index)
             vertices = frame.vertices
-            self._info.publish(info_message(header, self._stream.camera))
-            self._depth.publish(image_message(header, frame.depth))
-            self._image.publish(image_message(header, frame.image))
+            self._report_grippers(true, frame.grippers)
+            self._info.publish(info_message(filmed, stream.camera))
+            self._depth.publish(image_message(filmed, frame.depth))
+            self._image.publish(image_message(filmed, frame.image))
         if wanted(self._truth):
-            self._truth.publish(make_cloud(header, XYZ, vertices))
+            self._truth.publish(make_cloud(true, XYZ, vertices))
+        if self._live is not None and self._live.stalled:
+            self.complain(f"the grippers have stopped: {self._live.stalled}")
         self.frames += 1
+
+    def _report_grippers(self, header: Header, grippers: tuple[Jaws, ...]) -> None:
+        for jaws, (pose, opening) in zip(grippers, self._grippers, strict=False):
+            pose.publish(PoseStamped(header=header, pose=pose_message(jaws.pose)))
+            opening.publish(JointState(header=header, name=["opening"], position=[jaws.opening]))
+
+
+def _live_motion(body: Body) -> "LiveMotion":
+    """Import the FEM only now: no other mode needs numba."""
+    if find_spec("numba") is None:
+        raise MissingExtraError(
+            "live:=true solves the FEM, which needs numba. Install the extra [steer] in the "
+            "checkout: pip install -c constraints.txt '.[steer]'"
+        )
+    from deform_estimator.simulation.physics import LiveMotion
+
+    return LiveMotion(body)

@@ -19,7 +19,6 @@ from deform_estimator.vision.features.snapshot import save_snapshot
 SNAPSHOT = "snapshot.npz"  # in the bag's folder, for a model with natural features
 
 _STORE = get_typestore(Stores.ROS2_JAZZY)
-_START = 10**9  # nanoseconds; to ROS, a stamp of 0 means "the latest"
 _FLOAT32 = 7
 _BYTES_PER_PIXEL = 5
 
@@ -28,7 +27,7 @@ def write_bag(stream: MockStream, path: Path, frames: int, progress: Progress = 
     """Write the first `frames` as a new MCAP bag folder. Return how many were not dropped."""
     if path.exists():
         raise FileError(f"{path} exists, and a bag is never overwritten; choose another name")
-    written, start = 0, _START + round(1e9 * max(-stream.settings.stamp_offset, 0))
+    written, start = 0, stream.own_origin
     with whole_file(path) as draft:
         needed = frames * stream.camera.width * stream.camera.height * _BYTES_PER_PIXEL
         if needed > shutil.disk_usage(draft.parent).free:
