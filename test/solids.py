@@ -26,6 +26,14 @@ def model_of(mesh):
     return replace(toy, body=body, rest=0 * mesh.vertices)
 
 
+def block(sides, on_base=False, material=None, vertices=125):
+    """A box that is free, or fixed by its face z = 0."""
+    mesh, toy = box_mesh(np.zeros(3), np.array(sides), vertices), toy_model()
+    fixed = np.flatnonzero((mesh.vertices[:, 2] < 1e-9) & on_base)
+    body = Body(mesh, material or toy.body.material, fixed)
+    return replace(toy, body=body, rest=0 * mesh.vertices)
+
+
 def exact(model, displacements=0.0, sigma=0.0, status=Status.OK):
     unloaded = model.body.mesh.vertices
     seen = np.ones(len(model.markers.on_object), dtype=bool)

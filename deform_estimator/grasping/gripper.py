@@ -23,11 +23,15 @@ class Gripper:
     friction: float = 0.5
     palm_width: float = 0.06  # along x
     palm_depth: float = 0.08  # along z
-    clamp_clearance: float = 0.04  # from the clamp to the contacts and to the palm's centre
+    # From the clamp to the contacts and the palm's centre. None is 40 mm, less on a small object.
+    clamp_clearance: float | None = None
+    force: float = 100.0  # newtons: the most that each finger presses with
 
     def __post_init__(self) -> None:
         for name, value in asdict(self).items():
-            if not math.isfinite(value) or value < 0 or (value == 0 and name != "clamp_clearance"):
+            if name == "clamp_clearance" and value in (None, 0):
+                continue
+            if not math.isfinite(value) or value <= 0:
                 raise DeformError(f"the gripper's {name} must be positive, not {value}")
         if self.finger_length <= self.finger_width / 2:
             raise DeformError("the gripper's finger_length must exceed half its finger_width")
@@ -42,18 +46,28 @@ class Gripper:
         """The distance from the contacts back to the palm."""
         return self.finger_length - self.finger_width / 2
 
-    def collides(self, points: Floats, width: float, gap: float) -> Bools:
+    def boxes(self, opening: float) -> tuple[Floats, Floats]:
+        """Return the centres (3, 3) and half sides (3, 3) of both fingers and the palm."""
+        y, z = (opening + self.finger_thickness) / 2, (self.finger_width - self.finger_length) / 2
+        finger = (self.finger_width, self.finger_thickness, self.finger_length)
+        palm = (self.palm_width, self.opening + 2 * self.finger_thickness, self.palm_depth)
+        centres = [(0, -y, z), (0, y, z), (0, 0, -self.reach - self.palm_depth / 2)]
+        return np.array(centres), np.array([finger, finger, palm]) / 2
+
+    def collides(self, points: Floats, width: float, padding: float, spacing: float) -> Bools:
         """Tell if any of `points` (..., p, 3), in the frame of the grasp, is in the way.
 
-        The open gripper is grown by `gap`. Closing to `width`, the fingers may squeeze what a pad
+        The open gripper is grown by `padding`, and its outline by half the points' `spacing` too,
+        so that it cannot slip between them. Closing to `width`, the fingers may squeeze what a pad
         on the steepest slope that friction holds would squeeze.
         """
+        gap = padding + spacing / 2
         x, y, z = np.abs(points[..., 0]), np.abs(points[..., 1]), points[..., 2]
         within = (y < self.opening / 2 + self.finger_thickness + gap) & (
             z > -self.reach - self.palm_depth - gap
         )
         fingers = (
-            (y > self.opening / 2 - gap)
+            (y > self.opening / 2 - padding)
             & (x < self.finger_width / 2 + gap)
             & (z < self.finger_width / 2 + gap)
         )

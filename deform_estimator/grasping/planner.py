@@ -1,27 +1,40 @@
 """Antipodal grasps on the deformed surface, best first and steady from frame to frame."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from deform_estimator.core.arrays import Floats
+from deform_estimator.core.arrays import Floats, Ints
 from deform_estimator.core.estimate import Estimate
-from deform_estimator.core.mesh import area_normals, normalised
+from deform_estimator.core.loading import Support
+from deform_estimator.core.mesh import area_normals, normalised, tet_volumes
 from deform_estimator.core.model import Model
 from deform_estimator.core.pose import Pose
 from deform_estimator.geometry.embedding import embed
-from deform_estimator.geometry.sampling import sample_surface
-from deform_estimator.grasping.approaches import KEPT, clear_of_clamp, find_approaches, grasp_axes
+from deform_estimator.geometry.sampling import axes_across, sample_surface
 from deform_estimator.grasping.gripper import Gripper
+from deform_estimator.grasping.obstacles import Clamp, above, apart
 from deform_estimator.grasping.pairs import find_pairs
 from deform_estimator.grasping.surface import PADDING_SIGMAS, PlannerSurface
 
-__all__ = ["Grasp", "GraspPlanner", "Gripper"]
+__all__ = ["Grasp", "GraspPlanner", "Gripper", "Hold"]
 
 # A grasp overtakes one of the last frame only if its score is higher by this much.
 HYSTERESIS = 0.1
 _CLOUD_POINTS = (1000, 8000)
-_MOST_PAIRS = 300
+_ANGLES = np.linspace(0, 2 * np.pi, 16, endpoint=False)  # of the approaches about a pair's line
+_AROUND = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
+_TRIED = 3  # of a pair's approaches against the deformed surface, in one frame
+
+
+@dataclass(frozen=True)
+class Hold:
+    """How to close the jaws so that they carry the object's weight, and what that does to it."""
+
+    width: float  # between the closed jaws
+    force: float  # newtons, of each finger
+    strain: float  # the largest in the lifted object
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +45,7 @@ class Grasp:
     contacts: Floats  # (2, 3) in the object's frame
     width: float
     score: float  # from 0 to 1
+    hold: Hold | None = None  # only from the planner that simulates the squeeze
 
 
 class GraspPlanner:
@@ -39,74 +53,118 @@ class GraspPlanner:
 
     def __init__(self, model: Model, gripper: Gripper | None = None, count: int = 10) -> None:
         self.gripper = gripper = gripper or Gripper()
-        self._count = count
-        self._surface = PlannerSurface(model)
+        self._count, self._view = count, np.array(model.markers.view)
+        self._surface, self._clamp = PlannerSurface(model), Clamp(model.body, gripper)
         mesh, unloaded = model.body.mesh, self._surface.unloaded
-        self._clamp = mesh.vertices[model.body.fixed]
 
         area = np.linalg.norm(area_normals(unloaded.vertices, unloaded.triangles), axis=1).sum()
         needed = area / (min(gripper.finger_thickness, gripper.finger_width) / 2) ** 2
         self._cloud, _ = sample_surface(unloaded, int(np.clip(needed, *_CLOUD_POINTS)))
         self._spacing = float(np.sqrt(area / len(self._cloud.indices)))
-        cloud = self._cloud.apply(unloaded.vertices)
+        self._unloaded_cloud = self._cloud.apply(unloaded.vertices)
 
-        pairs = find_pairs(unloaded, gripper)
-        contacts, angles = pairs.measure(unloaded.vertices)
-        view = np.array(model.markers.view)
-        found = {}
-        for index in np.argsort(-pairs.support * (1.3 - angles / gripper.cone), kind="stable"):
-            directions = find_approaches(gripper, contacts[index], cloud, self._clamp, view)
-            if directions is not None:
-                found[index] = directions
-            if len(found) == _MOST_PAIRS:
-                break
-        kept = np.array(list(found), dtype=np.int64)
-        self._pairs = pairs.take(kept)
-        # Each approach is tied to the material as a short line, so that it turns with the object.
-        centres = contacts[kept].mean(axis=1, keepdims=True)
-        steps = np.reshape(list(found.values()), (-1, KEPT, 3)) * gripper.finger_width
-        self._lines = [embed(mesh, (centres + side * steps).reshape(-1, 3)) for side in (-1, 1)]
+        self._pairs = find_pairs(unloaded, gripper)
+        self._unloaded_contacts = contacts = self._pairs.measure(unloaded.vertices)[0]
+        centres, lines = contacts.mean(axis=1), normalised(contacts[:, 1] - contacts[:, 0])
+        self._across = axes_across(lines)[:, 0]
+        # A short line across each pair is tied to the material, so its approaches turn with it.
+        step = self._across * gripper.finger_width
+        self._ends = [embed(mesh, centres + side * step) for side in (-1, 1)]
+        self._merits = self._pairs.support
+        if len(model.body.fixed) == 0:  # Lifted off its centre of mass, it would swing.
+            volumes = tet_volumes(mesh.vertices, mesh.tets)
+            mass_centre = np.average(mesh.vertices[mesh.tets].mean(axis=1), 0, volumes)
+            levers = np.linalg.norm(np.cross(mass_centre - centres, lines), axis=1)
+            self._merits = self._merits * (1 - levers / mesh.size)
+        self._approaches: dict[int, Ints] = {}  # of the pairs that were tried so far
         self._last: dict[int, int] = {}  # in order, from pair to approach
 
-    def plan(self, estimate: Estimate) -> list[Grasp]:
-        """Return collision-free grasps, best first; none unless the estimate is usable."""
+    def plan(
+        self,
+        estimate: Estimate,
+        support: Support | None = None,
+        holders: Sequence[tuple[Pose, float]] = (),
+    ) -> list[Grasp]:
+        """Return collision-free grasps, best first; none unless the estimate is usable.
+
+        `support` is the table. `holders` are the pose and opening of each gripper that is in the
+        way, of the same make as the planned one. Both are in the object's frame.
+        """
+        return list(self._plan(estimate, support, holders).values())
+
+    def _plan(
+        self, estimate: Estimate, support: Support | None, holders: Sequence[tuple[Pose, float]]
+    ) -> dict[int, Grasp]:
+        """Return the grasps by their pairs."""
         if not estimate.status.usable:
-            return []
+            return {}
         gripper = self.gripper
         vertices, sigmas = self._surface.vertices(estimate), self._surface.sigma(estimate)
         contacts, angles = self._pairs.measure(vertices)
         sides = (self._pairs.first, self._pairs.second)
         sigma = np.maximum(*((sigmas[side.indices] * side.weights).sum(1) for side in sides))
-        centres, lines = contacts.mean(axis=1), contacts[:, 1] - contacts[:, 0]
-        widths = np.linalg.norm(lines, axis=1)
-        certainty = 1 / (1 + PADDING_SIGMAS * sigma / (gripper.finger_width / 2))
-        scores = (1 - angles / gripper.cone) * self._pairs.support * certainty
-        tails, heads = (ends.apply(estimate.vertices) for ends in self._lines)
-        rotations = grasp_axes(contacts[:, None], (heads - tails).reshape(-1, KEPT, 3))
-        allowed = clear_of_clamp(gripper, contacts, rotations[..., 2], self._clamp)
+        centres, lines = contacts.mean(axis=1), normalised(contacts[:, 1] - contacts[:, 0])
+        widths = np.linalg.norm(contacts[:, 1] - contacts[:, 0], axis=1)
+        paddings = PADDING_SIGMAS * sigma
+        certainty = 1 / (1 + paddings / (gripper.finger_width / 2))
+        scores = (1 - angles / gripper.cone) * self._merits * certainty
+        tails, heads = (ends.apply(estimate.vertices) for ends in self._ends)
         cloud = self._cloud.apply(vertices)
+        planes = [plane for plane in (support, self._clamp.base) if plane is not None]
 
-        waiting = (scores > 0) & (widths < gripper.opening) & allowed.any(axis=1)
+        waiting = (scores > 0) & (widths < gripper.opening) & self._clamp.spares(contacts).all(1)
+        for plane in planes:  # Whatever the approach, the open fingers reach this low.
+            dips = gripper.opening / 2 * np.abs(lines @ plane.normal)
+            waiting &= (centres - plane.point) @ plane.normal > dips
         chosen: dict[int, int] = {}
+        grasps = {}
         while waiting.any() and len(chosen) < self._count:
             pair = int(np.where(waiting, scores, -1).argmax())
             good_enough = waiting & (scores > scores[pair] - HYSTERESIS)
             pair = next((last for last in self._last if good_enough[last]), pair)
             waiting[pair] = False
-            offsets = cloud - centres[pair]
-            gap = self._spacing / 2 + PADDING_SIGMAS * sigma[pair]
-            for approach in sorted(range(KEPT), key=lambda way: way != self._last.get(pair)):
-                rotation = rotations[pair, approach]
-                local = offsets @ rotation
-                if allowed[pair, approach] and not gripper.collides(local, widths[pair], gap):
-                    chosen[pair] = approach
-                    near = np.linalg.norm(centres - centres[pair], axis=1) < gripper.finger_width
-                    waiting &= ~near | (np.abs(normalised(lines) @ rotation[:, 1]) < 0.7)
+            centre, padding, width = centres[pair], paddings[pair], float(widths[pair])
+            rotations = _grasp_axes(lines[pair], heads[pair] - tails[pair])
+            free = self._clamp.spares_palm(centre, rotations)
+            free &= apart(holders, gripper, centre, rotations) > padding
+            for plane in planes:
+                free &= above(plane, gripper, centre, rotations) > padding
+            ways = [way for way in self._approaches_of(pair) if free[way]] if free.any() else []
+            for way in sorted(ways, key=lambda way: way != self._last.get(pair))[:_TRIED]:
+                local = (cloud - centre) @ rotations[way]
+                if not gripper.collides(local, width, padding, self._spacing):
+                    chosen[pair] = way
+                    pose = Pose(rotations[way], centre)
+                    grasps[pair] = Grasp(pose, contacts[pair], width, float(scores[pair]))
+                    near = np.linalg.norm(centres - centre, axis=1) < gripper.finger_width
+                    waiting &= ~near | (np.abs(lines @ lines[pair]) < 0.7)
                     break
         self._last = chosen
-        return [
-            Grasp(
-                Pose(rotations[i, way], centres[i]), contacts[i], float(widths[i]), float(scores[i])
-            )
-            for i, way in chosen.items()
-        ]
+        return grasps
+
+    def _approaches_of(self, pair: int) -> Ints:
+        """Return the approaches that the unloaded object leaves free.
+
+        Shallow ones come first, and of those the ones from the camera's side.
+        """
+        if pair not in self._approaches:
+            gripper, (first, second) = self.gripper, self._unloaded_contacts[pair]
+            line, width = normalised(second - first), float(np.linalg.norm(second - first))
+            rotations = _grasp_axes(line, self._across[pair])
+            offsets = self._unloaded_cloud - (first + second) / 2
+            between = np.abs(offsets @ line) < gripper.opening / 2 + gripper.finger_thickness
+            local = offsets[between] @ rotations
+            ahead_of_palm = np.abs(local[..., 0]) < gripper.palm_width / 2
+            depths = np.where(ahead_of_palm, -local[..., 2], 0).max(axis=1, initial=0)
+            order = np.argsort(depths - 0.1 * gripper.reach * rotations[..., 2] @ self._view)
+            blocked = gripper.collides(local, width, 0.0, self._spacing)
+            self._approaches[pair] = order[~blocked[order]]
+        return self._approaches[pair]
+
+
+def _grasp_axes(line: Floats, across: Floats) -> Floats:
+    """Return the rotations (k, 3, 3) that close along the unit `line`, from `across` around it."""
+    first = normalised(across - (across @ line) * line)
+    approaches = _AROUND @ np.array([first, np.cross(line, first)])
+    closing = np.broadcast_to(line, approaches.shape)
+    return np.stack([np.cross(closing, approaches), closing, approaches], axis=-1)

@@ -3,10 +3,11 @@ from itertools import product
 
 import numpy as np
 import pytest
-from solids import carved, exact, model_of
+from solids import block, carved, exact, model_of
 from toy import LENGTH, SIDE, bend, toy_model
 
 from deform_estimator.core.estimate import Estimate, Status
+from deform_estimator.core.loading import Support
 from deform_estimator.core.mesh import TetMesh
 from deform_estimator.errors import DeformError
 from deform_estimator.geometry.embedding import embed
@@ -124,3 +125,45 @@ def test_an_estimate_that_cannot_be_trusted_has_no_grasp():
 def test_an_impossible_gripper_is_refused_by_name(fault):
     with pytest.raises(DeformError, match=next(iter(fault))):
         replace(Gripper(), **fault)
+
+
+def lowest(grasps):
+    return min(grasp.pose.apply(gripper_points(Gripper()))[:, 2].min() for grasp in grasps)
+
+
+@pytest.mark.parametrize("side", [0.025, 0.04])
+def test_a_block_on_its_base_is_grasped_without_going_through_the_base(side):
+    model = block((side, side, side), on_base=True)
+    grasps = GraspPlanner(model).plan(exact(model, sigma=0.0005))
+    assert grasps
+    assert lowest(grasps) > 0
+
+
+def test_a_stated_clamp_clearance_is_kept_even_where_it_leaves_no_grasp():
+    model = block((0.04, 0.04, 0.04), on_base=True)
+    assert GraspPlanner(model, Gripper(clamp_clearance=0.045)).plan(exact(model)) == []
+
+
+def test_a_free_block_is_grasped_near_its_middle_and_never_through_the_table():
+    model = block((0.12, 0.08, 0.04))
+    planner, estimate = GraspPlanner(model), exact(model, sigma=0.001)
+    assert lowest(planner.plan(estimate)) < 0
+    grasps = planner.plan(estimate, Support(np.zeros(3), np.array([0.0, 0.0, 1.0])))
+    assert len(grasps) >= 3
+    assert lowest(grasps) > 0
+    assert GraspPlanner(model).plan(estimate)[0].pose.translation[0] == pytest.approx(
+        0.06, abs=0.01
+    )
+
+
+def test_no_grasp_goes_through_a_gripper_that_holds_the_object():
+    model = block((0.2, 0.04, 0.04))
+    planner, estimate = GraspPlanner(model), exact(model)
+    held = planner.plan(estimate)[0]
+    theirs = held.pose.apply(gripper_points(Gripper()))
+    grasps = planner.plan(estimate, holders=[(held.pose, Gripper().opening)])
+    assert len(grasps) >= 5
+    for grasp in grasps:
+        local = grasp.pose.inverse().apply(theirs)
+        for box in np.split(gripper_points(Gripper()), 3):
+            assert not ((local > box.min(axis=0)) & (local < box.max(axis=0))).all(axis=1).any()

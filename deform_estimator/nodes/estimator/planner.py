@@ -30,8 +30,10 @@ _GRIPPER = {
     "friction": "The coefficient of friction between finger and object",
     "palm_width": "The palm's width in metres",
     "palm_depth": "The palm's depth in metres, along the approach",
-    "clamp_clearance": "Metres that a grasp keeps from the clamp",
+    "clamp_clearance": "Metres that a grasp keeps from the clamp; -1 suits the object's size",
+    "force": "The most newtons that each finger presses with",
 }
+_LIMITS = {"clamp_clearance": (-1, 5), "force": (0, 10000)}
 
 PLANNER_PARAMETERS = (
     Parameter(
@@ -47,7 +49,7 @@ PLANNER_PARAMETERS = (
     ),
     Parameter("grasp_count", 10, "The most grasps in one message", limits=(1, 100)),
     *(
-        Parameter(f"gripper.{name}", value, _GRIPPER[name], limits=(0, 5))
+        Parameter(f"gripper.{name}", value or -1.0, _GRIPPER[name], _LIMITS.get(name, (0, 5)))
         for name, value in asdict(Gripper()).items()
     ),
     *COLLISION_PARAMETERS,
@@ -59,7 +61,8 @@ class PlannerOutputs:
 
     def __init__(self, owner: BaseNode, model: Model) -> None:
         settings = owner.settings
-        self.gripper = Gripper(**{name: settings[f"gripper.{name}"] for name in _GRIPPER})
+        sizes = {name: settings[f"gripper.{name}"] for name in _GRIPPER}
+        self.gripper = Gripper(**{name: size for name, size in sizes.items() if size >= 0})
         self.grasps: list[Grasp] = []  # the newest, in the object's frame
         self._mode, self._name = settings["planner_outputs"], settings["object_name"] or model.name
         # TF is shared by all namespaces, and two of them may run the same model.
