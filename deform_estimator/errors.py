@@ -21,6 +21,10 @@ class SolverError(DeformError):
     """No stable equilibrium was found."""
 
 
+class SteeringError(DeformError):
+    """A grip, a goal or an estimate cannot be used to predict or to steer."""
+
+
 class CameraError(DeformError):
     """An image or a calibration cannot be used."""
 

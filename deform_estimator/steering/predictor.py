@@ -1,0 +1,311 @@
+"""What a held object does when its grips move, and which motion brings it to a goal."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.spatial.transform import Rotation
+
+from deform_estimator.core.arrays import Bools, Floats
+from deform_estimator.core.estimate import Estimate
+from deform_estimator.core.loading import Grip, Support
+from deform_estimator.core.mesh import Surface
+from deform_estimator.core.model import Model
+from deform_estimator.errors import SolverError, SteeringError
+from deform_estimator.fem.solver import Solution, Solver
+from deform_estimator.geometry.deformation import Deformation
+from deform_estimator.geometry.embedding import Embedding, embed
+from deform_estimator.geometry.nearest import face_distances
+from deform_estimator.steering.inverse import Limits, LinearModel, excess
+from deform_estimator.steering.patch import Patch, finite, require_usable, span
+
+__all__ = ["Goal", "Limits", "Patch", "Prediction", "Predictor"]
+
+# The lengths are in sizes of the body.
+_TOLERANCE = 1e-6  # of an equilibrium
+_NEAR_ENOUGH = 1e-5  # a miss, or a gain in it, that ends a search
+_LONGEST_STEP, _SHORTEST_STEP = 0.2, 2e-3
+_FARTHEST_POINT = 0.1  # outside the object, as a marker on a stalk is
+_DAMPING = 1e-3
+_MOST_STEPS = 60
+_LONGEST_TURN = 3.0  # radians that the solver takes the short way round
+
+
+@dataclass(frozen=True, eq=False)
+class Goal:
+    """The `targets` (p, 3) of unloaded `points` (p, 3). Without points, they are the vertices'."""
+
+    targets: ArrayLike
+    points: ArrayLike | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """A shape with g grips, in the object's frame as it was before they moved.
+
+    Each grip has made its `moves` and turned by its `rotations`, which are vectors in radians.
+    `forces` and `torques` act on the object, the torques about `centres`.
+    """
+
+    vertices: Floats  # (n, 3)
+    displacements: Floats  # (n, 3) from the unloaded shape
+    moves: Floats  # (g, 3)
+    rotations: Floats  # (g, 3)
+    centres: Floats  # (g, 3) the grips' points
+    forces: Floats  # (g, 3)
+    torques: Floats  # (g, 3)
+    strain: float  # the largest at a vertex
+    solution: Solution = field(repr=False)
+    miss: float = 0.0  # the RMS distance that `steer` leaves from its goal
+
+
+class Predictor:
+    """Predicts with the FEM, for a model that is held by `patches`. Keep it between calls.
+
+    Motions count from the shape now: an estimate, or else the shape at rest. `gravity` (3,) and
+    `support` are in the object's frame, and replace the recipe's.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        patches: Sequence[Patch],
+        gravity: ArrayLike | None = None,
+        support: Support | None = None,
+    ) -> None:
+        if not patches:
+            raise SteeringError("a prediction needs a grip")
+        self.model, self.patches, self._mesh = model, tuple(patches), model.body.mesh
+        self._solver, self._deformation = Solver(model.body), Deformation(self._mesh)
+        self._pivots = embed(self._mesh, np.array([patch.point for patch in patches]))
+        usual = model.body.loading()
+        gravity = usual.gravity if gravity is None else finite(gravity, (3,), "gravity")
+        self._alone = replace(usual, gravity=gravity, support=support or usual.support)
+        stands = not model.body.is_free or self._alone.support is not None
+        self._rest = self._solver.solve(self._alone) if stands else None
+        shape = self._mesh.vertices if self._rest is None else self.vertices(self._rest)
+        centres = self._pivots.apply(shape)
+        grips = [Grip(p.vertices, centre=c) for p, c in zip(patches, centres, strict=True)]
+        self.held = self._solve(grips, None)  # the equilibrium before any grip has moved
+
+    def predict(
+        self,
+        moves: ArrayLike | None = None,
+        rotations: ArrayLike | None = None,
+        forces: Sequence[ArrayLike | None] | None = None,
+        estimate: Estimate | None = None,
+        near: Prediction | None = None,
+    ) -> Prediction:
+        """Return the shape after each grip makes its `moves` (g, 3) and `rotations` (g, 3).
+
+        A grip that has an entry (3,) in `forces` pushes with that force instead, and is free to
+        turn. The solver starts from `near`, which saves time where that is a like prediction.
+        """
+        count = len(self.patches)
+        steps = np.hstack(
+            [
+                np.zeros((count, 3)) if given is None else finite(given, (count, 3), name)
+                for given, name in ((moves, "the move"), (rotations, "the rotation"))
+            ]
+        )
+        if np.linalg.norm(steps[:, 3:], axis=1).max() > 2 * np.pi:
+            raise SteeringError("a rotation may be at most one full turn")
+        if forces is not None and len(forces) != count:
+            raise SteeringError(f"forces needs an entry for each of the {count} grips")
+        loaded = {}
+        for index, force in enumerate(() if forces is None else forces):
+            if force is not None and steps[index].any():
+                raise SteeringError("give a grip a force, or a move and a rotation, not both")
+            if force is not None:
+                pushed = self.patches[index].vertices
+                loaded[index] = Grip(pushed, force=finite(force, (3,), "the force"))
+        now, shape_of = self._present(estimate)
+        legs = 1 + int(np.linalg.norm(steps[:, 3:], axis=1).max() / _LONGEST_TURN)
+        solution = now if near is None or legs > 1 else near.solution
+        for leg in range(1, legs + 1):
+            grips = _stepped(now, steps * leg / legs)
+            solution = self._solve([loaded.get(i, g) for i, g in enumerate(grips)], solution)
+        for index in loaded:
+            change = solution.displacements - now.displacements
+            steps[index] = np.r_[self._pivots.apply(change)[index], np.full(3, np.nan)]
+        return self._prediction(solution, shape_of(solution), steps)
+
+    def jacobian(self, points: ArrayLike | None = None, at: Prediction | None = None) -> Floats:
+        """Return the derivatives (p, 3, 6 g) of unloaded `points` (p, 3), or of all vertices.
+
+        They are by each grip's further move and small turn about its point, `at` a prediction or
+        else at rest.
+        """
+        return carried(self.tie(points), self.linearise(at.solution if at else self.held).jacobian)
+
+    def steer(
+        self,
+        goal: Goal,
+        estimate: Estimate | None = None,
+        limits: Limits | None = None,
+        moving: Sequence[bool] | None = None,
+        turning: bool = True,
+    ) -> Prediction:
+        """Return the motion that comes nearest to `goal` within `limits`, and what it does.
+
+        Only the grips that are `moving` move, and they turn only if `turning`. Of the motions
+        that reach a goal, it prefers one that is short and strains the object little.
+        """
+        ties = self.tie(goal.points)
+        targets = finite(goal.targets, (len(ties.indices), 3), "the goal")
+        free = self.freedoms(moving, turning)
+        now, shape_of = self._present(estimate)
+        best = self._search(now, ties, targets, shape_of, free, limits or Limits())
+        steps = np.array(
+            [
+                np.r_[after.move - before.move, _turned(-before.rotation, after.rotation)]
+                for before, after in zip(now.loading.grips, best.loading.grips, strict=True)
+            ]
+        )
+        found = self._prediction(best, shape_of(best), steps)
+        return replace(found, miss=rms(ties.apply(found.vertices) - targets))
+
+    def tie(self, points: ArrayLike | None) -> Embedding:
+        """Tie unloaded `points` (p, 3) to the mesh; None stands for its vertices."""
+        mesh = self._mesh
+        if points is None:
+            count = len(mesh.vertices)
+            return Embedding(np.arange(count)[:, None], np.ones((count, 1)))
+        places = finite(points, (max(np.size(points) // 3, 1), 3), "the point to steer")
+        ties = embed(mesh, places)
+        for place in places[(ties.weights < -1e-6).any(axis=1)]:
+            gap = face_distances(Surface(mesh.vertices, mesh.triangles), place).min()
+            if gap > _FARTHEST_POINT * mesh.size:
+                raise SteeringError(f"the point to steer is off the object. {span(self.model)}")
+        return ties
+
+    def freedoms(self, moving: Sequence[bool] | None, turning: bool) -> Bools:
+        """Return which entries (6 g,) of a step may change."""
+        moving = [True] * len(self.patches) if moving is None else moving
+        if len(moving) != len(self.patches) or not any(moving):
+            raise SteeringError("moving needs an entry for each grip, and one that is true")
+        return np.outer(np.array(moving, bool), np.repeat([True, turning], 3)).ravel()
+
+    def vertices(self, solution: Solution) -> Floats:
+        """Return the shape (n, 3) of an equilibrium."""
+        return self._mesh.vertices + solution.displacements
+
+    def moved(self, solution: Solution, step: Floats) -> Solution:
+        """Return the equilibrium after the grips make a further `step` (6 g,)."""
+        return self._solve(_stepped(solution, step.reshape(-1, 6)), solution)
+
+    def linearise(self, solution: Solution) -> LinearModel:
+        """Return the first-order model about an equilibrium."""
+        response, count = self._solver.response(solution), len(self.patches)
+        jacobian = response.displacements.reshape(6 * count, -1, 3).transpose(1, 2, 0)
+        stiffness = response.wrenches[..., :3].reshape(6 * count, count, 3).transpose(1, 2, 0)
+        shape = self.vertices(solution), np.ascontiguousarray(jacobian)
+        return LinearModel(self._deformation, self._mesh.size, shape, (solution.forces, stiffness))
+
+    def fit(self, estimate: Estimate) -> Solution:
+        """Return the equilibrium of these grips that looks most like `estimate`."""
+        require_usable(self.model, estimate)
+        free = self.freedoms(None, True)
+        return self._search(self.held, self.tie(None), estimate.vertices, self.vertices, free, None)
+
+    def _present(self, estimate: Estimate | None) -> tuple[Solution, Callable[[Solution], Floats]]:
+        """Return the equilibrium now, and what gives the shape (n, 3) of a later one.
+
+        What the estimate has beyond the FEM's shape rides on the material, and so is kept.
+        """
+        if estimate is None:
+            return self.held, self.vertices
+        now, gradients = self.fit(estimate), self._deformation.gradients
+        before = self.vertices(now)
+        detail = np.linalg.solve(gradients(before), (estimate.vertices - before)[..., None])
+
+        def shape_of(solution: Solution) -> Floats:
+            shape = self.vertices(solution)
+            return np.asarray(shape + (gradients(shape) @ detail)[..., 0])
+
+        return now, shape_of
+
+    def _search(
+        self,
+        start: Solution,
+        ties: Embedding,
+        targets: Floats,
+        shape_of: Callable[[Solution], Floats],
+        free: Bools,
+        limits: Limits | None,
+    ) -> Solution:
+        """Gauss-Newton in a trust region, which shrinks where a step buckles or gains nothing."""
+        size = self._mesh.size
+
+        def judged(solution: Solution) -> tuple[Floats, float, float]:
+            """Return the misses, the cost, and the largest share of a limit."""
+            misses, shares = ties.apply(shape_of(solution)) - targets, np.zeros(1)
+            if limits is not None:
+                strains = self._deformation.strain(self.vertices(solution))
+                shares = limits.shares(strains, solution.forces)
+            cost = np.hypot(rms(misses) / size, np.linalg.norm(excess(shares)))
+            return misses, float(cost), float(shares.max())
+
+        best, linear, longest = start, None, _LONGEST_STEP
+        misses, cost, share = judged(start)
+        for _ in range(_MOST_STEPS):
+            if cost < _NEAR_ENOUGH or longest < _SHORTEST_STEP:
+                break
+            linear = linear or self.linearise(best)
+            jacobian = carried(ties, linear.jacobian)
+            step = linear.step(misses, jacobian, _DAMPING, longest, free, limits)
+            try:
+                trial = self.moved(best, step)
+            except SolverError:
+                longest = linear.length(step) / 4
+                continue
+            new_misses, new_cost, new_share = judged(trial)
+            if new_cost >= cost or new_share > max(share, 1):
+                longest = linear.length(step) / 2
+                continue
+            gain, longest = cost - new_cost, min(1.5 * longest, _LONGEST_STEP)
+            best, linear, misses, cost, share = trial, None, new_misses, new_cost, new_share
+            if gain < _NEAR_ENOUGH:
+                break
+        return best
+
+    def _solve(self, grips: Sequence[Grip], start: Solution | None) -> Solution:
+        loading = replace(self._alone, grips=tuple(grips))
+        return self._solver.solve(loading, start, taken_at=self._rest, tolerance=_TOLERANCE)
+
+    def _prediction(self, solution: Solution, vertices: Floats, steps: Floats) -> Prediction:
+        return Prediction(
+            vertices,
+            vertices - self._mesh.vertices,
+            steps[:, :3],
+            steps[:, 3:],
+            solution.centres,
+            solution.forces,
+            solution.torques,
+            float(self._deformation.strain(self.vertices(solution)).max()),
+            solution,
+        )
+
+
+def carried(ties: Embedding, jacobian: Floats) -> Floats:
+    """Return the derivatives (p, 3, k) of tied points, from those (n, 3, k) of the vertices."""
+    return ties.apply(jacobian.transpose(2, 0, 1)).transpose(1, 2, 0)
+
+
+def rms(misses: Floats) -> float:
+    """Return the root mean square length of `misses` (p, 3)."""
+    return float(np.linalg.norm(misses) / len(misses) ** 0.5)
+
+
+def _stepped(solution: Solution, steps: Floats) -> list[Grip]:
+    """Return the grips of `solution` after further `steps` (g, 6)."""
+    return [
+        replace(grip, move=grip.move + step[:3], rotation=_turned(grip.rotation, step[3:]))
+        for grip, step in zip(solution.loading.grips, steps, strict=True)
+    ]
+
+
+def _turned(first: Floats, then: Floats) -> Floats:
+    """Return the rotation vector (3,) of one turn followed by another."""
+    return np.asarray((Rotation.from_rotvec(then) * Rotation.from_rotvec(first)).as_rotvec())

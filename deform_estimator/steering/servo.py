@@ -1,0 +1,140 @@
+"""The closed loop: each estimate gives the grippers a velocity towards the goal."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from deform_estimator.core.arrays import Floats
+from deform_estimator.core.estimate import Estimate
+from deform_estimator.core.pose import Pose
+from deform_estimator.errors import DeformError, SteeringError
+from deform_estimator.fem.solver import Solution
+from deform_estimator.geometry.embedding import Embedding
+from deform_estimator.steering.inverse import Limits, LinearModel
+from deform_estimator.steering.patch import finite, require_usable
+from deform_estimator.steering.predictor import Goal, Predictor, carried, rms
+
+# The lengths are in sizes of the body.
+_DAMPING = 0.01  # a motion that moves the goal's points less than this for its effort is slowed
+_LONGEST_STEP = 0.1
+_LINEAR_RANGE = 0.02  # the FEM is solved again once the grips are this far from its last solution
+_FOLLOWING = 0.5  # of the way from the FEM's shape to each estimate, which halves the noise in it
+
+
+@dataclass(frozen=True)
+class ServoSettings:
+    """How fast the servo may move, and what makes it stop."""
+
+    gain: float = 2.5  # 1/s: the rate at which the miss decays
+    speed: float = 0.05  # m/s of a gripper's origin
+    turn_rate: float = 0.5  # rad/s; zero keeps the grippers from turning
+    timeout: float = 0.25  # seconds after which an estimate or a gripper's pose is stale
+    slip: float = 0.02  # metres that a gripper may drift from the material that it holds
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if not (0 < value < np.inf or (value == 0 and name == "turn_rate")):
+                raise SteeringError(f"the servo's {name} must be positive, not {value:g}")
+
+
+@dataclass(frozen=True, eq=False)
+class Command:
+    """Each gripper's `twists` (g, 6): its origin's velocity, then its angular velocity.
+
+    If the servo stands still, the twists are zero, `miss` is NaN, and `halted` tells why.
+    """
+
+    twists: Floats
+    miss: float = float("nan")  # the RMS distance from the goal
+    halted: str = ""
+
+
+class Servo:
+    """Steers the object of `predictor` to a goal, once it is `enabled`.
+
+    The estimate alone says how far the goal is, so an error in the model or in the hand-eye
+    calibration only slows the loop. A FEM shape follows the estimates, and gives the Jacobian, the
+    strain and the forces.
+    """
+
+    def __init__(
+        self,
+        predictor: Predictor,
+        settings: ServoSettings | None = None,
+        limits: Limits | None = None,
+        moving: Sequence[bool] | None = None,
+    ) -> None:
+        self.enabled = False
+        self.predictor, self.settings = predictor, settings or ServoSettings()
+        self._limits, self._size = limits or Limits(), predictor.model.body.mesh.size
+        self._free = predictor.freedoms(moving, self.settings.turn_rate > 0)
+        self._held = predictor.tie([patch.point for patch in predictor.patches])
+        self._tied: tuple[Floats | None, Embedding] = (None, predictor.tie(None))
+        self._twin: tuple[Solution, LinearModel] | None = None
+        self._since = np.zeros(len(self._free))  # the grips' step from the twin to the estimates
+
+    def update(
+        self, estimate: Estimate, pose: Pose, grippers: Sequence[Pose], goal: Goal, age: float
+    ) -> Command:
+        """Return the twists, in the frame of the object's `pose`, the `grippers` and the `goal`.
+
+        `age` is the seconds since the oldest of these was measured.
+        """
+        try:
+            if not self.enabled:
+                raise SteeringError("the servo is not enabled")
+            require_usable(self.predictor.model, estimate)
+            if not abs(age) <= self.settings.timeout:
+                raise SteeringError(f"the estimate or a gripper's pose is stale: {age:.2f} s old")
+            return self._command(estimate, pose, grippers, goal)
+        except DeformError as error:
+            self._twin = None
+            return Command(np.zeros((len(self.predictor.patches), 6)), halted=str(error))
+
+    def _command(
+        self, estimate: Estimate, pose: Pose, grippers: Sequence[Pose], goal: Goal
+    ) -> Command:
+        settings, count, ties = self.settings, len(self.predictor.patches), self._ties(goal)
+        finite(np.column_stack([pose.rotation, pose.translation]), (3, 4), "the object's pose")
+        origins = finite([each.translation for each in grippers], (count, 3), "the grippers' poses")
+        targets = finite(goal.targets, (len(ties.indices), 3), "the goal")
+        arms = origins - pose.apply(self._held.apply(estimate.vertices))
+        if (drift := np.linalg.norm(arms, axis=1)).max() > settings.slip:
+            raise SteeringError(
+                f"gripper {drift.argmax() + 1} is {1e3 * drift.max():.0f} mm from the place that "
+                "it held: it has slipped or let go"
+            )
+        linear = self._follow(estimate)
+        misses = ties.apply(estimate.vertices) - pose.inverse().apply(targets)
+        jacobian = carried(ties, linear.jacobian)
+        step = linear.step(
+            misses, jacobian, _DAMPING, _LONGEST_STEP, self._free, self._limits, self._since
+        )
+        # The arms are the estimate's error, and not a lever: the material is held at the origin.
+        twists = pose.rotate(settings.gain * step.reshape(count, 2, 3))
+        fastest = np.linalg.norm(twists, axis=2).max(axis=0)
+        over = max(1, fastest[0] / settings.speed, fastest[1] / (settings.turn_rate or np.inf))
+        return Command(twists.reshape(count, 6) / over, rms(misses))
+
+    def _ties(self, goal: Goal) -> Embedding:
+        points = None if goal.points is None else np.array(goal.points, dtype=float)
+        if not np.array_equal(np.asarray(points), np.asarray(self._tied[0])):
+            self._tied = points, self.predictor.tie(points)
+        return self._tied[1]
+
+    def _follow(self, estimate: Estimate) -> LinearModel:
+        """Move the FEM's grips so that its shape stays like the estimate; return its model."""
+        if self._twin is None:
+            self._linearise(self.predictor.fit(estimate))
+        assert self._twin is not None
+        solution, linear = self._twin
+        misses = linear.vertices + linear.jacobian @ self._since - estimate.vertices
+        self._since += _FOLLOWING * linear.step(misses, linear.jacobian, _DAMPING, _LONGEST_STEP)
+        if linear.length(self._since) > _LINEAR_RANGE:
+            self._linearise(self.predictor.moved(solution, self._since))
+        return self._twin[1]
+
+    def _linearise(self, solution: Solution) -> None:
+        self._twin = solution, self.predictor.linearise(solution)
+        self._since = np.zeros(len(self._free))
