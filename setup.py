@@ -17,7 +17,6 @@ EXTRAS = {
         "matplotlib",
         "meshio",
         "nibabel",
-        "numba>=0.60,<0.69",
         "pandas",
         "pillow",
         "pydantic>=2",
@@ -25,11 +24,11 @@ EXTRAS = {
         "pytetwild",
         "rosbags",
         "scikit-image",
-        "threadpoolctl",
         "torch",
         "trimesh",
         "typer>=0.15",
     ],
+    "steer": ["numba>=0.60,<0.69", "threadpoolctl"],
     "ros": ["ros-jazzy-rclpy[fastrtps]", "ros-jazzy-common-interfaces", "pillow"],
     "dev": [
         "colcon-core",
@@ -43,6 +42,7 @@ EXTRAS = {
         "setuptools>=77,<80",
     ],
 }
+EXTRAS["build"] += EXTRAS["steer"]
 EXTRAS["all"] = EXTRAS["build"] + EXTRAS["ros"]
 
 

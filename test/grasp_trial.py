@@ -9,6 +9,7 @@ from deform_estimator.core.arrays import Floats
 from deform_estimator.core.estimate import Status
 from deform_estimator.core.mesh import Surface, area_normals, normalised
 from deform_estimator.core.model import Model
+from deform_estimator.geometry.nearest import face_distances
 from deform_estimator.grasping.planner import GraspPlanner, Gripper
 from deform_estimator.grasping.surface import PlannerSurface
 from deform_estimator.workflow.mock_run import Step
@@ -52,16 +53,9 @@ def try_grasps(model: Model, steps: Iterable[Step], least_move: float) -> dict[s
 
 def holds(contacts: Floats, truth: Surface, cone: float) -> bool:
     """Tell whether both `contacts` (2, 3) are on the surface, and their line in both cones."""
-    corners = truth.vertices[truth.triangles]
-    edges = np.roll(corners, -1, axis=1) - corners
     normals = normalised(area_normals(truth.vertices, truth.triangles))
-    inward = np.cross(normals[:, None], edges)
     for contact, other in (contacts, contacts[::-1]):
-        offsets = contact - corners
-        along = np.clip((offsets * edges).sum(axis=2) / (edges**2).sum(axis=2), 0, 1)
-        to_edges = np.linalg.norm(offsets - along[..., None] * edges, axis=2).min(axis=1)
-        above = ((offsets * inward).sum(axis=2) >= 0).all(axis=1)
-        distances = np.where(above, np.abs((offsets[:, 0] * normals).sum(axis=1)), to_edges)
+        distances = face_distances(truth, contact)
         nearest = distances.argmin()
         in_cone = normalised(contact - other) @ normals[nearest] >= np.cos(cone)
         if not (distances[nearest] <= TOLERANCE and in_cone):

@@ -27,6 +27,8 @@ COMMANDS = {
     "pick": "Pick colours and points from a snapshot",
     "track": "Find markers in an image, folder, video or bag",
     "estimate": "Estimate shapes from a table of markers or a recording",
+    "predict": "Predict the shape after a grip moves",
+    "steer": "Find the grip's motion that brings a point to a place",
     "simulate": "Write the mock stream to a bag",
     "reproduce": "Rerun the paper's experiments",
 }

@@ -1,7 +1,6 @@
 """`deform-estimator solve`."""
 
 import sys
-from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,6 +8,7 @@ import numpy as np
 import typer
 
 from deform_estimator.cli.output import JsonFlag, Output, notice, print_summary
+from deform_estimator.cli.triples import Triple, grouped
 from deform_estimator.core.arrays import Floats, Ints
 from deform_estimator.core.body import Body
 from deform_estimator.core.files import refuse_overwriting
@@ -20,10 +20,6 @@ from deform_estimator.geometry.embedding import embed
 from deform_estimator.workflow.recipes.body import make_body
 from deform_estimator.workflow.recipes.recipe import load_recipe
 from deform_estimator.workflow.tables import read_points, write_table
-
-_PAIRING = "each --contact goes together with its own --move, --rotate or --force"
-_TRIPLES = "--move", "--rotate", "--force"
-Triple = tuple[float, float, float] | None
 
 
 def command(
@@ -87,30 +83,19 @@ def command(
 
 
 def _orders(contacts: list[str], arguments: list[str]) -> dict[str, dict[str, Floats]]:
-    """Return each contact's options: in turn if all have the same, else those that follow it.
-
-    They are read from the `arguments`, since typer keeps only the last of a repeated triple.
-    """
-    orders: dict[str, dict[str, Floats]] = {name: {} for name in contacts}
-    if len(orders) < len(contacts):
+    """Return each contact's options."""
+    if len(set(contacts)) < len(contacts):
         raise DeformError("a contact is named twice; give each one once")
-    words = [word for argument in arguments for word in argument.split("=", 1)]
-    given = [(word, at) for at, word in enumerate(words) if word in _TRIPLES]
-    counts = Counter(option for option, _ in given)
-    in_turn = set(counts.values()) == {len(contacts)}
-    for option, at in given:
-        index = words[:at].count(option) if in_turn else words[:at].count("--contact") - 1
-        if index < 0 or option in orders[contacts[index]]:
-            raise DeformError(_PAIRING)
-        try:
-            orders[contacts[index]][option] = np.array(words[at + 1 : at + 4], dtype=float)
-        except ValueError:
-            raise DeformError(f"{option} takes three numbers") from None
-    if any("--force" in own and len(own) > 1 for own in orders.values()):
+    groups = grouped(arguments, "--contact", ("--move", "--rotate", "--force"))
+    if any("--force" in own and len(own) > 1 for own in groups):
         raise DeformError("give a contact a force or a move and rotation, not both")
-    if not all(orders.values()):
-        raise DeformError(_PAIRING)
-    return orders
+    if not all(groups):
+        raise DeformError("each --contact goes together with its own --move, --rotate or --force")
+    return {
+        name: {option: np.array(numbers) for option, numbers in own.items()}
+        for name, own in zip(contacts, groups, strict=True)
+    }
+
 
 
 def _contact_vertices(body: Body, name: str) -> Ints:

@@ -43,9 +43,9 @@ class Clamp:
 def above(support: Support, gripper: Gripper, centre: Floats, rotations: Floats) -> Floats:
     """Return the height (k,) over `support` of the open gripper's lowest corner, in k grasps."""
     middles, halves = gripper.boxes(gripper.opening)
-    up = support.normal @ rotations
+    up = support.up @ rotations
     lowest = (up @ middles.T - np.abs(up) @ halves.T).min(axis=1)
-    return np.asarray(lowest + (centre - support.point) @ support.normal)
+    return np.asarray(lowest + centre @ support.up - support.height)
 
 
 def apart(
@@ -84,4 +84,4 @@ def _base(body: Body) -> Support | None:
     lowest = (heights[faces] < heights.min() + 0.01 * mesh.size).all(axis=1)
     if not up.any() or not lowest.any():
         return None
-    return Support(mesh.vertices[heights.argmin()], up)
+    return Support(up, float(heights.min()))

@@ -71,7 +71,7 @@ class GraspPlanner:
         step = self._across * gripper.finger_width
         self._ends = [embed(mesh, centres + side * step) for side in (-1, 1)]
         self._merits = self._pairs.support
-        if len(model.body.fixed) == 0:  # Lifted off its centre of mass, it would swing.
+        if model.body.is_free:  # Lifted off its centre of mass, it would swing.
             volumes = tet_volumes(mesh.vertices, mesh.tets)
             mass_centre = np.average(mesh.vertices[mesh.tets].mean(axis=1), 0, volumes)
             levers = np.linalg.norm(np.cross(mass_centre - centres, lines), axis=1)
@@ -114,8 +114,8 @@ class GraspPlanner:
 
         waiting = (scores > 0) & (widths < gripper.opening) & self._clamp.spares(contacts).all(1)
         for plane in planes:  # Whatever the approach, the open fingers reach this low.
-            dips = gripper.opening / 2 * np.abs(lines @ plane.normal)
-            waiting &= (centres - plane.point) @ plane.normal > dips
+            dips = gripper.opening / 2 * np.abs(lines @ plane.up)
+            waiting &= centres @ plane.up - plane.height > dips
         chosen: dict[int, int] = {}
         grasps = {}
         while waiting.any() and len(chosen) < self._count:

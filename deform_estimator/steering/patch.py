@@ -5,33 +5,37 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from deform_estimator.core.arrays import Floats, Ints
+from deform_estimator.core.arrays import Floats
 from deform_estimator.core.estimate import Estimate
 from deform_estimator.core.mesh import Surface, TetMesh
 from deform_estimator.core.model import Model
 from deform_estimator.core.pose import Pose
 from deform_estimator.core.units import metres_per
 from deform_estimator.errors import SteeringError
-from deform_estimator.geometry.alignment import in_a_line
 from deform_estimator.geometry.embedding import embed
-from deform_estimator.geometry.nearest import face_distances
+from deform_estimator.geometry.nearest import face_distances, nearest_point
 
 DEFAULT_RADIUS = 0.1  # of the body's size
+_LEAST_RADIUS = 0.02  # a smaller patch would only tear at its elements
 
 
 @dataclass(frozen=True, eq=False)
 class Patch:
-    """The `vertices` that move as one, and the unloaded `point` (3,) that they turn about."""
+    """The surface within `radius` of the `pads` (k, 3). It moves as one, and turns about `point`.
 
-    vertices: Ints
+    All are unloaded places. With a radius of zero, it is the vertices at the pads.
+    """
+
     point: Floats
+    pads: Floats
+    radius: float
 
     @classmethod
     def around(cls, model: Model, point: ArrayLike, radius: float | None = None) -> "Patch":
-        """Return the surface within `radius` of an unloaded `point` (3,): at least one face."""
+        """Return the surface within `radius` of an unloaded `point` (3,)."""
         mesh, centre = model.body.mesh, finite(point, (3,), "a grip's point")
         radius = DEFAULT_RADIUS * mesh.size if radius is None else radius
-        return cls(_near(model, mesh.vertices, centre, radius), centre)
+        return cls(centre, centre[None], _reaching(model, mesh.vertices, centre[None], radius))
 
     @classmethod
     def between_pads(
@@ -43,28 +47,28 @@ class Patch:
         """
         require_usable(model, estimate)
         mesh = model.body.mesh
-        pads = gripper.apply(np.outer([-opening / 2, opening / 2], [0, 1, 0]))
-        held = [_near(model, estimate.vertices, pad, radius) for pad in finite(pads, (2, 3), "a pose")]
-        origin = embed(TetMesh(estimate.vertices, mesh.tets), gripper.translation[None])
-        return cls(np.union1d(*held), origin.apply(mesh.vertices)[0])
+        places = gripper.apply(np.outer([0, -opening / 2, opening / 2], [0, 1, 0]))
+        finite(places, (3, 3), "the gripper's pose or opening")
+        radius = _reaching(model, estimate.vertices, places[1:], radius)
+        # Pads press into the surface, which an estimate may not show.
+        surface = Surface(estimate.vertices, mesh.triangles)
+        places[1:] = [nearest_point(surface, pad) for pad in places[1:]]
+        unloaded = embed(TetMesh(estimate.vertices, mesh.tets), places).apply(mesh.vertices)
+        return cls(unloaded[0], unloaded[1:], radius)
 
 
-def _near(model: Model, vertices: Floats, point: Floats, radius: float) -> Ints:
+def _reaching(model: Model, vertices: Floats, pads: Floats, radius: float) -> float:
+    """Return the radius to use, or raise if the `pads` (k, 3) do not reach the surface."""
     mesh, scale = model.body.mesh, metres_per(model.unit)
     if not 0 < radius < np.inf:
         raise SteeringError(f"a grip's radius must be positive, not {radius / scale:g}")
-    distances = face_distances(Surface(vertices, mesh.triangles), point)
-    if distances.min() > radius:
+    gap = max(face_distances(Surface(vertices, mesh.triangles), pad).min() for pad in pads)
+    if gap > radius:
         raise SteeringError(
-            f"the grip is off the object: it is {distances.min() / scale:.4g} {model.unit} from "
-            f"the surface, and its radius is {radius / scale:.4g} {model.unit}. {span(model)}"
+            f"the grip is off the object: it is {gap / scale:.4g} {model.unit} from the surface, "
+            f"and its radius is {radius / scale:.4g} {model.unit}. {span(model)}"
         )
-    surface = mesh.surface_vertices
-    held = surface[np.linalg.norm(vertices[surface] - point, axis=1) <= radius * (1 + 1e-9)]
-    if in_a_line(vertices[held]):
-        touched = distances <= distances.min() + 1e-9 * mesh.size
-        held = np.union1d(held, mesh.triangles[touched])
-    return held
+    return max(radius, _LEAST_RADIUS * mesh.size)
 
 
 def span(model: Model) -> str:

@@ -10,17 +10,25 @@ from scipy.spatial.transform import Rotation
 from deform_estimator.core.arrays import Bools, Floats
 from deform_estimator.core.estimate import Estimate
 from deform_estimator.core.loading import Grip, Support
-from deform_estimator.core.mesh import Surface
+from deform_estimator.core.mesh import Surface, TetMesh
 from deform_estimator.core.model import Model
-from deform_estimator.errors import SolverError, SteeringError
-from deform_estimator.fem.solver import Solution, Solver
+from deform_estimator.errors import MissingExtraError, SolverError, SteeringError
 from deform_estimator.geometry.deformation import Deformation
 from deform_estimator.geometry.embedding import Embedding, embed
 from deform_estimator.geometry.nearest import face_distances
+from deform_estimator.geometry.refinement import Refinement
 from deform_estimator.steering.inverse import Limits, LinearModel, excess
 from deform_estimator.steering.patch import Patch, finite, require_usable, span
 
-__all__ = ["Goal", "Limits", "Patch", "Prediction", "Predictor"]
+try:
+    from deform_estimator.fem.solver import Solution, Solver
+except ModuleNotFoundError as error:
+    raise MissingExtraError(
+        f"predicting and steering need the module {error.name}, which is not installed. "
+        "In the checkout, run: pip install -c constraints.txt '.[steer]'"
+    ) from error
+
+__all__ = ["Goal", "Limits", "Patch", "Prediction", "Predictor", "Solution"]
 
 # The lengths are in sizes of the body.
 _TOLERANCE = 1e-6  # of an equilibrium
@@ -57,7 +65,13 @@ class Prediction:
     torques: Floats  # (g, 3)
     strain: float  # the largest at a vertex
     solution: Solution = field(repr=False)
+    refined: tuple[TetMesh, Floats] = field(repr=False)  # the FEM's own mesh, and its shape
     miss: float = 0.0  # the RMS distance that `steer` leaves from its goal
+
+    def at(self, points: ArrayLike) -> Floats:
+        """Return where unloaded `points` (p, 3) are."""
+        mesh, shape = self.refined
+        return embed(mesh, np.array(points, dtype=float, ndmin=2)).apply(shape)
 
 
 class Predictor:
@@ -65,6 +79,8 @@ class Predictor:
 
     Motions count from the shape now: an estimate, or else the shape at rest. `gravity` (3,) and
     `support` are in the object's frame, and replace the recipe's.
+
+    The FEM's mesh is the model's n vertices, followed by those that outline the patches: m in all.
     """
 
     def __init__(
@@ -76,17 +92,22 @@ class Predictor:
     ) -> None:
         if not patches:
             raise SteeringError("a prediction needs a grip")
-        self.model, self.patches, self._mesh = model, tuple(patches), model.body.mesh
-        self._solver, self._deformation = Solver(model.body), Deformation(self._mesh)
+        self.model, self.patches, coarse = model, tuple(patches), model.body.mesh
+        refinement = Refinement(model.body)
+        held = [refinement.patch(patch.pads, patch.radius) for patch in patches]
+        body = refinement.body()
+        self._mesh, self._count = body.mesh, len(coarse.vertices)
+        self._solver, self._deformation = Solver(body), Deformation(coarse)
+        self.interpolation = embed(coarse, self._mesh.vertices)  # from n vertices to m
         self._pivots = embed(self._mesh, np.array([patch.point for patch in patches]))
-        usual = model.body.loading()
+        usual = body.loading()
         gravity = usual.gravity if gravity is None else finite(gravity, (3,), "gravity")
         self._alone = replace(usual, gravity=gravity, support=support or usual.support)
         stands = not model.body.is_free or self._alone.support is not None
         self._rest = self._solver.solve(self._alone) if stands else None
         shape = self._mesh.vertices if self._rest is None else self.vertices(self._rest)
         centres = self._pivots.apply(shape)
-        grips = [Grip(p.vertices, centre=c) for p, c in zip(patches, centres, strict=True)]
+        grips = [Grip(own, centre=centre) for own, centre in zip(held, centres, strict=True)]
         self.held = self._solve(grips, None)  # the equilibrium before any grip has moved
 
     def predict(
@@ -118,7 +139,7 @@ class Predictor:
             if force is not None and steps[index].any():
                 raise SteeringError("give a grip a force, or a move and a rotation, not both")
             if force is not None:
-                pushed = self.patches[index].vertices
+                pushed = self.held.loading.grips[index].vertices
                 loaded[index] = Grip(pushed, force=finite(force, (3,), "the force"))
         now, shape_of = self._present(estimate)
         legs = 1 + int(np.linalg.norm(steps[:, 3:], axis=1).max() / _LONGEST_TURN)
@@ -164,14 +185,13 @@ class Predictor:
             ]
         )
         found = self._prediction(best, shape_of(best), steps)
-        return replace(found, miss=rms(ties.apply(found.vertices) - targets))
+        return replace(found, miss=rms(ties.apply(shape_of(best)) - targets))
 
     def tie(self, points: ArrayLike | None) -> Embedding:
-        """Tie unloaded `points` (p, 3) to the mesh; None stands for its vertices."""
+        """Tie unloaded `points` (p, 3) to the FEM's mesh; None stands for the model's vertices."""
         mesh = self._mesh
         if points is None:
-            count = len(mesh.vertices)
-            return Embedding(np.arange(count)[:, None], np.ones((count, 1)))
+            return Embedding(np.arange(self._count)[:, None], np.ones((self._count, 1)))
         places = finite(points, (max(np.size(points) // 3, 1), 3), "the point to steer")
         ties = embed(mesh, places)
         for place in places[(ties.weights < -1e-6).any(axis=1)]:
@@ -188,7 +208,7 @@ class Predictor:
         return np.outer(np.array(moving, bool), np.repeat([True, turning], 3)).ravel()
 
     def vertices(self, solution: Solution) -> Floats:
-        """Return the shape (n, 3) of an equilibrium."""
+        """Return the shape (m, 3) of an equilibrium."""
         return self._mesh.vertices + solution.displacements
 
     def moved(self, solution: Solution, step: Floats) -> Solution:
@@ -210,7 +230,7 @@ class Predictor:
         return self._search(self.held, self.tie(None), estimate.vertices, self.vertices, free, None)
 
     def _present(self, estimate: Estimate | None) -> tuple[Solution, Callable[[Solution], Floats]]:
-        """Return the equilibrium now, and what gives the shape (n, 3) of a later one.
+        """Return the equilibrium now, and what gives the shape (m, 3) of a later one.
 
         What the estimate has beyond the FEM's shape rides on the material, and so is kept.
         """
@@ -218,11 +238,12 @@ class Predictor:
             return self.held, self.vertices
         now, gradients = self.fit(estimate), self._deformation.gradients
         before = self.vertices(now)
-        detail = np.linalg.solve(gradients(before), (estimate.vertices - before)[..., None])
+        beyond = estimate.vertices - before[: self._count]
+        detail = np.linalg.solve(gradients(before), beyond[..., None])
 
         def shape_of(solution: Solution) -> Floats:
             shape = self.vertices(solution)
-            return np.asarray(shape + (gradients(shape) @ detail)[..., 0])
+            return shape + self.interpolation.apply((gradients(shape) @ detail)[..., 0])
 
         return now, shape_of
 
@@ -274,10 +295,10 @@ class Predictor:
         loading = replace(self._alone, grips=tuple(grips))
         return self._solver.solve(loading, start, taken_at=self._rest, tolerance=_TOLERANCE)
 
-    def _prediction(self, solution: Solution, vertices: Floats, steps: Floats) -> Prediction:
+    def _prediction(self, solution: Solution, shape: Floats, steps: Floats) -> Prediction:
         return Prediction(
-            vertices,
-            vertices - self._mesh.vertices,
+            shape[: self._count],
+            (shape - self._mesh.vertices)[: self._count],
             steps[:, :3],
             steps[:, 3:],
             solution.centres,
@@ -285,11 +306,12 @@ class Predictor:
             solution.torques,
             float(self._deformation.strain(self.vertices(solution)).max()),
             solution,
+            (self._mesh, shape),
         )
 
 
 def carried(ties: Embedding, jacobian: Floats) -> Floats:
-    """Return the derivatives (p, 3, k) of tied points, from those (n, 3, k) of the vertices."""
+    """Return the derivatives (p, 3, k) of tied points, from those (m, 3, k) of the vertices."""
     return ties.apply(jacobian.transpose(2, 0, 1)).transpose(1, 2, 0)
 
 

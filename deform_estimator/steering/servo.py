@@ -9,11 +9,10 @@ from deform_estimator.core.arrays import Floats
 from deform_estimator.core.estimate import Estimate
 from deform_estimator.core.pose import Pose
 from deform_estimator.errors import DeformError, SteeringError
-from deform_estimator.fem.solver import Solution
 from deform_estimator.geometry.embedding import Embedding
 from deform_estimator.steering.inverse import Limits, LinearModel
 from deform_estimator.steering.patch import finite, require_usable
-from deform_estimator.steering.predictor import Goal, Predictor, carried, rms
+from deform_estimator.steering.predictor import Goal, Predictor, Solution, carried, rms
 
 # The lengths are in sizes of the body.
 _DAMPING = 0.01  # a motion that moves the goal's points less than this for its effort is slowed
@@ -99,19 +98,19 @@ class Servo:
         finite(np.column_stack([pose.rotation, pose.translation]), (3, 4), "the object's pose")
         origins = finite([each.translation for each in grippers], (count, 3), "the grippers' poses")
         targets = finite(goal.targets, (len(ties.indices), 3), "the goal")
-        arms = origins - pose.apply(self._held.apply(estimate.vertices))
-        if (drift := np.linalg.norm(arms, axis=1)).max() > settings.slip:
+        shape = self.predictor.interpolation.apply(estimate.vertices)
+        drift = np.linalg.norm(origins - pose.apply(self._held.apply(shape)), axis=1)
+        if drift.max() > settings.slip:
             raise SteeringError(
                 f"gripper {drift.argmax() + 1} is {1e3 * drift.max():.0f} mm from the place that "
                 "it held: it has slipped or let go"
             )
         linear = self._follow(estimate)
-        misses = ties.apply(estimate.vertices) - pose.inverse().apply(targets)
+        misses = ties.apply(shape) - pose.inverse().apply(targets)
         jacobian = carried(ties, linear.jacobian)
         step = linear.step(
             misses, jacobian, _DAMPING, _LONGEST_STEP, self._free, self._limits, self._since
         )
-        # The arms are the estimate's error, and not a lever: the material is held at the origin.
         twists = pose.rotate(settings.gain * step.reshape(count, 2, 3))
         fastest = np.linalg.norm(twists, axis=2).max(axis=0)
         over = max(1, fastest[0] / settings.speed, fastest[1] / (settings.turn_rate or np.inf))
@@ -129,8 +128,10 @@ class Servo:
             self._linearise(self.predictor.fit(estimate))
         assert self._twin is not None
         solution, linear = self._twin
-        misses = linear.vertices + linear.jacobian @ self._since - estimate.vertices
-        self._since += _FOLLOWING * linear.step(misses, linear.jacobian, _DAMPING, _LONGEST_STEP)
+        own = slice(len(estimate.vertices))
+        jacobian = linear.jacobian[own]
+        misses = linear.vertices[own] + jacobian @ self._since - estimate.vertices
+        self._since += _FOLLOWING * linear.step(misses, jacobian, _DAMPING, _LONGEST_STEP)
         if linear.length(self._since) > _LINEAR_RANGE:
             self._linearise(self.predictor.moved(solution, self._since))
         return self._twin[1]

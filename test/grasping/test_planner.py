@@ -148,7 +148,7 @@ def test_a_free_block_is_grasped_near_its_middle_and_never_through_the_table():
     model = block((0.12, 0.08, 0.04))
     planner, estimate = GraspPlanner(model), exact(model, sigma=0.001)
     assert lowest(planner.plan(estimate)) < 0
-    grasps = planner.plan(estimate, Support(np.zeros(3), np.array([0.0, 0.0, 1.0])))
+    grasps = planner.plan(estimate, Support(np.array([0.0, 0.0, 1.0])))
     assert len(grasps) >= 3
     assert lowest(grasps) > 0
     assert GraspPlanner(model).plan(estimate)[0].pose.translation[0] == pytest.approx(

@@ -36,6 +36,7 @@ class ReportedPoints:
                     f"which spans {span[0]} to {span[1]} {unit}. Check --unit"
                 )
             self._embedding = embed(mesh, points)
+        self.unloaded = self._embedding.apply(mesh.vertices)
         inside = self._embedding.weights.clip(0, None)
         self._shares = inside / inside.sum(axis=1, keepdims=True)
 

@@ -1,0 +1,172 @@
+"""How well and how fast the FEM predicts and steers. Each command prints JSON. Try --help."""
+
+import json
+import sys
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import typer
+
+from deform_estimator.core.mesh import normalised
+from deform_estimator.core.storage import load_model
+from deform_estimator.errors import SolverError
+from deform_estimator.geometry.embedding import embed
+from deform_estimator.steering.predictor import Goal, Patch, Predictor, rms
+from deform_estimator.steering.servo import Servo
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "test"))
+from closed_loop import Broyden, Plant, finer, freed, noisy_truth, run
+from measured import beam_predictions
+
+app = typer.Typer(add_completion=False)
+LENGTH, SIDE = 0.256, 0.0512
+ENDS = np.array([[LENGTH, SIDE / 2, SIDE / 2], [0, SIDE / 2, SIDE / 2]])
+
+
+def show(name, **figures):
+    print(
+        json.dumps({"case": name} | {k: round(float(v), 2) for k, v in figures.items()}), flush=True
+    )
+
+
+def holding(model, points, radius=None):
+    return Predictor(model, [Patch.around(model, point, radius) for point in points])
+
+
+def on_the_bar(random, start):
+    """A random point of the bar's sides, beyond `start` of its length."""
+    across = random.permutation([random.uniform(0, SIDE), random.choice([0, SIDE])])
+    return np.array([random.uniform(start, 1) * LENGTH, *across])
+
+
+def sideways(random):
+    """A random direction that is mostly across the bar, as pushing along it buckles it."""
+    return normalised(random.normal(size=3) * [0.1, 1, 1])
+
+
+@app.command()
+def accuracy(cases: int = 8, vertices: int = 1500, radius_mm: float = 0, seed: int = 0):
+    """Predict 40 mm moves, and steer in open loop, against a finer mesh of another material."""
+    bar, random = load_model("bar"), np.random.default_rng(seed)
+    fine, radius = finer(bar, vertices), radius_mm / 1000 or None
+    for name in ("grip on the end", "grip on a side"):
+        errors, misses, forces = [], [], []
+        for _ in range(cases):
+            grip = ENDS[0] if name == "grip on the end" else on_the_bar(random, 0.7)
+            ours, truth = holding(bar, [grip], radius), holding(fine, [grip], radius)
+            move, point = 0.04 * sideways(random), on_the_bar(random, 0.4)
+            found, true = ours.predict(move), truth.predict(move)
+            errors.append(rms(true.at(bar.body.mesh.vertices) - found.vertices))
+            forces.append(np.linalg.norm(found.forces) / np.linalg.norm(true.forces))
+            goal = true.at(point)
+            plan = ours.steer(Goal(goal, point))
+            end = truth.predict(plan.moves, plan.rotations, near=true)
+            misses.append(rms(end.at(point) - goal))
+        show(
+            name,
+            mean_rms_mm=1e3 * np.mean(errors),
+            worst_rms_mm=1e3 * max(errors),
+            mean_miss_mm=1e3 * np.mean(misses),
+            worst_miss_mm=1e3 * max(misses),
+            force_ratio=np.mean(forces),
+        )
+
+
+@app.command()
+def measured(shared: Path):
+    """Predict the silicone beam's markers from its loads. SHARED holds data/ and recipes/."""
+    for load, (moved, errors) in beam_predictions(shared).items():
+        show(
+            load,
+            moved_mm=1e3 * rms(moved),
+            rms_mm=1e3 * rms(errors),
+            dz_mm=1e3 * errors[:, 2].mean(),
+        )
+
+
+@app.command()
+def speed(moves: int = 12):
+    """Time predictions of 40 mm moves, and the servo, in CPU milliseconds."""
+    random = np.random.default_rng(0)
+
+    def timed(call, *arguments, **options):
+        start = time.process_time()
+        return call(*arguments, **options), 1e3 * (time.process_time() - start)
+
+    for name in ("bar", "liver"):
+        model = load_model(name)
+        points = model.body.mesh.vertices
+        arms = points - points[model.body.fixed].mean(axis=0)
+        far = np.linalg.norm(arms, axis=1).argmax()
+        grip, along = (
+            (ENDS[0], [1, 0, 0]) if name == "bar" else (points[far], normalised(arms[far]))
+        )
+        holding(model, [grip]).predict([0, 0, 0.001])  # loads the compiled code
+        predictor, setup = timed(holding, model, [grip])
+        cold, warm, frames = [], [], []
+        for _ in range(moves):
+            move = 0.04 * normalised(np.cross(along, random.normal(size=3)))
+            found, took = timed(predictor.predict, move)
+            cold.append(took)
+            warm.append(timed(predictor.predict, 1.05 * move, near=found)[1])
+        plant, servo = Plant(holding(model, [grip])), Servo(predictor)
+        look, goal = noisy_truth(model, plant, random), Goal(grip + 0.75 * move, grip)
+        servo.enabled = True
+        for _ in range(60):
+            command, took = timed(servo.update, *look(), plant.grippers, goal, 0.0)
+            plant.follow(command.twists)
+            frames.append(took)
+        show(
+            name,
+            setup=setup,
+            cold=np.median(cold),
+            worst_cold=max(cold),
+            warm=np.median(warm),
+            from_estimate=timed(predictor.predict, 0.1 * move, estimate=look()[0])[1],
+            servo=np.mean(frames[1:]),
+            worst_servo=max(frames[1:]),
+            first_servo=frames[0],
+        )
+
+
+def reachable(truth, random):
+    """Where a random motion of the true grips takes one point, or three if there are two grips."""
+    count = len(truth.patches)
+    while True:
+        moves = [random.uniform(0.01, 0.05) * sideways(random) for _ in range(count)]
+        points = [on_the_bar(random, 0.4 if count == 1 else 0) for _ in range(2 * count - 1)]
+        try:
+            shape = truth.predict(moves, random.uniform(-0.25, 0.25, (count, 3)))
+        except SolverError:
+            continue
+        return Goal(shape.at(points), points)
+
+
+@app.command()
+def closed_loop(goals: int = 100, vertices: int = 260, seed: int = 0):
+    """Count the goals that are within 1.5 mm after 5 s, with 1 mm of noise on the estimate."""
+    steer_to_goals(noisy_truth, goals, vertices, seed)
+
+
+def steer_to_goals(source, goals, vertices, seed):
+    """`source(model, plant, random)` returns the function that gives each estimate and pose."""
+    bar = load_model("bar")
+    for name, model, grips in (("clamped", bar, ENDS[:1]), ("free", freed(bar), ENDS)):
+        ours, truth = holding(model, grips, 0.04), holding(finer(model, vertices), grips, 0.04)
+        random, misses = np.random.default_rng(seed), SimpleNamespace(fem=[], broyden=[])
+        for _ in range(goals):
+            goal, servo = reachable(truth, random), Servo(ours)
+            servo.enabled = True
+            broyden = Broyden(embed(model.body.mesh, np.array(goal.points)), len(grips))
+            for each, ends in ((servo, misses.fem), (broyden, misses.broyden)):
+                plant = Plant(truth)
+                ends.append(1e3 * run(each, plant, source(model, plant, random), goal))
+        for kind, ends in vars(misses).items():
+            met = np.less(ends, 1.5).sum()
+            show(f"{name}, {kind}", goals=goals, met=met, median_mm=np.median(ends))
+
+
+if __name__ == "__main__":
+    app()

@@ -1,0 +1,119 @@
+"""Grasps that know the object is soft: the FEM squeezes and lifts it in each candidate."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from deform_estimator.core.arrays import Floats
+from deform_estimator.core.body import Body
+from deform_estimator.core.estimate import Estimate
+from deform_estimator.core.loading import Support
+from deform_estimator.core.mesh import normalised
+from deform_estimator.core.model import Model
+from deform_estimator.core.pose import Pose
+from deform_estimator.errors import ShapeError, SolverError
+from deform_estimator.geometry.deformation import Deformation
+from deform_estimator.grasping.gripper import Gripper
+from deform_estimator.grasping.planner import HYSTERESIS, Grasp, GraspPlanner, Hold
+from deform_estimator.steering.predictor import Patch, Prediction, Predictor
+
+SAFETY = 1.5  # the force over the least that would hold
+_GRAVITY = 9.81
+_CANDIDATES = 2  # that are simulated, for each grasp that is asked for
+_SAME_GRAVITY = 0.2  # of its strength: a smaller change, of about 11 degrees, keeps the holds
+_DEEPEST_SQUEEZE = 0.6  # of the width
+_MOST_SQUEEZES = 12
+
+
+class SoftGraspPlanner(GraspPlanner):
+    """Plans only grasps that can lift the object, each with its `hold`, the gentlest first.
+
+    Each pair of contacts is simulated once, on the unloaded shape and without the clamp.
+    """
+
+    def __init__(self, model: Model, gripper: Gripper | None = None, count: int = 10) -> None:
+        super().__init__(model, gripper, _CANDIDATES * count)
+        self._model, self._wanted = model, count
+        self._gravity: Floats = np.zeros(3)
+        self._holds: dict[int, Hold | None] = {}
+        self._first = -1
+
+    def plan(
+        self,
+        estimate: Estimate,
+        support: Support | None = None,
+        holders: Sequence[tuple[Pose, float]] = (),
+        gravity: ArrayLike | None = None,
+    ) -> list[Grasp]:
+        """Return the grasps. `gravity` (3,) is in the object's frame.
+
+        Without it, gravity points into the support, or else as in the recipe, or else along -z.
+        """
+        if gravity is None:
+            own = self._model.body.gravity
+            usual = own if own.any() else [0, 0, -_GRAVITY]
+            gravity = usual if support is None else -_GRAVITY * support.up
+        pull = np.array(gravity, dtype=float)
+        if np.linalg.norm(pull - self._gravity) > _SAME_GRAVITY * np.linalg.norm(pull):
+            self._gravity, self._holds = pull, {}
+        candidates = self._plan(estimate, support, holders)
+        for pair in candidates.keys() - self._holds.keys():
+            contacts = self._unloaded_contacts[pair]
+            self._holds[pair] = squeeze(self._model, self.gripper, contacts, self._gravity)
+        holds = {pair: hold for pair in candidates if (hold := self._holds[pair])}
+        harms = {pair: (hold.force * hold.strain) ** 0.5 + 1e-9 for pair, hold in holds.items()}
+        least = min(harms.values(), default=0.0)
+        scores = {pair: candidates[pair].score * least / harm for pair, harm in harms.items()}
+        order = sorted(scores, key=lambda pair: -scores[pair] - HYSTERESIS * (pair == self._first))
+        self._first = order[0] if order else -1
+        return [
+            replace(candidates[pair], score=scores[pair], hold=holds[pair])
+            for pair in order[: self._wanted]
+        ]
+
+
+def squeeze(model: Model, gripper: Gripper, contacts: Floats, gravity: Floats) -> Hold | None:
+    """Close the pads on unloaded `contacts` (2, 3) until they carry the object under `gravity`.
+
+    Return None if it slips out, needs more than the gripper's force, or is crushed first.
+    """
+    body, radius = model.body, gripper.finger_width / np.pi**0.5  # a disc of the pad's area
+    free = replace(model, body=Body(body.mesh, body.material, regions=body.regions))
+    width = float(np.linalg.norm(contacts[1] - contacts[0]))
+    inward = np.outer([1, -1], normalised(contacts[1] - contacts[0]))
+    try:
+        predictor = Predictor(free, [Patch(at, at[None], radius) for at in contacts], gravity)
+        found, depth, step = predictor.predict(), 0.0, 0.005 * width
+        spare = _spare_force(found, inward, gripper.friction, radius)
+        for _ in range(_MOST_SQUEEZES):
+            depth, before = depth + step, spare
+            found = predictor.predict(depth / 2 * inward, near=found)
+            spare = _spare_force(found, inward, gripper.friction, radius)
+            force = float((found.forces * inward).sum(axis=1).max())
+            if 0 <= spare <= 0.02 * force or (spare >= 0 and depth < 1e-4 * width):
+                mesh, shape = found.refined
+                hold = Hold(width - depth, force, float(Deformation(mesh).strain(shape).max()))
+                return hold if force <= gripper.force else None
+            slope = (spare - before) / step
+            if slope <= 0 or (spare < 0 and force > gripper.force):
+                return None
+            step = float(np.clip((0.01 * force - spare) / slope, -0.99 * depth, 0.15 * width))
+            if depth + step > _DEEPEST_SQUEEZE * width:
+                return None
+    except (SolverError, ShapeError):  # crushed, or so thin that the pads meet
+        pass
+    return None
+
+
+def _spare_force(found: Prediction, inward: Floats, friction: float, radius: float) -> float:
+    """Return how many more newtons the weaker pad presses with than it needs to.
+
+    A pad is a soft finger. Its sliding force and its twisting torque share one friction ellipse,
+    and even pressure on a disc resists twisting at two thirds of the radius.
+    """
+    presses = (found.forces * inward).sum(axis=1)
+    sliding = np.linalg.norm(found.forces - presses[:, None] * inward, axis=1)
+    twisting = (found.torques * inward).sum(axis=1) / (2 / 3 * radius)
+    return float((presses - SAFETY * np.hypot(sliding, twisting) / friction).min())
