@@ -18,7 +18,7 @@ from deform_estimator.steering.servo import Servo
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "test"))
 from closed_loop import Broyden, Plant, finer, freed, noisy_truth, run
-from measured import beam_predictions
+from loaded_beam import beam_predictions
 
 app = typer.Typer(add_completion=False)
 LENGTH, SIDE = 0.256, 0.0512

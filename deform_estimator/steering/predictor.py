@@ -36,6 +36,7 @@ _NEAR_ENOUGH = 1e-5  # a miss, or a gain in it, that ends a search
 _LONGEST_STEP, _SHORTEST_STEP = 0.2, 2e-3
 _FARTHEST_POINT = 0.1  # outside the object, as a marker on a stalk is
 _DAMPING = 1e-3
+_LEAST_GAIN = 0.005  # of a step's length: a long motion that hardly nears the goal is not made
 _MOST_STEPS = 60
 _LONGEST_TURN = 3.0  # radians that the solver takes the short way round
 
@@ -282,7 +283,7 @@ class Predictor:
                 longest = linear.length(step) / 4
                 continue
             new_misses, new_cost, new_share = judged(trial)
-            if new_cost >= cost or new_share > max(share, 1):
+            if cost - new_cost <= _LEAST_GAIN * linear.length(step) or new_share > max(share, 1):
                 longest = linear.length(step) / 2
                 continue
             gain, longest = cost - new_cost, min(1.5 * longest, _LONGEST_STEP)

@@ -1,5 +1,8 @@
 import numpy as np
 import pytest
+
+pytest.importorskip("numba")
+
 from solids import block, exact
 
 from deform_estimator.core.body import Material

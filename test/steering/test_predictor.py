@@ -2,7 +2,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+
+pytest.importorskip("numba")
+
 from closed_loop import finer, freed
+from loaded_beam import beam_predictions
 from scipy.spatial.transform import Rotation
 from solids import exact
 from toy import LENGTH, SIDE, toy_model
@@ -55,6 +59,11 @@ def test_a_force_on_the_end_bends_the_bar_as_beam_theory_says(clamped):
     found = clamped.predict(forces=[[0, 0, -0.5]])
     bending = 0.5 * LENGTH**3 / (3 * 1e6 * SIDE**4 / 12)
     assert found.moves[0, 2] == pytest.approx(-bending, rel=0.03)
+
+
+def test_the_measured_beam_moves_as_its_loads_predict(shared):
+    for moved, errors in beam_predictions(shared).values():
+        assert rms(errors) < 0.1 * rms(moved)
 
 
 def test_a_40_mm_move_is_predicted_and_steered_as_on_a_finer_mesh_of_another_material():
@@ -131,7 +140,7 @@ def test_steering_the_whole_shape_finds_the_motion_that_made_it(free):
 
 
 def test_a_goal_beyond_the_force_limit_gets_the_stretch_that_hookes_law_allows():
-    predictor = holding(BAR, TIP, radius=0.037)
+    predictor = Predictor(BAR, [Patch(TIP, UNLOADED[-9:], 0)])
     plan = predictor.steer(Goal(TIP + np.array([0.05, 0, 0]), TIP), limits=Limits(force=50))
     assert 48 < np.linalg.norm(plan.forces) <= 50
     assert plan.miss == pytest.approx(0.05 - 49 * LENGTH / (1e6 * SIDE**2), abs=3e-4)

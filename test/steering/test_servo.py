@@ -2,6 +2,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+
+pytest.importorskip("numba")
+
 from closed_loop import RATE, Plant, finer, freed, noisy_truth, run
 from solids import exact
 from toy import LENGTH, SIDE, toy_model
