@@ -97,7 +97,6 @@ def _orders(contacts: list[str], arguments: list[str]) -> dict[str, dict[str, Fl
     }
 
 
-
 def _contact_vertices(body: Body, name: str) -> Ints:
     known = {contact.name: contact.vertices for contact in body.contacts}
     if name not in known:

@@ -18,7 +18,7 @@ from deform_estimator.grasping.obstacles import Clamp, above, apart
 from deform_estimator.grasping.pairs import find_pairs
 from deform_estimator.grasping.surface import PADDING_SIGMAS, PlannerSurface
 
-__all__ = ["Grasp", "GraspPlanner", "Gripper", "Hold"]
+__all__ = ["Grasp", "GraspPlanner", "Gripper", "Squeeze"]
 
 # A grasp overtakes one of the last frame only if its score is higher by this much.
 HYSTERESIS = 0.1
@@ -29,7 +29,7 @@ _TRIED = 3  # of a pair's approaches against the deformed surface, in one frame
 
 
 @dataclass(frozen=True)
-class Hold:
+class Squeeze:
     """How to close the jaws so that they carry the object's weight, and what that does to it."""
 
     width: float  # between the closed jaws
@@ -45,7 +45,7 @@ class Grasp:
     contacts: Floats  # (2, 3) in the object's frame
     width: float
     score: float  # from 0 to 1
-    hold: Hold | None = None  # only from the planner that simulates the squeeze
+    squeeze: Squeeze | None = None  # only from the planner that simulates the squeeze
 
 
 class GraspPlanner:

@@ -16,7 +16,7 @@ from deform_estimator.core.pose import Pose
 from deform_estimator.errors import ShapeError, SolverError
 from deform_estimator.geometry.deformation import Deformation
 from deform_estimator.grasping.gripper import Gripper
-from deform_estimator.grasping.planner import HYSTERESIS, Grasp, GraspPlanner, Hold
+from deform_estimator.grasping.planner import HYSTERESIS, Grasp, GraspPlanner, Squeeze
 from deform_estimator.steering.predictor import Patch, Prediction, Predictor
 
 SAFETY = 1.5  # the force over the least that would hold
@@ -28,7 +28,7 @@ _MOST_SQUEEZES = 12
 
 
 class SoftGraspPlanner(GraspPlanner):
-    """Plans only grasps that can lift the object, each with its `hold`, the gentlest first.
+    """Plans only grasps that can lift the object, each with its `squeeze`, the gentlest first.
 
     Each pair of contacts is simulated once, on the unloaded shape and without the clamp.
     """
@@ -37,7 +37,7 @@ class SoftGraspPlanner(GraspPlanner):
         super().__init__(model, gripper, _CANDIDATES * count)
         self._model, self._wanted = model, count
         self._gravity: Floats = np.zeros(3)
-        self._holds: dict[int, Hold | None] = {}
+        self._holds: dict[int, Squeeze | None] = {}
         self._first = -1
 
     def plan(
@@ -61,7 +61,7 @@ class SoftGraspPlanner(GraspPlanner):
         candidates = self._plan(estimate, support, holders)
         for pair in candidates.keys() - self._holds.keys():
             contacts = self._unloaded_contacts[pair]
-            self._holds[pair] = squeeze(self._model, self.gripper, contacts, self._gravity)
+            self._holds[pair] = simulate_squeeze(self._model, self.gripper, contacts, self._gravity)
         holds = {pair: hold for pair in candidates if (hold := self._holds[pair])}
         harms = {pair: (hold.force * hold.strain) ** 0.5 + 1e-9 for pair, hold in holds.items()}
         least = min(harms.values(), default=0.0)
@@ -69,12 +69,14 @@ class SoftGraspPlanner(GraspPlanner):
         order = sorted(scores, key=lambda pair: -scores[pair] - HYSTERESIS * (pair == self._first))
         self._first = order[0] if order else -1
         return [
-            replace(candidates[pair], score=scores[pair], hold=holds[pair])
+            replace(candidates[pair], score=scores[pair], squeeze=holds[pair])
             for pair in order[: self._wanted]
         ]
 
 
-def squeeze(model: Model, gripper: Gripper, contacts: Floats, gravity: Floats) -> Hold | None:
+def simulate_squeeze(
+    model: Model, gripper: Gripper, contacts: Floats, gravity: Floats
+) -> Squeeze | None:
     """Close the pads on unloaded `contacts` (2, 3) until they carry the object under `gravity`.
 
     Return None if it slips out, needs more than the gripper's force, or is crushed first.
@@ -94,7 +96,7 @@ def squeeze(model: Model, gripper: Gripper, contacts: Floats, gravity: Floats) -
             force = float((found.forces * inward).sum(axis=1).max())
             if 0 <= spare <= 0.02 * force or (spare >= 0 and depth < 1e-4 * width):
                 mesh, shape = found.refined
-                hold = Hold(width - depth, force, float(Deformation(mesh).strain(shape).max()))
+                hold = Squeeze(width - depth, force, float(Deformation(mesh).strain(shape).max()))
                 return hold if force <= gripper.force else None
             slope = (spare - before) / step
             if slope <= 0 or (spare < 0 and force > gripper.force):

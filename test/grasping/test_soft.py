@@ -8,7 +8,7 @@ from solids import block, exact
 from deform_estimator.core.body import Material
 from deform_estimator.core.loading import Support
 from deform_estimator.grasping.gripper import Gripper
-from deform_estimator.grasping.soft import SAFETY, SoftGraspPlanner, squeeze
+from deform_estimator.grasping.soft import SAFETY, SoftGraspPlanner, simulate_squeeze
 
 DOWN = np.array([0, 0, -9.81])
 SIDES = (0.12, 0.04, 0.04)
@@ -24,25 +24,25 @@ def across(x):
 
 
 def test_two_pads_at_the_centre_of_mass_press_as_coulomb_friction_needs():
-    hold = squeeze(bar(), Gripper(friction=0.4), across(0.06), DOWN)
+    hold = simulate_squeeze(bar(), Gripper(friction=0.4), across(0.06), DOWN)
     assert hold.force == pytest.approx(SAFETY * WEIGHT / (2 * 0.4), rel=0.03)
 
 
 def test_pads_off_the_centre_of_mass_press_harder_to_resist_its_torque():
-    hold = squeeze(bar(1e7), Gripper(), across(0.08), DOWN)
+    hold = simulate_squeeze(bar(1e7), Gripper(), across(0.08), DOWN)
     twisting = WEIGHT / 2 * 0.02 / (2 / 3 * 0.02 / np.pi**0.5)
     assert hold.force == pytest.approx(SAFETY * np.hypot(WEIGHT / 2, twisting) / 0.5, rel=0.05)
 
 
 def test_an_object_half_as_stiff_is_squeezed_and_strained_twice_as_much():
-    stiff, soft = (squeeze(bar(e), Gripper(), across(0.06), DOWN) for e in (4e5, 2e5))
+    stiff, soft = (simulate_squeeze(bar(e), Gripper(), across(0.06), DOWN) for e in (4e5, 2e5))
     assert (0.04 - soft.width) / (0.04 - stiff.width) == pytest.approx(2, rel=0.05)
     assert soft.strain / stiff.strain == pytest.approx(2, rel=0.05)
 
 
 def test_no_hold_is_given_by_a_weak_gripper_or_for_an_object_that_it_would_crush():
-    assert squeeze(bar(), Gripper(force=WEIGHT), across(0.06), DOWN) is None
-    assert squeeze(bar(500), Gripper(), across(0.06), DOWN) is None
+    assert simulate_squeeze(bar(), Gripper(force=WEIGHT), across(0.06), DOWN) is None
+    assert simulate_squeeze(bar(500), Gripper(), across(0.06), DOWN) is None
 
 
 def test_the_first_grasp_on_the_table_is_the_one_nearest_the_centre_of_mass():
@@ -51,5 +51,5 @@ def test_the_first_grasp_on_the_table_is_the_one_nearest_the_centre_of_mass():
     levers = [abs(grasp.pose.translation[0] - 0.06) for grasp in grasps]
     assert len(grasps) == 3
     assert levers[0] < 0.01 < levers[-1]
-    assert grasps[0].hold.force < grasps[-1].hold.force
-    assert all(0.02 < grasp.hold.width < grasp.width for grasp in grasps)
+    assert grasps[0].squeeze.force < grasps[-1].squeeze.force
+    assert all(0.02 < grasp.squeeze.width < grasp.width for grasp in grasps)
