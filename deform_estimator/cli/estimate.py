@@ -3,39 +3,24 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
-from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any
 
-import numpy as np
 import typer
-from scipy.spatial.transform import Rotation
 
 from deform_estimator.cli import recording_options as shared
 from deform_estimator.cli.output import JsonFlag, Output, notice, print_summary, progress_bar
-from deform_estimator.core.estimate import Status
-from deform_estimator.core.files import refuse_overwriting
-from deform_estimator.core.pose import Pose
 from deform_estimator.core.progress import silent
-from deform_estimator.core.storage import load_model
 from deform_estimator.core.units import metres_per
 from deform_estimator.errors import DeformError
-from deform_estimator.vision.locator import DEPTH_ERROR
-from deform_estimator.workflow.recordings.shot import Reading
-from deform_estimator.workflow.replay.files import mesh_series, overlay_file
-from deform_estimator.workflow.replay.points import ReportedPoints
-from deform_estimator.workflow.replay.sources import EstimatedInput, Placing
 
 HEADER = ("frame", "point", "x", "y", "z", "sigma", "status")
-
-_Seven = tuple[float, float, float, float, float, float, float]
-_NO_POSE: _Seven = (np.nan,) * 7  # typer 0.9 fails on a tuple that defaults to None
 
 
 def command(
     model: Annotated[str, typer.Argument(help="A model file, or a shipped model's name.")],
     source: Annotated[
-        Path, typer.Argument(metavar="INPUT", help="A CSV of frame,marker,x,y,z, or a recording.")
+        Path, typer.Argument(metavar="INPUT", help="A table of markers, or a recording.")
     ],
     output: Output = None,
     at: Annotated[
@@ -51,13 +36,13 @@ def command(
     save_registration: Annotated[Path | None, typer.Option(help="Keep that registration.")] = None,
     registration: Annotated[Path | None, typer.Option(help="Use a saved registration.")] = None,
     pose: Annotated[
-        _Seven,
+        shared.Seven,
         typer.Option(
-            metavar="X Y Z QX QY QZ QW",
+            metavar=shared.POSE,
             help="The object's pose in the input's frame.",
             show_default=False,
         ),
-    ] = _NO_POSE,
+    ] = shared.NO_POSE,
     frame_id: Annotated[
         str, typer.Option(help="The name of the input's frame, where it is not a bag.")
     ] = "camera",
@@ -67,7 +52,10 @@ def command(
     smooth: Annotated[bool, typer.Option(help="Average a camera's markers while still.")] = True,
     camera_info: shared.CameraInfo = None,
     depth: shared.Depth = None,
-    depth_error: shared.DepthError = DEPTH_ERROR,
+    depth_error: shared.DepthError = None,
+    depth_unit: shared.DepthUnit = None,
+    depth_camera_info: shared.DepthCameraInfo = None,
+    depth_pose: shared.DepthPose = shared.NO_POSE,
     image_topic: shared.ImageTopic = None,
     rectified: shared.Rectified = False,
     snapshot: shared.Snapshot = None,
@@ -76,33 +64,50 @@ def command(
     as_json: JsonFlag = False,
 ) -> None:
     """Write frame,point,x,y,z,sigma,status for each vertex, in the object's frame."""
-    inputs = [Path(model), source, at, registration, camera_info, snapshot]
-    refuse_overwriting(inputs, [output, overlay, series, save_registration])
+    import numpy as np
+
+    from deform_estimator.core.estimate import Status
+    from deform_estimator.core.storage import load_model
+    from deform_estimator.workflow.recordings.shot import Reading
+    from deform_estimator.workflow.replay.files import mesh_series, overlay_file
+    from deform_estimator.workflow.replay.points import ReportedPoints
+    from deform_estimator.workflow.replay.sources import EstimatedInput, Placing
+    from deform_estimator.workflow.tables import PointRows
+
     if save_registration and at_rest is None:
         raise DeformError("--save-registration needs --at-rest FRAME")
     loaded = load_model(model)
     unit = unit or loaded.unit
     scale, mesh = metres_per(unit), loaded.body.mesh
     points = ReportedPoints(mesh, at, unit)
-    reading = Reading(camera_info, rectified, depth, image_topic, frame_id, snapshot, depth_error)
-    given = None if np.isnan(pose).all() else _pose(pose, scale)
+    reading = Reading(
+        camera_info,
+        rectified,
+        depth,
+        image_topic,
+        frame_id,
+        snapshot,
+        depth_error,
+        depth_unit=shared.depth_metres(depth_unit),
+        depth_camera_info=depth_camera_info,
+        colour_from_depth=shared.given_pose("--depth-pose", depth_pose),
+    )
+    given = shared.given_pose("--pose", pose, scale)
     placing = Placing(from_fixture, at_rest, registration, given, in_input_frame)
     estimated = EstimatedInput(loaded, source, unit, reading, placing, smooth)
     counts = Counter({status.value: 0 for status in Status})
     reasons: dict[Status, str] = {}
 
-    def rows() -> Iterator[Iterator[tuple[object, ...]]]:
+    def rows() -> Iterator[str]:
+        table = PointRows(points.names)
         for index, step in enumerate(estimated.steps(draw, progress)):
             estimate = step.estimate
             counts[estimate.status] += 1
             reasons.setdefault(estimate.status, f"as frame {step.label}: {estimate.reason}")
             shown = step.shown_from_object
             positions, sigma = points.of(estimate)
-            numbers = (np.column_stack([shown.apply(positions), sigma]).round(9) / scale).tolist()
-            yield (
-                (step.label, name, *row, estimate.status.value)
-                for name, row in zip(points.names, numbers, strict=True)
-            )
+            numbers = np.column_stack([shown.apply(positions), sigma]).round(9) / scale
+            yield "" if as_json and not output else table.text(step.label, numbers, estimate.status)
             if add_mesh and estimate.status is not Status.LOST:
                 values = {
                     "displacement": shown.rotate(estimate.displacements) / scale,
@@ -115,7 +120,7 @@ def command(
         progress = stack.enter_context(progress_bar()) if output else silent
         draw = stack.enter_context(overlay_file(overlay)) if overlay else None
         add_mesh = stack.enter_context(mesh_series(series, mesh.tets)) if series else None
-        shared.deliver(output, as_json, HEADER, chain.from_iterable(rows()))
+        shared.deliver(output, as_json, HEADER, rows())
     if save_registration:
         estimated.replay.live.save_registration(save_registration)
     for status in (Status.UNRELIABLE, Status.LOST):
@@ -128,9 +133,3 @@ def command(
         summary["registration_residual_mm"] = estimated.replay.registration["residual_mm"]
     if output or as_json:
         print_summary(summary | counts, as_json)
-
-
-def _pose(numbers: _Seven, scale: float) -> Pose:
-    if not np.isfinite(numbers).all() or abs(np.linalg.norm(numbers[3:]) - 1) > 0.01:
-        raise DeformError("--pose needs a position and a unit quaternion: X Y Z QX QY QZ QW")
-    return Pose(Rotation.from_quat(numbers[3:]).as_matrix(), np.array(numbers[:3]) * scale)

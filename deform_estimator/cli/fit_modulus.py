@@ -1,5 +1,6 @@
 """`deform-estimator fit-modulus`."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
@@ -64,7 +65,7 @@ def command(
     print_summary(summary, as_json)
 
 
-def _seen(frames: list[MarkerFrame], label: str | None) -> dict[str, Floats]:
+def _seen(frames: Iterable[MarkerFrame], label: str | None) -> dict[str, Floats]:
     chosen = [frame for frame in frames if label in (None, frame.label)]
     if not chosen:
         raise ObservationError(f"the table has no frame {label!r}")

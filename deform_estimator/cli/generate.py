@@ -7,7 +7,7 @@ import numpy as np
 import typer
 
 from deform_estimator.cli.output import JsonFlag, RequiredOutput, print_summary, progress_bar
-from deform_estimator.core.files import refuse_overwriting
+from deform_estimator.core.files import reserved
 from deform_estimator.core.storage import save_dataset
 from deform_estimator.workflow.generate import generate, resumable
 from deform_estimator.workflow.recipes.body import make_body
@@ -27,8 +27,7 @@ def command(
 ) -> None:
     """Compute the training data. An interrupted run resumes when the command is given again."""
     wishes = load_recipe(recipe)
-    refuse_overwriting([recipe], [output])
-    with resumable(output) as cache:
+    with reserved(output, "data set"), resumable(output) as cache:
         body = make_body(wishes)
         with progress_bar() as progress:
             dataset = generate(

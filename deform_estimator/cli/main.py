@@ -1,15 +1,25 @@
-"""The entry point. A command is imported only when it runs, so each needs only its own extras."""
+"""The entry point. A command is imported only when it runs, so each needs only its own extras.
+
+To add one, list it below and write `command` in a module of its name. Import what does the work
+inside that function, so that `--help` stays quick. Write through `core.files.whole_file`.
+"""
 
 import logging
 import os
+import re
 import sys
+from collections.abc import Callable
+from functools import wraps
 from importlib import import_module
+from itertools import chain
+from pathlib import Path
 from types import UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
 
 import typer
 
 from deform_estimator import __version__
+from deform_estimator.core.files import check_output, guarded
 from deform_estimator.errors import DeformError
 
 COMMANDS = {
@@ -33,6 +43,11 @@ COMMANDS = {
     "reproduce": "Rerun the paper's experiments",
 }
 
+# How torch, OpenCV, C++ and the loader say it; none of them raises MemoryError.
+_NO_MEMORY = re.compile(
+    r"(?i)can(not|'t) allocate memory|out of memory|insufficient memory|bad_alloc"
+    r"|failed to map segment"
+)
 _ROS_MODULES = {"rclpy", "rcl_interfaces", "std_srvs", "builtin_interfaces"}
 
 
@@ -40,18 +55,61 @@ def main() -> None:
     """Run the command that the arguments name. Bad input exits with 2 and a message."""
     logging.basicConfig(format="notice: %(message)s", level=logging.WARNING)
     try:
-        _run(sys.argv[1:])
-    except DeformError as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(2)
-    except ModuleNotFoundError as error:
-        print(f"error: {_missing_extra(error)}", file=sys.stderr)
-        sys.exit(2)
+        try:
+            _run(sys.argv[1:])
+        finally:
+            sys.stdout.flush()  # so that a full disk shows here
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _drop_output()
         sys.exit(141)
     except KeyboardInterrupt:
         sys.exit(130)
+    except Exception as error:
+        if (message := _explained(error)) is None:
+            raise
+        _drop_output()
+        print(f"error: {message}", file=sys.stderr)
+        sys.exit(2)
+
+
+def _explained(error: Exception) -> str | None:
+    """Return the message for bad input or a machine's limit, and None for a fault of ours."""
+    if isinstance(error, DeformError):
+        return str(error)
+    if isinstance(error, ModuleNotFoundError):
+        return _missing_extra(error)
+    if isinstance(error, MemoryError) or _NO_MEMORY.search(str(error)):
+        return "out of memory. Close other programs, or use fewer vertices, samples or --jobs"
+    if isinstance(error, OSError) and error.strerror:
+        return f"cannot {f'use {error.filename}' if error.filename else 'write'}: {error.strerror}"
+    return None
+
+
+def _drop_output() -> None:
+    """Keep Python from trying again, as it exits, to flush what could not be written."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _guarding(command: Callable[..., None]) -> Callable[..., None]:
+    """Return the command, kept from overwriting its inputs or files of another kind."""
+
+    @wraps(command)
+    def run(**options: Any) -> None:
+        values = chain(*(each if isinstance(each, list) else [each] for each in options.values()))
+        given = [
+            Path(v)
+            for v in values
+            if isinstance(v, Path) or (isinstance(v, str) and os.path.exists(v))
+        ]
+        with guarded(given):
+            if isinstance(output := options.get("output"), Path):
+                check_output(output)
+            command(**options)
+
+    return run
 
 
 def _run(arguments: list[str]) -> None:
@@ -66,7 +124,9 @@ def _run(arguments: list[str]) -> None:
         hints = module.command.__annotations__
         hints.update({key: _spelt_with_union(hint) for key, hint in hints.items()})
         app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
-        app.command(context_settings={"help_option_names": ["-h", "--help"]})(module.command)
+        app.command(context_settings={"help_option_names": ["-h", "--help"]})(
+            _guarding(module.command)
+        )
         typer.main.get_command(app)(arguments[1:], prog_name=f"deform-estimator {name}")
     else:
         raise DeformError(f"unknown command {name!r}; the commands are {', '.join(COMMANDS)}")

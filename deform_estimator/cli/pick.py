@@ -11,7 +11,7 @@ import yaml
 from deform_estimator.cli.output import JsonFlag, RequiredOutput, print_summary
 from deform_estimator.cli.pick_window import ask_for_clicks
 from deform_estimator.core.arrays import Floats, Pixels
-from deform_estimator.core.files import whole_file
+from deform_estimator.core.files import start_of, whole_file
 from deform_estimator.core.storage import load_model
 from deform_estimator.core.units import metres_per
 from deform_estimator.errors import DeformError, FileError
@@ -94,5 +94,5 @@ def _read(image: Path) -> Pixels:
 
 
 def _check_replaceable(output: Path) -> None:
-    if output.is_file() and output.stat().st_size and not output.read_bytes().startswith(_HEADING):
+    if output.is_file() and output.stat().st_size and not start_of(output).startswith(_HEADING):
         raise FileError(f"{output} exists and was not written by pick; choose another name")

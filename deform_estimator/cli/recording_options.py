@@ -2,20 +2,30 @@
 
 from collections import deque
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from itertools import chain, islice
+from math import hypot, isfinite, isnan, nan
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from deform_estimator.core.units import METRES_PER_UNIT
 from deform_estimator.errors import DeformError
-from deform_estimator.vision.locator import DEPTH_ERROR_RANGE
-from deform_estimator.workflow.tables import write_table
+
+if TYPE_CHECKING:
+    from deform_estimator.core.pose import Pose
+
+Seven = tuple[float, float, float, float, float, float, float]
+NO_POSE: Seven = (nan,) * 7  # typer 0.9 fails on a tuple that defaults to None
+POSE = "X Y Z QX QY QZ QW"
 
 
-def _checked_depth_error(value: float) -> float:
+def _checked_depth_error(value: float | None) -> float | None:
+    from deform_estimator.vision.locator import DEPTH_ERROR_RANGE
+
     low, high = DEPTH_ERROR_RANGE
-    if not low <= value <= high:
+    if value is not None and not low <= value <= high:
         raise DeformError(
             f"--depth-error is {value:g}; give {low} to {high}, as in 0.003 for 0.3 %"
         )
@@ -23,16 +33,30 @@ def _checked_depth_error(value: float) -> float:
 
 
 CameraInfo = Annotated[
-    Path | None, typer.Option(help="A ROS or OpenCV calibration. A bag's own is used without it.")
+    Path | None, typer.Option(help="A ROS, OpenCV or Kalibr calibration; else a bag's own.")
 ]
 Rectified = Annotated[bool, typer.Option("--rectified", help="The images are undistorted already.")]
 Depth = Annotated[
     str | None, typer.Option(help="A bag's depth topic, a depth image, a folder of them, or none.")
 ]
 DepthError = Annotated[
-    float,
+    float | None,
     typer.Option(
         help="The depth's error as a fraction of the distance.", callback=_checked_depth_error
+    ),
+]
+DepthUnit = Annotated[
+    str | None, typer.Option(metavar="UNIT", help="What a depth of 1 means: mm, m, or as in 0.1mm.")
+]
+DepthCameraInfo = Annotated[
+    Path | None, typer.Option(help="The depth camera's calibration, to align its images.")
+]
+DepthPose = Annotated[
+    Seven,
+    typer.Option(
+        metavar=POSE,
+        help="The depth camera's pose in the colour camera's optical frame, in metres.",
+        show_default=False,
     ),
 ]
 ImageTopic = Annotated[str | None, typer.Option(help="The topic, in a bag of several cameras.")]
@@ -42,13 +66,42 @@ Overlay = Annotated[
 ]
 
 
+def depth_metres(unit: str | None) -> float | None:
+    """Return a `--depth-unit` in metres: a unit, a number with a unit, or a number of metres."""
+    if unit is None:
+        return None
+    text = unit.strip().lower()
+    name = max((name for name in METRES_PER_UNIT if text.endswith(name)), key=len, default="")
+    with suppress(ValueError):
+        metres = float(text.removesuffix(name) or 1) * METRES_PER_UNIT.get(name, 1.0)
+        if 1e-7 < metres <= 1:
+            return metres
+    raise DeformError(f"--depth-unit is {unit!r}; give mm, m, or a part of one, as in 0.1mm")
+
+
+def given_pose(option: str, numbers: Seven, scale: float = 1.0) -> "Pose | None":
+    """Return the pose of an `option`, if it was given. Its position is in `scale` metres."""
+    import numpy as np
+    from scipy.spatial.transform import Rotation
+
+    from deform_estimator.core.pose import Pose
+
+    if all(map(isnan, numbers)):
+        return None
+    if not all(map(isfinite, numbers)) or abs(hypot(*numbers[3:]) - 1) > 0.01:
+        raise DeformError(f"{option} needs a position and a unit quaternion: {POSE}")
+    return Pose(Rotation.from_quat(numbers[3:]).as_matrix(), np.array(numbers[:3]) * scale)
+
+
 def deliver(
-    output: Path | None, as_json: bool, header: Sequence[str], rows: Iterable[Iterable[object]]
+    output: Path | None, as_json: bool, header: Sequence[str], texts: Iterable[str]
 ) -> None:
     """Write the table, unless only the JSON summary is to go to standard output."""
-    remaining = iter(rows)
+    from deform_estimator.workflow.tables import write_texts
+
+    remaining = iter(texts)
     first = list(islice(remaining, 1))  # bad input is refused before a header is printed
     if output is None and as_json:
         deque(remaining, maxlen=0)
     else:
-        write_table(output, header, chain(first, remaining))
+        write_texts(output, header, chain(first, remaining))

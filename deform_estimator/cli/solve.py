@@ -11,7 +11,6 @@ from deform_estimator.cli.output import JsonFlag, Output, notice, print_summary
 from deform_estimator.cli.triples import Triple, grouped
 from deform_estimator.core.arrays import Floats, Ints
 from deform_estimator.core.body import Body
-from deform_estimator.core.files import refuse_overwriting
 from deform_estimator.core.loading import Grip
 from deform_estimator.core.units import metres_per
 from deform_estimator.errors import DeformError
@@ -19,7 +18,8 @@ from deform_estimator.fem.solver import Solver
 from deform_estimator.geometry.embedding import embed
 from deform_estimator.workflow.recipes.body import make_body
 from deform_estimator.workflow.recipes.recipe import load_recipe
-from deform_estimator.workflow.tables import read_points, write_table
+from deform_estimator.workflow.replay.points import read_material_points
+from deform_estimator.workflow.tables import write_table
 
 
 def command(
@@ -44,15 +44,12 @@ def command(
     as_json: JsonFlag = False,
 ) -> None:
     """Compute one FEM solution, as point,x,y,z,ux,uy,uz. Without a contact, gravity alone acts."""
-    refuse_overwriting([recipe, at], [output])
     wishes = load_recipe(recipe)
     unit = unit or wishes.unit
     scale = metres_per(unit)
     orders = _orders(contact or [], sys.argv[1:])
-    asked = None if at is None else read_points(at, unit)
     body = make_body(wishes)
-    if asked is not None:
-        _check_near(body, *asked)
+    asked = None if at is None else read_material_points(body.mesh, at, unit)
     if not orders and not body.gravity.any():
         notice("there is no contact and no gravity, so nothing moves")
     grips = [
@@ -103,10 +100,3 @@ def _contact_vertices(body: Body, name: str) -> Ints:
         listed = ", ".join(known) or "none, as it may be touched anywhere"
         raise DeformError(f"unknown contact {name!r}; the recipe names {listed}")
     return known[name]
-
-
-def _check_near(body: Body, names: list[str], points: Floats) -> None:
-    vertices = body.mesh.vertices
-    outside = np.linalg.norm(points - points.clip(vertices.min(0), vertices.max(0)), axis=1)
-    for index in np.flatnonzero(outside > 0.5 * body.mesh.size):
-        raise DeformError(f"the point {names[index]!r} lies far from the shape. Check the unit.")

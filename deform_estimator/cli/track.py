@@ -3,27 +3,28 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
+from itertools import chain, islice
 from pathlib import Path
 from typing import Annotated
 
-import numpy as np
 import typer
 
 from deform_estimator.cli import recording_options as shared
 from deform_estimator.cli.output import JsonFlag, Output, notice, print_summary, progress_bar
-from deform_estimator.core.files import refuse_overwriting
-from deform_estimator.core.markers import DEFAULT_DICTIONARY
-from deform_estimator.core.storage import load_model
 from deform_estimator.errors import DeformError
-from deform_estimator.estimation.live import LiveEstimator
-from deform_estimator.vision.locator import DEPTH_ERROR
-from deform_estimator.vision.tracker import Tracker
-from deform_estimator.workflow.recordings.recording import read_recording
-from deform_estimator.workflow.recordings.shot import Reading
-from deform_estimator.workflow.replay.files import overlay_file
-from deform_estimator.workflow.replay.run import Replay, follow, overlay_of, taught
 
-HEADER = ("frame", "marker", "u", "v", "x", "y", "z", "sigma_across", "sigma_along")
+HEADER: tuple[str, ...] = (
+    "frame",
+    "marker",
+    "u",
+    "v",
+    "x",
+    "y",
+    "z",
+    "sigma_across",
+    "sigma_along",
+)
+HEADER += ("ray_x", "ray_y", "time")
 
 
 def command(
@@ -33,17 +34,20 @@ def command(
     output: Output = None,
     camera_info: shared.CameraInfo = None,
     dictionary: Annotated[
-        str | None, typer.Option(help="The tags' dictionary.", show_default=DEFAULT_DICTIONARY)
+        str | None, typer.Option(help="The tags' dictionary.", show_default="DICT_4X4_50")
     ] = None,
     marker_size: Annotated[
         float | None, typer.Option(metavar="METRES", help="The side of a tag's black square.")
     ] = None,
     model: Annotated[str | None, typer.Option(help="Find this model's markers, by name.")] = None,
     sigmas: Annotated[
-        bool, typer.Option("--sigmas", help="Add each position's deviations, for `estimate`.")
+        bool, typer.Option("--sigmas", help="Write their columns even with no calibration.")
     ] = False,
     depth: shared.Depth = None,
-    depth_error: shared.DepthError = DEPTH_ERROR,
+    depth_error: shared.DepthError = None,
+    depth_unit: shared.DepthUnit = None,
+    depth_camera_info: shared.DepthCameraInfo = None,
+    depth_pose: shared.DepthPose = shared.NO_POSE,
     image_topic: shared.ImageTopic = None,
     rectified: shared.Rectified = False,
     snapshot: shared.Snapshot = None,
@@ -53,10 +57,21 @@ def command(
     """Write frame,marker,u,v,x,y,z: pixels, and metres in the optical frame.
 
     x, y and z need a calibration, and depth or the markers' size. Otherwise they are empty.
+    With a calibration, further columns hold what `estimate` needs: deviations, rays and times.
     """
-    refuse_overwriting(
-        [source, camera_info, snapshot, Path(model) if model else None], [output, overlay]
-    )
+    import numpy as np
+
+    from deform_estimator.core.markers import DEFAULT_DICTIONARY
+    from deform_estimator.core.storage import load_model
+    from deform_estimator.estimation.live import LiveEstimator
+    from deform_estimator.vision.locator import DEPTH_ERROR
+    from deform_estimator.vision.tracker import Tracker
+    from deform_estimator.workflow.recordings.recording import read_recording
+    from deform_estimator.workflow.recordings.shot import Reading
+    from deform_estimator.workflow.replay.files import overlay_file
+    from deform_estimator.workflow.replay.run import Replay, follow, overlay_of, taught
+    from deform_estimator.workflow.tables import rows_text
+
     if marker_size is not None and not 0 < marker_size < 1:
         raise DeformError(f"--marker-size is {marker_size:g}; give metres, as in 0.02 for 20 mm")
     if model and (dictionary or marker_size):
@@ -64,25 +79,38 @@ def command(
     loaded = load_model(model) if model else None
     layout = loaded.markers if loaded else None
     dictionary = layout.dictionary if layout else dictionary or DEFAULT_DICTIONARY
-    tracker = taught(Tracker(layout, dictionary, marker_size, depth_error), snapshot)
+    tracker = taught(Tracker(layout, dictionary, marker_size, depth_error or DEPTH_ERROR), snapshot)
     replay = Replay(LiveEstimator(loaded)) if loaded else None
-    shots = read_recording(source, Reading(camera_info, rectified, depth, image_topic))
-    header = HEADER if sigmas else HEADER[:7]
+    reading = Reading(
+        camera_info,
+        rectified,
+        depth,
+        image_topic,
+        depth_unit=shared.depth_metres(depth_unit),
+        depth_camera_info=depth_camera_info,
+        colour_from_depth=shared.given_pose("--depth-pose", depth_pose),
+    )
+    shots = read_recording(source, reading)
     counts = Counter(frames=0, detections=0, located=0)
     found: set[int] = set()
 
     def name(marker: int) -> str | int:
         return layout.all[marker].name if layout else marker
 
-    def rows() -> Iterator[list[object]]:
-        for shot, tracked, result in follow(shots, tracker, replay):
+    def rows() -> Iterator[str]:
+        for shot, tracked, result in follow(chain(first, shots), tracker, replay):
             seen = tracked.observation
-            places = np.column_stack([seen.positions, seen.sigma_across, seen.sigma_along])
             located = np.isfinite(seen.positions[:, 2]) & ~np.isinf(seen.sigma_along)
-            places[~located] = np.nan
-            numbers = np.column_stack([tracked.pixels.round(3), places.round(7)])
-            for row in np.argsort(seen.ids):
-                yield [shot.index, name(int(seen.ids[row])), *numbers[row]][: len(header)]
+            rays = seen.positions[:, :2] / seen.positions[:, 2:]
+            places = np.column_stack([seen.positions, seen.sigma_across, seen.sigma_along, rays])
+            places[~located, 3] /= places[~located, 2]  # a ray's deviation is stated at z = 1
+            places[~located, :3] = np.nan
+            numbers = np.column_stack([tracked.pixels.round(3), places.round(7)]).tolist()
+            time = round(shot.stamp - first[0].stamp, 6)
+            yield rows_text(
+                [shot.index, name(int(seen.ids[row])), *numbers[row], time][: len(header)]
+                for row in np.argsort(seen.ids)
+            )
             found.update(seen.ids.tolist())
             counts.update(frames=1, detections=len(seen.ids), located=int(located.sum()))
             if draw:
@@ -93,6 +121,9 @@ def command(
     with ExitStack() as stack:
         progress = stack.enter_context(progress_bar())
         draw = stack.enter_context(overlay_file(overlay)) if overlay else None
+        first = list(islice(shots, 1))
+        calibrated = any(shot.camera for shot in first)
+        header = HEADER if calibrated else HEADER[: 9 if sigmas else 7]
         shared.deliver(output, as_json, header, rows())
     if not found:
         notice(f"no marker was found; are the tags of {dictionary}?")

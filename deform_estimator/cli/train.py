@@ -7,7 +7,7 @@ import typer
 
 from deform_estimator.cli.output import JsonFlag, RequiredOutput, print_summary, progress_bar
 from deform_estimator.core.storage import load_dataset
-from deform_estimator.workflow.build import check_output, write_model
+from deform_estimator.workflow.build import reserved_for_model, write_model
 from deform_estimator.workflow.recipes.recipe import load_recipe
 from deform_estimator.workflow.summary import headline
 from deform_estimator.workflow.training import check_dataset, train
@@ -28,9 +28,10 @@ def command(
     as_json: JsonFlag = False,
 ) -> None:
     """Train a model on a data set. Markers may have moved since the data set was made."""
-    check_output(output, recipe, dataset)
     wishes, data = load_recipe(recipe), load_dataset(dataset)
     check_dataset(wishes, data)
-    with progress_bar() as progress:
-        model = train(wishes, data, steps=steps, device=device, progress=progress)
-    print_summary(write_model(model, data, output) | {"errors": headline(model.errors)}, as_json)
+    with reserved_for_model(output):
+        with progress_bar() as progress:
+            model = train(wishes, data, steps=steps, device=device, progress=progress)
+        files = write_model(model, data, output)
+    print_summary(files | {"errors": headline(model.errors)}, as_json)

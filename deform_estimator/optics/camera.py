@@ -1,6 +1,6 @@
 """The camera model. Pixel centres are at whole numbers; z points forward and y down."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -92,6 +92,11 @@ class Camera:
     def is_sample(self) -> bool:
         """Whether this is the calibration that usb_cam's launch file loads for every camera."""
         return np.allclose(self.matrix[[0, 1, 0, 1], [0, 1, 2, 2]], _USB_CAM_SAMPLE, 0, 1e-3)
+
+    def sized(self, width: int, height: int) -> "Camera":
+        """Return this camera for images of this size, which its calibration may have left open."""
+        self.check_size(width, height)
+        return replace(self, width=width, height=height)
 
     def check_size(self, width: int, height: int) -> None:
         """Refuse an image of another size than the calibration's."""

@@ -2,6 +2,7 @@
 
 import re
 import struct
+import zlib
 from typing import Any
 
 import cv2
@@ -14,6 +15,7 @@ from deform_estimator.errors import CameraError
 Depth = NDArray[Any]
 """A depth image (height, width): floating-point metres, or whole millimetres."""
 
+ZSTD = b"\x28\xb5\x2f\xfd"  # how data that Zstandard packed starts
 MAX_SIDE = 8192
 MAX_DEPTH = 100.0  # metres; a scene beyond this is in another unit
 
@@ -40,6 +42,7 @@ _DEPTHS = {"16uc1": "u2", "mono16": "u2", "32fc1": "f4", "64fc1": "f8"}
 _PNG = b"\x89PNG\r\n\x1a\n"
 _JPEG = b"\xff\xd8"
 _DEPTH_HEADER = struct.Struct("<iff")  # compressed_depth_image_transport's ConfigHeader
+_ZSTD_HEADER = struct.Struct("<II?II")  # height, width, byte order, step, the encoding's length
 
 
 def decode_colour(
@@ -58,38 +61,52 @@ def decode_colour(
 
 
 def decode_depth(
-    encoding: str, height: int, width: int, step: int, data: Any, big_endian: bool = False
+    encoding: str,
+    height: int,
+    width: int,
+    step: int,
+    data: Any,
+    big_endian: bool = False,
+    unit: float | None = None,
 ) -> Floats:
     """Return a depth Image as float32 metres (height, width), NaN where it has no reading."""
-    depth = decode_depth_lazily(encoding, height, width, step, data, big_endian)
-    return depth if depth.dtype.kind == "f" else depth_in_metres(depth)
+    return depth_in_metres(_depth_rows(encoding, height, width, step, data, big_endian), unit)
 
 
 def decode_depth_lazily(
-    encoding: str, height: int, width: int, step: int, data: Any, big_endian: bool = False
+    encoding: str,
+    height: int,
+    width: int,
+    step: int,
+    data: Any,
+    big_endian: bool = False,
+    unit: float | None = None,
 ) -> Depth:
     """The same, but uint16 millimetres are kept, since a tracker reads only a few of them."""
-    if encoding.lower() not in _DEPTHS:
-        raise CameraError(f"depth must be 16UC1 in mm or 32FC1 in metres, not {encoding!r}")
-    raw: Depth = _rows(_DEPTHS[encoding.lower()], 1, height, width, step, data, big_endian)
-    return raw if raw.dtype == np.uint16 else depth_in_metres(raw)
+    raw = _depth_rows(encoding, height, width, step, data, big_endian)
+    return raw if raw.dtype == np.uint16 and unit is None else depth_in_metres(raw, unit)
 
 
-def depth_in_metres(raw: Any) -> Floats:
-    """Convert whole millimetres or floating-point metres (height, width), as REP 118 has them."""
+def depth_in_metres(raw: Any, unit: float | None = None) -> Floats:
+    """Convert readings (height, width) of `unit` metres each.
+
+    Without a unit, they are whole millimetres or floating-point metres, as REP 118 has them.
+    """
     with np.errstate(all="ignore"):
         depth: Floats = raw.astype(np.float32)
         if raw.dtype.kind != "f":
-            depth *= np.float32(0.001)
+            depth *= np.float32(unit or 0.001)
             np.putmask(depth, (raw == 0) | (raw == 65535), np.nan)
             return depth
+        depth *= np.float32(unit or 1)
         depth[(depth <= 0) | (depth == np.inf)] = np.nan
         sample = depth[::8, ::8]
         readings = sample[np.isfinite(sample)]
         if readings.size and (readings > MAX_DEPTH).mean() > 0.9:
             raise CameraError(
                 f"the depth image has the wrong scale: it reads about {np.median(readings):.0f}, "
-                "which looks like millimetres, but 32FC1 depth must be in metres"
+                "which looks like millimetres, but 32FC1 depth must be in metres. "
+                "State its unit, as with --depth-unit mm"
             )
     return depth
 
@@ -98,6 +115,8 @@ def decode_compressed_colour(format: str, data: Any) -> Pixels:
     """Return a CompressedImage as BGR. Drivers spell `format` freely, so the bytes decide."""
     if "compresseddepth" in format.lower():
         raise CameraError(f"the colour topic carries depth: its format is {format!r}")
+    if format == "zstd":
+        return decode_colour(*_inflated(data))
     flags = cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION
     image = _decompress(bytes(data), flags, format)
     if re.search(r"compressed\s+rgb", format.lower()):  # the codec was given red first
@@ -105,24 +124,83 @@ def decode_compressed_colour(format: str, data: Any) -> Pixels:
     return np.asarray(image)
 
 
-def decode_compressed_depth(format: str, data: Any) -> Floats:
-    """Return a `compressedDepth` or plain 16-bit PNG as float32 metres, NaN without a reading."""
+def decode_compressed_depth(format: str, data: Any, unit: float | None = None) -> Floats:
+    """Return `compressedDepth`, `zstd` or a 16-bit PNG as float32 metres, NaN without a reading."""
+    if format == "zstd":
+        return decode_depth(*_inflated(data), unit)
     content = bytes(data)
-    if content.startswith(_JPEG):
+    if content.startswith(_JPEG) or (not content and "jpeg" in format):
         raise CameraError("the depth is JPEG-compressed, which destroys it; use compressedDepth")
-    if "rvl" in format.lower():
-        raise CameraError("RVL depth is not supported; set compressedDepth's format to png")
     start = 0 if content.startswith(_PNG) else _DEPTH_HEADER.size
-    raw = _decompress(content[start:], cv2.IMREAD_UNCHANGED, format)
+    if "rvl" in format.lower():
+        raw = _from_rvl(content[start:])
+    else:
+        raw = _decompress(content[start:], cv2.IMREAD_UNCHANGED, format)
     if raw.dtype != np.uint16 or raw.ndim != 2:
         raise CameraError(f"the depth image ({format!r}) is not a 16-bit PNG of one channel")
     if "32fc1" not in format.lower():
-        return depth_in_metres(raw)
+        return depth_in_metres(raw, unit)
     if not start:
         raise CameraError("the 32FC1 compressedDepth image lacks the header that gives its scale")
     _, scale, offset = _DEPTH_HEADER.unpack_from(content)
     with np.errstate(all="ignore"):
-        return depth_in_metres(np.where(raw > 0, scale / (raw.astype(np.float32) - offset), 0.0))
+        return depth_in_metres(
+            np.where(raw > 0, scale / (raw.astype(np.float32) - offset), 0.0), unit
+        )
+
+
+def _inflated(data: Any) -> tuple[str, int, int, int, bytes, bool]:
+    """Return the Image in a message of the `zstd` transport. Its first releases pack with zlib."""
+    try:
+        height, width, big_endian, step, letters = _ZSTD_HEADER.unpack_from(data)
+        _check_size(width, height)
+        content = bytes(data[_ZSTD_HEADER.size :])
+        encoding, packed = content[:letters].decode(), content[letters:]
+        most = min(step, 8 * MAX_SIDE) * height + 1
+        if packed.startswith(ZSTD):
+            import zstandard  # no part of Jazzy, whose transport does not need it
+
+            pixels = zstandard.ZstdDecompressor().stream_reader(packed).read(most)
+        else:
+            pixels = zlib.decompressobj(wbits=32 + zlib.MAX_WBITS).decompress(packed, most)
+    except CameraError:
+        raise
+    except Exception as error:  # each of the libraries has its own
+        raise CameraError(f"the zstd image cannot be unpacked ({error})") from error
+    return encoding, height, width, step, pixels, big_endian
+
+
+def _from_rvl(content: bytes) -> Any:
+    """Decode Wilson's RVL (2017): runs of holes and of differences, three bits to a nibble."""
+    width, height = (int.from_bytes(content[at : at + 4], "little") for at in (0, 4))
+    if not (0 < width <= MAX_SIDE and 0 < height <= MAX_SIDE) or len(content) % 4:
+        raise CameraError("the RVL depth image is damaged")
+    words = np.frombuffer(content, "<u4", offset=8)
+    nibbles = (words[:, None] >> np.arange(28, -1, -4) & 15).ravel()
+    ends = np.flatnonzero(nibbles < 8) + 1
+    starts, lengths = np.r_[0, ends][:-1], np.diff(ends, prepend=0)
+    shifts = 3 * (np.arange(lengths.sum()) - starts.repeat(lengths))
+    numbers = np.add.reduceat((nibbles[: len(shifts)] & 7) << shifts.clip(0, 30), starts)
+    is_read, is_step = np.zeros(width * height, bool), np.zeros(len(numbers), bool)
+    pixel = at = 0
+    while pixel < len(is_read) and at + 2 <= len(numbers):
+        holes, count = numbers[at : at + 2].tolist()
+        pixel, at = pixel + holes + count, at + 2 + count
+        is_read[pixel - count : pixel] = is_step[at - count : at] = True
+    if pixel != len(is_read) or at > len(numbers):
+        raise CameraError("the RVL depth image is damaged")
+    steps, image = numbers[is_step], np.zeros(len(is_read), np.uint16)
+    image[is_read] = np.cumsum((steps >> 1) ^ -(steps & 1))
+    return image.reshape(height, width)
+
+
+def _depth_rows(
+    encoding: str, height: int, width: int, step: int, data: Any, big_endian: bool
+) -> Depth:
+    if encoding.lower() not in _DEPTHS:
+        raise CameraError(f"depth must be 16UC1 in mm or 32FC1 in metres, not {encoding!r}")
+    raw: Depth = _rows(_DEPTHS[encoding.lower()], 1, height, width, step, data, big_endian)
+    return raw
 
 
 def _rows(
@@ -159,7 +237,7 @@ def _stated_size(content: bytes, format: str) -> tuple[int, int]:
         if kind in (0xC0, 0xC1, 0xC2):
             return width, height
         at += 1 if kind == 0xFF else 2 + length
-    raise CameraError(f"the compressed image ({format!r}) is damaged, or neither JPEG nor PNG")
+    raise CameraError(f"the compressed image ({format!r}) is neither JPEG nor PNG, or is damaged")
 
 
 def _check_size(width: int, height: int) -> None:

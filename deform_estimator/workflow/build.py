@@ -1,15 +1,15 @@
 """Every stage from a recipe to a model, its report and its sheet of markers."""
 
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryFile
 
 from deform_estimator.core.dataset import Dataset
-from deform_estimator.core.files import refuse_overwriting
+from deform_estimator.core.files import check_output, reserved, whole_file
 from deform_estimator.core.model import Model
 from deform_estimator.core.progress import Progress, silent
 from deform_estimator.core.storage import save_dataset, save_model
-from deform_estimator.errors import FileError
 from deform_estimator.learning.perceptron import choose_device
 from deform_estimator.workflow.generate import generate, resumable
 from deform_estimator.workflow.layout import check_plan
@@ -18,6 +18,8 @@ from deform_estimator.workflow.recipes.recipe import Recipe
 from deform_estimator.workflow.report.marker_sheet import write_marker_sheet
 from deform_estimator.workflow.report.page import write_report
 from deform_estimator.workflow.training import train
+
+_KINDS = {"model": "model", "report": "web page", "marker_sheet": "PDF"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,13 +42,12 @@ def build(
 ) -> Built:
     """Write the model to `output`. The data set goes beside it, for training without new FEM."""
     choose_device(device)
-    check_output(output, recipe.path)
     check_plan(recipe.markers, clamped=bool(recipe.written.fixed))
-    body = make_body(recipe)
     kept = output.with_name(f"{output.stem}.dataset.npz")
-    with resumable(output) as cache:
+    with reserved_for_model(output), resumable(output) as cache:
+        check_output(kept, "data set")
         dataset = generate(
-            body,
+            make_body(recipe),
             recipe.solver,
             samples=recipe.training.samples,
             seed=recipe.training.seed,
@@ -61,24 +62,29 @@ def build(
 
 def write_model(model: Model, dataset: Dataset, output: Path) -> dict[str, Path]:
     """Write the model, and beside it the report and the sheet of markers."""
-    report, sheet = (
-        output.with_name(output.stem + end) for end in (".report.html", ".markers.pdf")
-    )
-    save_model(model, output)
-    write_report(model, dataset, report)
+    files = _beside(output)
     if not model.markers.all:
-        return {"model": output, "report": report}
-    write_marker_sheet(model, sheet)
+        del files["marker_sheet"]
+    with ExitStack() as stack:  # all are replaced, or none
+        drafts = {
+            name: stack.enter_context(whole_file(files[name], _KINDS[name])) for name in files
+        }
+        save_model(model, drafts["model"])
+        write_report(model, dataset, drafts["report"])
+        if "marker_sheet" in drafts:
+            write_marker_sheet(model, drafts["marker_sheet"])
+    return files
+
+
+@contextmanager
+def reserved_for_model(output: Path) -> Iterator[None]:
+    """Refuse an `output` at once if it or a file beside it cannot be written, or is being built."""
+    with reserved(output, "model"):
+        for name, path in _beside(output).items():
+            check_output(path, _KINDS[name])
+        yield
+
+
+def _beside(output: Path) -> dict[str, Path]:
+    report, sheet = (output.with_name(output.stem + e) for e in (".report.html", ".markers.pdf"))
     return {"model": output, "report": report, "marker_sheet": sheet}
-
-
-def check_output(output: Path, *inputs: Path) -> None:
-    """Refuse, before minutes of work, an `output` that cannot be written or is an input."""
-    if output.is_dir():
-        raise FileError(f"{output} is a folder; name the model's file, such as {output}/model.npz")
-    refuse_overwriting(inputs, [output])
-    try:
-        output.parent.mkdir(parents=True, exist_ok=True)
-        TemporaryFile(dir=output.parent).close()
-    except OSError as error:
-        raise FileError(f"cannot write {output}: {error.strerror}") from error

@@ -2,95 +2,249 @@
 
 import csv
 import io
+import os
 import re
 import sys
-from collections.abc import Iterable, Sequence
+import weakref
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, islice
 from pathlib import Path
-from typing import TextIO
+from tempfile import TemporaryFile
 
 import numpy as np
 
 from deform_estimator.core.arrays import Floats
-from deform_estimator.core.files import whole_file
+from deform_estimator.core.files import kind_starting, whole_file
 from deform_estimator.errors import FileError
-from deform_estimator.workflow.sheet import FORMULA, Sheet, read_sheet
+from deform_estimator.workflow.mocap import Capture, read_c3d, read_wide_table
+from deform_estimator.workflow.sheet import (
+    FORMULA,
+    Header,
+    find_header,
+    no_header,
+    read_sheets,
+    rereadable,
+)
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+_WHOLE = re.compile(r"^(\d+)[.,]0{1,2}$")
+_XYZ, _SIGMAS = ("x", "y", "z"), ("sigma_across", "sigma_along")
+_TRACKED = ("u", "v", "ray_x", "ray_y", "time")
+_ROWS_AT_ONCE = 8192
 
 
 @dataclass(frozen=True, eq=False)
 class MarkerFrame:
-    """The n rows of one frame. An empty cell is NaN."""
+    """The n rows of one frame. An empty cell is NaN, and so is a position of exactly 0, 0, 0."""
 
     label: str
     names: list[str]
     positions: Floats  # (n, 3) metres
-    pixels: Floats | None  # (n, 2), only in the output of `track`
     sigmas: Floats  # (n, 2) metres across and along the ray
+    stamp: float  # seconds, from `track` or from motion capture's rate; otherwise NaN
+    pixels: Floats | None  # (n, 2), only in the output of `track`
+    rays: Floats | None  # (n, 2) x and y at z = 1, likewise
+
+
+@dataclass(frozen=True, eq=False)
+class _Rows:
+    """Some rows of a table of markers."""
+
+    labels: list[str]
+    names: list[str]
+    lines: Sequence[int]
+    values: Floats  # (n, 3, 5 or 10): _XYZ, then _SIGMAS, then _TRACKED
+
+
+class MarkerTable:
+    """A table's frames, in the order of their first rows. It is checked whole before it is used.
+
+    The numbers wait in a temporary file, so a long table takes little memory.
+    """
+
+    def __init__(self, path: Path, parts: Iterable[_Rows], rate: float = np.nan) -> None:
+        frames: dict[str, int] = {}
+        markers: dict[str, int] = {}
+        self._labels: list[str] = []
+        self._rate, self._spool, keys = rate, TemporaryFile(), []  # noqa: SIM115
+        weakref.finalize(self, self._spool.close)
+        for part in parts:
+            numbered = {}
+            for label in dict.fromkeys(part.labels):  # 7 and 7.0 are one frame
+                numbered[label] = frames.setdefault(_WHOLE.sub(r"\1", label), len(frames))
+                self._labels += [label] * (len(frames) - len(self._labels))
+            for name in dict.fromkeys(part.names):
+                markers.setdefault(name, len(markers))
+            owners = [*map(numbered.get, part.labels)], [*map(markers.get, part.names)]
+            keys.append(np.array([*owners, part.lines], dtype=np.int32))
+            self._spool.write(_with_gaps(path, part).tobytes())
+            self._width = part.values.shape[1]
+        if not keys:
+            raise FileError(f"{path} holds no frames")
+        self._spool.flush()
+        self.names, self.tracked = list(markers), self._width > len(_XYZ + _SIGMAS)
+        frame, self._markers, lines = (np.concatenate(each) for each in zip(*keys, strict=True))
+        del keys, frames
+        self._starts = np.concatenate([[0], np.bincount(frame).cumsum()])
+        self._order = np.argsort(frame, kind="stable").astype(np.int32)
+        for start in range(0, len(self), _ROWS_AT_ONCE):
+            rows = self._order[
+                self._starts[start] : self._starts[min(start + _ROWS_AT_ONCE, len(self))]
+            ]
+            rows = rows[np.lexsort((self._markers[rows], frame[rows]))]
+            same = (np.diff(frame[rows]) == 0) & (np.diff(self._markers[rows]) == 0)
+            for first, row in zip(rows[:-1][same], rows[1:][same], strict=True):
+                raise FileError(
+                    f"{path}{_line(lines[row])}: in frame {self._labels[frame[row]]}, marker "
+                    f"{self.names[self._markers[row]]!r} is already"
+                    + (f" on line {lines[first]}" if lines[first] else " there")
+                )
+
+    def __len__(self) -> int:
+        return len(self._labels)
+
+    def __iter__(self) -> Iterator[MarkerFrame]:
+        size = 8 * self._width
+        for index, label in enumerate(self._labels):
+            rows = self._order[self._starts[index] : self._starts[index + 1]].tolist()
+            together = rows[-1] - rows[0] < len(rows)
+            spans = [(rows[0], len(rows))] if together else [(row, 1) for row in rows]
+            data = (os.pread(self._spool.fileno(), n * size, row * size) for row, n in spans)
+            values = np.frombuffer(bytearray().join(data)).reshape(len(rows), -1)
+            names = [self.names[marker] for marker in self._markers[rows].tolist()]
+            sigmas = values[:, 3:5] if self._width > 3 else np.full((len(rows), 2), np.nan)
+            stamp = float(values[0, 9]) if self.tracked else index / self._rate
+            pixels, rays = (values[:, 5:7], values[:, 7:9]) if self.tracked else (None, None)
+            yield MarkerFrame(label, names, values[:, :3], sigmas, stamp, pixels, rays)
 
 
 def read_points(path: Path, unit: str) -> tuple[list[str], Floats]:
     """Return the names and the positions (n, 3) in metres of a table of `point,x,y,z`."""
-    sheet = read_sheet(path, ("point", "x", "y", "z"), {"marker": "point", "name": "point"})
-    names, positions = sheet.texts("point"), sheet.lengths(("x", "y", "z"), unit)
-    for row in np.flatnonzero(np.isnan(positions).any(axis=1)).tolist():
-        raise FileError(f"{sheet.place(row)}: point {names[row]!r} lacks a coordinate")
-    _refuse_repeats(sheet, range(len(names)), names, "point")
-    return names, positions
+    lines: dict[str, int] = {}
+    parts = []
+    with rereadable(path) as file:
+        header = find_header(file, ("point", *_XYZ), {"marker": "point", "name": "point"})
+        if header is None:
+            raise no_header(file, "point,x,y,z")
+        for sheet in read_sheets(header):
+            names = sheet.texts("point")
+            parts.append(sheet.lengths(_XYZ, unit))
+            for row in np.flatnonzero(np.isnan(parts[-1]).any(axis=1)).tolist():
+                raise FileError(f"{sheet.place(row)}: point {names[row]!r} lacks a coordinate")
+            for name, line in zip(names, sheet.lines, strict=True):
+                if lines.setdefault(name, line) != line:
+                    raise FileError(
+                        f"{path}, line {line}: point {name!r} is already on line {lines[name]}"
+                    )
+    return list(lines), np.concatenate(parts)
 
 
-def read_frames(path: Path, unit: str) -> list[MarkerFrame]:
-    """Return the frames of a table of `frame,marker,x,y,z`, in the order of their first rows.
+def read_frames(path: Path, unit: str) -> MarkerTable:
+    """Return a table of `frame,marker,x,y,z`, or motion capture with one row a frame.
 
-    A table that also has `u,v` comes from `track`, and is in metres whatever the `unit`.
+    A unit that the file states overrides `unit`. A table with `u,v` is `track`'s, in metres.
     """
-    sheet = read_sheet(path, ("frame", "marker", "x", "y", "z"), {"point": "marker"})
-    pixels = sheet.numbers(("u", "v")) if sheet.has("u", "v") else None
-    unit = unit if pixels is None else "m"
-    names, positions = sheet.texts("marker"), sheet.lengths(("x", "y", "z"), unit)
-    sigmas = np.full((len(names), 2), np.nan)
-    if sheet.has("sigma_across", "sigma_along"):
-        sigmas = sheet.lengths(("sigma_across", "sigma_along"), unit, infinite=True)
+    with rereadable(path) as file:
+        capture: Capture | None
+        if file.suffix.lower() == ".c3d":
+            capture = read_c3d(file, unit)
+        elif header := find_header(file, ("frame", "marker", *_XYZ), {"point": "marker"}):
+            return MarkerTable(path, _long_rows(header, unit))
+        elif (capture := read_wide_table(file, unit)) is None:
+            raise no_header(file, "frame,marker,x,y,z, nor named X, Y, Z columns for each marker")
+        return MarkerTable(path, _wide_rows(capture), capture.rate or np.nan)
+
+
+def _long_rows(header: Header, unit: str) -> Iterator[_Rows]:
+    tracked = header.has("u", "v")
+    unit = "m" if tracked else unit
+    for sheet in read_sheets(header):
+        values = np.full((len(sheet.lines), 10 if tracked else 5), np.nan)
+        values[:, :3] = sheet.lengths(_XYZ, unit)
+        if header.has(*_SIGMAS):
+            values[:, 3:5] = sheet.lengths(_SIGMAS, unit, infinite=True)
+        if tracked:
+            stated = _TRACKED if header.has(*_TRACKED) else _TRACKED[:2]
+            values[:, 5 : 5 + len(stated)] = sheet.numbers(stated)
+        yield _Rows(sheet.texts("frame"), sheet.texts("marker"), sheet.lines, values)
+
+
+def _wide_rows(capture: Capture) -> Iterator[_Rows]:
+    for labels, positions in capture.runs:
+        each = [label for label in labels for _ in capture.names]
+        yield _Rows(each, capture.names * len(labels), [0] * len(each), positions.reshape(-1, 3))
+
+
+def _with_gaps(path: Path, part: _Rows) -> Floats:
+    """Return the values, with NaN for the zeros that motion capture writes for a hidden marker."""
+    positions = part.values[:, :3]
     empty = np.isnan(positions)
     for row in np.flatnonzero(empty.any(axis=1) & ~empty.all(axis=1)).tolist():
         raise FileError(
-            f"{sheet.place(row)}: marker {names[row]!r} lacks a coordinate. "
-            "For a hidden marker, leave all three empty."
+            f"{path}{_line(part.lines[row])}: marker {part.names[row]!r} lacks a coordinate in "
+            f"frame {part.labels[row]}. For a hidden marker, leave all three empty."
         )
-    rows_of: dict[str, list[int]] = {}
-    labels = sheet.texts("frame")
-    for row, label in enumerate(labels):  # 7 and 7.0 are one frame
-        rows_of.setdefault(re.sub(r"^(\d+)[.,]0{1,2}$", r"\1", label), []).append(row)
-    frames = []
-    for rows in rows_of.values():
-        label = labels[rows[0]]
-        _refuse_repeats(sheet, rows, names, f"in frame {label}, marker")
-        seen_at = None if pixels is None else pixels[rows]
-        frames.append(
-            MarkerFrame(label, [names[row] for row in rows], positions[rows], seen_at, sigmas[rows])
-        )
-    return frames
+    positions[~positions.any(axis=1)] = np.nan
+    return part.values
+
+
+def _line(number: int) -> str:
+    return f", line {number}" if number else ""
 
 
 def write_table(path: Path | None, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
-    """Stream `rows` to a CSV file, or to standard output. NaN becomes an empty cell.
+    """Stream `rows` to a CSV file, or to standard output."""
+    remaining = iter(rows)
+    write_texts(path, header, iter(lambda: rows_text(islice(remaining, 256)), ""))
 
-    Text that a spreadsheet would run as a formula gets a leading apostrophe, which reading removes.
-    """
+
+def write_texts(path: Path | None, header: Sequence[str], texts: Iterable[str]) -> None:
+    """The same, for rows that `rows_text` or `PointRows` has formatted."""
+    first = rows_text([header])
     if path is None:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8")
-        _write(sys.stdout, header, rows)
+        sys.stdout.writelines(chain([first], texts))
         return
-    with whole_file(path) as draft, draft.open("w", encoding="utf-8", newline="") as stream:
-        _write(stream, header, rows)
+    with (
+        whole_file(path, kind_starting(first.encode())) as draft,
+        draft.open("w", encoding="utf-8", newline="") as stream,
+    ):
+        stream.writelines(chain([first], texts))
 
 
-def _write(stream: TextIO, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
-    writer = csv.writer(stream, lineterminator="\n")
-    writer.writerow(map(_cell, header))
-    writer.writerows(map(_cell, row) for row in rows)
+def rows_text(rows: Iterable[Iterable[object]]) -> str:
+    """Return rows as CSV. NaN becomes an empty cell.
+
+    Text that a spreadsheet would run as a formula gets a leading apostrophe, which reading removes.
+    """
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(_cell, row) for row in rows)
+    return text.getvalue()
+
+
+class PointRows:
+    """Formats `frame,point,numbers...,status` for the same points, frame after frame."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self._names = names
+        self._cells = [_template_cell(name) for name in names]
+
+    def text(self, label: str, numbers: Floats, status: str) -> str:
+        """Return what `rows_text` would for `numbers` (points, k), in one formatting call."""
+        empty = np.isnan(numbers)
+        if empty.any() and not empty.all():
+            rows = zip(self._names, numbers.tolist(), strict=True)
+            return rows_text((label, name, *row, status) for name, row in rows)
+        start = f"{_template_cell(label)},"
+        end = ("," if empty.all() else ",%.10g") * numbers.shape[1] + f",{status}\n"
+        template = start + (end + start).join(self._cells) + end
+        return template % tuple((numbers[~empty] + 0.0).tolist())
+
+
+def _template_cell(text: str) -> str:
+    return rows_text([[text]])[:-1].replace("%", "%%")
 
 
 def _cell(value: object) -> object:
@@ -100,13 +254,3 @@ def _cell(value: object) -> object:
         text = value.replace("\r", "\n")  # the writer would leave a lone return unquoted
         return f"'{text}" if FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
     return value
-
-
-def _refuse_repeats(sheet: Sheet, rows: Iterable[int], names: list[str], what: str) -> None:
-    first: dict[str, int] = {}
-    for row in rows:
-        if first.setdefault(names[row], row) != row:
-            raise FileError(
-                f"{sheet.place(row)}: {what} {names[row]!r} "
-                f"is already on line {sheet.lines[first[names[row]]]}"
-            )

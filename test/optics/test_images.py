@@ -179,3 +179,12 @@ def test_damaged_compressed_messages_decode_or_are_refused(seed):
             except CameraError:
                 outcomes.add("refused")
     assert outcomes == {"uint8", "float32", "refused"}
+
+
+def test_rvl_depth_is_decoded():
+    # Two holes, then steps of +500 and -1; one hole, then a step of +1. 1000 is 0o1750.
+    nibbles = "22" + "8df1" + "1" + "11" + "2" + "000000"
+    words = np.frombuffer(bytes.fromhex(nibbles), ">u4").astype("<u4")
+    data = bytes(12) + np.array([3, 2], "<u4").tobytes() + words.tobytes()
+    depth = decode_compressed_depth("16UC1; compressedDepth rvl", data)
+    np.testing.assert_allclose(depth, [[np.nan, np.nan, 0.5], [0.499, np.nan, 0.5]], rtol=1e-6)

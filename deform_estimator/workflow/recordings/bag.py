@@ -1,24 +1,30 @@
-"""One camera's frames from a ROS 2 bag (MCAP or SQLite) or a ROS 1 bag."""
+"""One camera's frames from a ROS 2 bag, a ROS 1 bag, or a recording of the RealSense Viewer."""
 
 import logging
-from collections import deque
 from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from rosbags.highlevel import AnyReader
-from rosbags.typesys import Stores, get_typestore
+import numpy as np
 
 from deform_estimator.core.arrays import Floats, Pixels
 from deform_estimator.errors import CameraError, DeformError, FileError
 from deform_estimator.optics import images
-from deform_estimator.optics.camera import Camera, camera_from_info
+from deform_estimator.optics.alignment import DepthAligner
+from deform_estimator.optics.calibration import load_camera
+from deform_estimator.optics.camera import Camera, camera_from_message, is_rectified
+from deform_estimator.optics.pairing import RecordedPairing
+from deform_estimator.workflow.recordings.bag_files import Bag
 from deform_estimator.workflow.recordings.shot import Reading, Shot
-from deform_estimator.workflow.recordings.topics import Topics, choose_topics
+from deform_estimator.workflow.recordings.topics import (
+    Topics,
+    choose_topics,
+    pose_between,
+    stated_depth_unit,
+)
 
-_TYPES = {f"sensor_msgs/msg/{name}" for name in ("Image", "CompressedImage", "CameraInfo")}
-_PAIRED = 0.016  # seconds between the stamps of a colour image and its depth
-_WAITING = 8  # colour images held back for a depth image that was recorded late
+_SAME_STAMP_S = 1e-4
 
 _log = logging.getLogger(__name__)
 
@@ -26,66 +32,103 @@ _log = logging.getLogger(__name__)
 def read_bag(path: Path, reading: Reading, camera: Camera | None) -> Iterator[Shot]:
     """Yield the frames. A given `camera` replaces the bag's own CameraInfo."""
     try:
-        with AnyReader([path], default_typestore=get_typestore(Stores.ROS2_JAZZY)) as bag:
-            first = {}
-            for topic in {each.topic for each in bag.connections if each.msgtype in _TYPES}:
-                for _, message in _messages(bag, {topic}):
-                    first[topic] = message
-                    break
-            topics = choose_topics(dict(sorted(first.items())), reading)
-            if camera is None and topics.info:
-                rectified = reading.rectified or "image_rect" in topics.image
-                camera = _camera(first[topics.info], rectified)
-            total = sum(each.msgcount for each in bag.connections if each.topic == topics.image)
-            paired = 0
-            for index, (colour, depth) in enumerate(_pairs(bag, topics)):
-                paired += depth is not None
-                metres = None if depth is None else _depth(depth)
-                frame = colour.header.frame_id
-                yield Shot(index, total, _stamp(colour), frame, _colour(colour), metres, camera)
-            if topics.depth and paired < total / 2:
-                _log.warning("only %d of %d images have depth at their stamp", paired, total)
+        with ExitStack() as stack:
+            yield from _shots(Bag(path, stack), reading, camera)
     except DeformError as error:
         raise type(error)(f"{path}: {error}") from error
-    except Exception as error:  # rosbags passes on whatever its three storage libraries raise
-        raise FileError(f"{path} is truncated, damaged or not a bag ({error})") from error
+    except MemoryError:
+        raise
+    except Exception as error:  # rosbags passes on whatever its storage libraries raise
+        raise FileError(
+            f"{path} cannot be read as a bag ({error}). If it plays in ROS, "
+            "write it anew with `ros2 bag convert`"
+        ) from error
 
 
-def _messages(bag: AnyReader, topics: set[str | None]) -> Iterator[tuple[str, Any]]:
-    connections = [each for each in bag.connections if each.topic in topics]
-    for connection, _, data in bag.messages(connections):
-        yield connection.topic, bag.deserialize(data, connection.msgtype)
+def _shots(bag: Bag, reading: Reading, given: Camera | None) -> Iterator[Shot]:
+    topics = choose_topics(bag, reading)
+    size = _colour(topics.first[topics.image]).shape[1::-1]
+    rectified = reading.rectified or is_rectified(topics.image)
+    info = topics.first[topics.info] if topics.info else None
+    own = _camera(info, rectified, size, quiet=given is not None)
+    usable, aligner = _alignment(bag, topics, reading, size, own, given or own)
+    unit = reading.depth_unit or stated_depth_unit(bag, topics)
+    truth = next((topic for topic in bag.types if _is_truth(topic, bag.types[topic])), None)
+    depths, truths = _partners(bag, topics.depth if usable else None), _partners(bag, truth)
+    # A region of interest may move between images.
+    infos = _partners(bag, topics.info if info and info.roi.width and not given else None)
+    total, paired = bag.counts[topics.image], 0
+    for index, colour in enumerate(bag.messages(topics.image)):
+        stamp = _stamp(colour)
+        if (latest := infos.at(stamp, np.inf)) and info and latest.roi != info.roi:
+            info, own = latest, _camera(latest, rectified, size)
+            aligner = aligner and _alignment(bag, topics, reading, size, own, own)[1]
+        depth, cloud = depths.at(stamp), truths.at(stamp, _SAME_STAMP_S)
+        paired += depth is not None
+        metres = None if depth is None else _depth(depth, unit)
+        yield Shot(
+            index,
+            total,
+            stamp,
+            colour.header.frame_id,
+            _colour(colour),
+            aligner.align(metres) if aligner and metres is not None else metres,
+            given or own,
+            None if depth is None else _stamp(depth),
+            None if cloud is None else _points(cloud),
+        )
+    if usable and paired < total / 2:
+        _log.warning("only %d of %d images have depth at their stamp", paired, total)
 
 
-def _pairs(bag: AnyReader, topics: Topics) -> Iterator[tuple[Any, Any]]:
-    colours: deque[Any] = deque()
-    depths: deque[Any] = deque(maxlen=3 * _WAITING)
+def _alignment(
+    bag: Bag,
+    topics: Topics,
+    reading: Reading,
+    size: tuple[int, ...],
+    own: Camera | None,
+    colour: Camera | None,
+) -> tuple[bool, DepthAligner | None]:
+    """Say whether the depth can be used, and what aligns it. `own` is the bag's colour camera."""
+    if topics.depth is None:
+        return False, None
+    depth_size = _depth(topics.first[topics.depth], reading.depth_unit).shape[::-1]
+    camera = None
+    if reading.depth_camera_info:
+        camera = load_camera(reading.depth_camera_info)
+    elif topics.depth_info and topics.depth_info != topics.info:
+        rectified = reading.rectified or is_rectified(topics.depth)
+        camera = _camera(topics.first[topics.depth_info], rectified, depth_size, quiet=True)
+    frames = topics.frame(topics.image), topics.frame(topics.depth)
+    alike = not (camera and own) or np.allclose(camera.matrix, own.matrix, atol=0.1)
+    if frames[0] == frames[1] and size == depth_size and alike and not reading.colour_from_depth:
+        return True, None
+    pose = reading.colour_from_depth or pose_between(bag, *frames)
+    if pose and camera and colour:
+        return True, DepthAligner(camera.sized(*depth_size), colour.sized(*size), pose)
+    needs = {"--depth-pose": pose, "--depth-camera-info": camera, "--camera-info": colour}
+    _log.warning(
+        "%s is not aligned with %s (another size or frame), so it is not used. To align it, give "
+        "%s. Turn alignment on when recording (align_depth.enable:=true), or record /tf_static",
+        *(topics.depth, topics.image, " and ".join(name for name in needs if not needs[name])),
+    )
+    return False, None
 
-    def oldest() -> tuple[Any, Any]:
-        colour = colours.popleft()
-        gaps = [abs(_stamp(depth) - _stamp(colour)) for depth in depths]
-        return colour, depths[gaps.index(min(gaps))] if gaps and min(gaps) <= _PAIRED else None
 
-    for topic, message in _messages(bag, {topics.image, topics.depth}):
-        (colours if topic == topics.image else depths).append(message)
-        if len(colours) > _WAITING:
-            yield oldest()
-    while colours:
-        yield oldest()
+def _partners(bag: Bag, topic: str | None) -> RecordedPairing[Any]:
+    return RecordedPairing((_stamp(each), each) for each in (bag.messages(topic) if topic else ()))
 
 
 def _stamp(message: Any) -> float:
     return float(message.header.stamp.sec + 1e-9 * message.header.stamp.nanosec)
 
 
-def _camera(info: Any, rectified: bool) -> Camera | None:
-    k, d, r, p = (getattr(info, name if hasattr(info, "k") else name.upper()) for name in "kdrp")
+def _camera(info: Any, rectified: bool, size: Any, quiet: bool = False) -> Camera | None:
     try:
-        return camera_from_info(
-            info.width, info.height, k, d, info.distortion_model, r, p, rectified
-        )
+        return None if info is None else camera_from_message(info, rectified, size)
     except CameraError as error:
-        _log.warning("the bag's CameraInfo is not used: %s", error)
+        if not quiet:
+            _log.warning("the bag's CameraInfo is not used: %s", error)
         return None
 
 
@@ -95,12 +138,25 @@ def _colour(message: Any) -> Pixels:
     return images.decode_colour(*_raw(message))
 
 
-def _depth(message: Any) -> Floats:
+def _depth(message: Any, unit: float | None) -> Floats:
     if hasattr(message, "format"):
-        return images.decode_compressed_depth(message.format, message.data)
-    return images.decode_depth(*_raw(message))
+        return images.decode_compressed_depth(message.format, message.data, unit)
+    return images.decode_depth(*_raw(message), unit)
 
 
 def _raw(image: Any) -> tuple[str, int, int, int, Any, bool]:
     big_endian = bool(image.is_bigendian)
     return image.encoding, image.height, image.width, image.step, image.data, big_endian
+
+
+def _is_truth(topic: str, kind: str) -> bool:
+    return topic.rpartition("/")[2] == "ground_truth" and kind == "sensor_msgs/msg/PointCloud2"
+
+
+def _points(cloud: Any) -> Floats | None:
+    """Return a cloud's points, if each starts with float32 x, y and z, as the simulator's do."""
+    layout = [(field.name, field.offset, field.datatype) for field in cloud.fields[:3]]
+    if layout != [("x", 0, 7), ("y", 4, 7), ("z", 8, 7)] or cloud.is_bigendian:
+        return None
+    rows = cloud.data.reshape(-1, cloud.point_step)
+    return np.ascontiguousarray(rows[:, :12]).view("<f4").astype(float)

@@ -1,11 +1,15 @@
 """One frame of a recording, and the settings with which recordings are read."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from deform_estimator.core.arrays import Floats, Pixels
+from deform_estimator.core.pose import Pose
 from deform_estimator.optics.camera import Camera
-from deform_estimator.vision.locator import DEPTH_ERROR
+
+BAGS = {".bag", ".active", ".mcap", ".db3", ".zstd"}
+USUAL_RATE = 30.0  # frames a second, where a recording has no clock
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,8 +21,10 @@ class Shot:
     stamp: float
     frame: str
     image: Pixels  # (h, w, 3) BGR, or (h, w) grey
-    depth: Floats | None  # (h, w) metres, NaN where there is none
+    depth: Floats | None  # (h, w) metres, aligned with the image; NaN where there is none
     camera: Camera | None
+    depth_stamp: float | None = None  # a bag's depth image has a stamp of its own
+    truth: Floats | None = None  # (n, 3) the vertices on a bag's `ground_truth`, at this stamp
 
 
 @dataclass(frozen=True)
@@ -31,4 +37,13 @@ class Reading:
     image_topic: str | None = None
     frame: str = "camera"  # a bag has its own
     snapshot: Path | None = None  # how the natural features look
-    depth_error: float = DEPTH_ERROR  # as a fraction of the distance
+    depth_error: float | None = None  # as a fraction of the distance
+    depth_unit: float | None = None  # metres for a reading of 1
+    depth_camera_info: Path | None = None  # for depth that is not aligned with colour
+    colour_from_depth: Pose | None = None  # likewise
+
+
+def counting_order(path: Path) -> list[str | int]:
+    """Return a key that puts `2.png` before `10.png`."""
+    parts = re.split(r"([0-9]+)", path.name)
+    return [int(part) if place % 2 else part for place, part in enumerate(parts)]

@@ -11,7 +11,7 @@ import cv2
 from deform_estimator.core.arrays import Floats, Ints, Pixels
 from deform_estimator.core.files import whole_file
 from deform_estimator.errors import FileError
-from deform_estimator.workflow.recordings.recording import USUAL_RATE
+from deform_estimator.workflow.recordings.shot import USUAL_RATE
 
 _CODECS = {".mp4": "mp4v", ".avi": "MJPG"}
 _PICTURES = (".png", ".jpg")
@@ -31,6 +31,7 @@ def overlay_file(path: Path) -> Iterator[AddImage]:
         raise FileError(f"the overlay {path} must end in {', '.join((*_CODECS, *_PICTURES))}")
     first: tuple[Pixels, float] | None = None
     video: cv2.VideoWriter | None = None
+    added = 0
 
     def start(image: Pixels, interval: float) -> cv2.VideoWriter:
         if suffix in _PICTURES:
@@ -44,23 +45,36 @@ def overlay_file(path: Path) -> Iterator[AddImage]:
         return writer
 
     def add(image: Pixels, stamp: float) -> None:
-        nonlocal first, video
+        nonlocal first, video, added
+        added += 1
         if first is None:
             first = image, stamp
             return
         video = video or start(first[0], stamp - first[1])
         video.write(cv2.resize(image, first[0].shape[1::-1]))
 
-    with whole_file(path) as draft:
+    with whole_file(path, "picture" if suffix in _PICTURES else "video") as draft:
         try:
             yield add
             if first is not None and suffix in _PICTURES:
-                cv2.imencode(suffix, first[0])[1].tofile(draft)
+                draft.write_bytes(cv2.imencode(suffix, first[0])[1].tobytes())
             elif first is not None:
                 video = video or start(first[0], 0.0)
         finally:
             if video is not None:
                 video.release()
+        if video is not None and draft.is_file() and not _is_whole(draft, added):
+            raise FileError(f"cannot write {path}: the video came out cut short. Is the disk full?")
+
+
+def _is_whole(video: Path, frames: int) -> bool:
+    """Read a video back, because OpenCV's writer reports no failure."""
+    capture = cv2.VideoCapture(str(video))
+    try:
+        stated = capture.get(cv2.CAP_PROP_FRAME_COUNT)
+        return bool(stated == frames) and all(capture.grab() for _ in range(frames))
+    finally:
+        capture.release()
 
 
 @contextmanager

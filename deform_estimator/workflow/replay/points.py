@@ -3,16 +3,62 @@
 from pathlib import Path
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from deform_estimator.core.arrays import Floats
 from deform_estimator.core.estimate import Estimate
-from deform_estimator.core.mesh import TetMesh
-from deform_estimator.core.units import metres_per
+from deform_estimator.core.mesh import Surface, TetMesh
+from deform_estimator.core.units import METRES_PER_UNIT, metres_per
 from deform_estimator.errors import FileError
 from deform_estimator.geometry.embedding import Embedding, embed
+from deform_estimator.geometry.sampling import sample_surface
 from deform_estimator.workflow.tables import read_points
 
-_FARTHEST = 0.25  # object sizes outside the bounding box
+_FARTHEST = 0.05  # object sizes outside the mesh, which is coarser than the object
+_SPECK = 0.01  # object sizes; points this near the origin may be in a larger unit
+_SAMPLES = 20_000
+
+
+def read_material_points(mesh: TetMesh, table: Path, unit: str) -> tuple[list[str], Floats]:
+    """Return the names and unloaded places (p, 3) of a table, which must lie in the object."""
+    names, points = read_points(table, unit)
+    gaps = _gaps(mesh, points)
+    outside = gaps.max() > _FARTHEST * mesh.size
+    if not outside and not 0 < np.abs(points).max() < _SPECK * mesh.size:
+        return names, points
+    scale = metres_per(unit)
+    stated = table.is_file() and np.array_equal(
+        read_points(table, "in")[1], read_points(table, "m")[1]
+    )
+    likely = [
+        other
+        for other, metres in METRES_PER_UNIT.items()
+        if not stated
+        and np.abs(points).max() * metres / scale > (_SPECK if outside else 10 * _SPECK) * mesh.size
+        and _gaps(mesh, points * metres / scale).max() <= _FARTHEST * mesh.size
+    ]
+    likely.sort(key=lambda other: other not in ("m", "mm"))
+    if not outside and not likely:
+        return names, points
+    lower, upper = (np.round(end(mesh.vertices, 0) / scale, 4).tolist() for end in (np.min, np.max))
+    fault = f"its points all lie within {np.abs(points).max() / scale:.3g} {unit} of the origin of"
+    if outside:
+        fault = f"point {names[gaps.argmax()]!r} lies {gaps.max() / scale:.3g} {unit} outside"
+    hint = f". They would fit in {likely[0]}" if likely else ""
+    raise FileError(
+        f"{table}: {fault} the object, which spans {lower} to {upper} {unit}{hint}. "
+        f"Check --unit, or state the unit in the headings, as in x ({[*likely, unit][0]})"
+    )
+
+
+def _gaps(mesh: TetMesh, points: Floats) -> Floats:
+    """Return how far each point lies outside the mesh."""
+    gaps = np.zeros(len(points))
+    outside = embed(mesh, points).weights.min(axis=1) < -1e-6
+    if outside.any():
+        samples = sample_surface(Surface(mesh.vertices, mesh.triangles), _SAMPLES)[0]
+        gaps[outside] = KDTree(samples.apply(mesh.vertices)).query(points[outside])[0]
+    return gaps
 
 
 class ReportedPoints:
@@ -24,17 +70,7 @@ class ReportedPoints:
             self.names = [str(vertex) for vertex in range(count)]
             self._embedding = Embedding(np.arange(count)[:, None], np.ones((count, 1)))
         else:
-            self.names, points = read_points(table, unit)
-            lower, upper = mesh.vertices.min(axis=0), mesh.vertices.max(axis=0)
-            outside = np.linalg.norm(points - points.clip(lower, upper), axis=1)
-            if outside.max() > _FARTHEST * mesh.size:
-                span = [
-                    np.round(corner / metres_per(unit), 4).tolist() for corner in (lower, upper)
-                ]
-                raise FileError(
-                    f"{table}: point {self.names[outside.argmax()]!r} lies far outside the object, "
-                    f"which spans {span[0]} to {span[1]} {unit}. Check --unit"
-                )
+            self.names, points = read_material_points(mesh, table, unit)
             self._embedding = embed(mesh, points)
         self.unloaded = self._embedding.apply(mesh.vertices)
         inside = self._embedding.weights.clip(0, None)

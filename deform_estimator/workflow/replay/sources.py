@@ -10,6 +10,7 @@ from deform_estimator.core.progress import Progress, silent
 from deform_estimator.errors import CameraError, FileError, RegistrationError
 from deform_estimator.estimation.live import LiveEstimator
 from deform_estimator.optics.calibration import load_camera
+from deform_estimator.vision.locator import DEPTH_ERROR
 from deform_estimator.vision.tracker import Tracker
 from deform_estimator.workflow.recordings.recording import is_recording, read_recording
 from deform_estimator.workflow.recordings.shot import Reading
@@ -66,7 +67,7 @@ class EstimatedInput:
     def _recording(self, draw: AddImage | None, progress: Progress) -> Iterator[Step]:
         shots = read_recording(self._path, self._reading)
         self._require_registration()
-        tracker = Tracker(self._model.markers, depth_error=self._reading.depth_error)
+        tracker = Tracker(self._model.markers, depth_error=self._reading.depth_error or DEPTH_ERROR)
         tracker = taught(tracker, self._reading.snapshot)
         for shot, tracked, result in follow(shots, tracker, self.replay):
             if result is None:
@@ -82,8 +83,8 @@ class EstimatedInput:
         camera = None
         if reading.camera_info:
             camera = load_camera(reading.camera_info, reading.rectified)
-        observations = table_observations(frames, ids, self._model.markers, camera, reading)
-        if frames[0].pixels is None and not (self._placing.stated or self._placing.from_fixture):
+        observations = table_observations(frames, ids, camera, reading)
+        if not frames.tracked and not (self._placing.stated or self._placing.from_fixture):
             steps = estimate_in_place(self._model, observations)
         else:
             self._require_registration()

@@ -1,7 +1,8 @@
 """A table of markers as a model's observations."""
 
 import logging
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,68 +11,91 @@ from deform_estimator.core.markers import MarkerLayout
 from deform_estimator.core.observation import Observation
 from deform_estimator.errors import ObservationError
 from deform_estimator.optics.camera import Camera
-from deform_estimator.workflow.recordings.recording import USUAL_RATE
-from deform_estimator.workflow.recordings.shot import Reading
-from deform_estimator.workflow.replay.noise import PIXEL_SIGMA, pinhole_of, range_noise
-from deform_estimator.workflow.tables import MarkerFrame
+from deform_estimator.workflow.recordings.shot import USUAL_RATE, Reading
+from deform_estimator.workflow.tables import MarkerTable
+
+# What holds for tracked markers whose table states no deviations.
+_PIXEL_SIGMA = 0.15
+_USUAL_FOCAL = 600.0  # pixels, as at 640 x 480
+_RANGE_ERROR = 0.02  # as a share of the range: that of a depth from a tag's size
 
 _log = logging.getLogger(__name__)
 
 
-def match_names(path: Path, frames: list[MarkerFrame], layout: MarkerLayout) -> dict[str, int]:
-    """Return the id of each name that the model has. `track` may have written tag numbers."""
-    names = list(dict.fromkeys(name for frame in frames for name in frame.names))
-    exact = {marker.name: index for index, marker in enumerate(layout.all)}
-    # Another letter case is accepted, unless the table also has the model's own spelling.
-    folded = {name.casefold(): index for name, index in exact.items() if name not in names}
-    ids = {name: exact.get(name, folded.get(name.casefold(), -1)) for name in names}
-    ids = {name: index for name, index in ids.items() if index >= 0}
-    if frames[0].pixels is not None:
+def match_names(path: Path, table: MarkerTable, layout: MarkerLayout) -> dict[str, int]:
+    """Return the id of each name that the model has.
+
+    `track` may have written tag numbers, and motion capture a subject's name, as in `Bar:m0`.
+    """
+    names, own = table.names, [marker.name for marker in layout.all]
+    ids = _matched(path, names, own, ":") or _matched(path, names, own, "_")
+    if table.tracked:
         tags = {str(marker.tag): index for index, marker in enumerate(layout.all)}
         ids = max(ids, {name: tags[name] for name in names if name in tags}, key=len)
     if not ids:
         raise ObservationError(
-            f"{path}: none of its markers ({_some(names)}) is in the model ({_some([*exact])})"
+            f"{path}: none of its markers ({_some(names)}) is in the model ({_some(own)})"
         )
     if unknown := [name for name in names if name not in ids]:
         _log.warning("ignoring %d names that the model lacks: %s", len(unknown), _some(unknown))
     return ids
 
 
+def _matched(path: Path, names: Sequence[str], own: Sequence[str], mark: str) -> dict[str, int]:
+    """Give each marker its best name: as it is spelt, in another case, or after a prefix."""
+    spellings: dict[int, dict[str, str]] = {}
+    for index, marker in enumerate(own):
+        ending = (mark + marker).casefold()
+        free = [marker] if marker in names else [name for name in names if name not in own]
+        spellings[index] = {name: "" for name in free if name.casefold() == marker.casefold()} or {
+            name: name[: -len(ending)] for name in free if name.casefold().endswith(ending)
+        }
+    subjects = Counter(subject for each in spellings.values() for subject in each.values())
+    ids = {}
+    for index, each in spellings.items():
+        most = max((subjects[subject] for subject in each.values()), default=0)
+        best = [name for name, subject in each.items() if subjects[subject] == most]
+        if len(best) > 1:
+            raise ObservationError(
+                f"{path}: marker {own[index]!r} may be any of {_some(best)}; keep only one"
+            )
+        ids |= dict.fromkeys(best, index)
+    return ids
+
+
 def table_observations(
-    frames: list[MarkerFrame],
-    ids: dict[str, int],
-    layout: MarkerLayout,
-    camera: Camera | None,
-    reading: Reading,
+    table: MarkerTable, ids: dict[str, int], camera: Camera | None, reading: Reading
 ) -> Iterator[tuple[str, Observation]]:
-    """Yield each frame's label and observation. With a `camera`, bare pixels become rays."""
-    tracked = frames[0].pixels is not None
-    if tracked and camera is None and all(np.isnan(frame.positions).all() for frame in frames):
-        raise ObservationError(
-            "the tracked markers have pixels but no x,y,z. Give --camera-info to use their rays"
-        )
-    focal, along_share = np.nan, np.nan
-    if tracked:
-        fitted, exact = pinhole_of(frames)
-        camera = camera or (fitted if exact else None)
-        focal = lens.focal if (lens := camera or fitted) else np.nan
-        along_share = max(range_noise(frames, ids, layout), reading.depth_error)
-    for index, frame in enumerate(frames):
-        positions, sigmas = frame.positions.copy(), frame.sigmas.copy()
-        if frame.pixels is not None and camera is not None:
+    """Yield each frame's label and observation. A tracked marker without a position is a ray.
+
+    Its direction is in the table, or comes from its pixel and the `camera`.
+    """
+    if table.tracked and camera is None:
+        stated = (np.isfinite(np.c_[frame.positions, frame.rays]).any() for frame in table)
+        if not any(stated):
+            raise ObservationError(
+                "the tracked markers have pixels but no x,y,z. Give --camera-info to use their rays"
+            )
+    across_share = _PIXEL_SIGMA / (camera.focal if camera else _USUAL_FOCAL)
+    usual = np.array([across_share, reading.depth_error or _RANGE_ERROR])
+    for index, frame in enumerate(table):
+        positions, sigmas = frame.positions, frame.sigmas
+        if frame.pixels is not None and frame.rays is not None:
+            rays = np.column_stack([frame.rays, np.ones(len(positions))])
             bare = np.isnan(positions[:, 0])
-            if bare.any():
-                positions[bare] = camera.rays(frame.pixels[bare])
-                sigmas[bare] = np.nan, np.inf
-        usual = np.abs(positions[:, 2:]) * [PIXEL_SIGMA / focal, along_share]
-        sigmas = np.where(np.isnan(sigmas), usual, sigmas)
+            unknown = bare & np.isnan(rays[:, 0])
+            if unknown.any():
+                rays[unknown] = camera.rays(frame.pixels[unknown]) if camera else np.nan
+            positions[bare], sigmas[bare, 1] = rays[bare], np.inf
+            ranges = np.linalg.norm(positions, axis=1, keepdims=True)
+            sigmas = np.where(np.isnan(sigmas), ranges * usual, sigmas)
+            sigmas = np.maximum(sigmas, ranges * [0, reading.depth_error or 0])
         rows = [row for row, name in enumerate(frame.names) if name in ids]
         known = np.array([ids[frame.names[row]] for row in rows], dtype=np.int64)
         across, along = sigmas[rows].T
-        stamp = index / USUAL_RATE
+        stamp = index / USUAL_RATE if np.isnan(frame.stamp) else frame.stamp
         yield frame.label, Observation(known, positions[rows], across, along, stamp, reading.frame)
 
 
-def _some(names: list[str]) -> str:
+def _some(names: Sequence[str]) -> str:
     return ", ".join(map(repr, names[:8])) + (", ..." if len(names) > 8 else "")

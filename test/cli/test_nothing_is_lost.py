@@ -1,0 +1,120 @@
+import resource
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from filming import run
+
+from deform_estimator.core.files import guarded, reserved, whole_file
+from deform_estimator.core.resources import find_model
+from deform_estimator.errors import FileError
+
+FAULTS = Path(__file__).parents[1] / "faults"
+RECIPE = Path(__file__).parents[2] / "config/recipes/bar.yaml"
+COMMAND = sys.executable, "-m", "deform_estimator.cli.main"
+
+
+@pytest.fixture(autouse=True)
+def among_a_users_files(tmp_path, monkeypatch):
+    for case in ("kalibr_camchain", "bag_record_all", "mocap_wide_tables", "mocap_zero_for_hidden"):
+        shutil.copytree(FAULTS / case, tmp_path, dirs_exist_ok=True)
+    shutil.copy(find_model("bar"), tmp_path / "part.npz")
+    shutil.copy(RECIPE, tmp_path / "part.yaml")
+    (tmp_path / "images").mkdir()
+    shutil.copy(tmp_path / "colour.png", tmp_path / "images/0.png")
+    (tmp_path / "link.csv").symlink_to("markers.csv")
+    monkeypatch.chdir(tmp_path)
+
+
+def contents():
+    return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "generate part.yaml -o part.npz",
+        "estimate bar markers.csv -o bag/bag.mcap",
+        "estimate bar markers.csv -o link.csv",
+        "estimate bar markers.csv -o vicon.csv",
+        "estimate bar markers.csv -o part.yaml",
+        "track bag -o bag/metadata.yaml",
+        "track colour.png --depth depth.png --overlay depth.png",
+        "track colour.png --overlay depth.png",
+        "track images --overlay images/0.png --json",
+        "track colour.png -o new.png --overlay new.png",
+    ],
+)
+def test_an_input_or_a_file_of_another_kind_is_never_replaced(capsys, line):
+    before = contents()
+    assert run(*line.split()) == 2
+    assert "would be overwritten" in capsys.readouterr().err
+    assert contents() == before
+
+
+def test_a_file_that_is_reached_through_another_is_an_input_too():
+    with guarded([Path("part.yaml")]):
+        Path("camchain.yaml").read_text()
+        with pytest.raises(FileError, match="is an input"), whole_file(Path("camchain.yaml")):
+            pass
+
+
+def test_a_command_replaces_its_own_earlier_results():
+    for _ in range(2):
+        assert run("track", "images", "-o", "images/tags", "--overlay", "drawn.png") == 0
+
+
+def test_a_second_run_to_one_name_is_refused_until_the_first_ends(capsys):
+    with reserved(Path("new.npz"), "model"):
+        assert run("generate", "part.yaml", "-o", "new.npz") == 2
+    assert "another run is writing" in capsys.readouterr().err
+    with reserved(Path("new.npz"), "model"):
+        pass
+
+
+def test_a_full_disk_keeps_the_old_video():
+    for number in range(1, 30):
+        shutil.copy("colour.png", f"images/{number}.png")
+    arguments = "track", "images", "--overlay", "drawn.avi", "--json"
+    assert run(*arguments) == 0
+    before = contents()
+    room = len(before[Path("drawn.avi")]) // 2, resource.getrlimit(resource.RLIMIT_FSIZE)[1]
+    done = subprocess.run(
+        [*COMMAND, *arguments],
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, room),
+    )
+    assert (done.returncode, contents()) == (2, before)
+    assert "cannot write drawn.avi" in done.stderr
+
+
+def test_a_table_redirected_to_a_full_disk_gives_one_message():
+    with open("/dev/full", "w") as full:
+        arguments = *COMMAND, "estimate", "bar", "vicon.csv"
+        done = subprocess.run(arguments, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (done.returncode, done.stderr) == (2, "error: cannot write: No space left on device\n")
+
+
+def test_running_out_of_memory_gives_a_message(monkeypatch, capsys):
+    monkeypatch.setattr("deform_estimator.core.storage.load_model", lambda _: np.empty(2**55))
+    assert run("estimate", "bar", "markers.csv") == 2
+    assert "out of memory" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("table", "cause"),
+    [
+        ("point,x,y,z\ntip,324,25,25\n", "lies 68 mm outside"),
+        ("point,x,y,z\ntip,0.256,0.0256,0.0256\n", "would fit in m."),
+        ("point,x (mm),y (mm),z (mm)\ncorner,0.256,0.0256,0.0256\n", ""),
+        ("point,x,y,z\norigin,0,0,0\non the skin,100,25,52\n", ""),
+    ],
+)
+def test_points_outside_the_object_or_in_another_unit_are_refused(capsys, table, cause):
+    Path("at.csv").write_text(table)
+    assert run("estimate", "bar", "vicon.csv", "--at", "at.csv") == (2 if cause else 0)
+    assert cause in capsys.readouterr().err
