@@ -14,7 +14,7 @@ from deform_estimator.geometry.embedding import Embedding, embed
 from deform_estimator.geometry.sampling import sample_surface
 from deform_estimator.workflow.tables import read_points
 
-_FARTHEST = 0.05  # object sizes outside the mesh, which is coarser than the object
+_FARTHEST = 0.1  # object sizes outside the mesh, since a marker may stand off the surface
 _SPECK = 0.01  # object sizes; points this near the origin may be in a larger unit
 _SAMPLES = 20_000
 
