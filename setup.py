@@ -11,6 +11,8 @@ EXTRAS = {
     "build": [
         "dask[distributed]",
         "c3d",
+        "charset-normalizer",
+        "fast-simplification",
         "jinja2",
         "loky",
         "lz4",

@@ -14,7 +14,6 @@ from deform_estimator.core.mesh import Surface, TetMesh
 from deform_estimator.core.units import metres_per
 from deform_estimator.errors import FileError, ShapeError
 from deform_estimator.meshing.bodies import place
-from deform_estimator.meshing.cache import kept_mesh
 from deform_estimator.meshing.cell_files import VOLUME_FORMATS, read_cells
 from deform_estimator.meshing.fitting import mean_edge, quality
 from deform_estimator.meshing.labels import LABEL_SUFFIXES, label_surface, read_labels
@@ -27,6 +26,7 @@ from deform_estimator.meshing.limits import (
 from deform_estimator.meshing.regions import carried_groups
 from deform_estimator.meshing.solid import enclosed_volume, one_solid, skin_of
 from deform_estimator.meshing.surface import SURFACE_SUFFIXES, mended, read_surface
+from deform_estimator.meshing.tetrahedra import kept_mesh
 from deform_estimator.meshing.volume import shell_of, volume_mesh
 
 _SURFACE_SPECK, _LABEL_SPECK = 0.01, 0.25  # of the largest body's area

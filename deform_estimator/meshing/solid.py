@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import fast_simplification
 import numpy as np
 from manifold3d import Manifold, ManifoldError, Mesh64, OpType
 
@@ -12,6 +13,7 @@ from deform_estimator.meshing.bodies import linked_cells, pick_body, split_by
 
 SKIN_TRIANGLES = 5000
 _MOST_PIECES = 2000
+_SIMPLIFIED_VOLUME = 0.003  # the share that decimation may gain or lose
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,17 +66,19 @@ def one_solid(closed: Surface, body: int | None, speck_area: float) -> Solid:
 
 
 def simplified(surface: Surface, triangles: int) -> Surface:
-    """Return the surface with about `triangles` triangles at most, if its details allow."""
-    try:
-        simple = _manifold(surface)
-    except ManifoldError:
-        return surface
-    size = float(np.linalg.norm(np.ptp(surface.vertices, axis=0)))
-    tolerance = 5e-5 * size
-    while simple.num_tri() > triangles and tolerance < 0.008 * size:
-        simple = simple.simplify(tolerance)
-        tolerance *= np.clip(simple.num_tri() / triangles, 1.5, 4)
-    return _surface(simple)
+    """Return the surface with `triangles` triangles, or as many more as keep its volume."""
+    centre, size = surface.vertices.mean(axis=0), np.ptp(surface.vertices, axis=0).max()
+    volume = enclosed_volume(surface)
+    while triangles < len(surface.triangles):
+        # The library's thresholds are absolute, so it is given a shape of size 1.
+        points, faces = fast_simplification.simplify(
+            (surface.vertices - centre) / size, surface.triangles, target_count=triangles
+        )
+        simple = Surface(points * size + centre, faces.astype(np.int64))
+        if len(faces) and abs(enclosed_volume(simple) / volume - 1) < _SIMPLIFIED_VOLUME:
+            return simple
+        triangles *= 2
+    return surface
 
 
 def evened(surface: Surface, edge: float, tolerance: float = 0.0) -> Surface | None:

@@ -1,56 +1,90 @@
 """A closed surface, filled with about the asked number of vertices."""
 
+import hashlib
+import logging
+import os
 import subprocess
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Literal
 
 import numpy as np
 
-from deform_estimator.core.mesh import Surface, TetMesh
-from deform_estimator.errors import ShapeError
+from deform_estimator.core.mesh import Surface, TetMesh, area_normals, normalised
+from deform_estimator.errors import FileError, ShapeError
+from deform_estimator.geometry.rays import cast
 from deform_estimator.meshing import tetwild_process
-from deform_estimator.meshing.fitting import fitted
+from deform_estimator.meshing.fitting import fitted, oriented_samples
 from deform_estimator.meshing.solid import area_of, enclosed_volume, evened, simplified
 from deform_estimator.meshing.volume import tidy_mesh
+from deform_estimator.storage.archive import read_archive, write_archive
 
+_METHOD = 2  # part of a kept mesh's name; raise it when the same surface would give a better mesh
 _TRIALS = 5
-_CLOSE_ENOUGH = 0.18
-_ENVELOPE = 0.18  # of an edge; a tighter one spends the vertices on the surface's details
+_CLOSE_ENOUGH = 0.18  # in the logarithm of the count of vertices
+_VOLUME_ERROR = 0.008
 _SECONDS_A_TRIAL = 900
+# The envelope is how far the mesher may stray. A tight one spends vertices on the surface.
+_ENVELOPE_IN_EDGES = 0.18
+_ENVELOPE_IN_WALLS, _ENVELOPE_IN_SLOTS = 0.35, 0.45
+_TIGHTEST_ENVELOPE = 0.04  # in edges
+_WALL_SHARE, _SLOT_SHARE = 0.03, 0.1  # of the area; less, as in lettering, sets no envelope
+_PARALLEL = np.cos(np.radians(15))
+
+
+def kept_mesh(surface: Surface, vertices: int) -> TetMesh:
+    """Return `fill`'s mesh from the user's cache, making it only if none is kept."""
+    key = hashlib.sha256(surface.vertices[surface.triangles].tobytes()).hexdigest()[:32]
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    path = cache / "deform_estimator" / "meshes" / f"{key}-{vertices}-{_METHOD}.npz"
+    try:
+        _, arrays = read_archive(path, "mesh")
+        return TetMesh(arrays["vertices"], arrays["tets"])
+    except (FileError, KeyError):
+        mesh = fill(surface, vertices)
+    try:
+        write_archive(path, "mesh", {}, {"vertices": mesh.vertices, "tets": mesh.tets})
+    except FileError as error:
+        logging.getLogger(__name__).warning("%s. The next run will mesh it again.", error)
+    return mesh
 
 
 def fill(surface: Surface, vertices: int) -> TetMesh:
     """Return the best of a few meshes, by its count of vertices and its volume."""
     centre = surface.vertices.mean(axis=0)
     size = float(np.linalg.norm(np.ptp(surface.vertices, axis=0)))
-    unit = simplified(
-        Surface((surface.vertices - centre) / size, surface.triangles), max(10_000, 5 * vertices)
-    )
-    volume, area = enclosed_volume(unit), area_of(unit)
-    thickness = 2 * volume / area
+    unit = Surface((surface.vertices - centre) / size, surface.triangles)
+    light = simplified(unit, max(3000, 8 * vertices))
+    volume, area = enclosed_volume(unit), area_of(light)
     edge = max((3.2 * volume / vertices) ** (1 / 3), (1.4 * area / vertices) ** (1 / 2))
+    thin = min(
+        _ENVELOPE_IN_WALLS * _narrowest(light, "walls", _WALL_SHARE),
+        _ENVELOPE_IN_SLOTS * _narrowest(light, "slots", _SLOT_SHARE),
+    )
+    tightest = min(max(thin, _TIGHTEST_ENVELOPE * edge), 0.9 * volume / area)
     longest = 1.8 * edge
     too_fine, too_coarse = 0.0, np.inf
     trials: list[tuple[float, TetMesh]] = []
     for _ in range(_TRIALS):
-        mesh = _run_tetwild(unit, min(edge, 1.0), min(_ENVELOPE * edge, 0.45 * thickness))
+        mesh = _run_tetwild(light, min(edge, 1.0), min(_ENVELOPE_IN_EDGES * edge, tightest))
         ratio, lost = 0.5, 1.0
         if mesh is not None:
             mesh = fitted(mesh, unit)
             ratio, lost = len(mesh.vertices) / vertices, abs(mesh.volume / volume - 1)
-            trials.append((abs(np.log(ratio)) + 20 * max(lost - 0.03, 0), mesh))
+            trials.append((abs(np.log(ratio)) + 50 * max(lost - _VOLUME_ERROR, 0), mesh))
             if trials[-1][0] < _CLOSE_ENOUGH:
                 break
-        if ratio > 1 and lost < 0.05:
+        true_enough = lost < 2 * _VOLUME_ERROR
+        if ratio > 1 and true_enough:
             too_fine = edge
         else:
             too_coarse = edge
         if too_fine and np.isfinite(too_coarse):
             edge = np.sqrt(too_fine * too_coarse)
         else:
-            edge *= ratio**0.4 if too_fine else min(ratio**0.4, 0.97 if lost < 0.05 else 0.8)
-        if edge > longest or (too_fine * _ENVELOPE > 0.45 * thickness and len(trials) > 1):
+            edge *= ratio**0.4 if too_fine else min(ratio**0.4, 0.97 if true_enough else 0.8)
+        if edge > longest or (too_fine * _ENVELOPE_IN_EDGES > tightest and len(trials) > 1):
             break  # thin walls or details set the count, and longer edges would only be stiffer
     if not trials:
         raise ShapeError("the mesher failed on it. Is it a closed solid? Try more `vertices`.")
@@ -58,10 +92,23 @@ def fill(surface: Surface, vertices: int) -> TetMesh:
     return TetMesh(best.vertices * size + centre, best.tets)
 
 
+def _narrowest(surface: Surface, across: Literal["walls", "slots"], share: float) -> float:
+    """Return the width below which opposite, parallel faces make up `share` of the area.
+
+    So the sharp rim of a wedge, such as a liver's, is no wall.
+    """
+    points, normals = oriented_samples(surface, 1000)
+    inward = across == "walls"
+    hits = cast(surface, points, -normals if inward else normals, leaving=inward)
+    facing = normalised(area_normals(surface.vertices, surface.triangles[hits.faces]))
+    opposite = np.einsum("ij,ij->i", facing, normals) < -_PARALLEL
+    return float(np.quantile(np.where(opposite, hits.distances, np.inf), share, method="lower"))
+
+
 def _run_tetwild(surface: Surface, edge: float, envelope: float) -> TetMesh | None:
     """Return the largest solid that fTetWild makes, or None if it makes none."""
     # It takes minutes over the long, thin triangles with which CAD programs draw a cylinder.
-    surface = evened(surface, edge, envelope / 5) or surface
+    surface = evened(surface, edge, envelope / 3) or surface
     with TemporaryDirectory(prefix="deform-estimator-") as folder:
         np.savez(
             Path(folder, "surface.npz"),
