@@ -1,8 +1,10 @@
-"""Label volumes, such as a segmented CT scan."""
+"""Label volumes, such as a segmented CT scan, and the surfaces of their labels."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -10,114 +12,273 @@ import nibabel
 import nrrd
 import numpy as np
 from scipy import ndimage
-from skimage.measure import marching_cubes
+from skimage import measure
 
 from deform_estimator.core.arrays import Bools, Floats, Ints
 from deform_estimator.core.mesh import Surface
 from deform_estimator.errors import ShapeError
+from deform_estimator.meshing.formats.reading import parsing
 from deform_estimator.meshing.limits import MAX_VOXELS, check_count
 
 LABEL_SUFFIXES = (".nii", ".nii.gz", ".nrrd", ".nhdr")
 
+Label = int | str  # a voxel's value, or a segment's name
+
 _CROP = "Crop or resample the volume."
-_MOST_SURFACE_VOXELS = 3_000_000
-_BLUR_VOXELS = 0.6
+_MOST_SURFACE_VOXELS = 1_500_000
+_BLUR_VOXELS = 0.8
+_MARGIN = 0.1  # of an organ's size: how far around it other labels are looked at
+_ANATOMY = {
+    "right-anterior-superior": "RAS",
+    "left-anterior-superior": "LAS",
+    "left-posterior-superior": "LPS",
+}
+
+
+@dataclass(frozen=True)
+class Segment:
+    """A named label of 3D Slicer. Segments that overlap lie in different layers."""
+
+    name: str
+    layer: int
+    value: int
 
 
 @dataclass(frozen=True, eq=False)
 class LabelVolume:
-    """Labels (i, j, k), and the affine (4, 4) from indices to the file's world coordinates."""
+    """Layers of labels (l, i, j, k), and the affine (4, 4) from indices to world coordinates.
 
-    labels: Ints
+    `space` is "RAS", "LAS" or "LPS", if the file says how its world lies in the patient.
+    """
+
+    layers: Ints
     world_from_voxel: Floats
+    space: str | None = None
+    segments: tuple[Segment, ...] = ()
 
-    def cropped(self, labels: Sequence[int]) -> tuple[Bools, Ints]:
+    def cropped(self, labels: Sequence[Label], margin: float = 0.0) -> tuple[Bools, Ints]:
         """Return the mask of `labels` within its bounds, and the index (3,) of its first corner."""
-        mask = np.zeros_like(self.labels, dtype=bool)
+        mask = np.zeros_like(self.layers[0], dtype=bool)
         for label in labels:
-            found = self.labels == label
-            if not found.any():
-                raise ShapeError(f"the volume has no label {label}. {self.listing()}")
-            mask |= found
-        spans = [np.flatnonzero(mask.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1))]
-        crop = tuple(slice(span[0], span[-1] + 1) for span in spans)
-        return mask[crop].copy(), np.array([span[0] for span in spans])
+            mask |= self._mask(label)
+        plan = mask.any(axis=2)
+        lines = plan.any(axis=1), plan.any(axis=0), mask.any(axis=(0, 1))
+        first, last = np.array([np.flatnonzero(line)[[0, -1]] for line in lines]).T
+        around = np.ceil(margin * (last - first)).astype(int)
+        corner = np.maximum(first - around, 0)
+        return mask[tuple(map(slice, corner, last + around + 1))].copy(), corner
 
-    def present(self) -> Ints:
-        """Return the labels that occur, without the background."""
-        return np.unique(self.labels[self.labels != 0])
+    def chosen(self, labels: Sequence[Label]) -> Sequence[Label]:
+        """Return `labels`, or if there are none, the volume's only label."""
+        if not labels and len(labels := self.present()) != 1:
+            raise ShapeError(f"say which `label` is meant (with init, --label). {self.listing()}")
+        return labels
+
+    def present(self) -> list[Label]:
+        """Return the segments' names, or else the values that occur, without the background."""
+        names: list[Label] = [segment.name for segment in self.segments]
+        return names or [int(value) for value in np.unique(self.layers[self.layers != 0])]
 
     def listing(self) -> str:
         """Name the labels that occur."""
-        present = self.present()
-        if len(present) > 255:
+        if self.segments:
+            named = (f"{segment.name!r} (label {segment.value})" for segment in self.segments)
+            return f"Its segments are: {', '.join(named)}."
+        if len(present := self.present()) > 255:
             return f"It has {len(present):,} values, so it is an image: segment it first."
-        return f"Its labels are: {', '.join(f'{label:g}' for label in present) or 'none'}."
+        return f"Its labels are: {', '.join(map(str, present)) or 'none'}."
 
     def world(self, indices: Floats | Ints) -> Floats:
         """Return the world coordinates (n, 3) of voxel indices (n, 3)."""
         return indices @ self.world_from_voxel[:3, :3].T + self.world_from_voxel[:3, 3]
 
-    def points(self, labels: Sequence[int]) -> Floats:
+    def points(self, labels: Sequence[Label]) -> Floats:
         """Return the centres (n, 3) of the voxels that hold any of `labels`."""
         mask, corner = self.cropped(labels)
         return self.world(np.argwhere(mask) + corner)
 
+    def _mask(self, label: Label) -> Bools:
+        if isinstance(label, str):
+            places = [(s.layer, s.value) for s in self.segments if s.name.lower() == label.lower()]
+        else:
+            places = [(layer, label) for layer in range(len(self.layers))]
+        masks = [mask for layer, value in places if (mask := self.layers[layer] == value).any()]
+        if not masks:
+            raise ShapeError(f"the volume has no label {label!r}, or it is empty. {self.listing()}")
+        if len(masks) > 1 and not isinstance(label, str):
+            raise ShapeError(f"label {label} is in several layers; give a name. {self.listing()}")
+        union: Bools = masks[0] if len(masks) == 1 else np.any(masks, axis=0)
+        return union
+
+
+def label_files(path: Path) -> list[Path]:
+    """Return the file, and the data file that a detached NRRD header names."""
+    if not _is_nrrd(path):
+        return [path]
+    with parsing("NRRD file", "Save it again in 3D Slicer."):
+        header = nrrd.read_header(str(path))
+    return [
+        path,
+        *(path.parent / header[key] for key in ("data file", "datafile") if key in header),
+    ]
+
 
 def read_labels(path: Path) -> LabelVolume:
     """Read a NIfTI or NRRD file."""
-    try:
-        is_nrrd = path.suffix.lower() in (".nrrd", ".nhdr")
-        labels, affine = _read_nrrd(path) if is_nrrd else _read_nifti(path)
-    except ShapeError:
-        raise
-    except Exception as error:  # each codec and header parser has its own errors
-        raise ShapeError(f"it is damaged, or is no label volume ({error})") from error
-    if labels.ndim < 3 or labels.size != math.prod(labels.shape[:3]):
-        raise ShapeError(f"its size is {labels.shape}; export one three-dimensional label map.")
-    if affine.shape != (4, 4) or not np.isfinite(affine).all() or np.linalg.det(affine) == 0:
+    if missing := [file for file in label_files(path) if not file.is_file()]:
+        raise ShapeError(f"its voxels are in {missing[0]}, which is missing.")
+    with parsing("label volume", "Open it in 3D Slicer, and save it as .seg.nrrd."):
+        volume = _read_nrrd(path) if _is_nrrd(path) else _read_nifti(path)
+        affine = volume.world_from_voxel
+    if not np.isfinite(affine).all() or np.linalg.det(affine) == 0:
         raise ShapeError("its header gives no size for the voxels.")
-    if labels.dtype.kind == "f":
-        labels = np.rint(np.nan_to_num(labels))
-    return LabelVolume(labels.reshape(labels.shape[:3]), affine)
+    return volume
 
 
-def _read_nifti(path: Path) -> tuple[Ints, Floats]:
+def _is_nrrd(path: Path) -> bool:
+    return path.suffix.lower() in (".nrrd", ".nhdr")
+
+
+def _read_nifti(path: Path) -> LabelVolume:
     image: Any = nibabel.load(path)
     check_count(math.prod(map(int, image.shape)), MAX_VOXELS, "voxels", _CROP)
-    return np.asarray(image.dataobj), image.affine
+    placed = image.header["sform_code"] or image.header["qform_code"]
+    return LabelVolume(_layers(np.asarray(image.dataobj)), image.affine, "RAS" if placed else None)
 
 
-def _read_nrrd(path: Path) -> tuple[Ints, Floats]:
+def _read_nrrd(path: Path) -> LabelVolume:
     header = nrrd.read_header(str(path))
     check_count(math.prod(map(int, header["sizes"])), MAX_VOXELS, "voxels", _CROP)
-    affine = np.eye(4)
-    if len(header["sizes"]) == 3:
-        spacings = np.diag(header.get("spacings", np.zeros(3)))
-        affine[:3, :3] = np.transpose(header.get("space directions", spacings))
-        affine[:3, 3] = header.get("space origin", 0)
-    return nrrd.read(str(path))[0], affine
+    steps = header.get("space directions", np.diag(header.get("spacings", np.zeros(3))))
+    spatial = np.isfinite(steps).all(axis=1)
+    voxels = nrrd.read(str(path))[0]
+    if voxels.ndim == 4 and spatial.sum() == 3:
+        voxels = np.moveaxis(voxels, int(spatial.argmin()), -1)
+    layers, affine = _layers(voxels), np.eye(4)
+    affine[:3, :3], affine[:3, 3] = steps[spatial].T, header.get("space origin", 0)
+    numbers = [
+        int(found[1]) for key in header if (found := re.fullmatch(r"Segment(\d+)_Name", key))
+    ]
+    names = _segment_names(path)
+    # Before Slicer 4.11, each segment was a layer of its own, with the value 1.
+    segments = tuple(
+        Segment(
+            names[number],
+            int(header.get(f"Segment{number}_Layer", number if len(layers) > 1 else 0)),
+            int(header.get(f"Segment{number}_LabelValue", 1)),
+        )
+        for number in sorted(numbers)
+    )
+    if any(segment.layer >= len(layers) for segment in segments):
+        raise ShapeError("it is damaged: a segment lies in a layer that does not exist.")
+    space = header.get("space", "").lower().removesuffix("-time")
+    space = space.upper() if space.upper() in _ANATOMY.values() else _ANATOMY.get(space)
+    return LabelVolume(layers, affine, space, segments)
 
 
-def label_surface(volume: LabelVolume, labels: Sequence[int]) -> tuple[Surface, list[str]]:
-    """Return the smoothed boundary of `labels` in world coordinates, and notices about it."""
-    if not labels:
-        labels = volume.present().tolist()
-        if len(labels) != 1:
-            raise ShapeError(f"say which `label` to mesh (with init, --label). {volume.listing()}")
-    mask, corner = volume.cropped(labels)
+def _segment_names(path: Path) -> dict[int, str]:
+    """pynrrd drops every letter that is not ASCII, so names are read from the header's text."""
+    with path.open(encoding="utf-8", errors="replace") as file:
+        header = "".join(takewhile(str.strip, file))
+    found = re.findall(r"(?m)^Segment(\d+)_Name:=(.*)$", header)
+    return {int(number): name.strip() for number, name in found}
+
+
+def _layers(voxels: Any) -> Ints:
+    """Return voxels (i, j, k) or (i, j, k, layers) as whole numbers (layers, i, j, k)."""
+    if voxels.ndim < 3:
+        raise ShapeError(f"its size is {voxels.shape}; export a three-dimensional label map.")
+    if voxels.dtype.kind == "f":
+        voxels = np.rint(np.nan_to_num(voxels))
+    return np.moveaxis(voxels.reshape(*voxels.shape[:3], -1), -1, 0)
+
+
+def organ_surface(volume: LabelVolume, labels: Sequence[Label]) -> tuple[Surface, list[str]]:
+    """Return the boundary of `labels` and of the labels within them, and notices about it."""
+    mask, corner = volume.cropped(labels, _MARGIN)
     notices = _cuts(volume, mask, corner)
-    stride = max(1, math.ceil((mask.size / _MOST_SURFACE_VOXELS) ** (1 / 3)))
-    mask = ndimage.binary_fill_holes(np.pad(mask[::stride, ::stride, ::stride], 4))
+    if volume.space:
+        sides = {"R": "right", "L": "left", "A": "front", "P": "back"}
+        x, y = (sides[letter] for letter in volume.space[:2])
+        notices.append(
+            f"coordinates are {volume.space}, as in the file: x to the patient's {x}, "
+            f"y to the {y}, z to the head. Give regions, scans and targets in the same."
+        )
     spacing = np.linalg.norm(volume.world_from_voxel[:3, :3], axis=0)
+    for layer in volume.layers[:, *map(slice, corner, corner + mask.shape)]:
+        mask |= _embedded(mask, np.where(mask, 0, layer).astype(np.int32), spacing)
+    return _smooth_boundary(volume, labels, mask, corner), notices
+
+
+def label_surface(volume: LabelVolume, labels: Sequence[Label]) -> Surface:
+    """Return the boundary of `labels` alone, in world coordinates."""
+    return _smooth_boundary(volume, labels, *volume.cropped(labels))
+
+
+def _embedded(organ: Bools, others: Ints, spacing: Floats) -> Bools:
+    """Return the voxels of other labels that would leave a tunnel or a pit in the organ.
+
+    They are those that the organ surrounds in some slice, as it does a vessel, and the pieces
+    that have most of their boundary against it, as a tumour at its surface has.
+    """
+    embedded = np.zeros(organ.shape, dtype=bool)
+    if not others.any():
+        return embedded
+    for axis in range(3):
+        embedded |= _enclosed(organ, axis)
+    pieces = measure.label(others, connectivity=1)
+    faces, shared = np.zeros((2, pieces.max() + 1))
+    padded = np.pad(np.where(organ, -1, pieces), 1)
+    for axis in range(3):
+        sides = np.moveaxis(padded, axis, 0)
+        differ = sides[1:] != sides[:-1]
+        one, other = sides[1:][differ], sides[:-1][differ]
+        own, beyond = np.append(one, other), np.append(other, one)
+        faces += np.bincount(own[own > 0], minlength=len(faces)) / spacing[axis]
+        shared += np.bincount(own[(own > 0) & (beyond < 0)], minlength=len(faces)) / spacing[axis]
+    boxes = ndimage.find_objects(pieces)
+    for number in np.flatnonzero(shared > faces / 2):
+        box = tuple(slice(max(side.start - 1, 0), side.stop + 1) for side in boxes[number - 1])
+        piece = pieces[box] == number
+        # A tumour's cap is taken, but not the length of vessel that runs on outside.
+        thickness = 2 * ndimage.distance_transform_edt(piece, spacing).max()
+        embedded[box] |= piece & (ndimage.distance_transform_edt(~organ[box], spacing) <= thickness)
+    return embedded & (others != 0)
+
+
+def _enclosed(mask: Bools, across: int | None = None) -> Bools:
+    """Return the voxels from which no path leads out: in space, or in their slice `across` an axis."""
+    neighbours = ndimage.generate_binary_structure(3, 1)
+    if across is not None:
+        np.moveaxis(neighbours, across, 0)[[0, 2]] = False
+    voids = ndimage.label(np.pad(~mask, 1, constant_values=True), neighbours)[0]
+    outside = np.zeros(voids.max() + 1, dtype=bool)
+    outside[0] = outside[voids[:, 0, 0]] = outside[voids[0, :, 0]] = outside[voids[0, 0]] = True
+    enclosed: Bools = ~outside[voids[1:-1, 1:-1, 1:-1]]
+    return enclosed
+
+
+def _smooth_boundary(
+    volume: LabelVolume, labels: Sequence[Label], mask: Bools, corner: Ints
+) -> Surface:
+    """Return the surface of a mask with its cavities filled, free of the voxels' steps."""
+    spacing = np.linalg.norm(volume.world_from_voxel[:3, :3], axis=0)
+    strides = np.ones(3, dtype=int)
+    while mask.size > _MOST_SURFACE_VOXELS * strides.prod():
+        strides[(strides * spacing).argmin()] += 1
+    filled = (mask | _enclosed(mask)).astype(np.float32)
+    field = np.pad(measure.block_reduce(filled, tuple(strides), np.mean), 4)
     # Thick slices leave terraces, which a blur of equal width in every direction removes.
-    blur = _BLUR_VOXELS * np.minimum(spacing.max() / spacing, 2.5)
-    field = ndimage.gaussian_filter(mask.astype(np.float32), blur, mode="constant")
+    blur = _BLUR_VOXELS * np.minimum((strides * spacing).max() / (strides * spacing), 2.5)
+    once = ndimage.gaussian_filter(field, blur, mode="constant")
+    # A blur shrinks whatever is convex. Taking away a second blur's change undoes that.
+    field = 2 * once - ndimage.gaussian_filter(once, blur, mode="constant")
     if field.max() <= 0.5:
-        raise ShapeError(f"label {labels[0]} is too small or thin to mesh: {mask.sum()} voxels.")
-    indices, triangles, _, _ = marching_cubes(field, 0.4999)
-    vertices = volume.world((indices.astype(float) - 4) * stride + corner)
-    return Surface(vertices, triangles.astype(np.int64)), notices
+        raise ShapeError(f"label {labels[0]!r} is too small or thin to mesh: {mask.sum()} voxels.")
+    indices, triangles, _, _ = measure.marching_cubes(field, 0.4999, gradient_direction="ascent")
+    vertices = volume.world((indices.astype(float) - 4) * strides + (strides - 1) / 2 + corner)
+    mirrored = np.linalg.det(volume.world_from_voxel) < 0
+    return Surface(vertices, triangles[:, :: -1 if mirrored else 1].astype(np.int64))
 
 
 def _cuts(volume: LabelVolume, mask: Bools, corner: Ints) -> list[str]:
@@ -126,7 +287,7 @@ def _cuts(volume: LabelVolume, mask: Bools, corner: Ints) -> list[str]:
     notices = []
     for axis in range(3):
         across = int(np.abs(volume.world_from_voxel[:3, axis]).argmax())
-        for end in {0, volume.labels.shape[axis] - 1}:
+        for end in {0, volume.layers.shape[axis + 1] - 1}:
             if len(cut := voxels[voxels[:, axis] == end]):
                 level = volume.world(cut)[:, across].mean()
                 notices.append(

@@ -8,6 +8,7 @@ from deform_estimator.errors import ShapeError
 
 DEFAULT_VERTICES = 300
 MAX_VERTICES = 50_000
+MAX_FILE_VERTICES = 300_000  # of a volume mesh that is then meshed afresh
 MAX_TRIANGLES = 2_000_000
 MAX_VOXELS = 600_000_000
 MAX_FILE_BYTES = 1_500_000_000

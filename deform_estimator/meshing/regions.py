@@ -45,9 +45,20 @@ def in_group(mesh: TetMesh, name: str) -> Ints:
 
 
 def carried_groups(old: TetMesh, new: TetMesh) -> dict[str, Ints]:
-    """Give each vertex of `new` the groups of the nearest vertex of `old`."""
+    """Give each vertex of `new` the groups of the nearest vertex of `old`.
+
+    A group of the boundary stays on the boundary, and a group that no vertex gets is dropped.
+    """
     nearest = KDTree(old.vertices).query(new.vertices)[1]
-    return {name: np.flatnonzero(np.isin(nearest, group)) for name, group in old.groups.items()}
+    outer, was_outer = new.surface_vertices, old.surface_vertices
+    nearest[outer] = was_outer[KDTree(old.vertices[was_outer]).query(new.vertices[outer])[1]]
+    groups = {}
+    for name, group in old.groups.items():
+        members = np.flatnonzero(np.isin(nearest, group))
+        groups[name] = (
+            np.intersect1d(members, outer) if np.isin(group, was_outer).all() else members
+        )
+    return {name: members for name, members in groups.items() if len(members)}
 
 
 def can_hold(mesh: TetMesh, fixed: Ints) -> bool:

@@ -1,8 +1,8 @@
-"""A shape file of any kind, to a TetMesh."""
+"""A shape file of any kind, to a TetMesh, and to the surfaces that ride on it."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,34 +13,63 @@ from deform_estimator.core.arrays import Floats
 from deform_estimator.core.mesh import Surface, TetMesh
 from deform_estimator.core.units import metres_per
 from deform_estimator.errors import FileError, ShapeError
-from deform_estimator.meshing.bodies import place
-from deform_estimator.meshing.cell_files import VOLUME_FORMATS, read_cells
+from deform_estimator.meshing.bodies import place, span
 from deform_estimator.meshing.fitting import mean_edge, quality
-from deform_estimator.meshing.labels import LABEL_SUFFIXES, label_surface, read_labels
+from deform_estimator.meshing.formats.cells import Cells
+from deform_estimator.meshing.formats.reading import VOLUME_FORMATS, cell_files, read_cells
+from deform_estimator.meshing.labels import (
+    LABEL_SUFFIXES,
+    Label,
+    label_files,
+    label_surface,
+    organ_surface,
+    read_labels,
+)
 from deform_estimator.meshing.limits import (
     DEFAULT_VERTICES,
     MAX_FILE_BYTES,
+    MAX_VERTICES,
     check_count,
     doubt_size,
 )
+from deform_estimator.meshing.refinement import surface_zone
 from deform_estimator.meshing.regions import carried_groups
-from deform_estimator.meshing.solid import enclosed_volume, one_solid, skin_of
-from deform_estimator.meshing.surface import SURFACE_SUFFIXES, mended, read_surface
+from deform_estimator.meshing.solid import enclosed_volume, one_solid, simplified, skin_of
+from deform_estimator.meshing.surface import (
+    SURFACE_SUFFIXES,
+    checked_surface,
+    mended,
+    read_surface,
+)
 from deform_estimator.meshing.tetrahedra import kept_mesh
-from deform_estimator.meshing.volume import shell_of, volume_mesh
+from deform_estimator.meshing.volume import tidy_mesh
 
 _SURFACE_SPECK, _LABEL_SPECK = 0.01, 0.25  # of the largest body's area
-_SLIVER = 0.1  # the mean ratio of a cell whose faces meet at about 2 degrees
+_SLIVER = 0.1  # the quality of a cell whose faces meet at about 2 degrees
 _MANY_VERTICES = 5000
+_STRUCTURE_TRIANGLES = 2000
+_OTHER_KINDS = {
+    ".step .stp .iges .igs .sldprt .ipt .f3d .fcstd .brep .scad": "a CAD file. Export an STL",
+    ".3mf .glb .gltf .dae .fbx .blend .wrl": "a 3D scene. Export an STL, as Blender or MeshLab can",
+    ".geo .fbd": "a mesher's script. Run it, and give the mesh that it saves",
+    ".scn .xml": "a scene. Give the mesh file that it loads",
+    ".bdf .nas .unv .med .cgns": "a solver's mesh. Open it in Gmsh, and save it as .msh",
+    ".xdmf .exo .e .vtm .pvtu .pvd .vts": "a solver's output. Save it as .vtu in ParaView",
+    ".dcm .mha .mhd .mgz .vti .hdr .mrb": "a scan. Save its segments as .seg.nrrd in 3D Slicer",
+}
 
 
 @dataclass(frozen=True)
 class ShapeFile:
-    """A file whose lengths are in `unit`. A volume mesh may bring a surface file as its `skin`."""
+    """A file whose lengths are in `unit`.
+
+    A volume mesh may bring a surface file as its `skin`. It is meshed afresh if `remesh`; None
+    means if it has slivers or too many vertices.
+    """
 
     path: Path
     unit: str
-    labels: tuple[int, ...] = ()
+    labels: tuple[Label, ...] = ()
     body: int | None = None
     vertices: int | None = None
     skin: Path | None = None
@@ -59,19 +88,53 @@ class ShapeFile:
 def mesh_file(shape: ShapeFile) -> TetMesh:
     """Return the shape's mesh, in metres."""
     with _opened(shape.path):
-        mesh, skin = _mesh_and_skin(shape)
+        mesh = _mesh(shape)
     if shape.skin:
         with _opened(shape.skin):
-            skin = _given_skin(shape.skin, mesh)
-    scale = metres_per(shape.unit)
-    skin = Surface(skin.vertices * scale, skin.triangles) if skin else None
-    return TetMesh(mesh.vertices * scale, mesh.tets, mesh.groups, skin)
+            mesh = replace(mesh, skin=_given_skin(shape.skin, mesh))
+    skin = _in_metres(mesh.skin, shape.unit) if mesh.skin else None
+    return replace(mesh, vertices=mesh.vertices * metres_per(shape.unit), skin=skin)
 
 
-def label_points(shape: ShapeFile, labels: list[int]) -> Floats:
+def files_of(path: Path) -> list[Path]:
+    """Return every file that a shape file brings in: itself, its includes and its other parts."""
+    files = [path]
+    with suppress(OSError, ShapeError):  # reading the shape will say what is wrong
+        files += label_files(path) + cell_files(path)
+    return list(dict.fromkeys(files))
+
+
+def closed_surface(shape: ShapeFile) -> Surface:
+    """Return a light, closed surface, in metres, of labels or of a file, with all its pieces."""
+    with _opened(shape.path):
+        if shape.has_labels:
+            volume = read_labels(shape.path)
+            surface = label_surface(volume, volume.chosen(shape.labels))
+        else:
+            _refuse_labels(shape)
+            surface = mended(_faces(shape.path), largest_hole=np.inf)
+    if enclosed_volume(surface) < 0:
+        surface = Surface(surface.vertices, surface.triangles[:, ::-1])
+    return _in_metres(simplified(surface, _STRUCTURE_TRIANGLES), shape.unit)
+
+
+def structure_on(mesh: TetMesh, shape: ShapeFile, name: str) -> Surface:
+    """Return the closed surface of a structure, which must lie in or against the mesh."""
+    surface = closed_surface(shape)
+    gaps = surface_zone(Surface(mesh.vertices, mesh.triangles)).distance(surface.vertices)
+    if gaps.min() > 0.1 * mesh.size:
+        bounds = span(surface.vertices / metres_per(shape.unit))
+        raise ShapeError(
+            f"{name} lies off the shape, {bounds} {shape.unit}. Give both in one unit and frame. "
+            "3D Slicer saves surfaces in LPS, whose x and y are opposite to a NIfTI file's RAS."
+        )
+    if gaps.max() > 0.1 * mesh.size:
+        shape.notice(f"{name} reaches far out of the shape, where its motion is only a guess.")
+    return surface
+
+
+def label_points(shape: ShapeFile, labels: Sequence[Label]) -> Floats:
     """Return the centres (n, 3), in metres, of the voxels that hold any of `labels`."""
-    if not shape.has_labels:
-        raise ShapeError("near_labels needs a label volume (NIfTI or NRRD) as the shape.")
     return read_labels(shape.path).points(labels) * metres_per(shape.unit)
 
 
@@ -85,51 +148,86 @@ def _opened(path: Path) -> Iterator[None]:
         check_count(path.stat().st_size, MAX_FILE_BYTES, "bytes", "Export a coarser shape.")
         yield
     except OSError as error:
-        raise FileError(f"cannot read the shape {path}: {error.strerror}") from error
+        name = error.filename or path
+        raise FileError(f"cannot read the shape {name}: {error.strerror}") from error
     except ShapeError as error:
         raise ShapeError(f"{path}: {error}") from error
 
 
-def _mesh_and_skin(shape: ShapeFile) -> tuple[TetMesh, Surface | None]:
-    suffix = shape.path.suffix.lower()
+def _mesh(shape: ShapeFile) -> TetMesh:
+    """Return the mesh in the file's unit."""
     if shape.has_labels:
-        surface, notices = label_surface(read_labels(shape.path), shape.labels)
+        volume = read_labels(shape.path)
+        surface, notices = organ_surface(volume, volume.chosen(shape.labels))
         for words in notices:
             shape.notice(words)
         return _filled(shape, surface, _LABEL_SPECK)
-    if shape.labels:
-        raise ShapeError("`label` belongs to a label volume (NIfTI or NRRD), which this is not.")
-    if suffix in SURFACE_SUFFIXES:
-        return _filled(shape, read_surface(shape.path), _SURFACE_SPECK)
-    if suffix not in VOLUME_FORMATS:
-        known = ", ".join([*SURFACE_SUFFIXES, *VOLUME_FORMATS, *LABEL_SUFFIXES])
-        raise ShapeError(f"this kind of file is not read. Export an STL, or any of: {known}.")
-    cells = read_cells(shape.path)
-    if shell := shell_of(cells):
-        return _filled(shape, shell, _SURFACE_SPECK)
-    mesh = volume_mesh(cells, shape.body)
+    _refuse_labels(shape)
+    cells = _cells(shape.path)
+    if not len(tets := cells.tets()):
+        return _filled(shape, _shell(cells), _SURFACE_SPECK)
+    mesh = tidy_mesh(cells.points, tets, cells.groups, shape.body)
     if reason := _reason_to_remesh(shape, mesh):
         shape.notice(f"{reason}, so it is meshed afresh. `remesh: false` keeps the file's cells.")
         boundary = Surface(mesh.vertices, mesh.triangles)
-        fresh, skin = _filled(replace(shape, body=None), boundary, _SURFACE_SPECK)
-        return replace(fresh, groups=carried_groups(mesh, fresh)), skin
+        fresh = _filled(replace(shape, body=None), boundary, _SURFACE_SPECK)
+        return replace(fresh, groups=carried_groups(mesh, fresh))
+    check_count(len(mesh.vertices), MAX_VERTICES, "vertices", "Let it be meshed afresh.")
+    if shape.vertices and not 2 / 3 < shape.vertices / len(mesh.vertices) < 3 / 2:
+        shape.notice(
+            f"its {len(mesh.vertices)} vertices are kept. `remesh: true` meshes it afresh."
+        )
     if doubt := doubt_size(mesh.vertices, shape.unit):
         shape.notice(doubt)
-    return mesh, None
+    return mesh
+
+
+def _refuse_labels(shape: ShapeFile) -> None:
+    if shape.labels:
+        raise ShapeError("`label` belongs to a label volume (NIfTI or NRRD), which this is not.")
+
+
+def _cells(path: Path) -> Cells:
+    suffix = path.suffix.lower()
+    if suffix in SURFACE_SUFFIXES:
+        surface = read_surface(path)
+        return Cells(surface.vertices, [("triangle", surface.triangles)])
+    if suffix in VOLUME_FORMATS:
+        return read_cells(path)
+    for suffixes, kind in _OTHER_KINDS.items():
+        if suffix in suffixes.split():
+            raise ShapeError(f"this kind of file is not read: it is {kind}.")
+    known = ", ".join([*SURFACE_SUFFIXES, *VOLUME_FORMATS, *LABEL_SUFFIXES])
+    raise ShapeError(f"this kind of file is not read. Export an STL, or any of: {known}.")
+
+
+def _shell(cells: Cells) -> Surface:
+    if not len(triangles := cells.triangles()) or np.ptp(cells.points, axis=0).min() == 0:
+        raise ShapeError(
+            "it has no volume: it holds no solid cells, and no surface around a solid."
+        )
+    return checked_surface(cells.points, triangles)
+
+
+def _faces(path: Path) -> Surface:
+    """Return a file's surface, or the boundary of its solid cells."""
+    cells = _cells(path)
+    if len(tets := cells.tets()):
+        return Surface(cells.points, TetMesh(cells.points, tets).triangles)
+    return _shell(cells)
 
 
 def _reason_to_remesh(shape: ShapeFile, mesh: TetMesh) -> str | None:
-    count, worst = len(mesh.vertices), quality(mesh.vertices, mesh.tets).min()
     if shape.remesh is not None:
         return "`remesh` is set" if shape.remesh else None
-    if worst < _SLIVER:
+    if len(mesh.vertices) > (1.5 * shape.vertices if shape.vertices else _MANY_VERTICES):
+        return f"it has {len(mesh.vertices):,} vertices"
+    if (worst := quality(mesh.vertices, mesh.tets).min()) < _SLIVER:
         return f"it has slivers (its worst cell's quality is {worst:.2g}, where 1 is regular)"
-    if count > (1.5 * shape.vertices if shape.vertices else _MANY_VERTICES):
-        return f"it has {count:,} vertices"
     return None
 
 
-def _filled(shape: ShapeFile, surface: Surface, speck: float) -> tuple[TetMesh, Surface | None]:
+def _filled(shape: ShapeFile, surface: Surface, speck: float) -> TetMesh:
     solid = one_solid(mended(surface), shape.body, speck)
     if doubt := doubt_size(solid.surface.vertices, shape.unit):
         raise ShapeError(doubt)
@@ -138,18 +236,25 @@ def _filled(shape: ShapeFile, surface: Surface, speck: float) -> tuple[TetMesh, 
     asked = shape.vertices or DEFAULT_VERTICES
     mesh = kept_mesh(solid.surface, asked)
     kept = mesh.volume / enclosed_volume(solid.surface)
-    if abs(kept - 1) > 0.05:
+    if abs(kept - 1) > 0.02:
         shape.notice(f"the mesh has {kept:.0%} of the shape's volume. Raise shape.vertices.")
     if len(mesh.vertices) > 1.5 * asked:
-        shape.notice(f"the shape needs {len(mesh.vertices)} vertices, more than the {asked} asked.")
+        shape.notice(
+            f"its thin walls or details need {len(mesh.vertices)} vertices, "
+            f"more than the {asked} asked."
+        )
     skin = skin_of(solid.surface, mean_edge(mesh))
     if (stray := _farthest_off(skin or solid.surface, mesh)) is not None:
         shape.notice(f"the mesh misses a thin part at {place(stray)}. Raise shape.vertices.")
-    return mesh, skin
+    return replace(mesh, skin=skin)
+
+
+def _in_metres(surface: Surface, unit: str) -> Surface:
+    return Surface(surface.vertices * metres_per(unit), surface.triangles)
 
 
 def _given_skin(path: Path, mesh: TetMesh) -> Surface | None:
-    surface = one_solid(mended(read_surface(path)), None, _SURFACE_SPECK).surface
+    surface = one_solid(mended(_faces(path)), None, _SURFACE_SPECK).surface
     if _farthest_off(surface, mesh) is not None or enclosed_volume(surface) < mesh.volume / 2:
         raise ShapeError("this skin does not lie on the mesh. Give both in one frame and unit.")
     return skin_of(surface, mean_edge(mesh))

@@ -10,11 +10,12 @@ from deform_estimator.core.arrays import Floats, Ints
 from deform_estimator.core.mesh import Surface, area_normals
 from deform_estimator.errors import ShapeError
 from deform_estimator.meshing.bodies import linked_cells, linked_nodes, place
+from deform_estimator.meshing.formats.reading import parsing
 from deform_estimator.meshing.limits import MAX_TRIANGLES, check_count
 
 SURFACE_SUFFIXES = (".stl", ".obj", ".ply", ".off")
 
-_SMALL_HOLE = 0.03  # of the surface's area
+_SMALL_HOLE = 0.03
 _SEAM = 1e-4  # of the shape's size
 _DECIMATE = "Decimate it, for example in MeshLab or Blender."
 
@@ -23,10 +24,8 @@ def read_surface(path: Path) -> Surface:
     """Read the triangles of a file, in its own unit. Polygons are split."""
     if path.suffix.lower() == ".stl":
         _check_binary_stl(path)
-    try:
+    with parsing(f"{path.suffix[1:].upper()} file", "Open it in MeshLab, and export an STL."):
         mesh = trimesh.load_mesh(path, process=False, skip_materials=True)
-    except Exception as error:  # each format's parser has its own errors
-        raise ShapeError(f"it is damaged, or is no {path.suffix} file ({error!r})") from error
     return checked_surface(np.array(mesh.vertices, dtype=float), np.array(mesh.faces))
 
 
@@ -49,8 +48,11 @@ def checked_surface(vertices: Floats, triangles: Ints) -> Surface:
     return Surface(vertices, triangles.astype(np.int64))
 
 
-def mended(surface: Surface) -> Surface:
-    """Weld seams, make neighbouring triangles face the same way, and fill small holes."""
+def mended(surface: Surface, largest_hole: float = _SMALL_HOLE) -> Surface:
+    """Weld seams, make neighbouring triangles face the same way, and fill holes.
+
+    `largest_hole` is a share of the surface's area. A larger one is refused.
+    """
     vertices, index = np.unique(
         surface.vertices[surface.triangles.ravel()], axis=0, return_inverse=True
     )
@@ -62,7 +64,7 @@ def mended(surface: Surface) -> Surface:
         pairs = rim[KDTree(vertices[rim]).query_pairs(seam, output_type="ndarray")]
         sets = linked_nodes(pairs, len(vertices))
         triangles = _distinct(np.unique(sets, return_index=True)[1][sets][triangles])
-    return _filled(vertices, _oriented(triangles))
+    return _filled(vertices, _oriented(triangles), largest_hole)
 
 
 def _edges(triangles: Ints) -> Ints:
@@ -105,7 +107,7 @@ def _oriented(triangles: Ints) -> Ints:
     return np.where(turned[:, None], triangles[:, ::-1], triangles)
 
 
-def _filled(vertices: Floats, triangles: Ints) -> Surface:
+def _filled(vertices: Floats, triangles: Ints, largest_hole: float) -> Surface:
     """Close each small hole with a fan, and refuse a large one."""
     keys = _edge_keys(triangles)
     rim = _edges(triangles)[np.bincount(keys)[keys] == 1]
@@ -122,7 +124,7 @@ def _filled(vertices: Floats, triangles: Ints) -> Surface:
     np.add.at(openings, holes, area_normals(vertices, fans))
     area = np.linalg.norm(area_normals(vertices, triangles), axis=1).sum()
     areas = np.linalg.norm(openings, axis=1) * (sides > 3)
-    if areas.max() > _SMALL_HOLE * area:
+    if areas.max() > largest_hole * area:
         widest = int(areas.argmax())
         width = np.ptp(vertices[rim[holes == widest, 0]], axis=0).max()
         raise ShapeError(

@@ -27,7 +27,7 @@ _VOLUME_ERROR = 0.008
 _SECONDS_A_TRIAL = 900
 # The envelope is how far the mesher may stray. A tight one spends vertices on the surface.
 _ENVELOPE_IN_EDGES = 0.18
-_ENVELOPE_IN_WALLS, _ENVELOPE_IN_SLOTS = 0.35, 0.45
+_ENVELOPE_IN_WALLS, _ENVELOPE_IN_SLOTS = 0.25, 0.45
 _TIGHTEST_ENVELOPE = 0.04  # in edges
 _WALL_SHARE, _SLOT_SHARE = 0.03, 0.1  # of the area; less, as in lettering, sets no envelope
 _PARALLEL = np.cos(np.radians(15))

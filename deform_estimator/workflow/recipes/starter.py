@@ -10,7 +10,7 @@ import numpy as np
 from deform_estimator.core.mesh import TetMesh
 from deform_estimator.core.units import metres_per
 from deform_estimator.meshing.bodies import place, span
-from deform_estimator.meshing.cell_files import VOLUME_FORMATS
+from deform_estimator.meshing.formats.reading import VOLUME_FORMATS
 from deform_estimator.meshing.limits import DEFAULT_VERTICES
 from deform_estimator.meshing.regions import can_hold
 from deform_estimator.meshing.shape import ShapeFile
