@@ -14,6 +14,7 @@ from deform_estimator.meshing.shape import ShapeFile, mesh_file
 from deform_estimator.workflow.recipes.body import body_on
 from deform_estimator.workflow.recipes.recipe import parse_recipe
 from deform_estimator.workflow.recipes.starter import starter_recipe
+from deform_estimator.workflow.recipes.values import as_label
 from deform_estimator.workflow.shape_summary import shape_summary
 
 
@@ -22,7 +23,8 @@ def command(
     unit: Annotated[str, typer.Option(help="Of the shape's coordinates: m, cm, mm or in.")],
     output: Output = None,
     label: Annotated[
-        list[int] | None, typer.Option(min=0, help="In a label volume; repeat it to join several.")
+        list[str] | None,
+        typer.Option(help="A label's number or a segment's name; repeat it to join several."),
     ] = None,
     body: Annotated[int | None, typer.Option(min=0, help="Of several; 0 is the largest.")] = None,
     vertices: Annotated[
@@ -35,7 +37,8 @@ def command(
     metres_per(unit)
     if output and output.is_file() and output.stat().st_size and not force:
         raise FileError(f"{output} exists. Give another name, or --force to replace it.")
-    source = ShapeFile(shape, unit.strip().lower(), tuple(label or ()), body, vertices)
+    labels = tuple(map(as_label, filter(str.strip, label or ())))
+    source = ShapeFile(shape, unit.strip().lower(), labels, body, vertices)
     mesh = mesh_file(source)
     path = output or Path(f"{shape.stem}.yaml")
     text = starter_recipe(source, mesh, path)

@@ -156,18 +156,14 @@ def _read_nrrd(path: Path) -> LabelVolume:
         voxels = np.moveaxis(voxels, int(spatial.argmin()), -1)
     layers, affine = _layers(voxels), np.eye(4)
     affine[:3, :3], affine[:3, 3] = steps[spatial].T, header.get("space origin", 0)
-    numbers = [
-        int(found[1]) for key in header if (found := re.fullmatch(r"Segment(\d+)_Name", key))
-    ]
-    names = _segment_names(path)
     # Before Slicer 4.11, each segment was a layer of its own, with the value 1.
     segments = tuple(
         Segment(
-            names[number],
+            name,
             int(header.get(f"Segment{number}_Layer", number if len(layers) > 1 else 0)),
             int(header.get(f"Segment{number}_LabelValue", 1)),
         )
-        for number in sorted(numbers)
+        for number, name in sorted(_segment_names(path).items())
     )
     if any(segment.layer >= len(layers) for segment in segments):
         raise ShapeError("it is damaged: a segment lies in a layer that does not exist.")
@@ -247,7 +243,7 @@ def _embedded(organ: Bools, others: Ints, spacing: Floats) -> Bools:
 
 
 def _enclosed(mask: Bools, across: int | None = None) -> Bools:
-    """Return the voxels from which no path leads out: in space, or in their slice `across` an axis."""
+    """Return the voxels with no way out: in space, or within their slice `across` an axis."""
     neighbours = ndimage.generate_binary_structure(3, 1)
     if across is not None:
         np.moveaxis(neighbours, across, 0)[[0, 2]] = False

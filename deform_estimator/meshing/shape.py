@@ -1,7 +1,7 @@
 """A shape file of any kind, to a TetMesh, and to the surfaces that ride on it."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -133,9 +133,9 @@ def structure_on(mesh: TetMesh, shape: ShapeFile, name: str) -> Surface:
     return surface
 
 
-def label_points(shape: ShapeFile, labels: Sequence[Label]) -> Floats:
-    """Return the centres (n, 3), in metres, of the voxels that hold any of `labels`."""
-    return read_labels(shape.path).points(labels) * metres_per(shape.unit)
+def label_points(shape: ShapeFile) -> Floats:
+    """Return the centres (n, 3), in metres, of the voxels that hold any of its labels."""
+    return read_labels(shape.path).points(shape.labels) * metres_per(shape.unit)
 
 
 @contextmanager
@@ -174,9 +174,7 @@ def _mesh(shape: ShapeFile) -> TetMesh:
         return replace(fresh, groups=carried_groups(mesh, fresh))
     check_count(len(mesh.vertices), MAX_VERTICES, "vertices", "Let it be meshed afresh.")
     if shape.vertices and not 2 / 3 < shape.vertices / len(mesh.vertices) < 3 / 2:
-        shape.notice(
-            f"its {len(mesh.vertices)} vertices are kept. `remesh: true` meshes it afresh."
-        )
+        shape.notice(f"its {len(mesh.vertices)} vertices are kept; see `remesh`.")
     if doubt := doubt_size(mesh.vertices, shape.unit):
         shape.notice(doubt)
     return mesh
@@ -203,9 +201,7 @@ def _cells(path: Path) -> Cells:
 
 def _shell(cells: Cells) -> Surface:
     if not len(triangles := cells.triangles()) or np.ptp(cells.points, axis=0).min() == 0:
-        raise ShapeError(
-            "it has no volume: it holds no solid cells, and no surface around a solid."
-        )
+        raise ShapeError("it has no volume: it holds neither solid cells nor a solid's surface.")
     return checked_surface(cells.points, triangles)
 
 

@@ -35,6 +35,7 @@ def pack_body(body: Body) -> tuple[Header, Arrays]:
         "regions": [asdict(region.material) for region in body.regions],
         "under_gravity": body.under_gravity,
         "groups": list(mesh.groups),
+        "structures": list(mesh.structures),
         "contacts": [_pack_contact(contact) for contact in body.contacts],
     }
     arrays: Arrays = {"vertices": mesh.vertices, "tets": mesh.tets}
@@ -44,7 +45,9 @@ def pack_body(body: Body) -> tuple[Header, Arrays]:
     arrays |= {f"region.{i}": region.tets for i, region in enumerate(body.regions)}
     arrays["supported"] = body.supported
     if mesh.skin is not None:
-        arrays |= {"skin.vertices": mesh.skin.vertices, "skin.triangles": mesh.skin.triangles}
+        arrays |= _pack_surface("skin", mesh.skin)
+    for index, structure in enumerate(mesh.structures.values()):
+        arrays |= _pack_surface(f"structure.{index}", structure)
     return header, arrays
 
 
@@ -52,10 +55,11 @@ def unpack_body(header: Header, arrays: Arrays) -> Body:
     """Undo `pack_body`."""
     vertices = finite(arrays, "vertices", (-1, 3))
     count = len(vertices)
-    skin = None
-    if "skin.vertices" in arrays:
-        points = finite(arrays, "skin.vertices", (-1, 3))
-        skin = Surface(points, _indices(arrays, "skin.triangles", (-1, 3), len(points)))
+    skin = _unpack_surface("skin", arrays) if "skin.vertices" in arrays else None
+    structures = {
+        name: _unpack_surface(f"structure.{i}", arrays)
+        for i, name in enumerate(header.get("structures", []))
+    }
     groups = {
         name: _indices(arrays, f"group.{i}", (-1,), count)
         for i, name in enumerate(header["groups"])
@@ -69,7 +73,7 @@ def unpack_body(header: Header, arrays: Arrays) -> Body:
         for i, own in enumerate(header["regions"])
     )
     return Body(
-        TetMesh(vertices, _indices(arrays, "tets", (-1, 4), count), groups, skin),
+        TetMesh(vertices, _indices(arrays, "tets", (-1, 4), count), groups, skin, structures),
         Material(**header["material"]),
         _indices(arrays, "fixed", (-1,), count),
         finite(arrays, "gravity", (3,)),
@@ -129,6 +133,15 @@ def _indices(arrays: Arrays, name: str, shape: tuple[int, ...], count: int) -> I
     if array.size and (array.dtype.kind not in "iu" or array.min() < 0 or array.max() >= count):
         raise ValueError(f"{name} names vertices or elements that do not exist")
     return array.astype(np.int64)
+
+
+def _pack_surface(name: str, surface: Surface) -> Arrays:
+    return {f"{name}.vertices": surface.vertices, f"{name}.triangles": surface.triangles}
+
+
+def _unpack_surface(name: str, arrays: Arrays) -> Surface:
+    points = finite(arrays, f"{name}.vertices", (-1, 3))
+    return Surface(points, _indices(arrays, f"{name}.triangles", (-1, 3), len(points)))
 
 
 def _pack_contact(contact: Contact) -> Header:

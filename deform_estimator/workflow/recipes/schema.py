@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, PlainValidator, field_validator, model_validator
 
 from deform_estimator.core.model import Network
 from deform_estimator.meshing.limits import MAX_VERTICES
@@ -16,6 +16,7 @@ from deform_estimator.workflow.recipes.values import (
     Point,
     Positive,
     Whole,
+    as_label,
     as_list,
     lower_case,
 )
@@ -24,18 +25,37 @@ MAX_SAMPLES = 10_000_000
 
 _File = Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$")]
 _Wholes = Annotated[list[Whole], Field(min_length=1), BeforeValidator(as_list)]
+_Labels = Annotated[
+    list[Annotated[int | str, PlainValidator(as_label)]],
+    Field(min_length=1),
+    BeforeValidator(as_list),
+]
+
+
+class StructureSection(Section):
+    """A surface file, labels of a label volume, or labels of the shape's own file."""
+
+    file: _File | None = None
+    label: _Labels | None = None
+
+    @model_validator(mode="after")
+    def _given(self) -> Self:
+        if not (self.file or self.label):
+            raise ValueError("give a label, a file, or both")
+        return self
 
 
 class ShapeSection(Section):
-    """A file or a box."""
+    """A file or a box, and the structures within it."""
 
     file: _File | None = None
     skin: _File | None = None
     box: Corners | None = None
-    label: _Wholes | None = None
+    label: _Labels | None = None
     body: Whole | None = None
     vertices: Annotated[Whole, Field(ge=8, le=MAX_VERTICES)] | None = None
     remesh: bool | None = None
+    structures: dict[Name, StructureSection] = Field({}, max_length=100)
 
     @model_validator(mode="after")
     def _one_form(self) -> Self:
@@ -61,12 +81,14 @@ class RegionSection(Section):
     sphere: SphereSection | None = None
     vertices: _Wholes | None = None
     group: Name | None = None
-    near_labels: _Wholes | None = None
+    structure: Name | None = None
+    label: _Labels | None = None
+    near_labels: _Labels | None = None
     within: Positive | None = None
 
     @model_validator(mode="after")
     def _one_form(self) -> Self:
-        self.one_of("box", "sphere", "vertices", "group", "near_labels")
+        self.one_of("box", "sphere", "vertices", "group", "structure", "label", "near_labels")
         if (self.near_labels is None) != (self.within is None):
             raise ValueError("near_labels and within go together")
         return self

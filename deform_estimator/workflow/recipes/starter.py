@@ -69,7 +69,8 @@ def _shape_keys(shape: ShapeFile, path: Path) -> str:
     unrelated = relative.parts.count("..") >= max(len(path.resolve().parents) - 1, 1)
     lines = [f"file: {_quoted(str(file if unrelated else relative))}"]
     if shape.labels:
-        lines.append(f"label: {shape.labels[0] if len(shape.labels) == 1 else list(shape.labels)}")
+        labels = ", ".join(_quoted(x) if isinstance(x, str) else str(x) for x in shape.labels)
+        lines.append(f"label: {labels}" if len(shape.labels) == 1 else f"label: [{labels}]")
     if shape.body is not None:
         lines.append(f"body: {shape.body}")
     if shape.path.suffix.lower() not in VOLUME_FORMATS or shape.vertices:

@@ -67,6 +67,13 @@ def as_list(given: Any) -> Any:
     return given if isinstance(given, list) else [given]
 
 
+def as_label(given: Any) -> int | str:
+    """Take a whole number for a voxel's value, and other text for a segment's name."""
+    if not isinstance(given, int | str) or not str(given).strip():
+        raise ValueError("give a label's number, or a segment's name")
+    return int(float(given)) if re.fullmatch(r"\s*\+?\d{1,15}(\.0*)?\s*", str(given)) else given
+
+
 def lower_case(given: Any) -> Any:
     """Let a keyword be written in either case."""
     return given.lower() if isinstance(given, str) else given
