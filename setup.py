@@ -11,7 +11,6 @@ EXTRAS = {
     "build": [
         "dask[distributed]",
         "c3d",
-        "charset-normalizer",
         "fast-simplification",
         "jinja2",
         "loky",
