@@ -5,8 +5,6 @@ from typing import Annotated
 import typer
 
 from deform_estimator.cli.output import JsonFlag, print_summary
-from deform_estimator.core.storage import load_model
-from deform_estimator.workflow.summary import describe
 
 
 def command(
@@ -14,4 +12,7 @@ def command(
     as_json: JsonFlag = False,
 ) -> None:
     """Describe a model: its mesh, its markers in id order, and the errors measured in training."""
+    from deform_estimator.core.storage import load_model
+    from deform_estimator.workflow.summary import describe
+
     print_summary(describe(load_model(model)), as_json)

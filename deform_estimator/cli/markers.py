@@ -3,15 +3,10 @@
 from pathlib import Path
 from typing import Annotated
 
-import numpy as np
 import typer
 
 from deform_estimator.cli.output import JsonFlag, Output, print_summary
-from deform_estimator.core.storage import load_dataset, load_model
-from deform_estimator.core.units import metres_per
 from deform_estimator.errors import FileError
-from deform_estimator.workflow.report.marker_counts import error_by_count
-from deform_estimator.workflow.report.marker_sheet import write_marker_sheet
 
 
 def command(
@@ -23,6 +18,13 @@ def command(
     as_json: JsonFlag = False,
 ) -> None:
     """Write a PDF of the markers at true size, and of where each goes (MODEL.markers.pdf)."""
+    import numpy as np
+
+    from deform_estimator.core.storage import load_dataset, load_model
+    from deform_estimator.core.units import metres_per
+    from deform_estimator.workflow.report.marker_counts import error_by_count
+    from deform_estimator.workflow.report.marker_sheet import write_marker_sheet
+
     output = output or Path(f"{Path(model).stem}.markers.pdf")
     if output.suffix.lower() != ".pdf":
         raise FileError(f"{output}: the sheet is a PDF, so its name must end in .pdf")

@@ -56,7 +56,7 @@ class Clicks:
             self._say("")
 
     def _say(self, problem: str) -> None:
-        self._axes.set_xlabel(problem, color="red")
+        self._axes.set_xlabel(problem, color="red", wrap=True, parse_math=False)
         self._axes.figure.canvas.draw_idle()
 
 

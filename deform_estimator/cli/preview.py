@@ -7,11 +7,6 @@ import typer
 
 from deform_estimator.cli.output import JsonFlag, Output, notice, print_summary
 from deform_estimator.errors import DeformError
-from deform_estimator.workflow.preview import write_preview
-from deform_estimator.workflow.recipes.body import body_on
-from deform_estimator.workflow.recipes.recipe import load_recipe
-from deform_estimator.workflow.recipes.regions import make_mesh
-from deform_estimator.workflow.shape_summary import shape_summary
 
 
 def command(
@@ -20,6 +15,12 @@ def command(
     as_json: JsonFlag = False,
 ) -> None:
     """Draw the mesh, regions and markers; by default to RECIPE-preview.png in this folder."""
+    from deform_estimator.workflow.preview import write_preview
+    from deform_estimator.workflow.recipes.body import body_on
+    from deform_estimator.workflow.recipes.recipe import load_recipe
+    from deform_estimator.workflow.recipes.regions import make_mesh
+    from deform_estimator.workflow.shape_summary import shape_summary
+
     loaded = load_recipe(recipe)
     mesh = make_mesh(loaded)
     picture = output or Path(f"{recipe.stem}-preview.png")

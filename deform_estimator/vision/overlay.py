@@ -73,7 +73,7 @@ def _visible_edges(
 ) -> Floats:
     """Return the stretches (s, 2, 2) of edges that neither the mesh nor the `depth` hides."""
     pixels = camera.project(vertices)
-    usable = (np.abs(pixels) < 4 * max(camera.width, camera.height)).all(axis=1)
+    usable = np.abs(pixels).max(axis=1) < 4 * max(camera.width, camera.height)
     front = (area_normals(vertices, triangles) * vertices[triangles[:, 0]]).sum(axis=1) < 0
     triangles = triangles[front & usable[triangles].all(axis=1)]
     if not len(triangles):

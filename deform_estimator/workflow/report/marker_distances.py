@@ -59,7 +59,7 @@ def _tips(surface: Surface, view: Floats, size: float) -> Floats:
     while len(chosen) < _TIPS and pointedness.any():
         chosen.append(int(pointedness.argmax()))
         pointedness[near[chosen[-1]] < _TIP_SPACING] = 0
-    return points[chosen]
+    return np.asarray(points[chosen])
 
 
 def _edges(surface: Surface, markers: tuple[Marker, ...], skim: float) -> list[list[str]]:

@@ -49,7 +49,12 @@ def draw_marker_places(axes: Axes, model: Model, tips: Mapping[str, Floats]) -> 
         outward = 9 * normalised((tip - mesh.vertices.mean(axis=0)) @ plane)
         axes.plot(*tip @ plane, "ko", ms=3, zorder=4)
         axes.annotate(
-            name, tip @ plane, outward, textcoords="offset points", ha="center", va="center"
+            name,
+            tuple(tip @ plane),
+            tuple(outward),
+            textcoords="offset points",
+            ha="center",
+            va="center",
         )
     origin = np.array([flat[:, 0].max(), flat[:, 1].min()]) + mesh.size * np.array([0.15, 0.05])
     for direction in plane:

@@ -156,20 +156,19 @@ def _guide_pages(model: Model) -> Iterator[Figure]:
     ]
     while table:
         room = int((_PAGE[1] - _BOTTOM - top) // _LINE) - 1
-        for line, cells in enumerate([heading, *table[:room]], 1):
+        for row, cells in enumerate([heading, *table[:room]], 1):
             for left, cell in zip((0, 8, 33, 54, 94), cells, strict=True):
-                _write(page, _SIDE + left, top + line * _LINE, cell, bold=line == 1)
+                _write(page, _SIDE + left, top + row * _LINE, cell, "0.45" if row == 1 else "k")
         yield page
         table, top = table[room:], 28.0
         page = _titled_page(f"{model.name}: markers, continued")
 
 
-def _write(page: Figure, left: float, top: float, text: str, bold: bool = False) -> None:
-    weight = "bold" if bold else "normal"
-    page.text(left / _PAGE[0], 1 - top / _PAGE[1], text, size=_SMALL, weight=weight)
+def _write(page: Figure, left: float, top: float, text: str, colour: str = "k") -> None:
+    page.text(left / _PAGE[0], 1 - top / _PAGE[1], text, size=_SMALL, color=colour)
 
 
 def _titled_page(title: str, width: float = _PAGE[0], height: float = _PAGE[1]) -> Figure:
     page = Figure((width / _MM_PER_INCH, height / _MM_PER_INCH))
-    page.text(_SIDE / width, 1 - 20 / height, title, size=13, weight="bold")
+    page.text(_SIDE / width, 1 - 20 / height, title, size=14)
     return page
