@@ -10,9 +10,10 @@ credit: >-
   Copyright (c) 2022 Vivek Gopalakrishnan, MIT licence. The labels follow the scheme of
   TotalSegmentator v2 (Wasserthal et al. 2023).
 unit: mm
-shape: {file: liver.inp, skin: liver.ply}
-material: {young_modulus_pa: 1.0e+6, poisson_ratio: 0.40}
+shape: {file: liver.inp, skin: liver.ply, under_gravity: true}
+material: {preset: liver}
+gravity: [0, -9.81, 0]  # the patient lay on the back, and y points forward
+support: underside  # on the organs and the ribs behind it
 fixed: {group: vessels}
 contacts: anywhere
 markers: {count: 9, view: [-1, -2, -2]}  # from the front, the right and above: both lobes show
-training: {samples: 40000}

@@ -53,6 +53,13 @@ class TetMesh:
         return float(tet_volumes(self.vertices, self.tets).sum())
 
     @property
+    def centroid(self) -> Floats:
+        """The centre (3,) of the unloaded volume."""
+        volumes = tet_volumes(self.vertices, self.tets)
+        centroid: Floats = volumes @ self.vertices[self.tets].mean(axis=1) / volumes.sum()
+        return centroid
+
+    @property
     def size(self) -> float:
         """The diagonal of the bounding box, in metres."""
         return float(np.linalg.norm(np.ptp(self.vertices, axis=0)))

@@ -1,5 +1,6 @@
 """The equilibrium of a body under a loading, and how it responds to its grips."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -88,11 +89,11 @@ class Solver:
             else:
                 load += np.outer(system.elements.load_shares(grip.vertices), grip.force)
         with one_thread():
-            first = taken_at if start is None else start
-            state = self._reach(loading, first, goal, load, tolerance)
-            # From a mere guess, or when a grip lets go, the way is not one that the body takes.
-            if state is None and start is not None and not _same_grips(start, loading):
-                state = self._reach(loading, taken_at, goal, load, tolerance)
+            reached = (
+                self._reach(loading, u, start is None and taken_at is None, goal, load, tolerance)
+                for u in self._starts(loading, start, base)
+            )
+            state = next(filter(None, reached), None)
         if state is None:
             raise SolverError(
                 "no stable equilibrium: the object buckles, topples or an element inverts on the "
@@ -146,21 +147,38 @@ class Solver:
         gripped = np.concatenate([self.body.fixed[:0], *self._nodes(loading)])
         self.system.prepare(gripped, loading.support, start=start)
 
+    def _starts(
+        self, loading: Loading, start: Solution | Floats | None, base: Floats
+    ) -> Iterator[Floats]:
+        """Yield the displacements (nodes, 3) to start from, until one leads to an equilibrium.
+
+        While the same grips move on, the way is the body's real one, and its buckling is final.
+        """
+        system = self.system
+        if isinstance(start, Solution):
+            yield start.state.u
+            if _holders(start.loading) == _holders(loading):
+                return
+        elif start is not None:
+            yield start[system.elements.ends].mean(axis=1) * ~system.clamped[:, None]
+        yield base
+        if self.body.under_gravity:
+            yield system.unloaded().u
+
     def _reach(
         self,
         loading: Loading,
-        start: Solution | Floats | None,
+        u: Floats,
+        cold: bool,
         goal: Floats,
         load: Floats,
         tolerance: float,
     ) -> State | None:
-        """Go from `start` to `load`, with the grips' nodes displaced by `goal` (nodes, 3)."""
+        """Go from `u` to `load`, with the grips' nodes displaced by `goal`; all are (nodes, 3).
+
+        From a `cold` start a grip turns by its whole rotation, and otherwise the shortest way.
+        """
         system = self.system
-        u = np.zeros(goal.shape)
-        if isinstance(start, Solution):
-            u = start.state.u
-        elif start is not None:
-            u[~system.clamped] = start[system.elements.ends].mean(axis=1)[~system.clamped]
         moved = [
             (g, own) for g, own in zip(loading.grips, self._nodes(loading), strict=True) if len(own)
         ]
@@ -172,7 +190,7 @@ class Solver:
             shape = turn.apply(shape - shape[own].mean(axis=0)) + target[own].mean(axis=0)
             u = shape - system.positions
         turns = [
-            grip.rotation if start is None and not carried else _turn(shape[own], target[own])
+            grip.rotation if cold and not carried else _turn(shape[own], target[own])
             for grip, own in moved
         ]
         legs = 1 + int(max(map(np.linalg.norm, turns), default=0) / _LARGEST_TURN)
@@ -184,8 +202,8 @@ class Solver:
         grips = np.concatenate([np.zeros((legs, 0, 3)), *ways], axis=1)
         self._prepare(loading, u)
         if self._settings.method == "incremental":
-            if start is not None or carried or loading.support:
-                raise SolverError("the incremental method solves only a clamped body, from no load")
+            if not cold or loading.support:
+                raise SolverError("the incremental method takes neither a start nor a support")
             return march(system, grips, load, self._settings.steps)
         state = system.state(u, np.zeros(u.shape))
         if state is None:
@@ -225,11 +243,8 @@ class Solver:
         return changes
 
 
-def _same_grips(start: Solution | Floats, loading: Loading) -> bool:
-    if not isinstance(start, Solution):
-        return False
-    before, after = ([grip.vertices.tolist() for grip in x.grips] for x in (start.loading, loading))
-    return before == after
+def _holders(loading: Loading) -> tuple[list[object], bool]:
+    return [grip.vertices.tolist() for grip in loading.grips], loading.support is None
 
 
 def _wrench(arms: Floats, forces: Floats) -> Floats:

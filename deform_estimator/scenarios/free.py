@@ -6,7 +6,7 @@ from scipy.spatial import ConvexHull, KDTree
 from deform_estimator.core.arrays import Floats, Ints
 from deform_estimator.core.body import Body
 from deform_estimator.core.dataset import Action
-from deform_estimator.core.mesh import Surface, area_normals, normalised, tet_volumes
+from deform_estimator.core.mesh import Surface, area_normals, normalised
 from deform_estimator.geometry.rays import cast
 from deform_estimator.scenarios.motions import GRAVITY, ball_curve, rise, swinging_gravity
 from deform_estimator.scenarios.paths import STEPS, Finger, Path, finger_on, varied
@@ -145,8 +145,7 @@ class FreeScenarios:
 def _resting_sides(body: Body) -> tuple[Floats, Floats]:
     """Return the upward normals (k, 3) of the tables that the body can lie on, and the areas."""
     mesh = body.mesh
-    volumes = tet_volumes(mesh.vertices, mesh.tets)
-    points = mesh.vertices - volumes @ mesh.vertices[mesh.tets].mean(axis=1) / volumes.sum()
+    points = mesh.vertices - mesh.centroid
     hull = ConvexHull(points)
     normals, distances = hull.equations[:, :3], -hull.equations[:, 3]
     # A side is stable if the foot of the centre of mass on its plane lies within the hull.

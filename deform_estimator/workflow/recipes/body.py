@@ -4,17 +4,26 @@ import logging
 
 import numpy as np
 
-from deform_estimator.core.arrays import Ints
-from deform_estimator.core.body import Body, BoxReach, Contact, SpheroidReach
-from deform_estimator.core.mesh import TetMesh, normalised
+from deform_estimator.core.arrays import Floats, Ints
+from deform_estimator.core.body import Body, BoxReach, Contact, MaterialRegion, SpheroidReach
+from deform_estimator.core.mesh import TetMesh, normalised, vertex_normals
 from deform_estimator.core.units import metres_per
 from deform_estimator.errors import RecipeError
+from deform_estimator.geometry.sampling import axes_across
 from deform_estimator.meshing.regions import can_hold
 from deform_estimator.workflow.recipes.recipe import Recipe
-from deform_estimator.workflow.recipes.regions import make_mesh, misfit, select
+from deform_estimator.workflow.recipes.regions import (
+    make_mesh,
+    misfit,
+    refined_for,
+    select,
+    select_tets,
+)
 from deform_estimator.workflow.recipes.schema import ContactSection, ReachSection
 
 _JUST_OFF = 0.25
+_FOOT_HEIGHT = 0.005  # of the shape's size: a vertex this near to the lowest touches the table
+_UNDERSIDE = 0.3  # the least cosine between gravity and the normal of a surface that faces down
 _STRONGEST_GRAVITY = 200.0
 
 
@@ -26,13 +35,54 @@ def make_body(recipe: Recipe) -> Body:
 def body_on(recipe: Recipe, mesh: TetMesh) -> Body:
     """Select the recipe's regions on `mesh`, and refuse a body that is loose or cannot move."""
     written = recipe.written
+    sections = {f"material.regions[{i}].region": s for i, s in enumerate(written.material.regions)}
+    for key, section in sections.items():
+        mesh = refined_for(recipe, mesh, key, section.region)
     fixed = _clamp(recipe, mesh)
     _check_points(recipe, mesh)
     _check_gravity(recipe)
     contacts = [_contact(recipe, mesh, fixed, *named) for named in written.contacts.items()]
+    material = written.material.material()
+    regions = [
+        MaterialRegion(select_tets(recipe, mesh, key, section.region), section.material(material))
+        for key, section in sections.items()
+    ]
     return Body(
-        mesh, written.material.material(), fixed, np.array(written.gravity), tuple(contacts)
+        mesh,
+        material,
+        fixed,
+        np.array(written.gravity),
+        tuple(contacts),
+        tuple(regions),
+        _supported(recipe, mesh),
+        written.shape.under_gravity,
     )
+
+
+def _supported(recipe: Recipe, mesh: TetMesh) -> Ints:
+    """Return the vertices that rest on something. A free scan stands on a table if it can."""
+    written, points = recipe.written, mesh.vertices
+    if written.support:
+        return select(recipe, mesh, "support", written.support)
+    if written.support is None and (written.fixed or not written.shape.under_gravity):
+        return np.empty(0, dtype=np.int64)
+    down = normalised(np.array(written.gravity))
+    if written.support is None:
+        foot = np.flatnonzero(points @ down > (points @ down).max() - _FOOT_HEIGHT * mesh.size)
+        plan = points @ axes_across(down).T
+        centre = mesh.centroid @ axes_across(down).T
+        if can_hold(mesh, foot) and _surround(plan[foot], centre):
+            return foot
+        logging.getLogger(__name__).warning(
+            "the shape would topple on a table, so its whole underside is taken to be supported"
+        )
+    return np.flatnonzero(vertex_normals(points, mesh.triangles) @ down > _UNDERSIDE)
+
+
+def _surround(points: Floats, centre: Floats) -> bool:
+    """Return whether `centre` (2,) lies within the convex hull of `points` (k, 2)."""
+    angles = np.sort(np.arctan2(*(points - centre).T))
+    return bool(np.diff(angles, append=angles[0] + 2 * np.pi).max() < np.pi)
 
 
 def _clamp(recipe: Recipe, mesh: TetMesh) -> Ints:

@@ -50,24 +50,25 @@ class MaterialSection(Section):
         return given
 
     @model_validator(mode="after")
-    def _complete(self) -> Self:
+    def _one_source(self) -> Self:
         if self.preset and self.shore_a:
             raise ValueError("give either preset or shore_a")
-        if not (self.preset or self.shore_a) and None in (
-            self.young_modulus_pa,
-            self.poisson_ratio,
-        ):
-            raise ValueError("give young_modulus_pa and poisson_ratio, or a preset, or shore_a")
         return self
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether the keys describe a material by themselves."""
+        constants = self.young_modulus_pa, self.poisson_ratio
+        return bool(self.preset or self.shore_a) or None not in constants
 
     @property
     def has_density(self) -> bool:
         """Whether the density is given or implied."""
         return bool(self.preset or self.shore_a or self.density_kg_m3)
 
-    def material(self) -> Material:
-        """Return the material."""
-        base = PRESETS[self.preset] if self.preset else Material(0.0, 0.0)
+    def material(self, base: Material | None = None) -> Material:
+        """Return the material, which takes from `base` what the keys leave open."""
+        base = PRESETS[self.preset] if self.preset else base or Material(0.0, 0.0)
         given = {
             "young_modulus": self.young_modulus_pa,
             "poisson_ratio": self.poisson_ratio,

@@ -2,7 +2,14 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, PlainValidator, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PlainValidator,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+    model_validator,
+)
 
 from deform_estimator.core.model import Network
 from deform_estimator.meshing.limits import MAX_VERTICES
@@ -56,6 +63,7 @@ class ShapeSection(Section):
     vertices: Annotated[Whole, Field(ge=8, le=MAX_VERTICES)] | None = None
     remesh: bool | None = None
     structures: dict[Name, StructureSection] = Field({}, max_length=100)
+    under_gravity: bool = False
 
     @model_validator(mode="after")
     def _one_form(self) -> Self:
@@ -95,6 +103,24 @@ class RegionSection(Section):
 
 
 Region = Annotated[list[RegionSection], Field(min_length=1), BeforeValidator(as_list)]
+
+
+class MaterialRegionSection(MaterialSection):
+    """A region, and the keys in which its material differs from the body's."""
+
+    region: Region
+
+
+class BodyMaterialSection(MaterialSection):
+    """The body's material, and the regions that are of others."""
+
+    regions: Annotated[list[MaterialRegionSection], BeforeValidator(as_list)] = Field([])
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if not self.is_complete:
+            raise ValueError("give young_modulus_pa and poisson_ratio, or a preset, or shore_a")
+        return self
 
 
 class SpheroidSection(Section):
@@ -148,9 +174,10 @@ class RecipeFile(Section):
     credit: str = ""
     unit: Annotated[Literal["m", "cm", "mm", "in"], BeforeValidator(lower_case)]
     shape: ShapeSection
-    material: MaterialSection
+    material: BodyMaterialSection
     gravity: Point = (0.0, 0.0, 0.0)
     fixed: Region | None = None
+    support: Region | None = None  # an empty list stands for `underside`
     contacts: dict[Name, ContactSection] = Field({})
     markers: MarkersSection = MarkersSection.model_validate({})
     landmarks: dict[Name, Point] = Field({})
@@ -163,6 +190,23 @@ class RecipeFile(Section):
         if lower_case(given) == "none":
             return MarkersSection.model_construct(count=0)
         return given
+
+    @field_validator("support", mode="wrap")
+    @classmethod
+    def _underside(cls, given: Any, as_region: ValidatorFunctionWrapHandler) -> Any:
+        return [] if lower_case(given) == "underside" else as_region(given)
+
+    @model_validator(mode="after")
+    def _weight_needs_gravity(self) -> Self:
+        if not any(self.gravity) and (self.shape.under_gravity or self.support is not None):
+            key = "shape.under_gravity" if self.shape.under_gravity else "support"
+            raise ValueError(f"{key} needs gravity in the shape's axes, such as [0, 0, -9.81]")
+        if self.support is not None and self.fixed is None and not self.shape.under_gravity:
+            raise ValueError(
+                "a free object needs a support only with shape.under_gravity, since its samples "
+                "lie on a table anyway. Leave it out"
+            )
+        return self
 
     @model_validator(mode="after")
     def _contacts_need_a_clamp(self) -> Self:

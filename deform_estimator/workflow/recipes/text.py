@@ -93,6 +93,7 @@ def describe_faults(error: ValidationError) -> str:
     for fault in error.errors()[:_SHOWN_FAULTS]:
         key = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in fault["loc"])[1:]
         key = key.replace("fixed[0]", "fixed").replace("region[0]", "region")
+        key = key.replace("support[0]", "support")
         if fault["type"] == "value_error":
             words = fault["msg"].removeprefix("Value error, ")
             lines.append(f"{key}: {words}." if key else f"{words}.")
