@@ -7,9 +7,6 @@ import typer
 
 from deform_estimator.cli.output import JsonFlag, RequiredOutput, print_summary, progress_bar
 from deform_estimator.cli.train import Device, Steps
-from deform_estimator.workflow.build import build
-from deform_estimator.workflow.recipes.recipe import load_recipe
-from deform_estimator.workflow.summary import headline
 
 
 def command(
@@ -21,6 +18,10 @@ def command(
     as_json: JsonFlag = False,
 ) -> None:
     """Mesh, simulate and train. The report, marker sheet and data set go beside the model."""
+    from deform_estimator.workflow.build import build
+    from deform_estimator.workflow.recipes.recipe import load_recipe
+    from deform_estimator.workflow.summary import headline
+
     wishes = load_recipe(recipe)
     with progress_bar() as progress:
         built = build(wishes, output, jobs=jobs, steps=steps, device=device, progress=progress)

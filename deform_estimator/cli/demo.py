@@ -1,18 +1,15 @@
 """`deform-estimator demo`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
-from std_srvs.srv import Trigger
 
 from deform_estimator.cli.output import JsonFlag, print_summary, progress_bar
-from deform_estimator.core.storage import load_model
 from deform_estimator.errors import DeformError
-from deform_estimator.nodes.local_run import LocalRun
-from deform_estimator.simulation.score import Score
-from deform_estimator.simulation.stream import MockStream
-from deform_estimator.workflow.animation import Animation
+
+if TYPE_CHECKING:
+    from deform_estimator.nodes.local_run import LocalRun
 
 _EVERY = 3  # the animation takes every third frame
 _MOST_ANIMATED = 900  # frames of the stream
@@ -28,6 +25,12 @@ def command(
     as_json: JsonFlag = False,
 ) -> None:
     """Run the three nodes on the mock stream; print the error and save an animation."""
+    from deform_estimator.core.storage import load_model
+    from deform_estimator.nodes.local_run import LocalRun
+    from deform_estimator.simulation.score import Score
+    from deform_estimator.simulation.stream import MockStream
+    from deform_estimator.workflow.animation import Animation
+
     if output.suffix.lower() != ".gif":
         raise DeformError(f"the animation is a GIF, so {output} must end in .gif")
     stream = MockStream(load_model(model))
@@ -48,8 +51,10 @@ def command(
     print_summary({"model": stream.model.name, **score.summary(), "animation": output}, as_json)
 
 
-def _register(run: LocalRun) -> None:
+def _register(run: "LocalRun") -> None:
     """Call `register` as a user would, while the stream's object is still at rest."""
+    from std_srvs.srv import Trigger
+
     list(run.frames(_FRAMES_AT_REST))
     client = run.node.create_client(Trigger, "register")
     run.wait_for(client.service_is_ready, "the register service")

@@ -3,15 +3,11 @@
 from pathlib import Path
 from typing import Annotated
 
-import numpy as np
 import typer
 
 from deform_estimator.cli.output import JsonFlag, print_summary
-from deform_estimator.core.storage import load_dataset
 from deform_estimator.core.units import metres_per
 from deform_estimator.errors import DeformError
-from deform_estimator.estimation.estimator import Estimator
-from deform_estimator.learning.evaluation import evaluate
 
 
 def command(
@@ -31,6 +27,12 @@ def command(
     The model carries the held-out paths that move it most, so its figures here are a little
     above those of `info`, which cover all held-out paths.
     """
+    import numpy as np
+
+    from deform_estimator.core.storage import load_dataset
+    from deform_estimator.estimation.estimator import Estimator
+    from deform_estimator.learning.evaluation import evaluate
+
     loaded = Estimator.load(model).model
     samples, mesh = loaded.unseen, loaded.body.mesh
     if dataset is not None:

@@ -2,19 +2,17 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
-import numpy as np
 import typer
 
 from deform_estimator.cli.output import JsonFlag, notice, print_summary
-from deform_estimator.core.arrays import Floats
 from deform_estimator.core.units import metres_per
 from deform_estimator.errors import ObservationError
-from deform_estimator.fem.calibration import fit_modulus
-from deform_estimator.workflow.recipes.body import make_body
-from deform_estimator.workflow.recipes.recipe import load_recipe
-from deform_estimator.workflow.tables import MarkerFrame, read_frames, read_points
+
+if TYPE_CHECKING:
+    from deform_estimator.core.arrays import Floats
+    from deform_estimator.workflow.tables import MarkerFrame
 
 
 def command(
@@ -36,6 +34,13 @@ def command(
     as_json: JsonFlag = False,
 ) -> None:
     """Fit Young's modulus to the markers' sag under the object's own weight."""
+    import numpy as np
+
+    from deform_estimator.fem.calibration import fit_modulus
+    from deform_estimator.workflow.recipes.body import make_body
+    from deform_estimator.workflow.recipes.recipe import load_recipe
+    from deform_estimator.workflow.tables import read_frames, read_points
+
     wishes = load_recipe(recipe)
     unit = unit or wishes.unit
     frames = read_frames(measured, unit)
@@ -65,7 +70,9 @@ def command(
     print_summary(summary, as_json)
 
 
-def _seen(frames: Iterable[MarkerFrame], label: str | None) -> dict[str, Floats]:
+def _seen(frames: "Iterable[MarkerFrame]", label: str | None) -> "dict[str, Floats]":
+    import numpy as np
+
     chosen = [frame for frame in frames if label in (None, frame.label)]
     if not chosen:
         raise ObservationError(f"the table has no frame {label!r}")

@@ -3,15 +3,10 @@
 from pathlib import Path
 from typing import Annotated
 
-import numpy as np
 import typer
 
 from deform_estimator.cli.output import JsonFlag, RequiredOutput, print_summary, progress_bar
 from deform_estimator.core.files import reserved
-from deform_estimator.core.storage import save_dataset
-from deform_estimator.workflow.generate import generate, resumable
-from deform_estimator.workflow.recipes.body import make_body
-from deform_estimator.workflow.recipes.recipe import load_recipe
 
 
 def command(
@@ -26,6 +21,13 @@ def command(
     as_json: JsonFlag = False,
 ) -> None:
     """Compute the training data. An interrupted run resumes when the command is given again."""
+    import numpy as np
+
+    from deform_estimator.core.storage import save_dataset
+    from deform_estimator.workflow.generate import generate, resumable
+    from deform_estimator.workflow.recipes.body import make_body
+    from deform_estimator.workflow.recipes.recipe import load_recipe
+
     wishes = load_recipe(recipe)
     with reserved(output, "data set"), resumable(output) as cache:
         body = make_body(wishes)

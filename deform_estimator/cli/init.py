@@ -10,12 +10,6 @@ from deform_estimator.core.files import whole_file
 from deform_estimator.core.units import metres_per
 from deform_estimator.errors import FileError
 from deform_estimator.meshing.limits import MAX_VERTICES
-from deform_estimator.meshing.shape import ShapeFile, mesh_file
-from deform_estimator.workflow.recipes.body import body_on
-from deform_estimator.workflow.recipes.recipe import parse_recipe
-from deform_estimator.workflow.recipes.starter import starter_recipe
-from deform_estimator.workflow.recipes.values import as_label
-from deform_estimator.workflow.shape_summary import shape_summary
 
 
 def command(
@@ -34,6 +28,13 @@ def command(
     as_json: JsonFlag = False,
 ) -> None:
     """Mesh a shape, and write a commented recipe for it."""
+    from deform_estimator.meshing.shape import ShapeFile, mesh_file
+    from deform_estimator.workflow.recipes.body import body_on
+    from deform_estimator.workflow.recipes.recipe import parse_recipe
+    from deform_estimator.workflow.recipes.starter import starter_recipe
+    from deform_estimator.workflow.recipes.values import as_label
+    from deform_estimator.workflow.shape_summary import shape_summary
+
     metres_per(unit)
     if output and output.is_file() and output.stat().st_size and not force:
         raise FileError(f"{output} exists. Give another name, or --force to replace it.")

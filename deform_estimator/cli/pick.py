@@ -1,27 +1,17 @@
 """`pick`: dots and natural features from a snapshot of the object at rest, as recipe markers."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-import cv2
-import numpy as np
 import typer
-import yaml
 
 from deform_estimator.cli.output import JsonFlag, RequiredOutput, print_summary
-from deform_estimator.cli.pick_window import ask_for_clicks
-from deform_estimator.core.arrays import Floats, Pixels
 from deform_estimator.core.files import start_of, whole_file
-from deform_estimator.core.storage import load_model
 from deform_estimator.core.units import metres_per
 from deform_estimator.errors import DeformError, FileError
-from deform_estimator.optics.calibration import load_camera
-from deform_estimator.optics.images import decode_compressed_colour
-from deform_estimator.vision.features.patch import RADIUS, FeaturePatch, smooth
-from deform_estimator.vision.features.snapshot import save_snapshot
-from deform_estimator.vision.picking import best_features
-from deform_estimator.vision.rest_view import RestView
-from deform_estimator.workflow.recipes.picked_markers import picked_markers
+
+if TYPE_CHECKING:
+    from deform_estimator.core.arrays import Floats, Pixels
 
 _HEADING = b"# From deform-estimator pick. Put this in the recipe in place of its markers.\n"
 
@@ -43,6 +33,20 @@ def command(
     as_json: JsonFlag = False,
 ) -> None:
     """Write a recipe's markers from a snapshot. With no point given, a window asks for clicks."""
+    import cv2
+    import numpy as np
+    import yaml
+
+    from deform_estimator.cli.pick_window import ask_for_clicks
+    from deform_estimator.core.arrays import Floats
+    from deform_estimator.core.storage import load_model
+    from deform_estimator.optics.calibration import load_camera
+    from deform_estimator.vision.features.patch import RADIUS, FeaturePatch, smooth
+    from deform_estimator.vision.features.snapshot import save_snapshot
+    from deform_estimator.vision.picking import best_features
+    from deform_estimator.vision.rest_view import RestView
+    from deform_estimator.workflow.recipes.picked_markers import picked_markers
+
     _check_replaceable(output)
     loaded, camera, picture = load_model(model), load_camera(camera_info, rectified), _read(image)
     grey = cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY)
@@ -72,11 +76,13 @@ def command(
     print_summary({**summary, "unit": loaded.unit, "points": section["points"]}, as_json)
 
 
-def _named(corners: Floats) -> dict[str, Floats]:
+def _named(corners: "Floats") -> "dict[str, Floats]":
     return {f"feature{index}": pixel for index, pixel in enumerate(corners)}
 
 
-def _numbers(texts: list[str], option: str, form: str) -> Floats:
+def _numbers(texts: list[str], option: str, form: str) -> "Floats":
+    import numpy as np
+
     rows = np.empty((len(texts), form.count(",") + 1))
     for row, text in zip(rows, texts, strict=True):
         try:
@@ -86,7 +92,9 @@ def _numbers(texts: list[str], option: str, form: str) -> Floats:
     return rows
 
 
-def _read(image: Path) -> Pixels:
+def _read(image: Path) -> "Pixels":
+    from deform_estimator.optics.images import decode_compressed_colour
+
     try:
         return decode_compressed_colour(image.name, image.read_bytes())
     except OSError as error:

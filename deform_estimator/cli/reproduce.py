@@ -7,12 +7,6 @@ from typing import Annotated
 from typer import Option
 
 from deform_estimator.cli.output import JsonFlag, print_summary, progress_bar
-from deform_estimator.learning.perceptron import choose_device
-from deform_estimator.paper.figures import write_figures
-from deform_estimator.paper.plan import FOLDS, QUICK, Effort
-from deform_estimator.paper.run import reproduce
-from deform_estimator.paper.sets import SETS, find_set
-from deform_estimator.paper.tables import write_tables
 
 
 def command(
@@ -24,8 +18,8 @@ def command(
     ] = None,
     quick: Annotated[bool, Option("--quick", help="Run every step at a small size.")] = False,
     folds: Annotated[
-        int, Option(min=1, max=FOLDS, help="Under 5, only the cross-validation runs.")
-    ] = FOLDS,
+        int, Option(min=1, max=5, help="Under 5, only the cross-validation runs.")
+    ] = 5,
     repeats: Annotated[int, Option(min=1, max=100, help="Rounds of folds; the paper ran 10.")] = 1,
     widths: Annotated[
         int | None, Option(min=2, max=50, help="Widths to try for each hidden layer; 6 by default.")
@@ -35,6 +29,13 @@ def command(
     as_json: JsonFlag = False,
 ) -> None:
     """Rerun the experiments of arXiv 1711.10157, and write its table and figures."""
+    from deform_estimator.learning.perceptron import choose_device
+    from deform_estimator.paper.figures import write_figures
+    from deform_estimator.paper.plan import FOLDS, QUICK, Effort
+    from deform_estimator.paper.run import reproduce
+    from deform_estimator.paper.sets import SETS, find_set
+    from deform_estimator.paper.tables import write_tables
+
     sets = list(dict.fromkeys(find_set(name) for name in names)) if names else list(SETS)
     effort = QUICK if quick else Effort()
     effort = replace(effort, folds=folds, repeats=repeats, studies=folds == FOLDS)

@@ -7,11 +7,7 @@ from typing import Annotated
 import typer
 
 from deform_estimator.cli.output import JsonFlag, print_summary, progress_bar
-from deform_estimator.core.storage import load_model
 from deform_estimator.errors import DeformError
-from deform_estimator.simulation.settings import HARD, StreamSettings, with_changes
-from deform_estimator.simulation.stream import MockStream
-from deform_estimator.workflow.recordings.bag_writer import SNAPSHOT, write_bag
 
 _MOST_SECONDS = 3600
 
@@ -31,6 +27,11 @@ def command(
     as_json: JsonFlag = False,
 ) -> None:
     """Write the mock stream and its ground truth to a ROS 2 bag."""
+    from deform_estimator.core.storage import load_model
+    from deform_estimator.simulation.settings import HARD, StreamSettings, with_changes
+    from deform_estimator.simulation.stream import MockStream
+    from deform_estimator.workflow.recordings.bag_writer import SNAPSHOT, write_bag
+
     if not 0 < seconds <= _MOST_SECONDS:
         raise DeformError(f"--seconds is {seconds}; it must be over 0, and at most {_MOST_SECONDS}")
     settings = replace(HARD if hard else StreamSettings(), width=width, height=height, seed=seed)

@@ -2,24 +2,18 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-import numpy as np
 import typer
 
 from deform_estimator.cli.output import JsonFlag, Output, notice, print_summary
 from deform_estimator.cli.triples import Triple, grouped
-from deform_estimator.core.arrays import Floats, Ints
-from deform_estimator.core.body import Body
-from deform_estimator.core.loading import Grip
 from deform_estimator.core.units import metres_per
 from deform_estimator.errors import DeformError
-from deform_estimator.fem.solver import Solver
-from deform_estimator.geometry.embedding import embed
-from deform_estimator.workflow.recipes.body import make_body
-from deform_estimator.workflow.recipes.recipe import load_recipe
-from deform_estimator.workflow.replay.points import read_material_points
-from deform_estimator.workflow.tables import write_table
+
+if TYPE_CHECKING:
+    from deform_estimator.core.arrays import Floats, Ints
+    from deform_estimator.core.body import Body
 
 
 def command(
@@ -44,6 +38,16 @@ def command(
     as_json: JsonFlag = False,
 ) -> None:
     """Compute one FEM solution, as point,x,y,z,ux,uy,uz. Without a contact, gravity alone acts."""
+    import numpy as np
+
+    from deform_estimator.core.loading import Grip
+    from deform_estimator.fem.solver import Solver
+    from deform_estimator.geometry.embedding import embed
+    from deform_estimator.workflow.recipes.body import make_body
+    from deform_estimator.workflow.recipes.recipe import load_recipe
+    from deform_estimator.workflow.replay.points import read_material_points
+    from deform_estimator.workflow.tables import write_table
+
     wishes = load_recipe(recipe)
     unit = unit or wishes.unit
     scale = metres_per(unit)
@@ -79,8 +83,10 @@ def command(
         print_summary(summary | {"points": len(names)}, as_json)
 
 
-def _orders(contacts: list[str], arguments: list[str]) -> dict[str, dict[str, Floats]]:
+def _orders(contacts: list[str], arguments: list[str]) -> "dict[str, dict[str, Floats]]":
     """Return each contact's options."""
+    import numpy as np
+
     if len(set(contacts)) < len(contacts):
         raise DeformError("a contact is named twice; give each one once")
     groups = grouped(arguments, "--contact", ("--move", "--rotate", "--force"))
@@ -94,7 +100,7 @@ def _orders(contacts: list[str], arguments: list[str]) -> dict[str, dict[str, Fl
     }
 
 
-def _contact_vertices(body: Body, name: str) -> Ints:
+def _contact_vertices(body: "Body", name: str) -> "Ints":
     known = {contact.name: contact.vertices for contact in body.contacts}
     if name not in known:
         listed = ", ".join(known) or "none, as it may be touched anywhere"

@@ -6,11 +6,6 @@ from typing import Annotated
 import typer
 
 from deform_estimator.cli.output import JsonFlag, RequiredOutput, print_summary, progress_bar
-from deform_estimator.core.storage import load_dataset
-from deform_estimator.workflow.build import reserved_for_model, write_model
-from deform_estimator.workflow.recipes.recipe import load_recipe
-from deform_estimator.workflow.summary import headline
-from deform_estimator.workflow.training import check_dataset, train
 
 Device = Annotated[str, typer.Option(help="cpu, cuda, cuda:N, or auto: CUDA where it is present.")]
 Steps = Annotated[
@@ -28,6 +23,12 @@ def command(
     as_json: JsonFlag = False,
 ) -> None:
     """Train a model on a data set. Markers may have moved since the data set was made."""
+    from deform_estimator.core.storage import load_dataset
+    from deform_estimator.workflow.build import reserved_for_model, write_model
+    from deform_estimator.workflow.recipes.recipe import load_recipe
+    from deform_estimator.workflow.summary import headline
+    from deform_estimator.workflow.training import check_dataset, train
+
     wishes, data = load_recipe(recipe), load_dataset(dataset)
     check_dataset(wishes, data)
     with reserved_for_model(output):

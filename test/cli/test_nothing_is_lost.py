@@ -2,6 +2,7 @@ import resource
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from filming import run
 
 from deform_estimator.core.files import guarded, reserved, whole_file
 from deform_estimator.core.resources import find_model
+from deform_estimator.core.storage import load_model
 from deform_estimator.errors import FileError
 
 FAULTS = Path(__file__).parents[1] / "faults"
@@ -118,3 +120,12 @@ def test_points_outside_the_object_or_in_another_unit_are_refused(capsys, table,
     Path("at.csv").write_text(table)
     assert run("estimate", "bar", "vicon.csv", "--at", "at.csv") == (2 if cause else 0)
     assert cause in capsys.readouterr().err
+
+
+def test_a_report_that_fails_leaves_the_old_model(monkeypatch):
+    build = pytest.importorskip("deform_estimator.workflow.build")
+    monkeypatch.setattr(build, "write_report", lambda *_: np.empty(2**55))
+    before = contents()
+    with pytest.raises(MemoryError):
+        build.write_model(replace(load_model("bar"), name="new"), None, Path("part.npz"))
+    assert contents() == before
