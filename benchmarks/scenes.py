@@ -112,6 +112,12 @@ def across_at(body, share):
     return take_hold(body.mesh, point, -up, across)
 
 
+def hold_near(mesh, point):
+    """Return a hold on the bulk of the body near `point`, and not on a thin tip that ends there."""
+    near = np.linalg.norm(mesh.vertices - point, axis=1) < 0.2 * mesh.size
+    return hold_at(mesh, mesh.vertices[near].mean(axis=0))
+
+
 def grasps(body, count=4):
     """A clamped body is grasped at far places, and moved sideways by a quarter of their reach."""
     mesh, solver, random = body.mesh, Solver(body), np.random.default_rng(0)
@@ -120,8 +126,9 @@ def grasps(body, count=4):
     far = np.flatnonzero(lengths > 0.65 * lengths.max())
     moves = []
     for place in far[spread_out(arms[far], count)]:
-        move = 0.25 * lengths[place] * normalised(np.cross(arms[place], random.normal(size=3)))
-        hold = hold_at(mesh, mesh.vertices[mesh.surface_vertices[place]])
+        hold = hold_near(mesh, mesh.vertices[mesh.surface_vertices[place]])
+        arm = hold.jaws.pose.translation - mesh.vertices[body.fixed].mean(axis=0)
+        move = 0.25 * np.linalg.norm(arm) * normalised(np.cross(arm, random.normal(size=3)))
         moves += passage(solver, [hold], with_the_bend(body, move), steps=3)
     return moves
 
@@ -157,7 +164,7 @@ def pinch(body):
     """Each finger of a gripper dents a clamped bar by 6 mm, between the shipped bar's markers."""
     return passage(
         Solver(body),
-        [across_at(body, PINCH_AT)],
+        [across_at(body, 0.6)],
         lambda share, jaws: [Jaws(jaws.pose, jaws.opening - share * 0.012)],
     )
 
@@ -174,7 +181,7 @@ def opposed(body):
 
 def lobe(body):
     """The liver's left lobe, which lies towards -x, is lifted by 40 mm."""
-    hold = hold_at(body.mesh, body.mesh.vertices[body.mesh.vertices[:, 0].argmin()])
+    hold = hold_near(body.mesh, body.mesh.vertices[body.mesh.vertices[:, 0].argmin()])
     return passage(Solver(body), [hold], with_the_bend(body, -0.04 * downward(body)), steps=3)
 
 
@@ -190,7 +197,6 @@ def upside_down(body):
     )
 
 
-PINCH_AT = 0.6
 SCENES = {
     each.__name__: each
     for each in (grasps, carry, bend_and_twist, pinch, opposed, lobe, upside_down)

@@ -13,12 +13,13 @@ if TYPE_CHECKING:
 
 _EVERY = 3  # the animation takes every third frame
 _MOST_ANIMATED = 900  # frames of the stream
+_TWO_PATHS = 300  # frames
 _FRAMES_AT_REST = 8
 
 
 def command(
     model: Annotated[str, typer.Option(help="A model file, or a shipped model's name.")] = "bar",
-    frames: Annotated[int, typer.Option(min=1, help="How many frames to play.")] = 255,
+    frames: Annotated[int | None, typer.Option(min=1, help="How many frames to play.")] = None,
     output: Annotated[Path, typer.Option("--output", "-o", help="The GIF to write.")] = Path(
         "out/demo.gif"
     ),
@@ -35,9 +36,10 @@ def command(
         raise DeformError(f"the animation is a GIF, so {output} must end in .gif")
     stream = MockStream(load_model(model))
     score, animation = Score(), Animation(stream)
-    reason = ""
+    frames, reason = frames or (stream.cycle if stream.scene.free else _TWO_PATHS), ""
     with LocalRun(model, overlay=True) as run, progress_bar() as progress:
-        if not stream.model.markers.on_fixture:
+        layout = stream.model.markers
+        if layout.on_object and not layout.on_fixture and not stream.scene.free:
             _register(run)
         for index, frame in enumerate(run.frames(frames)):
             error = score.add(frame.vertices, frame.truth, frame.status)

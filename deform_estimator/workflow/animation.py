@@ -9,6 +9,7 @@ from PIL import Image
 from deform_estimator.core.arrays import Floats, Ints, Pixels
 from deform_estimator.core.files import whole_file
 from deform_estimator.core.mesh import Surface, area_normals
+from deform_estimator.geometry.alignment import rigid_fit
 from deform_estimator.simulation.canvas import Canvas, Skin
 from deform_estimator.simulation.framing import frame_points, mock_camera
 from deform_estimator.simulation.settings import StreamSettings
@@ -29,12 +30,12 @@ class Animation:
         self._triangles: Ints = stream.model.body.mesh.triangles
         self._rest = scene.home.apply(scene.rest)
         extremes = scene.home.apply(scene.motion.extremes)
-        self._reach = max(float(np.linalg.norm(extremes - self._rest, axis=2).max()), 1e-9)
+        self._free = scene.free
+        self._reach = max(*(self._moved(shape).max() for shape in extremes), 1e-9)
         camera = mock_camera(StreamSettings(width=2 * _WIDTH, height=2 * _HEIGHT))
-        up = np.array([0.0, -1.0, 0.0])
-        self._view = frame_points(
-            camera, (0.8 * extremes + 0.2 * self._rest).reshape(-1, 3), _SIDE_VIEW, up
-        )
+        up = scene.home.rotate(scene.axes[2]) if scene.free else np.array([0.0, -1.0, 0.0])
+        shown = extremes if scene.free else 0.8 * extremes + 0.2 * self._rest
+        self._view = frame_points(camera, shown.reshape(-1, 3), _SIDE_VIEW, up, scene.free)
         self._blank = Canvas(camera)
         self._blank.colour[:] = _BACKGROUND
         ramp = np.arange(40, 256, dtype=np.uint8)[None]
@@ -74,10 +75,16 @@ class Animation:
                 draft, "GIF", save_all=True, append_images=rest, duration=1000 / rate, loop=0
             )
 
+    def _moved(self, vertices: Floats) -> Floats:
+        """Return how far (n,) each vertex is from rest, less a free object's rigid motion."""
+        rest = rigid_fit(self._rest, vertices).apply(self._rest) if self._free else self._rest
+        distances: Floats = np.linalg.norm(vertices - rest, axis=1)
+        return distances
+
     def _mesh_picture(self, vertices: Floats | None) -> Pixels:
         canvas = self._blank.copy()
         if vertices is not None:
-            moved = (np.linalg.norm(vertices - self._rest, axis=1) / self._reach).clip(0.02, 0.98)
+            moved = (self._moved(vertices) / self._reach).clip(0.02, 0.98)
             places = np.column_stack([moved * self._ramp.shape[1], 0 * moved])[self._triangles]
             seen = self._view.apply(vertices)
             canvas.draw_surface(
