@@ -54,9 +54,10 @@ class DepthAligner:
             cv2.remap(view, self._map, None, way, borderValue=np.nan)
             for way in (cv2.INTER_NEAREST, cv2.INTER_LINEAR)
         )
-        return np.where(np.abs(blended - nearest) < _STEP / 2 * nearest, blended, nearest)
+        smooth = np.abs(blended - nearest) < _STEP / 2 * nearest
+        return np.asarray(np.where(smooth, blended, nearest))
 
 
 def _rays(camera: Camera) -> Floats:
     """Return every pixel's ray (h, w, 3)."""
-    return camera.rays(np.indices((camera.width, camera.height)).T)
+    return camera.rays(np.indices((camera.width, camera.height), float).T)

@@ -70,7 +70,7 @@ def _from_kalibr(chain: dict[str, Any]) -> dict[str, Any]:
             f"Copy the one that took the images into a file of its own, as cam0"
         )
     camera = cameras["cam0"]
-    if (model := camera.get("camera_model", "pinhole")) != "pinhole":
+    if (model := str(camera.get("camera_model", "pinhole")).lower()) != "pinhole":
         raise CameraError(
             f"Kalibr's camera model {model!r} is not supported; "
             "calibrate with pinhole-radtan or pinhole-equi"
@@ -91,7 +91,7 @@ def _read_yaml(text: str) -> dict[str, Any]:
     # OpenCV's first line is not YAML. BaseLoader ignores its tags, and builds only text.
     if text.startswith("<?xml"):
         raise CameraError("it is XML. Give cv::FileStorage a name that ends in .yaml instead")
-    text = re.sub(r"\A%YAML.*", "", text)
+    text = re.sub(r"\A%YAML[^\r\n]*", "", text)
     nesting = 0
     for event in yaml.parse(text, yaml.BaseLoader):
         nesting += isinstance(event, yaml.CollectionStartEvent)

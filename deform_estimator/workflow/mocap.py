@@ -86,7 +86,7 @@ def read_c3d(path: Path, unit: str) -> Capture:
 def read_wide_table(path: Path, unit: str) -> Capture | None:
     """Return the markers of a table with three columns for each, or None for any other file."""
     for delimiter, rows, skipped in read_head(path, _VICON_SECTIONS, "trajectories"):
-        first = next((n for n, row in enumerate(rows) if _is_data(row)), len(rows))
+        first = next((n for n, row in enumerate(rows) if _is_data(row, rows[:n])), len(rows))
         above = rows[:first]
         if markers := _under_axes(above, path) or _listed(above, rows[first : first + 1]):
             header = Header(path, delimiter, skipped + first, [], {}, least=1, sections=True)
@@ -106,7 +106,8 @@ def _capture(header: Header, rows: Rows, markers: dict[int, tuple[str, str]], un
         unit = "mm"  # Qualisys has no other
     rate = _stated(above, *_RATES).replace(",", ".")
     columns = [f"column {place + 1}" for place in range(max(map(len, rows)))]
-    units, wanted = {}, []
+    units: dict[str, str] = {}
+    wanted = []
     for start, (name, own) in markers.items():
         columns[start : start + 3] = axes = [f"{name} {axis}" for axis in "xyz"]
         units |= dict.fromkeys(axes, own or unit)
@@ -123,29 +124,35 @@ def _capture(header: Header, rows: Rows, markers: dict[int, tuple[str, str]], un
     return Capture(names, float(rate) if is_number(rate) and float(rate) > 0 else np.nan, runs())
 
 
-def _is_data(row: list[str]) -> bool:
-    """Whether a row is a frame. TRC's row of settings has a unit among its numbers."""
-    numbered = len(row) > 3 and is_number(row[0]) and any(row[1:])
-    return numbered and not any(cell.lower() in _UNITS for cell in row)
+def _is_data(row: list[str], above: Rows) -> bool:
+    """Whether a row is a frame. Settings and Motive's ids are numbers too, but come first."""
+    if len(row) < 4 or any(cell.lower() in _UNITS for cell in row):
+        return False
+    if is_number(row[0]):
+        return any(row[1:])
+    return any(map(is_number, row)) and any(_axis_columns(each) for each in above)
+
+
+def _axis_columns(row: list[str]) -> dict[int, tuple[str, str]]:
+    """Return where X, Y and Z follow one another, with any name and unit in the first heading."""
+    headings = [heading(cell) for cell in row]
+    pairs = zip(row, headings, strict=True)
+    axes = [_AXIS.fullmatch(cell[: len(name)]) for cell, (name, _) in pairs]
+    letters = "".join(axis[2].lower() if axis else "-" for axis in axes)
+    starts = (found.start() for found in re.finditer("xyz", letters))
+    return {at: (axis[1] or "", headings[at][1]) for at in starts if (axis := axes[at])}
 
 
 def _under_axes(rows: Rows, path: Path) -> dict[int, tuple[str, str]]:
     """Return each marker's name and unit by its first column, from a row of X, Y, Z headings."""
     for place, row in reversed(list(enumerate(rows))):
-        headings = [heading(cell) for cell in row]
-        axes = [
-            _AXIS.fullmatch(cell[: len(name)])
-            for cell, (name, _) in zip(row, headings, strict=True)
-        ]
-        letters = "".join(axis[2].lower() if axis else "-" for axis in axes)
-        starts = {found.start(): axes[found.start()] for found in re.finditer("xyz", letters)}
-        if not starts:
+        if not (columns := _axis_columns(row)):
             continue
-        names = {start: axis[1] for start, axis in starts.items() if axis and axis[1]}
-        names = names or _names_above(rows[:place], [*starts], path)
+        names = {start: name for start, (name, _) in columns.items() if name}
+        names = names or _names_above(rows[:place], [*columns], path)
         below = rows[place + 1] if place + 1 < len(rows) else []
         return {
-            start: (name, _UNITS.get(_cell(below, start).lower().strip("()[]"), headings[start][1]))
+            start: (name, _UNITS.get(_cell(below, start).lower().strip("()[]"), columns[start][1]))
             for start, name in names.items()
         }
     return {}
@@ -159,9 +166,8 @@ def _names_above(rows: Rows, starts: list[int], path: Path) -> dict[int, str]:
             if not starts:
                 raise FileError(f"{path} holds no measured markers; export it with Markers on")
             return {start: _cell(names, start) for start in starts}
-    names = next((row for row in reversed(rows) if any(row)), [])
-    found = {start: _cell(names, start) for start in starts}
-    return found if all(found.values()) else {}
+    found = ({start: _cell(row, start) for start in starts} for row in reversed(rows))
+    return next((names for names in found if all(names.values())), {})
 
 
 def _listed(rows: Rows, data: Rows) -> dict[int, tuple[str, str]]:

@@ -80,7 +80,7 @@ class Sheet:
             self._note_marks(cells, joined)
             with suppress(ValueError):
                 numbers = None if "_" in joined else [float(cell or "nan") for cell in cells]
-            parsed = numbers or [_number(cell) for cell in cells]
+            parsed: Sequence[float | None] = numbers or [_number(cell) for cell in cells]
             values[:, column] = parsed
             bad = np.flatnonzero(np.abs(values[:, column]) > (np.inf if infinite else 1e12))
             for row in [parsed.index(None)] if None in parsed else bad.tolist():
@@ -110,7 +110,7 @@ def find_header(path: Path, required: Sequence[str], aliases: Mapping[str, str])
             headings = [heading(cell) for cell in cells]
             given = {name for name, _ in headings}
             renamed = {old: new for old, new in aliases.items() if new not in given}
-            names = [renamed.get(name, name) for name, _ in headings]
+            names = [re.sub(r"[ -]", "_", renamed.get(name, name)) for name, _ in headings]
             if not set(names).issuperset(required):
                 continue
             for name in required:
@@ -118,7 +118,7 @@ def find_header(path: Path, required: Sequence[str], aliases: Mapping[str, str])
                     raise FileError(f"{path}, line {line}: two columns are called {name}")
             units = {name: unit for name, (_, unit) in zip(names, headings, strict=True) if unit}
             below = [cell.strip("()[]").lower() for cell in rows[line]] if rows[line:] else []
-            if {*below} & {*METRES_PER_UNIT} and not any(map(is_number, below)):  # a row of units
+            if {*below} & {*METRES_PER_UNIT, "-"} and not any(map(is_number, below)):  # units
                 units |= {n: u for n, u in zip(names, below, strict=False) if u in METRES_PER_UNIT}
                 line += 1
             return Header(path, delimiter, line, names, units, 1 + max(map(names.index, required)))
@@ -203,7 +203,7 @@ def _rows(header: Header) -> Iterator[tuple[int, list[str]]]:
                 continue
             if header.sections and line > last + 1 and not (any(row[1:]) or is_number(row[0])):
                 return
-            if len(row) < least or any(row[width:]):
+            if len(row) < least or (len(row) == 1 and not is_number(row[0])) or any(row[width:]):
                 raise FileError(
                     f"{header.path}, line {line}: {len(row)} cells, but the header has {width}: "
                     f"{header.delimiter.join(row)[:80]!r}"

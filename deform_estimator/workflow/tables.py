@@ -165,8 +165,10 @@ def _long_rows(header: Header, unit: str) -> Iterator[_Rows]:
         if header.has(*_SIGMAS):
             values[:, 3:5] = sheet.lengths(_SIGMAS, unit, infinite=True)
         if tracked:
-            stated = _TRACKED if header.has(*_TRACKED) else _TRACKED[:2]
-            values[:, 5 : 5 + len(stated)] = sheet.numbers(stated)
+            stated = [name for name in _TRACKED if header.has(name)]
+            if not header.has("ray_x"):  # then a `time` is the user's own, in any unit
+                stated = stated[:2]
+            values[:, [5 + _TRACKED.index(name) for name in stated]] = sheet.numbers(stated)
         yield _Rows(sheet.texts("frame"), sheet.texts("marker"), sheet.lines, values)
 
 
@@ -239,8 +241,9 @@ class PointRows:
             return rows_text((label, name, *row, status) for name, row in rows)
         start = f"{_template_cell(label)},"
         end = ("," if empty.all() else ",%.10g") * numbers.shape[1] + f",{status}\n"
-        template = start + (end + start).join(self._cells) + end
-        return template % tuple((numbers[~empty] + 0.0).tolist())
+        template: str = start + (end + start).join(self._cells) + end
+        values: list[float] = (numbers[~empty] + 0.0).tolist()
+        return template % tuple(values)
 
 
 def _template_cell(text: str) -> str:

@@ -88,6 +88,15 @@ def test_c3d_is_read_with_its_gaps_and_refused_when_cut_off(tmp_path):
         read_frames(path, "mm")
 
 
+def test_no_row_of_an_export_is_passed_over(tmp_path):
+    path = tmp_path / "take.csv"
+    path.write_text(VICON.replace("\n1,0,", "\nstart,0,"))
+    assert [frame.label for frame in read_frames(path, "mm")] == ["start", "2"]
+    path.write_text(VICON.replace("\n2,0,", "\nsome words\n2,0,"))
+    with pytest.raises(FileError, match="line 7"):
+        read_frames(path, "mm")
+
+
 def test_a_subjects_prefix_is_dropped_unless_two_subjects_fit(tmp_path):
     def matched(*names):
         rows = "".join(f"0,{name},1,2,3\n" for name in names)

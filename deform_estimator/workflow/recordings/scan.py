@@ -93,7 +93,7 @@ def _sampled(corners: Floats) -> tuple[Floats, Floats | None]:
 
 
 def _read_pcd(path: Path) -> tuple[Floats, Floats | None]:
-    from pypcd4 import PointCloud
+    from pypcd4.pypcd4 import PointCloud
 
     content = path.read_bytes()
     stated = re.search(rb"(?m)^POINTS\s+(\d+)", content[:10_000])

@@ -30,7 +30,7 @@ def match_names(path: Path, table: MarkerTable, layout: MarkerLayout) -> dict[st
     names, own = table.names, [marker.name for marker in layout.all]
     ids = _matched(path, names, own, ":") or _matched(path, names, own, "_")
     if table.tracked:
-        tags = {str(marker.tag): index for index, marker in enumerate(layout.all)}
+        tags = {f"{m.tag}{end}": n for n, m in enumerate(layout.all) for end in ("", ".0")}
         ids = max(ids, {name: tags[name] for name in names if name in tags}, key=len)
     if not ids:
         raise ObservationError(
@@ -51,7 +51,7 @@ def _matched(path: Path, names: Sequence[str], own: Sequence[str], mark: str) ->
             name: name[: -len(ending)] for name in free if name.casefold().endswith(ending)
         }
     subjects = Counter(subject for each in spellings.values() for subject in each.values())
-    ids = {}
+    ids: dict[str, int] = {}
     for index, each in spellings.items():
         most = max((subjects[subject] for subject in each.values()), default=0)
         best = [name for name, subject in each.items() if subjects[subject] == most]
