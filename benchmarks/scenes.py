@@ -135,8 +135,7 @@ def grasps(body, count=4):
 
 def carry(body):
     """A free body is squeezed by 30 %, lifted, carried at 0.2 m/s, put down and let go."""
-    shapes = body.mesh.vertices + [each.displacements for each in squeeze_and_lift(body)]
-    return squeeze_and_carry(body, shapes).moves
+    return squeeze_and_carry(body, body.mesh.vertices + squeeze_and_lift(body)).moves
 
 
 def bend_and_twist(body):

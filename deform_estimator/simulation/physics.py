@@ -1,8 +1,10 @@
 """Motions that the FEM solves: ahead of time, or live. Only this part of the simulator needs it."""
 
+import logging
 from bisect import bisect_right
 from collections import deque
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -28,6 +30,7 @@ _SQUEEZE_STEPS = 6
 _TOLERANCE = 1e-6  # of the body's size
 _REACH = 0.2  # of the body's size: how far a live object can move and stay in view
 _REMEMBERED = 3000  # moments, for a camera that lags or freezes
+_log = logging.getLogger(__name__)
 
 
 class Rig:
@@ -60,20 +63,31 @@ class Rig:
         return Moment(vertices, tuple(grippers))
 
 
-def squeeze_and_lift(body: Body) -> list[Solution]:
-    """Solve a free body from lying to squeezed, or as far as it can be, and then at each lift."""
+def squeeze_and_lift(body: Body) -> Floats:
+    """Return the displacements (s, n, 3) of a free body from lying to squeezed, then at each lift.
+
+    A body that cannot bear the whole squeeze gets a lighter one.
+    """
     rig = Rig(Solver(body), [hold_from_above(body)], lies=True)
-    (jaws,), solutions = rig.taken, []
-    for share in np.linspace(0, SQUEEZE, _SQUEEZE_STEPS + 1):
-        try:
-            (jaws,) = rig.move([Jaws(jaws.pose, (1 - share) * rig.taken[0].opening)]).grippers
-        except SolverError:
-            break
-        solutions.append(rig.solution)
-    for height in LIFTS:
-        rig.move([jaws.moved(rigid_motion(-height * body.mesh.size * downward(body)))])
-        solutions.append(rig.solution)
-    return [solution for solution in solutions if solution is not None]
+    (taken,), squeezes = rig.taken, []
+    with suppress(SolverError):
+        for share in np.linspace(0, SQUEEZE, _SQUEEZE_STEPS + 1):
+            squeezes.append(
+                (rig.move([Jaws(taken.pose, (1 - share) * taken.opening)]), rig.solution)
+            )
+    lifts = [rigid_motion(shift) for shift in _lifts(body)]
+    while squeezes:
+        squeezed, rig.solution = squeezes[-1]
+        with suppress(SolverError):
+            lifted = [rig.move([squeezed.grippers[0].moved(lift)]) for lift in lifts]
+            moments = [moment for moment, _ in squeezes] + lifted
+            return np.array([moment.vertices for moment in moments]) - body.mesh.vertices
+        del squeezes[-2:]
+    raise SolverError("it has no stable shape when a gripper lifts it")
+
+
+def _lifts(body: Body) -> Floats:
+    return -np.outer(LIFTS, body.mesh.size * downward(body))
 
 
 def with_paths_to_play(model: Model) -> Model:
@@ -84,7 +98,11 @@ def with_paths_to_play(model: Model) -> Model:
     body, unseen = model.body, model.unseen
     if not body.is_free:
         return model
-    shapes = np.array([each.displacements for each in squeeze_and_lift(body)], np.float32)
+    try:
+        shapes = squeeze_and_lift(body)
+    except SolverError as error:  # the model itself is sound without its story
+        _log.warning("the simulator will carry %s as a rigid body: %s", model.name, error)
+        shapes = np.vstack([np.zeros(3), _lifts(body)])[:, None] + 0 * body.mesh.vertices
     shown = Samples.of(shapes, path=unseen.path.max(initial=0) + 1, patch=-1, action=Action.SHOWN)
     return replace(model, unseen=Samples.join([unseen.take(unseen.action != Action.SHOWN), shown]))
 

@@ -24,7 +24,8 @@ from deform_estimator.simulation.settings import BENCH_MARKER, StreamSettings
 _STAR = np.array([[0, 0], [1, 0], [-1, 0], [0, 1], [0, -1]]) / 2
 _LEAST_FACING = 0.17  # the cosine of 80 degrees
 _TABLE_VIEW = np.array([-0.3, 1.0, -0.9])  # along, across and up: it shows three faces of a block
-_TABLE_DISTANCE = 3.0  # the least, in the sizes of a free object, so that the arm has room
+_ROOM_FOR_ARMS = 22.0  # the least distance to a free object, in pads: 0.45 m for the sponge
+_ABOVE_TABLE = 2.0, 7.0  # the gap under a clamped and under a held object, in pads
 _SECONDS_TO_SLIP, _SECONDS_TO_LEAVE, _SECONDS_EARLIER = 0.2, 1.0, 0.5
 
 
@@ -205,7 +206,7 @@ class Scene:
         if board is not None and board.pose.rotation[:, 2] @ up > 0.999:
             return float(min((self._shown @ up).min(), (board.corners @ up).min() - props.PAPER))
         if self.free or settings.table or settings.boxes or settings.neighbour:
-            return float((self._shown @ up).min() - 0.15 * self.motion.mesh.size)
+            return float((self._shown @ up).min() - _ABOVE_TABLE[self.free] * self._pad)
         return None
 
     def _drawn(self, vertices: Floats) -> Floats:
@@ -215,7 +216,7 @@ class Scene:
     def _frame(self, view: Floats) -> Pose:
         """Return `camera_from_world` for a camera that looks along `view`."""
         pose = frame_points(self.camera, self._shown, view, self.axes[2], self.table is not None)
-        least = self.settings.distance or self.free * _TABLE_DISTANCE * self.motion.mesh.size
+        least = self.settings.distance or self.free * _ROOM_FOR_ARMS * self._pad
         back = max(least - pose.apply(self.rest)[:, 2].mean(), 0.0)
         return Pose(translation=np.array([0, 0, back])) @ pose
 

@@ -34,7 +34,7 @@ class Animation:
         self._reach = max(*(self._moved(shape).max() for shape in extremes), 1e-9)
         camera = mock_camera(StreamSettings(width=2 * _WIDTH, height=2 * _HEIGHT))
         up = scene.home.rotate(scene.axes[2]) if scene.free else np.array([0.0, -1.0, 0.0])
-        shown = extremes if scene.free else 0.8 * extremes + 0.2 * self._rest
+        shown = self._followed(extremes if scene.free else 0.8 * extremes + 0.2 * self._rest)
         self._view = frame_points(camera, shown.reshape(-1, 3), _SIDE_VIEW, up, scene.free)
         self._blank = Canvas(camera)
         self._blank.colour[:] = _BACKGROUND
@@ -75,6 +75,11 @@ class Animation:
                 draft, "GIF", save_all=True, append_images=rest, duration=1000 / rate, loop=0
             )
 
+    def _followed(self, shapes: Floats) -> Floats:
+        """Return `shapes` (..., n, 3) about their own centres, if the object is free to travel."""
+        centred: Floats = shapes - self._free * shapes.mean(axis=-2, keepdims=True)
+        return centred
+
     def _moved(self, vertices: Floats) -> Floats:
         """Return how far (n,) each vertex is from rest, less a free object's rigid motion."""
         rest = rigid_fit(self._rest, vertices).apply(self._rest) if self._free else self._rest
@@ -86,7 +91,7 @@ class Animation:
         if vertices is not None:
             moved = (self._moved(vertices) / self._reach).clip(0.02, 0.98)
             places = np.column_stack([moved * self._ramp.shape[1], 0 * moved])[self._triangles]
-            seen = self._view.apply(vertices)
+            seen = self._view.apply(self._followed(vertices))
             canvas.draw_surface(
                 seen, Skin(Surface(self._rest, self._triangles), self._ramp, places)
             )

@@ -7,6 +7,7 @@ import pytest
 from toy import LENGTH, toy_model
 
 from deform_estimator.core.body import Body, Material
+from deform_estimator.core.dataset import Samples
 from deform_estimator.errors import DeformError
 from deform_estimator.meshing.box import box_mesh
 from deform_estimator.simulation.physics import LiveMotion, with_paths_to_play
@@ -19,7 +20,7 @@ NONE = np.zeros(3)
 
 def bare(body):
     model, count = toy_model(), len(body.mesh.vertices)
-    unseen = replace(model.unseen.take(np.arange(0)), displacements=np.zeros((0, count, 3)))
+    unseen = Samples.of(np.zeros((0, count, 3)))
     markers = replace(model.markers, on_object=(), on_fixture=())
     return replace(model, body=body, markers=markers, rest=np.zeros((count, 3)), unseen=unseen)
 
@@ -45,6 +46,13 @@ def test_a_free_body_is_squeezed_lifted_carried_and_put_down(sponge):
         halfway - shapes[0], [[sponge.body.mesh.size, 0, 0]] * len(halfway), atol=1e-6
     )
     np.testing.assert_allclose(shapes[-1], shapes[0], atol=1e-6)
+
+
+def test_a_body_too_soft_to_lift_is_still_played_with_a_notice(caplog):
+    body = Body(box_mesh([0, 0, 0], [0.12, 0.08, 0.04], 36), Material(20, 0.3))
+    motion = MockStream(with_paths_to_play(bare(body)), SMALL).scene.motion
+    assert "as a rigid body" in caplog.text
+    assert motion.at(4.0).vertices[:, 2].min() > 0.04
 
 
 def test_the_table_is_where_the_body_lies_and_clutter_leaves_it_in_view(sponge):
