@@ -91,7 +91,7 @@ def _read_yaml(text: str) -> dict[str, Any]:
     # OpenCV's first line is not YAML. BaseLoader ignores its tags, and builds only text.
     if text.startswith("<?xml"):
         raise CameraError("it is XML. Give cv::FileStorage a name that ends in .yaml instead")
-    text = re.sub(r"\A%YAML[^\r\n]*", "", text)
+    text = re.sub(r"(?m)^%YAML[^\r\n]*", "", text)
     nesting = 0
     for event in yaml.parse(text, yaml.BaseLoader):
         nesting += isinstance(event, yaml.CollectionStartEvent)

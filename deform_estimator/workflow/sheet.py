@@ -22,7 +22,7 @@ FORMULA = re.compile(r"'*\s*[=+\-@]")
 
 _LINES_ABOVE_HEADER = 50
 _LONGEST_LINE = 1_000_000
-_CELLS_AT_ONCE = 50_000
+_CELLS_AT_ONCE = 2_500
 _NO_VALUE = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-"}
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 _WITH_UNIT = re.compile(rf"(.+?)[\s_]*[(\[_ ]({'|'.join(METRES_PER_UNIT)})[)\]]?")

@@ -129,3 +129,14 @@ def test_a_report_that_fails_leaves_the_old_model(monkeypatch):
     with pytest.raises(MemoryError):
         build.write_model(replace(load_model("bar"), name="new"), None, Path("part.npz"))
     assert contents() == before
+
+
+def test_a_solution_does_not_replace_its_recipes_shape(capsys):
+    corners = [[0, 0, 0], [0, 9, 0], [0, 0, 9], [9, 0, 0.0]]
+    pytest.importorskip("meshio").Mesh(corners, [("tetra", [[0, 1, 2, 3]])]).write("part.vtu")
+    Path("part.yaml").write_text(
+        "{unit: mm, shape: {file: part.vtu}, fixed: {box: [[-1, -1, -1], [0.1, 10, 10]]},"
+        " material: {young_modulus_pa: 100000, poisson_ratio: 0.4}}"
+    )
+    assert run("solve", "part.yaml", "-o", "part.vtu") == 2
+    assert "part.vtu is an input" in capsys.readouterr().err

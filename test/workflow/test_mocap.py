@@ -127,13 +127,12 @@ def test_motion_capture_of_the_bar_at_rest_leaves_its_tip_in_place(tmp_path, nam
     assert rows_of(output)[0]["status"] == "ok"
 
 
-def test_a_long_table_takes_less_memory_than_its_text(tmp_path, monkeypatch):
-    monkeypatch.setattr("deform_estimator.workflow.sheet._CELLS_AT_ONCE", 1000)
+def test_a_long_table_takes_less_memory_than_its_text(tmp_path):
     path = tmp_path / "long.csv"
-    rows = (f"{row // 20},marker{row % 20},{row:.9f},{1:.12f},{2:.12f}\n" for row in range(20_000))
+    rows = (f"{row // 20},marker{row % 20},{row:.9f},{1:.12f},{2:.12f}\n" for row in range(40_000))
     path.write_text("frame,marker,x,y,z\n" + "".join(rows))
     tracemalloc.start()
-    assert sum(frame.positions[:, 0].sum() for frame in read_frames(path, "m")) == 19_999 * 10_000
+    assert sum(frame.positions[:, 0].sum() for frame in read_frames(path, "m")) == 39_999 * 20_000
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < path.stat().st_size
