@@ -3,9 +3,9 @@
 import argparse
 
 import numpy as np
+from deform_estimator.estimation.judge import MODEL_ERROR, ModelError
 
 from deform_estimator import Estimator
-from deform_estimator.estimation.judge import MODEL_ERROR, ModelError
 from deform_estimator.learning.evaluation import measure, observe
 from deform_estimator.learning.faults import misplaced, outcome, swapped
 from deform_estimator.learning.variants import at_twice_the_reach, on_a_finer_mesh

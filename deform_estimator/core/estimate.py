@@ -49,3 +49,11 @@ class Estimate:
         nowhere = np.full((vertices, 3), np.nan)
         none = np.zeros(markers, dtype=bool)
         return cls(nowhere, nowhere, np.full(vertices, np.nan), Status.LOST, reason, none, none)
+
+
+@dataclass(frozen=True, eq=False)
+class Expected:
+    """The `vertices` (n, 3) in the camera's frame that were estimated for the image of `stamp`."""
+
+    vertices: Floats
+    stamp: float

@@ -42,6 +42,11 @@ class TetMesh:
         )
         return np.take(faces, np.sort(first[count == 1]), axis=0)
 
+    @property
+    def finest_surface(self) -> Surface:
+        """What a camera sees: the skin, or else the boundary."""
+        return self.skin or Surface(self.vertices, self.triangles)
+
     @cached_property
     def surface_vertices(self) -> Ints:
         """The indices of the vertices on the boundary."""
@@ -59,7 +64,7 @@ class TetMesh:
         centroid: Floats = volumes @ self.vertices[self.tets].mean(axis=1) / volumes.sum()
         return centroid
 
-    @property
+    @cached_property
     def size(self) -> float:
         """The diagonal of the bounding box, in metres."""
         return float(np.linalg.norm(np.ptp(self.vertices, axis=0)))
@@ -89,3 +94,9 @@ def normalised(vectors: Floats) -> Floats:
     lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
     units: Floats = vectors / np.maximum(lengths, np.finfo(np.float32).tiny)
     return units
+
+
+def cross(first: Floats, second: Floats) -> Floats:
+    """Return the cross products of vectors (..., 3), with a tenth of np.cross's overhead."""
+    ahead, behind = [1, 2, 0], [2, 0, 1]
+    return first[..., ahead] * second[..., behind] - first[..., behind] * second[..., ahead]

@@ -26,5 +26,15 @@ class Pose:
         """Return `b_from_a`, where this is `a_from_b`."""
         return Pose(self.rotation.T, -self.rotation.T @ self.translation)
 
+    @property
+    def is_rigid(self) -> bool:
+        """Whether this is a proper rotation and a finite translation."""
+        rotation = self.rotation
+        if np.shape(rotation) != (3, 3) or np.shape(self.translation) != (3,):
+            return False
+        orthogonal = np.abs(rotation @ rotation.T - np.eye(3)).max() < 1e-4
+        finite = np.isfinite(self.translation).all()
+        return bool(orthogonal and finite and np.linalg.det(rotation) > 0)
+
     def __matmul__(self, other: "Pose") -> "Pose":
         return Pose(self.rotation @ other.rotation, self.apply(other.translation))

@@ -1,39 +1,36 @@
-"""The whole shape of an object from the positions of its markers."""
+"""The whole shape of an object from the positions of its markers, one instant at a time."""
 
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from deform_estimator.core.arrays import Bools, Floats
+from deform_estimator.core.arrays import Floats
 from deform_estimator.core.estimate import Estimate
 from deform_estimator.core.model import Model
 from deform_estimator.core.storage import load_model
-from deform_estimator.errors import FileError, ObservationError
-from deform_estimator.estimation.paper_estimator import PaperEstimator
-from deform_estimator.estimation.trust import RobustEstimator
+from deform_estimator.errors import ObservationError
+from deform_estimator.estimation.dynamics import initial_state, pose_jump
+from deform_estimator.estimation.evidence.markers import Markers, MarkerSites
+from deform_estimator.estimation.filter import fit
+from deform_estimator.estimation.status import Findings, assess
+from deform_estimator.estimation.subject import Subject
+from deform_estimator.estimation.view import OBJECT, Sensor
+from deform_estimator.geometry.alignment import in_a_line, rigid_fit
 
-_FARTHEST = 1e6  # object sizes; single precision overflows not far beyond
+_FARTHEST = 100.0  # object sizes; a marker beyond is as wrong as one there
+_FINEST = 1e-7  # of the size: no marker is believed to better than this
 
 
 class Estimator:
-    """Runs a model with numpy alone. It keeps no state between estimates."""
+    """Runs the filter on one frame of markers. It keeps no state between estimates."""
 
     def __init__(self, model: Model) -> None:
         self.model = model
-        count = len(model.markers.on_object)
-        self._unloaded = model.markers.positions[:count]
-        self._usual = np.tile(np.eye(3) / model.markers.noise**2, (count, 1, 1))
-        self._farthest = _FARTHEST * model.body.mesh.size
-        try:
-            kind = PaperEstimator if model.network == "paper" else RobustEstimator
-            self._network = kind(model)
-            self.estimate(self._unloaded)
-        except (KeyError, ValueError, IndexError, TypeError) as error:
-            raise FileError(
-                f"the weights of model {model.name!r} do not fit its mesh and markers ({error}); "
-                "train it again"
-            ) from error
+        self._subject = subject = Subject(model)
+        self._sites = MarkerSites(subject)
+        self._state = initial_state(subject)
+        self._events = [] if subject.free else [pose_jump(subject, OBJECT)]
 
     @classmethod
     def load(cls, model: str | Path) -> "Estimator":
@@ -44,20 +41,38 @@ class Estimator:
         """Estimate from `positions` (markers, 3): object frame, metres, id order, NaN if unseen.
 
         `information` (markers, 3, 3) is each position's inverse covariance. It is zero along a
-        ray without depth. Without it, the model's own noise holds.
+        ray without depth. Without it, the model's own noise holds. A free body may be anywhere,
+        and its vertices are given where its markers are.
         """
-        moves = _array(positions, self._unloaded.shape, "positions") - self._unloaded
-        seen: Bools = np.asarray(np.isfinite(moves).all(axis=1))
-        believed: Floats = self._usual
+        subject, count = self._subject, self._sites.count
+        places = _array(positions, (count, 3), "positions")
+        seen = np.isfinite(places).all(axis=1)
+        axes = np.broadcast_to(np.eye(3), (count, 3, 3))
+        sharpness = np.full((count, 3), self.model.markers.noise**-2.0)
         if information is not None:
-            believed = _array(information, self._usual.shape, "information")
-            believed = np.where(seen[:, None, None], believed, 0.0)
-            _check_information(believed)
-            seen = np.asarray(believed.any(axis=(1, 2)))
-        if not seen.any():
-            return Estimate.lost(len(self.model.rest), len(seen), "no marker is seen")
-        moves = np.where(seen[:, None], moves, 0.0).clip(-self._farthest, self._farthest)
-        return self._network.estimate(moves, believed, seen)
+            sharpness, axes = _principal(_array(information, (count, 3, 3), "information"), seen)
+            seen &= sharpness.any(axis=1)
+        ids = np.flatnonzero(seen)
+        if not len(ids) or (subject.free and in_a_line(self._sites.places[ids])):
+            reason = "a free body needs three markers" if len(ids) else "no marker is seen"
+            return Estimate.lost(len(self.model.rest), count, reason)
+        limit, state = _FARTHEST * subject.size, self._state
+        if subject.free:
+            places = places[ids].clip(-1e6, 1e6)
+            state, pose = state.copy(), rigid_fit(self._sites.places[ids], places)
+            state.place(OBJECT, pose, subject.centre, subject.twist(1))
+        else:
+            places = subject.centre + (places[ids] - subject.centre).clip(-limit, limit)
+        axes, sharpness = axes[ids], sharpness[ids]
+
+        def read(expected: Floats, slack: float) -> tuple[Floats, Floats]:
+            slack += (_FINEST * subject.size) ** 2
+            return places, axes * np.sqrt(sharpness / (1 + slack * sharpness))[..., None]
+
+        markers = Markers(self._sites, ids, read)
+        fitted = fit(subject, state, Sensor(), markers, events=self._events)
+        found = assess(fitted, markers, Findings())
+        return found.in_sensor_frame() if subject.free else found.estimate
 
 
 def _array(values: ArrayLike, shape: tuple[int, ...], name: str) -> Floats:
@@ -73,9 +88,13 @@ def _array(values: ArrayLike, shape: tuple[int, ...], name: str) -> Floats:
     return array
 
 
-def _check_information(information: Floats) -> None:
+def _principal(information: Floats, seen: Floats) -> tuple[Floats, Floats]:
+    """Return the principal values (m, 3) of the `information`, largest first, and their axes."""
+    information = np.where(seen[:, None, None], information, 0.0)
     if not np.isfinite(information).all():
         raise ObservationError("the information of a seen marker must be finite")
-    values = np.linalg.eigvalsh(information)
+    values, axes = np.linalg.eigh(information)
     if (values[:, 0] < -1e-6 * values[:, 2]).any():
         raise ObservationError("each marker's information must be positive semi-definite")
+    values = np.where(values > 1e-9 * values[:, 2:], values, 0.0)
+    return values[:, ::-1], axes.transpose(0, 2, 1)[:, ::-1]

@@ -1,4 +1,8 @@
-"""The `robust` network, in numpy: a linear Gaussian solve, and a perceptron that corrects it."""
+"""The network between the two solves, in numpy. It knows no marker and no camera.
+
+It reads the mean and the deviation of each mode after the first solve, and proposes a sharper prior
+for the second: a mean and a precision for each mode. It also says where the object is pushed.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -6,89 +10,59 @@ from dataclasses import dataclass
 import numpy as np
 
 from deform_estimator.core.arrays import Floats
-from deform_estimator.estimation.posterior import Posterior, posterior, times
 
-
-class Perceptron:
-    """SiLU layers and a linear output, stored as `NAME.0.weight`, `NAME.0.bias` and so on."""
-
-    def __init__(self, weights: Mapping[str, Floats], name: str, hidden_layers: int = 2) -> None:
-        self._layers = [
-            (weights[f"{name}.{index}.weight"], weights[f"{name}.{index}.bias"])
-            for index in range(hidden_layers + 1)
-        ]
-        self._centre, self._scale = weights[f"{name}.centre"], weights[f"{name}.scale"]
-
-    def __call__(self, inputs: Floats) -> tuple[Floats, Floats]:
-        """Return the outputs, and the last hidden layer."""
-        values: Floats = ((inputs - self._centre) * self._scale).astype(np.float32)
-        for weight, bias in self._layers[:-1]:
-            half = 0.5 * (values @ weight + bias)
-            values = half + half * np.tanh(half)  # SiLU, in a form that cannot overflow
-        weight, bias = self._layers[-1]
-        return values @ weight + bias, values
+LAYERS = 3
+LOG_VARIANCE_RANGE = (-14.0, 10.0)  # of a proposal, over the first solve's variance
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
-    """The network's answer to one observation, or to a batch of them."""
+class Proposal:
+    """The network's prior, and the push that it reads in the shape."""
 
-    coefficients: Floats  # (..., modes)
-    linear: Floats  # (..., modes) by the linear solve alone
-    surprise: Floats  # (...) the markers' squared Mahalanobis distance from the training shapes
-    evidence: Floats  # (..., inputs of the judge)
+    mean: Floats  # (..., k)
+    precision: Floats  # (..., k)
+    contact: Floats  # (..., 3) unloaded
+    force: Floats  # (..., 3) newtons
 
 
-class RobustNetwork:
-    """Shapes as coefficients of principal modes, from markers that each carry an information."""
+def network_inputs(mean: Floats, deviation: Floats) -> Floats:
+    """Return the inputs (..., 3 k): each mode's mean, significance and log deviation."""
+    inputs = [mean, np.arcsinh(mean / deviation), np.broadcast_to(np.log(deviation), mean.shape)]
+    return np.concatenate(inputs, axis=-1, dtype=np.float32)
 
-    def __init__(self, weights: Mapping[str, Floats]) -> None:
-        self.noise = float(weights["noise"])
-        self._marker_mean, self._marker_modes = weights["marker_mean"], weights["marker_modes"]
-        self._loadings, self._linear = weights["loadings"], weights["linear"]
-        self._mean, self._modes = weights["mean"], weights["modes"]
-        self._correction = Perceptron(weights, "correction")
-        self.usual_information = np.tile(np.eye(3) / self.noise**2, (len(self._marker_mean), 1, 1))
-        self._usual = posterior(self._loadings, self.usual_information, self.noise)
 
-    def posterior(self, information: Floats) -> Posterior:
-        """Prepare for markers seen with `information` (..., m, 3, 3); zero where hidden."""
-        usual = self.usual_information
-        if information.shape == usual.shape and information.tobytes() == usual.tobytes():
-            return self._usual
-        return posterior(self._loadings, information, self.noise)
+class Network:
+    """Two SiLU layers and a linear output, for `modes` modes.
 
-    def fit(self, moves: Floats, seen: Posterior) -> Fit:
-        """Fit the markers' displacements (..., m, 3), which must be finite even where hidden."""
-        centred = moves - self._marker_mean
-        flat = (*centred.shape[:-2], -1)
-        factors = times(seen.gain, centred.reshape(flat))
-        description = np.broadcast_to(seen.description, (*flat[:-1], seen.description.shape[-1]))
-        inputs = np.concatenate([factors, description], axis=-1)
-        correction, hidden = self._correction(inputs)
-        linear = factors @ self._linear
-        coefficients = linear + correction
+    The outputs are the change of each mode's mean, the log of its variance over that of the first
+    solve, the contact, and the force's inverse hyperbolic sine. A change counts in the first
+    solve's deviations raised to `leverage`.
+    """
 
-        linear_miss = centred - (factors @ self._loadings.T).reshape(centred.shape)
-        linear_pull = times(seen.information, linear_miss)
-        miss = centred - (coefficients @ self._marker_modes).reshape(centred.shape)
-        pulls = np.concatenate([linear_pull, times(seen.information, miss)], axis=-1) * self.noise
-        sizes = np.log1p((pulls * pulls).reshape(*flat, 3).sum(axis=-1))
-        surprise = (linear_pull * linear_miss).sum(axis=(-2, -1)) + (factors**2).sum(axis=-1)
-        evidence = [inputs, hidden, np.arcsinh(pulls).reshape(flat), sizes]
-        evidence.append(np.log1p(np.abs(surprise))[..., None])
-        return Fit(coefficients, linear, surprise, np.concatenate(evidence, -1, dtype=np.float32))
+    def __init__(self, weights: Mapping[str, Floats], modes: int) -> None:
+        self._layers = [(weights[f"matrix{i}"], weights[f"bias{i}"]) for i in range(LAYERS)]
+        self._lowest, self._highest = weights["input_range"]
+        self._leverage, self._force = float(weights["leverage"]), float(weights["force_scale"])
+        self._modes = modes
 
-    def shape(self, coefficients: Floats) -> Floats:
-        """Return the displacements (..., vertices, 3) that `coefficients` (..., modes) mean."""
-        flat = coefficients.astype(np.float32) @ self._modes
-        return flat.reshape(*coefficients.shape[:-1], -1, 3) + self._mean
+    def hidden(self, mean: Floats, deviation: Floats) -> Floats:
+        """Return the last hidden layer."""
+        values = np.minimum(network_inputs(mean, deviation), self._highest)
+        values = np.maximum(values, self._lowest)
+        for matrix, bias in self._layers[:-1]:
+            half = 0.5 * (values @ matrix + bias)
+            values = half + half * np.tanh(half)  # SiLU, in a form that cannot overflow
+        return values
 
-    def displacements(self, moves: Floats, information: Floats | None = None) -> Floats:
-        """Return (..., vertices, 3) from the markers' displacements (..., m, 3), NaN if hidden."""
-        hidden = np.asarray(np.isnan(moves).any(axis=-1))
-        information = self.usual_information if information is None else information
-        if hidden.any():
-            information = information * ~hidden[..., None, None]
-        fit = self.fit(np.nan_to_num(moves), self.posterior(information))
-        return self.shape(fit.coefficients)
+    def __call__(self, mean: Floats, deviation: Floats) -> Proposal:
+        """Read the first solve's `mean` and `deviation` (..., k)."""
+        matrix, bias = self._layers[-1]
+        outputs, k = self.hidden(mean, deviation) @ matrix + bias, self._modes
+        lowest, highest = LOG_VARIANCE_RANGE
+        log_variance = np.minimum(np.maximum(outputs[..., k : 2 * k], lowest), highest)
+        return Proposal(
+            mean + deviation**self._leverage * outputs[..., :k],
+            np.exp(-log_variance) / deviation**2,
+            outputs[..., -6:-3],
+            self._force * np.sinh(np.minimum(np.maximum(outputs[..., -3:], -30), 30)),
+        )

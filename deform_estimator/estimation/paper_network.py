@@ -1,4 +1,4 @@
-"""The paper's network, run with numpy."""
+"""The paper's network, run with numpy. It needs every marker, and knows only its average error."""
 
 from collections.abc import Mapping
 
@@ -6,6 +6,9 @@ import numpy as np
 
 from deform_estimator.core.arrays import Floats
 from deform_estimator.core.body import Body
+from deform_estimator.core.model import Model
+from deform_estimator.estimation.prior import ShapePrior
+from deform_estimator.geometry.embedding import marker_embedding
 
 LAYERS = 3
 
@@ -33,3 +36,16 @@ class PaperNetwork:
         result = np.zeros((*batch, self._vertices, 3))
         result[..., self._free, :] = (values @ matrix + bias).reshape(*batch, -1, 3) * self._length
         return result
+
+
+def marker_prior(model: Model) -> ShapePrior:
+    """Return a prior in which each marker moves freely, so the filter only locates the markers."""
+    mesh, count = model.body.mesh, len(model.rest)
+    spreading = np.linalg.pinv(
+        marker_embedding(mesh, model.markers).apply(np.eye(count)[..., None])[..., 0].T
+    )
+    modes = 0.3 * mesh.size * np.einsum("vm,cd->mcvd", spreading, np.eye(3)).reshape(-1, count, 3)
+    reach = model.weights["reach"].reshape(count)
+    return ShapePrior(
+        mesh, model.rest, modes, np.zeros(count), reach, np.zeros((1, len(modes))), np.array(np.inf)
+    )

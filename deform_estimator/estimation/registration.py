@@ -1,102 +1,239 @@
-"""The pose of an object that the user states to be at rest, and where its markers really are."""
+"""Registration: the object is stated to be at rest, so the filter can learn where all else is.
 
-from collections.abc import Sequence
+The latest still frames are run through the filter with the shape held at rest. The markers are free
+to be anywhere near their plan on the object, and anywhere at all on the fixture.
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import compress, permutations
+from itertools import permutations
+from typing import Any
 
 import numpy as np
 
-from deform_estimator.core.arrays import Floats
+from deform_estimator.core.arrays import Bools, Floats
 from deform_estimator.core.markers import Marker
 from deform_estimator.core.mesh import normalised
 from deform_estimator.core.pose import Pose
 from deform_estimator.errors import RegistrationError
-from deform_estimator.estimation.pose_fit import PoseFit, fit_pose, motion_jacobian, rigid_fit
-from deform_estimator.estimation.sightings import Sightings
+from deform_estimator.estimation import tuning
+from deform_estimator.estimation.dynamics import absorb, initial_state
+from deform_estimator.estimation.evidence.markers import MarkerSites
+from deform_estimator.estimation.evidence.rest import RestEvidence
+from deform_estimator.estimation.evidence.rows import Noise
+from deform_estimator.estimation.filter import fit
+from deform_estimator.estimation.frame import Frame
+from deform_estimator.estimation.start import pose_from_points
+from deform_estimator.estimation.state import State, motion_jacobian
+from deform_estimator.estimation.subject import Subject
+from deform_estimator.estimation.view import OBJECT, OFFSETS, SHAPE, Sensor, View
+from deform_estimator.geometry.alignment import rigid_fit
 
+PER_CAMERA = 6 + len(tuning.CALIBRATION)
+_FROM_PLAN = 0.010  # metres along the surface, within which a marker may be stuck
+_BY_HAND = 0.003  # metres: how far a careful person misses, and how far a marker may stand off
 _SCALE_TOLERANCE = 0.04
-_WORST_OVER_RMS = 1.5
 
 
 @dataclass(frozen=True, eq=False)
-class RestFit:
-    """One camera's registration. `residual` is the RMS of the seen markers' `shifts`, in metres."""
+class Registration:
+    """Where the markers and the cameras were found to be.
 
-    sensor_from_object: Pose
-    covariance: Floats  # (6, 6) as in PoseFit
-    shifts: Floats  # (m, 3) from each planned place to the real one, in the object's frame
-    residual: float
-
-
-def fit_at_rest(
-    markers: Sequence[Marker], points: Floats, seen: Sightings, tolerance: float
-) -> RestFit:
-    """Register markers planned at `points` (m, 3), or raise RegistrationError with the cause.
-
-    They may be stuck an RMS distance of `tolerance` from the plan.
+    `information` and `gradient` are the evidence on the markers' further offsets, and then on each
+    camera's pose and calibration, as in the filter's state.
     """
-    slack = tolerance / 4
-    fit = fit_pose(points, seen, slack)
-    shifts = _shifts(fit, slack)
-    distances = np.linalg.norm(shifts, axis=1)
-    residual = float(np.sqrt(np.mean(distances[seen.seen] ** 2)))
-    cause = _wrong_scale(points, fit) if seen.ranged.sum() >= 3 else ""
-    if not cause and not _within(distances[seen.seen], tolerance):
-        cause = _culprit(markers, points, seen, tolerance)
-    if not cause and _symmetric(list(compress(markers, seen.seen)), tolerance):
-        cause = (
+
+    offsets: Floats  # (all, 3) from each marker's plan
+    cameras: Mapping[str, tuple[Pose, Pose]]  # by frame: sensor_from_object, fixed_from_sensor
+    information: Floats
+    gradient: Floats
+
+    def restore(self, subject: Subject, state: State) -> None:
+        """Add all that to a `state` that holds only the object."""
+        names = [OFFSETS]
+        state.add(OFFSETS, np.zeros((self.offsets.size,) * 2))
+        for frame, (sensor_from_object, fixed_from_sensor) in self.cameras.items():
+            sensor = Sensor(frame)
+            state.place(
+                sensor.pose, fixed_from_sensor @ sensor_from_object, subject.centre, np.ones(6)
+            )
+            state.add(sensor.calibration, np.diag(tuning.CALIBRATION**-2.0))
+            names += [sensor.pose, sensor.calibration]
+        which = state.indices(names)
+        state.information[np.ix_(which, which)] = self.information
+        state.gradient[which] = self.gradient
+
+
+def register(
+    subject: Subject, frames: Mapping[str, Sequence[Frame]], known: Mapping[str, Pose]
+) -> tuple[Registration, dict[str, Any]]:
+    """Register each camera's still `frames`, or raise RegistrationError with the cause.
+
+    `known` holds the `sensor_from_object` that was last estimated, for where no marker tells it.
+    """
+    sites, poses = MarkerSites(subject), {}
+    for name, recent in frames.items():
+        try:
+            poses[name] = _pose(subject, sites, recent[-1], known.get(name))
+        except RegistrationError as error:
+            raise RegistrationError(f"registration refused in {name!r}: {error}") from None
+    offsets, covariance = _expected_offsets(subject, sites, frames, poses)
+    sites = MarkerSites(subject, offsets)
+
+    state = initial_state(subject)
+    state.values[state.blocks[SHAPE].span] = subject.prior.rest
+    state.place(OBJECT, Pose(), subject.centre, subject.twist(1e-6))
+    state.add(OFFSETS, np.zeros_like(covariance))
+    span = state.blocks[OFFSETS].span
+    state.information[span, span] = np.linalg.inv(covariance)
+    names, seen = [OFFSETS], np.zeros(len(offsets), dtype=bool)
+    for name, recent in frames.items():
+        sensor, before = Sensor(name), None
+        state.place(sensor.pose, poses[name], subject.centre, subject.twist(tuning.UNKNOWN))
+        exact = 1.0 if recent[-1].is_camera else 1e-4
+        state.add(sensor.calibration, np.diag((exact * tuning.CALIBRATION) ** -2.0))
+        names += [sensor.pose, sensor.calibration]
+        noise: dict[str, Noise] = {}
+        for frame in recent:
+            readings = frame.evidence(View(subject, state, sensor), noise, features=False)
+            markers = frame.markers(sites)
+            fitted = fit(subject, state, sensor, markers, [RestEvidence(), *readings.kinds])
+            state = absorb(fitted, before, 1 / 30, frame.fresh(markers))
+            state.velocity[:], before = 0, state.values
+            seen[markers.ids] = True
+        agreement = readings.agreement(fitted.view)
+        if agreement and max(agreement.spill / 0.08, readings.residual / readings.gate * 2) > 1:
+            raise RegistrationError(
+                f"registration refused in {name!r}: the depth image shows that the object is not "
+                f"at rest (residual {1e3 * readings.residual:.1f} mm, and {agreement.spill:.0%} of "
+                "the mesh lies in empty space)"
+            )
+        if markers.rejected.any():
+            raise RegistrationError(
+                f"registration refused in {name!r}: marker "
+                f"{sites.names[markers.ids[markers.rejected][0]]!r} is not where the model has it"
+            )
+
+    offsets = offsets + state[OFFSETS].reshape(-1, 3)
+    residual = _check_offsets(subject, sites, offsets, seen)
+    which = state.indices(names)
+    information = state.information[np.ix_(which, which)]
+    # The offsets are now counted from where they were found.
+    values = state.values[which]
+    values[: offsets.size] = 0
+    gradient = (information + state.prior[np.ix_(which, which)]) @ values
+    cameras = {
+        name: (state.pose(Sensor(name).pose), recent[-1].sensor.mount.inverse())
+        for name, recent in frames.items()
+    }
+    message = f"registered {seen.sum()} of {len(seen)} markers, residual {1e3 * residual:.2f} mm"
+    summary = {"residual_mm": 1e3 * residual, "markers": int(seen.sum()), "frames": [*frames]}
+    return Registration(offsets, cameras, information, gradient), summary | {"message": message}
+
+
+def _tolerance(subject: Subject, metres: float) -> float:
+    """Return a length of the hand's work, kept in proportion to a very small or large object."""
+    return metres * float(np.clip(_BY_HAND, 0.015 * subject.size, 0.04 * subject.size)) / 0.004
+
+
+def _pose(subject: Subject, sites: MarkerSites, frame: Frame, known: Pose | None) -> Pose:
+    """Return `sensor_from_object` by the object's own markers, or else by all, or else as known."""
+    at_rest = np.concatenate([sites.points.at(subject.prior.rest), sites.places[sites.count :]])
+    own = frame.ids < sites.count
+    if own.sum() < 3 and frame.has_depth and known is not None:
+        return known
+    chosen = (
+        own if own.sum() >= (3 if frame.sightings.ranged[own].sum() >= 3 else 4) else own | True
+    )
+    points, seen = at_rest[frame.ids[chosen]], frame.sightings[chosen]
+    pose, miss = pose_from_points(points, seen, _tolerance(subject, _BY_HAND) / 4)
+    markers = [subject.model.markers.all[index] for index in frame.ids]
+    if _symmetric(markers, _tolerance(subject, _BY_HAND)):
+        raise RegistrationError(
             "the layout of the dots is symmetric, so the object may be turned round. "
             "Give one dot another colour, or add a tag"
         )
-    if cause:
-        raise RegistrationError(
-            f"residual {1e3 * residual:.2f} mm (limit {1e3 * tolerance:.2f} mm): {cause}"
+    if seen.ranged.sum() >= 3:
+        planned, found = (each[seen.ranged] for each in (points, seen.positions))
+        planned, found = planned - planned.mean(axis=0), found - found.mean(axis=0)
+        turned = rigid_fit(planned, found).apply(planned)
+        scale = float((turned * found).sum() / np.square(planned).sum())
+        left = np.square(found - scale * turned).sum()
+        if abs(scale - 1) > _SCALE_TOLERANCE and left < np.square(found - turned).sum() / 4:
+            raise RegistrationError(
+                f"residual {1e3 * miss:.2f} mm: the markers seem {scale:.2f} times as far apart "
+                "as planned. Check the tag size, the depth's scale and the recipe's unit"
+            )
+    return pose
+
+
+def _expected_offsets(
+    subject: Subject,
+    sites: MarkerSites,
+    frames: Mapping[str, Sequence[Frame]],
+    poses: Mapping[str, Pose],
+) -> tuple[Floats, Floats]:
+    """Return where the markers are expected (all, 3), from their plan, and the covariance of that.
+
+    The fixture's markers are at their plan, or together somewhere else, or each on its own.
+    """
+    count, near = sites.count, _tolerance(subject, _BY_HAND)
+    offsets, deviations = np.zeros_like(sites.places), np.full(len(sites.places), near / 2)
+    deviations[:count] = _tolerance(subject, _FROM_PLAN) / 2.5
+    covariance = np.linalg.inv(sites.sticking(deviations)) if len(offsets) else np.zeros((0, 0))
+    name = max(frames, key=lambda name: (frames[name][-1].ids >= count).sum())
+    frame, object_from_sensor = frames[name][-1], poses[name].inverse()
+    ids, seen = frame.ids[frame.ids >= count], frame.sightings[frame.ids >= count]
+    expected = poses[name].apply(sites.places[ids])
+    found = object_from_sensor.apply(seen.near(expected, 0.0)[0])
+    if not len(ids) or np.sqrt(3 * np.mean((found - sites.places[ids]) ** 2)) < near:
+        return offsets, covariance
+    fixture, anywhere = slice(3 * count, None), 0.2 * subject.size
+    try:
+        pose, miss = pose_from_points(sites.places[ids], seen, near / 4)
+    except RegistrationError:
+        pose, miss = Pose(), np.inf
+    if miss < near:
+        board = (object_from_sensor @ pose).apply(sites.places[count:])
+        offsets[count:] = board - sites.places[count:]
+        together = motion_jacobian(board - board.mean(axis=0)).reshape(-1, 6) * subject.twist(0.1)
+        covariance[fixture, fixture] = together @ together.T + (near / 4) ** 2 * np.eye(board.size)
+    else:
+        offsets[ids] = found - sites.places[ids]
+        covariance[fixture, fixture] = anywhere**2 * np.eye(offsets[count:].size)
+    return offsets, covariance
+
+
+def _check_offsets(subject: Subject, sites: MarkerSites, offsets: Floats, seen: Bools) -> float:
+    """Return the RMS offset of the object's markers, or refuse offsets that no sticking explains."""
+    own = np.flatnonzero(seen[: sites.count])
+    if not len(own):
+        return 0.0
+    off = np.abs(np.einsum("mc,mc->m", offsets[own], sites.normals[own]))
+    lengths, limit = np.linalg.norm(offsets[own], axis=1), _tolerance(subject, _BY_HAND) * 2 / 3
+    # The pose is fitted to the same markers, which can put one somewhat farther from its plan.
+    farthest = 1.5 * _tolerance(subject, _FROM_PLAN)
+    strayed = (off > 2 * limit) | (lengths > farthest)
+    if strayed.sum() == 1:
+        index = int(strayed.argmax())
+        distance, most = (
+            (off[index], 2 * limit) if off[index] > 2 * limit else (lengths[index], farthest)
         )
-    covariance = fit.covariance * fit.cost / fit.freedom
-    return RestFit(fit.sensor_from_object, covariance, shifts, residual)
-
-
-def _shifts(fit: PoseFit, slack: float) -> Floats:
-    """The part of each miss that is owed to the sticking and not to the sensor."""
-    shifts: Floats = slack**2 * np.einsum("mij,mj->mi", fit.information, fit.misses)
-    return shifts
-
-
-def _within(distances: Floats, tolerance: float) -> bool:
-    rms = np.sqrt(np.mean(distances**2))
-    return bool(rms <= tolerance and distances.max() <= _WORST_OVER_RMS * tolerance)
-
-
-def _wrong_scale(points: Floats, fit: PoseFit) -> str:
-    """Let the layout grow as well. Only ranges can tell its size."""
-    centred = points - points.mean(axis=0)
-    jacobian = np.concatenate([motion_jacobian(centred), centred[:, :, None]], axis=2)
-    weighted = (fit.information @ jacobian).reshape(-1, 7)
-    normal = jacobian.reshape(-1, 7).T @ weighted
-    covariance = np.linalg.inv(normal + np.diag(1e-9 * normal.diagonal() + 1e-9))
-    growth = float(covariance[6] @ (fit.misses.ravel() @ weighted))
-    explained = growth**2 / covariance[6, 6]
-    if abs(growth) < _SCALE_TOLERANCE or explained < max(12, fit.cost / 2):
-        return ""
-    return (
-        f"the markers seem {1 + growth:.2f} times as far apart as planned. "
-        "Check the tag size, the depth's scale and the recipe's unit"
-    )
-
-
-def _culprit(markers: Sequence[Marker], points: Floats, seen: Sightings, tolerance: float) -> str:
-    slack, suspects = tolerance / 4, []
-    for index in np.flatnonzero(seen.seen).tolist() if seen.seen.sum() > 4 else ():
-        others = seen.only(np.arange(len(points)) != index)
-        try:
-            fit = fit_pose(points, others, slack)
-        except RegistrationError:
-            continue
-        if _within(np.linalg.norm(_shifts(fit, slack)[others.seen], axis=1), tolerance / 2):
-            suspects.append((fit.cost, markers[index].name))
-    if suspects:
-        return f"marker {min(suspects)[1]!r} is not where the model has it"
-    return "the object is not at rest, markers are swapped, or this is another model's object"
+        raise RegistrationError(
+            f"registration refused: marker {sites.names[own[index]]!r} is not where the model has "
+            f"it (residual {1e3 * distance:.1f} mm, limit {1e3 * most:.1f} mm). Stick it again"
+        )
+    for distances, most, where in (
+        (off, limit / 2, "off the surface"),
+        (lengths, farthest * 2 / 3, "from the plan"),
+    ):
+        if (residual := float(np.sqrt(np.mean(distances**2)))) > most:
+            raise RegistrationError(
+                f"registration refused: residual {1e3 * residual:.2f} mm {where} (limit "
+                f"{1e3 * most:.2f} mm): the object is not at rest, markers are swapped, "
+                "or this is another model's object"
+            )
+    return residual
 
 
 def _symmetric(markers: Sequence[Marker], tolerance: float) -> bool:

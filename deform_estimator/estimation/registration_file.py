@@ -1,44 +1,40 @@
 """A saved registration, tied to one model, to its cameras' frames and to its fixed frame."""
 
 import hashlib
-from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
-from deform_estimator.core.arrays import Floats
 from deform_estimator.core.model import Model
 from deform_estimator.core.pose import Pose
 from deform_estimator.errors import FileError, RegistrationError
-from deform_estimator.estimation.pose_tracker import Placement
-from deform_estimator.storage.archive import read_archive, write_archive
+from deform_estimator.estimation.format_1 import registration_evidence
+from deform_estimator.estimation.registration import PER_CAMERA, Registration
+from deform_estimator.storage.archive import damage_named, read_archive, write_archive
 
 _KIND = "registration"
 
 
-def save_registration(
-    path: Path, model: Model, placements: Mapping[str, Placement], offsets: Floats, fixed_frame: str
-) -> None:
-    """Write each frame's placement, and the markers' `offsets` (all, 3)."""
-    poses = [(each.sensor_from_object, each.fixed_from_sensor) for each in placements.values()]
+def save_registration(path: Path, model: Model, found: Registration, fixed_frame: str) -> None:
+    """Write a registration."""
+    poses = list(found.cameras.values())
     header = {
         "model": model.name,
         "fingerprint": _fingerprint(model),
-        "frames": list(placements),
+        "frames": list(found.cameras),
         "fixed_frame": fixed_frame,
     }
     arrays = {
         "rotations": np.array([[pose.rotation for pose in pair] for pair in poses]),
         "translations": np.array([[pose.translation for pose in pair] for pair in poses]),
-        "covariances": np.array([each.covariance for each in placements.values()]),
-        "offsets": offsets,
+        "offsets": found.offsets,
+        "information": found.information,
+        "gradient": found.gradient,
     }
     write_archive(path, _KIND, header, arrays)
 
 
-def load_registration(
-    path: Path, model: Model, fixed_frame: str
-) -> tuple[dict[str, Placement], Floats]:
+def load_registration(path: Path, model: Model, fixed_frame: str) -> Registration:
     """Return what `save_registration` wrote, if it is whole and fits `model` and `fixed_frame`."""
     header, arrays = read_archive(path, _KIND)
     if header.get("fingerprint") != _fingerprint(model):
@@ -58,32 +54,28 @@ def load_registration(
     frames = header.get("frames")
     if not isinstance(frames, list) or not all(isinstance(frame, str) for frame in frames):
         raise FileError(f"{path} is damaged: it lists no frames")
+    unknowns = 3 * len(model.markers.all) + PER_CAMERA * len(frames)
+    if "covariances" in arrays:
+        with damage_named(path, _KIND):
+            arrays |= registration_evidence(model, arrays["covariances"])
     shapes = {
         "rotations": (len(frames), 2, 3, 3),
         "translations": (len(frames), 2, 3),
-        "covariances": (len(frames), 6, 6),
+        "information": (unknowns, unknowns),
+        "gradient": (unknowns,),
         "offsets": (len(model.markers.all), 3),
     }
     for name, shape in shapes.items():
         array = arrays.get(name, np.empty(0))
         if array.shape != shape or array.dtype.kind != "f" or not np.isfinite(array).all():
             raise FileError(f"{path} is damaged: its {name} are not numbers of shape {shape}")
-    placements = {}
+    cameras = {}
     for index, frame in enumerate(frames):
         pose, anchor = map(Pose, arrays["rotations"][index], arrays["translations"][index])
-        if not (is_rigid(pose) and is_rigid(anchor)):
+        if not (pose.is_rigid and anchor.is_rigid):
             raise FileError(f"{path} is damaged: the pose of {frame!r} is not rigid")
-        placements[frame] = Placement(pose, arrays["covariances"][index], anchor)
-    return placements, arrays["offsets"]
-
-
-def is_rigid(pose: Pose) -> bool:
-    """Whether `pose` is a proper rotation and a finite translation."""
-    rotation = pose.rotation
-    if np.shape(rotation) != (3, 3) or np.shape(pose.translation) != (3,):
-        return False
-    orthogonal = np.abs(rotation @ rotation.T - np.eye(3)).max() < 1e-4
-    return bool(orthogonal and np.linalg.det(rotation) > 0 and np.isfinite(pose.translation).all())
+        cameras[frame] = pose, anchor
+    return Registration(arrays["offsets"], cameras, arrays["information"], arrays["gradient"])
 
 
 def _fingerprint(model: Model) -> str:

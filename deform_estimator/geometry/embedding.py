@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.spatial import cKDTree
 
 from deform_estimator.core.arrays import Floats, Ints
 from deform_estimator.core.markers import MarkerLayout
 from deform_estimator.core.mesh import TetMesh
 
-_PAIRS_PER_CHUNK = 1_000_000
+_PAIRS_PER_CHUNK = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,24 +29,42 @@ class Embedding:
         return np.asarray((np.abs(self.weights) * sigma[self.indices]).sum(axis=1))
 
 
-def embed(mesh: TetMesh, points: Floats) -> Embedding:
-    """Tie unloaded `points` (p, 3) to the tetrahedra that hold them.
+class Embedder:
+    """Ties points to one mesh, each to the best of its nearest `candidates` tetrahedra."""
 
-    A point outside follows the tetrahedron that needs the least extrapolation to reach it.
-    """
-    centre = mesh.vertices.mean(axis=0)
-    corners = np.concatenate(
-        [mesh.vertices[mesh.tets] - centre, np.ones((len(mesh.tets), 4, 1))], 2
-    )
-    to_weights = np.linalg.inv(corners)
-    to_all_weights = to_weights.transpose(1, 2, 0).reshape(4, -1)
-    homogeneous = np.column_stack([points - centre, np.ones(len(points))])
-    chosen = np.empty(len(points), dtype=np.int64)
-    step = max(1, _PAIRS_PER_CHUNK // len(mesh.tets))
-    for start in range(0, len(points), step):
-        weights = (homogeneous[start : start + step] @ to_all_weights).reshape(-1, 4, len(corners))
-        chosen[start : start + step] = np.abs(weights).sum(axis=1).argmin(axis=1)
-    return Embedding(mesh.tets[chosen], np.einsum("pi,pik->pk", homogeneous, to_weights[chosen]))
+    def __init__(self, mesh: TetMesh, candidates: int = 64) -> None:
+        self._tets, self._centre = mesh.tets, mesh.vertices.mean(axis=0)
+        corners = mesh.vertices[mesh.tets] - self._centre
+        self._to_weights = np.linalg.inv(np.dstack([corners, np.ones((len(corners), 4))]))
+        self._tree = cKDTree(corners.mean(axis=1))
+        self._ranks = list(range(1, 1 + min(candidates, len(corners))))
+
+    def __call__(self, points: Floats) -> Embedding:
+        """Tie unloaded `points` (p, 3). One outside follows the tetrahedron that reaches it best."""
+        homogeneous = np.column_stack([points - self._centre, np.ones(len(points))])
+        chosen = np.empty(len(points), dtype=np.int64)
+        step = _PAIRS_PER_CHUNK // len(self._ranks)
+        for start in range(0, len(points), step):
+            some = homogeneous[start : start + step]
+            near = self._tree.query(some[:, :3], self._ranks)[1]
+            weights = np.einsum("pi,ptik->ptk", some, self._to_weights[near])
+            best = (np.abs(weights) @ np.ones(4)).argmin(axis=1)
+            chosen[start : start + step] = near[np.arange(len(near)), best]
+        weights = np.einsum("pi,pik->pk", homogeneous, self._to_weights[chosen])
+        return Embedding(self._tets[chosen], weights)
+
+
+def embed(mesh: TetMesh, points: Floats) -> Embedding:
+    """Tie unloaded `points` (p, 3) to the tetrahedra that hold them."""
+    return Embedder(mesh)(points)
+
+
+def gradient_weights(mesh: TetMesh, embedding: Embedding) -> Floats:
+    """Return (p, 4, 3): the slope of each point's weights as its unloaded place moves."""
+    corners = mesh.vertices[embedding.indices]
+    corners = np.dstack([corners - corners[:, :1], np.ones((len(corners), 4))])
+    slopes: Floats = np.linalg.inv(corners)[:, :3].transpose(0, 2, 1)
+    return slopes
 
 
 def marker_embedding(mesh: TetMesh, layout: MarkerLayout) -> Embedding:

@@ -1,5 +1,6 @@
-"""A model's errors against FEM samples, seen through simulated noise. It needs no torch."""
+"""A model's errors against FEM samples, seen through simulated sensors. It needs no torch."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,18 +8,18 @@ import numpy as np
 
 from deform_estimator.core.arrays import Floats
 from deform_estimator.core.dataset import Action, Samples
+from deform_estimator.core.mesh import normalised
 from deform_estimator.core.model import Model
-from deform_estimator.estimation.paper_estimator import PaperEstimator
-from deform_estimator.estimation.trust import RobustEstimator
+from deform_estimator.estimation import tuning
+from deform_estimator.estimation.network import Network
+from deform_estimator.estimation.subject import Subject
 from deform_estimator.geometry.embedding import marker_embedding
-from deform_estimator.learning.sensors import CAMERA_DISTANCE, Views, camera_rays, hide
+from deform_estimator.learning.modes import own_displacements
+from deform_estimator.learning.sensors import CAMERA_DISTANCE, CAMERAS, Sensors, hide
 from deform_estimator.learning.splits import benchmark_motions
 
-CAMERAS = {"tracker": (1.0, 1.0), "rgbd": (0.4, 2.0), "rays": (0.4, np.inf)}
-"""Deviations across and along the ray, as multiples of the noise."""
-
 _NOISE_FACTORS = (0.2, 0.5, 1.0, 2.0, 4.0)
-_FRAMES, _CHUNK = 2000, 250
+_SENSORS = 40  # for each figure
 _MOST_HIDDEN_COUNTS = 12
 
 
@@ -39,84 +40,164 @@ class Errors:
         }
 
 
-def observe(
-    model: Model, shapes: Floats, noise: float, hidden: int, camera: str, rng: np.random.Generator
-) -> tuple[Floats, Views]:
-    """Return the noisy marker displacements (n, m, 3) of `shapes`, and how they were seen."""
-    layout = model.markers
-    moves = marker_embedding(model.body.mesh, layout).apply(shapes)
-    positions = layout.positions[: moves.shape[1]] + moves
-    rays = camera_rays(positions, np.array(layout.view), CAMERA_DISTANCE * model.body.mesh.size)
-    across, along = (np.full(moves.shape[:2], noise * factor) for factor in CAMERAS[camera])
-    views = Views(rays, across, along, hide(np.full(len(moves), hidden), moves.shape[1], rng))
-    return moves + views.noise(rng), views
+def solve_twice(
+    network: Network | None, information: Floats, evidence: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """Return both solves' means (s, k) for one sensor's `information` (k, k) and `evidence` (s, k).
+
+    Also return the second solve's information for the first of them.
+    """
+    identity = np.eye(len(information))
+    covariance = np.linalg.inv(information + identity)
+    first = evidence @ covariance
+    if network is None:
+        return first, first, information + identity
+    proposal = network(first, np.sqrt(covariance.diagonal()))
+    sharper = information + proposal.precision[:, None] * identity
+    second = np.linalg.solve(sharper, (evidence + proposal.precision * proposal.mean)[..., None])
+    return first, second[..., 0], sharper[0]
 
 
-def measure(
-    model: Model, shapes: Floats, noise: float, hidden: int = 0, camera: str = "tracker"
-) -> Errors:
-    """Measure on true displacements `shapes` (s, vertices, 3). Flagged frames count too."""
-    rng = np.random.default_rng(0)
-    estimator = (PaperEstimator if model.network == "paper" else RobustEstimator)(model)
-    frames = np.linspace(0, len(shapes), _FRAMES, endpoint=False).astype(int)
-    squares, linear, ratios = [], [], []
-    for chunk in frames.reshape(-1, _CHUNK):
-        truth = shapes[chunk]
-        moves, views = observe(model, truth, noise, hidden, camera, rng)
-        if isinstance(estimator, PaperEstimator):
-            found = estimator.network.displacements(moves)
-            variance = estimator.variance(found)
-        else:
-            verdict = estimator.verdict(moves, views.information(), views.seen)
-            found, variance = verdict.displacements, verdict.variance
-            linear.append(3 * ((estimator.network.shape(verdict.fit.linear) - truth) ** 2).mean())
-        square = (found - truth) ** 2 @ np.ones(3)
-        squares.append(square.mean(axis=0))
-        ratios.append((square / variance)[:, model.body.free].mean())
-    return Errors(
-        np.mean(squares, axis=0),
-        float(np.mean(linear)) if linear else None,
-        float(np.sqrt(np.mean(ratios))),
+class Bench:
+    """Measures one model on true displacements (s, vertices, 3), `each` for every sensor drawn."""
+
+    def __init__(self, model: Model) -> None:
+        self._model, self._subject = model, Subject(model)
+        self._sensors = Sensors(model.body, self._subject.prior, model.markers)
+
+    def markers(
+        self, shapes: Floats, noise: float, hidden: int = 0, camera: str = "tracker", each: int = 6
+    ) -> Errors:
+        """Measure from the markers, with one of `CAMERAS`."""
+        if self._subject.paper is not None:
+            return self._paper(shapes, noise * float(np.sqrt(np.mean(np.square(CAMERAS[camera])))))
+        sensors, count = self._sensors, len(self._model.markers.on_object)
+        return self._measure(
+            shapes,
+            lambda rng: sensors.information(
+                sensors.markers(hide(hidden, count, rng), noise, camera)
+            ),
+            each,
+        )
+
+    def surface(self, shapes: Floats, each: int = 10) -> Errors:
+        """Measure from a stereo camera's depth and outline, with up to half of the object hidden."""
+        sensors = self._sensors
+        noise = tuning.DEPTH_NOISE * max(CAMERA_DISTANCE * self._subject.size, 0.3) ** 2
+
+        def sensor(rng: np.random.Generator) -> Floats:
+            view = normalised(rng.standard_normal(3))
+            return sensors.information(
+                sensors.depth(view, noise, rng.uniform(0, 0.5), 0, True, rng)
+            )
+
+        return self._measure(shapes, sensor, each)
+
+    def _measure(
+        self, shapes: Floats, sensor: Callable[[np.random.Generator], Floats], each: int
+    ) -> Errors:
+        rng, prior, body = np.random.default_rng(0), self._subject.prior, self._model.body
+        chosen = rng.permutation(np.linspace(0, len(shapes), _SENSORS * each, endpoint=False))
+        modes = prior.modes.reshape(len(prior.modes), -1).astype(np.float32)
+        squares, linear, ratios = [], [], []
+        for truth in own_displacements(body, shapes[chosen.astype(int)]).reshape(
+            _SENSORS, each, -1, 3
+        ):
+            information, true = sensor(rng), prior.coefficients(truth)
+            root = np.linalg.cholesky(
+                information + 1e-12 * (1 + information.trace()) * np.eye(len(modes))
+            )
+            evidence = true @ information + rng.standard_normal(true.shape) @ root.T
+            *means, sharper = solve_twice(self._subject.network, information, evidence)
+            found = (np.float32(means) @ modes).reshape(2, *truth.shape) + prior.mean
+            first, second = np.square(found - truth) @ np.ones(3)
+            spread = np.float32(np.linalg.inv(np.linalg.cholesky(sharper))) @ modes
+            variance = np.square(spread).sum(axis=0).reshape(-1, 3).sum(axis=1)
+            variance += prior.allowance(body.mesh.vertices + found[1, 0])
+            squares.append(second.mean(axis=0))
+            linear.append(first.mean())
+            ratios.append((second[0, body.free] / variance[body.free]).mean())
+        return Errors(
+            np.mean(squares, axis=0), float(np.mean(linear)), float(np.mean(ratios) ** 0.5)
+        )
+
+    def _paper(self, shapes: Floats, noise: float) -> Errors:
+        model, subject = self._model, self._subject
+        assert subject.paper is not None
+        truth = shapes[np.linspace(0, len(shapes), 500, endpoint=False).astype(int)]
+        moves = marker_embedding(subject.mesh, model.markers).apply(truth)
+        found = subject.paper.displacements(np.random.default_rng(0).normal(moves, noise))
+        squares = np.square(found - truth) @ np.ones(3)
+        variance = model.weights["variance"] + subject.prior.allowance(
+            subject.mesh.vertices + found
+        )
+        ratio = (squares[:, model.body.free] / variance[:, model.body.free]).mean()
+        return Errors(squares.mean(axis=0), None, float(ratio**0.5))
+
+
+def network_helps(model: Model, samples: Samples) -> bool:
+    """Whether the network beats the linear solve on `samples`, with the model's likeliest sensor."""
+    bench, shapes = Bench(model), samples.displacements
+    errors = (
+        bench.markers(shapes, model.markers.noise)
+        if model.markers.on_object
+        else bench.surface(shapes)
     )
+    return errors.linear is None or bool(errors.squares.mean() < errors.linear)
 
 
 def evaluate(model: Model, samples: Samples, noise: float | None = None) -> dict[str, Any]:
     """Return `Model.errors`: vertex RMSE on the benchmark motions, and by action on all."""
-    noise = noise or model.markers.noise
-    chosen = benchmark_motions(samples)
-    shapes = chosen.displacements
-    robust = model.network == "robust"
-    markers = len(model.markers.on_object) if robust else 1
+    bench, noise = Bench(model), noise or model.markers.noise
+    chosen, markers = benchmark_motions(samples), len(model.markers.on_object)
+    shapes, robust = chosen.displacements, model.network == "robust"
+    moves = own_displacements(model.body, shapes[:: 1 + len(shapes) // 500]) - model.rest
+
+    def usual(shapes: Floats, each: int) -> Errors:
+        return bench.markers(shapes, noise, each=each) if markers else bench.surface(shapes, each)
+
+    best = usual(shapes, 25)
+    errors: dict[str, Any] = {
+        "samples": len(chosen),
+        "motions": sorted(Action(action).name.lower() for action in np.unique(chosen.action)),
+        "rms_displacement_mm": _millimetres(3 * (moves**2).mean()),
+        "rmse_vertex_mm": _millimetres(best.squares.mean()),
+        "rmse_coordinate_mm": _millimetres(best.squares.mean() / 3),
+        "by_action": [
+            {"action": Action(action).name.lower()}
+            | usual(samples.displacements[samples.action == action], 3).row()
+            for action in np.unique(samples.action)
+        ],
+        "by_vertex_mm": [_millimetres(square) for square in best.squares],
+    }
+    if robust:
+        row = (bench.surface(shapes) if markers else best).row()
+        names = "rmse_vertex_mm", "linear_rmse_vertex_mm", "error_over_sigma"
+        errors["surface"] = dict(zip(names, row.values(), strict=True))
+    if not markers:
+        return errors
+    markers = markers if robust else 1
     counts = (
         np.unique(np.linspace(0, markers - 1, _MOST_HIDDEN_COUNTS).round()).astype(int).tolist()
     )
     few = sorted({0, markers // 4, markers // 2})
-    usual = measure(model, shapes, noise)
-    return {
-        "samples": len(chosen),
-        "motions": sorted(Action(action).name.lower() for action in np.unique(chosen.action)),
+    return errors | {
         "noise_mm": _millimetres(noise**2),
-        "rms_displacement_mm": _millimetres(3 * ((shapes - model.rest) ** 2).mean()),
-        "rmse_vertex_mm": _millimetres(usual.squares.mean()),
-        "rmse_coordinate_mm": _millimetres(usual.squares.mean() / 3),
-        "by_hidden": [{"hidden": n, **measure(model, shapes, noise, n).row()} for n in counts],
+        "by_hidden": [
+            {"hidden": n} | bench.markers(shapes, noise, n, each=25 if n in few else 6).row()
+            for n in counts
+        ],
         "by_noise": [
             {"noise_mm": _millimetres(level**2), "hidden": n}
-            | measure(model, shapes, level, n).row()
+            | bench.markers(shapes, level, n, each=3).row()
             for level in noise * np.array(_NOISE_FACTORS)
             for n in few
         ],
         "by_camera": [
-            {"camera": camera, "hidden": n, **measure(model, shapes, noise, n, camera).row()}
+            {"camera": camera, "hidden": n, **bench.markers(shapes, noise, n, camera).row()}
             for camera in (("rgbd", "rays") if robust else ("rgbd",))
             for n in few
         ],
-        "by_action": [
-            {"action": Action(action).name.lower()}
-            | measure(model, samples.displacements[samples.action == action], noise).row()
-            for action in np.unique(samples.action)
-        ],
-        "by_vertex_mm": [_millimetres(square) for square in usual.squares],
     }
 
 

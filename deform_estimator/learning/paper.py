@@ -16,7 +16,7 @@ from deform_estimator.core.dataset import Samples
 from deform_estimator.core.markers import MarkerLayout
 from deform_estimator.core.progress import Progress, silent
 from deform_estimator.geometry.embedding import marker_embedding
-from deform_estimator.learning.dense import dense
+from deform_estimator.learning.device import dense
 from deform_estimator.learning.stepping import repeatable_step
 
 RATE_DECAY = 50

@@ -5,16 +5,12 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class TrainingSettings:
-    """With `noise_free`, the network is fitted to exact markers that are never hidden.
+    """`batch` shapes make a step, `width` is that of a hidden layer, and `modes` is their most."""
 
-    Such a network has no sigma or status. It serves comparisons with the paper, not a Model.
-    """
-
-    steps: int = 3000
+    steps: int = 2000
     batch: int = 768
     width: int = 192
-    modes: int = 96
+    modes: int = 64
     rate: float = 4e-3
     seed: int = 0
     device: str = "auto"
-    noise_free: bool = False

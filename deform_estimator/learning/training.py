@@ -1,4 +1,4 @@
-"""From FEM samples to the weights of a `robust` network."""
+"""From FEM samples to the weights of a `robust` model: its prior and its network."""
 
 import numpy as np
 
@@ -7,20 +7,12 @@ from deform_estimator.core.body import Body
 from deform_estimator.core.dataset import Samples
 from deform_estimator.core.markers import MarkerLayout
 from deform_estimator.core.progress import Progress, silent
-from deform_estimator.estimation.network import RobustNetwork
-from deform_estimator.learning.basis import fit_basis
-from deform_estimator.learning.cases import draw_cases
-from deform_estimator.learning.correction import train_correction
-from deform_estimator.learning.judging import calibrate, train_judge
-from deform_estimator.learning.sensors import Views, mixed_views
+from deform_estimator.learning.modes import fit_prior, own_displacements
+from deform_estimator.learning.network import Batches, train_network
+from deform_estimator.learning.sensors import Sensors
 from deform_estimator.learning.settings import TrainingSettings
 
-__all__ = ["TrainingSettings", "train_robust", "trained_reach"]
-
-_ROUNDING = 1e-7  # of the object's size: the noise of markers that have none
-_GAIN_NUMBERS = 12_000_000  # bounds the memory of the pool of views
-_VERTEX_ERRORS = 10_000_000  # and that of the calibration
-_FAULTS = 0.35
+_MOST_SENSORS = 4000
 
 
 def train_robust(
@@ -28,41 +20,30 @@ def train_robust(
     rest: Floats,
     layout: MarkerLayout,
     training: Samples,
-    validation: Samples,
     settings: TrainingSettings | None = None,
     progress: Progress = silent,
 ) -> dict[str, Floats]:
-    """Fit the weights to `training`, and calibrate sigma and the alarms on `validation`."""
-    settings = settings or TrainingSettings()
-    rng = np.random.default_rng(settings.seed)
-    size, markers = body.mesh.size, len(layout.on_object)
-    noise = _ROUNDING * size if settings.noise_free else layout.noise
-    # An object spends much of its time at rest, however few samples show it so.
-    resting = np.tile(rest.astype(np.float32), (1 + len(training) // 100, 1, 1))
-    shapes = np.concatenate([training.displacements, resting])
-    basis = fit_basis(body, layout, shapes, settings.modes, noise)
-    if settings.noise_free:
-        level = np.full((1, markers), noise)
-        exact = Views(np.zeros((1, markers, 3)), level, level, level > 0)
-        return basis.weights | train_correction(basis, exact, settings, progress)
+    """Fit the prior and the network. The `layout` only says which sensors to practise on most."""
+    settings, mesh = settings or TrainingSettings(), body.mesh
+    displacements = own_displacements(body, training.displacements)
+    prior, tail = fit_prior(body, rest, displacements, settings.modes, layout.noise)
+    sensors, rng = Sensors(body, prior, layout), np.random.default_rng(settings.seed)
+    information = np.array(
+        [sensors.any(rng) for _ in range(min(_MOST_SENSORS, 2 * settings.steps))]
+    )
 
-    pool = min(6 * settings.steps, 16_384, _GAIN_NUMBERS // basis.weights["loadings"].size)
-    positions = layout.positions[:markers] + rng.choice(basis.moves, pool)
-    views = mixed_views(positions, np.array(layout.view), size, noise, rng)
-    weights = basis.weights | train_correction(basis, views, settings, progress)
+    # The force that the recipe's modulus would give, since a shape cannot tell the modulus.
+    forces = training.force * body.material.young_modulus / training.material[:, :1]
+    force_scale = max(float(np.median(np.linalg.norm(forces, axis=1))), 1e-12)
+    centre, spread = mesh.vertices.mean(axis=0), mesh.size / 4
+    pushes = np.hstack([(training.contact - centre) / spread, np.arcsinh(forces / force_scale)])
+    pushes[training.patch < 0] = np.nan
 
-    network = RobustNetwork(weights)
-    count = min(40 * settings.steps, 120_000, 1_200_000 // markers)
-    cases = draw_cases(network, body, layout, training, count, _FAULTS, rng)
-    weights |= train_judge(network, body, training, cases, settings, progress)
-    count = min(count // 6, _VERTEX_ERRORS // len(rest))
-    cases = draw_cases(network, body, layout, validation, count, 0.0, rng)
-    weights |= calibrate(weights, validation, cases)
-    return weights | {"reach": trained_reach(training, noise)}
-
-
-def trained_reach(training: Samples, noise: float) -> Floats:
-    """Return how far each vertex (vertices,) may move before the network is extrapolating."""
-    farthest = np.sqrt((training.displacements**2).sum(axis=2).max(axis=0))
-    reach: Floats = 1.1 * farthest + 0.05 * farthest.max() + 4 * noise
-    return reach
+    batches = Batches(prior.coefficients(displacements), pushes, tail, information, settings.seed)
+    weights = train_network(batches, prior.deviations, settings, progress)
+    weights["matrix2"][:, -6:-3] *= spread
+    weights["bias2"][-6:-3] = weights["bias2"][-6:-3] * spread + centre
+    pool, _, first, pushes = batches.draw(512, 16, untrained=0.0)
+    strangest = 2 * np.quantile(prior.strangeness(first, batches.deviation[pool, None]), 0.998)
+    limits = {"force_scale": np.array(force_scale), "strangest": np.array(strangest)}
+    return prior.weights | weights | limits

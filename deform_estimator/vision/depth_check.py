@@ -28,6 +28,11 @@ class DepthCheck:
         return float(np.exp(self._common or 0.0)) if wrong else 1.0
 
     @property
+    def wrong_unit(self) -> bool:
+        """Whether the depth image is in another unit than it claims."""
+        return bool(abs(self._common or 0.0) >= _WRONG_UNIT)
+
+    @property
     def notice(self) -> str:
         """What is wrong with the depth or the markers' size, if anything."""
         if not self._common:
@@ -64,7 +69,7 @@ class DepthCheck:
         if known.any():
             best = known & (spreads < 2 * spreads[known].min())
             self._learn(ratios[best], spreads[best], bool(sized[best].all()))
-        if abs(self._common or 0.0) >= _WRONG_UNIT:
+        if self.wrong_unit:
             return np.zeros(len(ids), dtype=bool)
         misfit = np.abs(ratios - sized * (self._common or 0.0))
         good: Bools = np.isfinite(depths) & ~(misfit > 4 * spreads)

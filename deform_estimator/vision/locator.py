@@ -9,11 +9,10 @@ from deform_estimator.optics.camera import Camera
 from deform_estimator.optics.images import Depth
 from deform_estimator.vision.depth_check import DepthCheck
 from deform_estimator.vision.depth_patch import patch_depths
-from deform_estimator.vision.depth_scale import DepthScale
 from deform_estimator.vision.sighting import Sighting, centres
 from deform_estimator.vision.tags.finder import TagSighting
 
-DEPTH_ERROR = 0.0005  # of the distance: the part of a camera's error that a patch does not average
+DEPTH_ERROR = 0.0035  # of the distance: a stereo camera's error, which a patch does not average
 DEPTH_ERROR_RANGE = (0.0001, 0.1)
 _WIDTH_SIGMA = 0.6  # pixels; blur and exposure move both edges of a tag inward or outward
 _TAG_SPREAD = 0.02  # a tag is printed off scale, and bends with the object
@@ -25,10 +24,9 @@ _STAR = np.array([[0, 0], [1, 0], [0, 1], [-1, 0], [0, -1]])
 class Locator:
     """Gives each marker the camera's depth, else a tag's weak depth from its size, else a ray."""
 
-    def __init__(self, scale: DepthScale, depth_error: float = DEPTH_ERROR) -> None:
+    def __init__(self, depth_error: float = DEPTH_ERROR) -> None:
         self._depth_error = depth_error
         self.check = DepthCheck()
-        self.scale = scale
 
     def locate(
         self,
@@ -65,8 +63,6 @@ class Locator:
             guesses = np.where(sized, from_size, predicted)
             loose = np.where(sized, spreads, _PREDICTION_SPREAD)
             measured[~self.check.accept(ids, measured, angles, guesses, loose, sized)] = np.nan
-            self.scale.update(ids, rays * measured[:, None])
-            measured = measured / self.scale.factor
 
         depths = np.where(sized, from_size * self.check.size_factor, predicted)
         depths = np.where(depths > 0, depths, 1.0)

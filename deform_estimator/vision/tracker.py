@@ -1,20 +1,22 @@
-"""From images to observations, with whichever of tags, dots and natural features a layout has."""
+"""From images to observations: a layout's markers, and with depth the bare object too."""
 
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 
 import cv2
 import numpy as np
 
 from deform_estimator.core.arrays import Floats, Pixels
+from deform_estimator.core.estimate import Expected
 from deform_estimator.core.markers import DEFAULT_DICTIONARY, MarkerLayout
+from deform_estimator.core.mesh import TetMesh
 from deform_estimator.core.observation import Observation
 from deform_estimator.errors import CameraError, ObservationError
 from deform_estimator.optics.camera import Camera
 from deform_estimator.optics.images import Depth, depth_in_metres
-from deform_estimator.vision.depth_scale import DepthScale
+from deform_estimator.vision.bare import BareTracker
 from deform_estimator.vision.dots.finder import DotFinder
 from deform_estimator.vision.features.picked import FeatureFinder
 from deform_estimator.vision.locator import DEPTH_ERROR, Locator
@@ -32,6 +34,8 @@ class Tracked:
     observation: Observation
     pixels: Floats
     notices: tuple[str, ...] = ()
+    features: Floats | None = None  # (f, 2) pixels of the texture's features
+    outline: Floats | None = None  # (o, 2)
 
 
 class Tracker:
@@ -39,6 +43,7 @@ class Tracker:
 
     Without a layout it finds every tag of `dictionary`, of side `marker_size` metres, and an id is
     a tag's number. `depth_error` is the camera's depth error as a fraction of the distance.
+    With the object's `mesh`, a depth image also gives its surface, outline and texture.
     """
 
     def __init__(
@@ -47,6 +52,7 @@ class Tracker:
         dictionary: str = DEFAULT_DICTIONARY,
         marker_size: float | None = None,
         depth_error: float = DEPTH_ERROR,
+        mesh: TetMesh | None = None,
     ) -> None:
         if marker_size is not None and not 0 < marker_size < np.inf:
             raise CameraError(f"the marker size must be a positive length, not {marker_size}")
@@ -59,7 +65,7 @@ class Tracker:
             TagFinder(layout.dictionary, set(self._ids)) if layout else TagFinder(dictionary)
         )
         self._on_object = len(layout.on_object) if layout else 0
-        self._fixture = layout.positions[self._on_object :] if layout else np.empty((0, 3))
+        self._bare, self._any_tag = mesh and BareTracker(mesh), layout is None
         self._dots = DotFinder(markers, self._on_object)
         self._features: FeatureFinder | None = None
         self._told: set[str] = set()
@@ -76,10 +82,10 @@ class Tracker:
 
     def reset(self) -> None:
         """Forget the earlier images, but not what `learn` taught."""
-        for finder in (self._tags, self._dots, self._features):
+        for finder in (self._tags, self._dots, self._features, self._bare):
             if finder:
                 finder.reset()
-        self._locator = Locator(DepthScale(self._fixture, self._on_object), self._depth_error)
+        self._locator = Locator(self._depth_error)
         self._stamp, self._shape = -np.inf, (0, 0)
 
     def track(
@@ -90,11 +96,14 @@ class Tracker:
         stamp: float = 0.0,
         frame: str = "",
         predicted: Floats | None = None,
+        expected: Expected | None = None,
+        near: Floats | None = None,
     ) -> Tracked:
         """Find the markers in a BGR or grey image. Without a camera, their positions are NaN.
 
         `depth` is in metres, or in millimetres if it is of integers. `predicted` (markers, 3) is
-        where the model puts them in the camera's frame, NaN where it cannot.
+        where the model puts them in the camera's frame, NaN where it cannot. `expected` is the
+        latest estimate of the mesh, and `near` (2,) a pixel at which the user points.
         """
         grey = _grey(image)
         _check_sizes(grey, camera, depth)
@@ -122,14 +131,24 @@ class Tracker:
                     ids, sightings, sizes, guesses, camera, depth
                 )
                 usable = np.isfinite(across)  # else it is beyond what the lens's model covers
-        notices += filter(None, (self._locator.check.notice, self._locator.scale.notice))
+        notices += filter(None, [self._locator.check.notice])
         for notice in notices:
             if notice not in self._told and len(self._told) < _MAX_NOTICES:
                 self._told.add(notice)
                 _LOG.warning(notice)
         positions, across, along = positions[usable], across[usable], along[usable]
         observation = Observation(ids[usable], positions, across, along, stamp, frame)
-        return Tracked(observation, centres(sightings)[usable], tuple(notices))
+        tracked = Tracked(observation, centres(sightings)[usable], tuple(notices))
+        if not self._bare or camera is None or depth is None or self._locator.check.wrong_unit:
+            return tracked
+        with np.errstate(all="ignore"):
+            observation = self._bare.observe(observation, image, grey, depth, camera, expected)
+        return replace(
+            tracked,
+            observation=replace(observation, near=None if near is None else camera.rays(near)),
+            features=self._bare.feature_pixels,
+            outline=self._bare.outline_pixels,
+        )
 
     def _find(
         self,
@@ -142,7 +161,7 @@ class Tracker:
         expected = camera.project(predicted) if camera else predicted[:, :2]
         placed = dict(compress(enumerate(expected), np.isfinite(expected.sum(axis=1)).tolist()))
         found: dict[int, Sighting] = {}
-        if self._ids or not self._markers:
+        if self._ids or self._any_tag:
             places = {tag: placed[i] for tag, i in self._ids.items() if i in placed}
             for tag, sighting in self._tags.find(grey, camera, places).items():
                 found[self._ids.get(tag, tag)] = sighting

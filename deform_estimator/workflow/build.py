@@ -10,7 +10,7 @@ from deform_estimator.core.files import check_output, reserved, whole_file
 from deform_estimator.core.model import Model
 from deform_estimator.core.progress import Progress, silent
 from deform_estimator.core.storage import save_dataset, save_model
-from deform_estimator.learning.perceptron import choose_device
+from deform_estimator.learning.device import choose_device
 from deform_estimator.workflow.generate import generate, resumable
 from deform_estimator.workflow.layout import check_plan
 from deform_estimator.workflow.recipes.body import make_body

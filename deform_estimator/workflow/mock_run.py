@@ -10,7 +10,7 @@ from deform_estimator.core.arrays import Floats
 from deform_estimator.core.model import Model
 from deform_estimator.estimation.live import LiveEstimator, Result
 from deform_estimator.simulation.score import Score
-from deform_estimator.simulation.stream import CAMERA_FRAME, MockFrame, MockStream
+from deform_estimator.simulation.stream import MockFrame, MockStream
 from deform_estimator.vision.tracker import Tracked, Tracker
 
 MarkerKind = Literal["tags", "dots", "natural"]
@@ -46,23 +46,30 @@ def with_marker_kind(model: Model, kind: MarkerKind) -> Model:
     return replace(model, markers=replace(model.markers, on_object=markers))
 
 
-def follow(stream: MockStream, frames: Iterable[MockFrame], depth: bool = True) -> Iterator[Step]:
+def follow(
+    stream: MockStream,
+    frames: Iterable[MockFrame],
+    depth: bool = True,
+    estimator: LiveEstimator | None = None,
+) -> Iterator[Step]:
     """Track and estimate `frames` of the stream's camera, from their images and stamps alone.
 
     Only natural features need the truth, once: it stands in for picking them in the first image.
     """
-    tracker, estimator = Tracker(stream.model.markers), LiveEstimator(stream.model)
+    model, name = stream.model, stream.frame_id
+    tracker, estimator = (
+        Tracker(model.markers, mesh=model.body.mesh),
+        estimator or LiveEstimator(model),
+    )
     if snapshot := stream.snapshot():
         tracker.learn(*snapshot)
-    predicted = None
     for frame in frames:
-        ranges = frame.depth if depth else None
-        tracked = tracker.track(
-            frame.image, stream.camera, ranges, frame.stamp, CAMERA_FRAME, predicted
+        ranges, hints = (
+            frame.depth if depth else None,
+            (estimator.predicted(name), estimator.expected(name)),
         )
-        result = estimator.update(tracked.observation)
-        predicted = result.markers
-        yield Step(frame, tracked, result)
+        tracked = tracker.track(frame.image, stream.camera, ranges, frame.stamp, name, *hints)
+        yield Step(frame, tracked, estimator.update(tracked.observation))
 
 
 def measure(stream: MockStream, steps: Iterable[Step]) -> dict[str, Any]:

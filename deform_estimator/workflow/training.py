@@ -1,5 +1,6 @@
 """From a recipe and its data set to a Model, with its errors measured."""
 
+import logging
 from dataclasses import replace
 
 import numpy as np
@@ -10,17 +11,21 @@ from deform_estimator.core.markers import MarkerLayout
 from deform_estimator.core.model import Model
 from deform_estimator.core.progress import Progress, silent
 from deform_estimator.errors import RecipeError
-from deform_estimator.learning.evaluation import evaluate, measure
+from deform_estimator.learning.device import choose_device
+from deform_estimator.learning.evaluation import Bench, evaluate, network_helps
+from deform_estimator.learning.modes import trained_reach
 from deform_estimator.learning.paper import train_paper
-from deform_estimator.learning.perceptron import choose_device
 from deform_estimator.learning.settings import TrainingSettings
 from deform_estimator.learning.splits import Split, paths_to_keep, split
-from deform_estimator.learning.training import train_robust, trained_reach
+from deform_estimator.learning.training import train_robust
+from deform_estimator.simulation.physics import with_paths_to_play
 from deform_estimator.workflow.layout import make_layout
 from deform_estimator.workflow.recipes.body import make_body
 from deform_estimator.workflow.recipes.recipe import Recipe
 
 _LEAST_NOISE = 1e-4  # of the object's size; a status needs some tolerance
+
+_log = logging.getLogger(__name__)
 
 
 def train(
@@ -56,15 +61,16 @@ def train(
         weights = _paper_weights(model, layout, parts, seed, device, progress)
     else:
         settings = TrainingSettings(steps or TrainingSettings.steps, seed=seed, device=device)
-        weights = train_robust(
-            body, dataset.rest, layout, parts.training, parts.validation, settings, progress
-        )
+        weights = train_robust(body, dataset.rest, layout, parts.training, settings, progress)
     model = replace(model, weights=weights)
     progress("measuring", 0, 1)
     counts = {"training_samples": len(parts.training), "failed_samples": dataset.failed}
-    errors = counts | evaluate(model, parts.test)
+    model = replace(model, errors=counts | {"network_used": network_helps(model, parts.validation)})
+    if not model.errors["network_used"]:
+        _log.warning("the network is no better than the linear solve, so the model does not use it")
+    model = replace(model, errors={**model.errors, **evaluate(model, parts.test)})
     progress("measuring", 1, 1)
-    return replace(model, errors=errors)
+    return with_paths_to_play(model)
 
 
 def _paper_weights(
@@ -75,10 +81,12 @@ def _paper_weights(
         model.body, layout, parts.training, seed=seed, device=device, progress=progress
     )
     weights |= {
-        "reach": trained_reach(parts.training, layout.noise),
+        "reach": trained_reach(parts.training.displacements, layout.noise),
         "variance": np.ones(len(model.rest)),
     }
-    errors = measure(replace(model, weights=weights), parts.validation.displacements, layout.noise)
+    errors = Bench(replace(model, weights=weights)).markers(
+        parts.validation.displacements, layout.noise
+    )
     return weights | {"variance": errors.squares}
 
 
@@ -92,7 +100,11 @@ def check_dataset(recipe: Recipe, dataset: Dataset) -> None:
 
     same = {
         "shape": alike(wanted.mesh.vertices, body.mesh.vertices),
-        "clamp": alike(wanted.mesh.vertices[wanted.fixed], body.mesh.vertices[body.fixed]),
+        "clamp": wanted.is_free == body.is_free
+        and (
+            body.is_free
+            or alike(wanted.mesh.vertices[wanted.fixed], body.mesh.vertices[body.fixed])
+        ),
         "material": wanted.material == body.material,
         "gravity": np.allclose(wanted.gravity, body.gravity),
         "contacts": [c.name for c in wanted.contacts] == [c.name for c in body.contacts],

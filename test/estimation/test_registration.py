@@ -3,15 +3,15 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
+from deform_estimator.estimation.pose_fit import fit_pose
+from deform_estimator.estimation.sightings import sightings_of
 from watching import Watcher, bar, bar_without_fixture, bent, looking, moved, rest, rms
 
 from deform_estimator.core.markers import Marker, MarkerLayout
 from deform_estimator.core.observation import Observation
 from deform_estimator.errors import FileError, RegistrationError
 from deform_estimator.estimation.live import LiveEstimator
-from deform_estimator.estimation.pose_fit import fit_pose
 from deform_estimator.estimation.registration import fit_at_rest
-from deform_estimator.estimation.sightings import sightings_of
 from deform_estimator.optics.calibration import load_camera
 from deform_estimator.storage.archive import read_archive, write_archive
 from deform_estimator.vision.tracker import Tracker

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
+from deform_estimator.estimation.judge import MODEL_ERROR, ModelError
 
 from deform_estimator import Estimator
-from deform_estimator.estimation.judge import MODEL_ERROR, ModelError
 from deform_estimator.geometry.embedding import marker_embedding
 from deform_estimator.learning.evaluation import measure
 from deform_estimator.learning.faults import misplaced, outcome, swapped

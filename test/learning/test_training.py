@@ -11,8 +11,8 @@ from deform_estimator.core.progress import silent  # noqa: E402
 from deform_estimator.errors import DeformError  # noqa: E402
 from deform_estimator.estimation.network import Perceptron, RobustNetwork  # noqa: E402
 from deform_estimator.geometry.embedding import marker_embedding  # noqa: E402
+from deform_estimator.learning.device import TorchPerceptron, choose_device  # noqa: E402
 from deform_estimator.learning.evaluation import measure  # noqa: E402
-from deform_estimator.learning.perceptron import TorchPerceptron, choose_device  # noqa: E402
 from deform_estimator.learning.training import TrainingSettings, train_robust  # noqa: E402
 
 DEVICES = ["cpu", *(["cuda"] if torch.cuda.is_available() else [])]

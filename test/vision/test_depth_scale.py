@@ -2,9 +2,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from deform_estimator.vision.depth_scale import DepthScale
 from studio import CAMERA, PLACES, layout_of, photograph, tag
 
-from deform_estimator.vision.depth_scale import DepthScale
 from deform_estimator.vision.tracker import Tracker
 
 

@@ -12,8 +12,7 @@ from deform_estimator.core.estimate import Estimate, Status
 from deform_estimator.core.pose import Pose
 from deform_estimator.core.storage import load_model
 from deform_estimator.errors import DeformError, RegistrationError
-from deform_estimator.estimation.camera_feed import TIMEOUT
-from deform_estimator.estimation.live import LiveEstimator
+from deform_estimator.estimation.live import TIMEOUT, LiveEstimator
 from deform_estimator.nodes.base import QUEUE, BaseNode
 from deform_estimator.nodes.clouds import XYZ, make_cloud, read_observation
 from deform_estimator.nodes.estimator.planner import PLANNER_PARAMETERS, PlannerOutputs

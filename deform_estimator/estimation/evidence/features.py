@@ -1,0 +1,42 @@
+"""Features: points of the object's own texture, each tied to an unloaded place."""
+
+import numpy as np
+
+from deform_estimator.core.observation import Features
+from deform_estimator.estimation import tuning
+from deform_estimator.estimation.evidence.points import checked, sightings_of
+from deform_estimator.estimation.evidence.rows import Noise, Rows
+from deform_estimator.estimation.subject import Subject
+from deform_estimator.estimation.view import View
+
+
+class FeatureEvidence:
+    """A known point against a ray or a position. `noise` learns how far the stated sigmas hold.
+
+    Neighbours were tied to the same estimate and share its error, so many count as a few.
+    """
+
+    def __init__(self, subject: Subject, features: Features) -> None:
+        places = checked("the features' places", features.places, (-1, 3))
+        sightings, usable = sightings_of(
+            checked("the features' positions", features.positions, places.shape),
+            checked("sigma_across", features.sigma_across, places.shape[:1]),
+            checked("sigma_along", features.sigma_along, places.shape[:1]),
+            subject.model.markers.noise,
+            2 * subject.size,
+        )
+        usable &= np.abs(places - subject.centre).max(axis=1) < subject.size
+        self._sightings, self._points = sightings[usable], subject.tie(places[usable])
+        self.noise, self.count = Noise(1.0, 1.0), int(usable.sum())
+
+    def linearise(self, view: View) -> Rows:
+        """Return three rows for each feature."""
+        local = self._points.at(view.coefficients)
+        expected = view.read(local)
+        positions, roots = self._sightings.near(expected, 0.0)
+        residuals = (roots @ (positions - expected)[..., None])[..., 0]
+        freedom = 2 + self._sightings.ranged
+        weights = self.noise.weights(np.sqrt((residuals**2).sum(axis=1) / freedom) * 0.8)
+        weights *= min(1.0, tuning.INDEPENDENT_FEATURES / max(self.count, 1)) ** 0.5
+        jacobian = view.jacobian(local, self._points.modes, roots)
+        return Rows.weighted(residuals, jacobian, weights[:, None])

@@ -1,0 +1,88 @@
+"""Free space: the camera sees through a place, so no part of the object is there."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from scipy.spatial import cKDTree
+
+from deform_estimator.core.arrays import Floats, Ints
+from deform_estimator.core.mesh import normalised
+from deform_estimator.estimation.evidence.rows import Rows
+from deform_estimator.estimation.view import View
+
+_CELLS = 32  # across the object
+_MOST_CELLS = 256  # across the view
+_READINGS_PER_SIDE = 100  # independent ones, were the whole side that faces the camera to spill
+
+
+class DepthGrid:
+    """A coarse depth image of `points` (s, 3), fine enough for an object that spans `angle`.
+
+    Each cell holds the nearest reading about it, so empty space is never claimed at an outline.
+    """
+
+    def __init__(self, points: Floats, angle: float) -> None:
+        points = points[points[:, 2] > 0.05 * np.abs(points[:, :2]).sum(axis=1)]
+        flat = np.vstack([points[:, :2] / points[:, 2:], np.zeros((int(not len(points)), 2))])
+        low, high = flat.min(axis=0), flat.max(axis=0)
+        self.cell = max(angle / _CELLS, float((high - low).max()) / _MOST_CELLS)
+        self._origin = low - 2 * self.cell
+        self._shape = ((high - low) / self.cell).astype(np.intp) + 5
+        nearest = np.full(self._shape.prod(), np.inf, dtype=np.float32)
+        order = np.argsort(-points[:, 2])
+        nearest[self._cells(points[order])] = points[order, 2]
+        around = cv2.erode(nearest.reshape(self._shape), np.ones((3, 3), np.uint8)).ravel()
+        self._depths = np.where(
+            np.isfinite(nearest), nearest, np.where(around < 1e30, around, np.nan)
+        )
+
+    def behind(self, points: Floats) -> Floats:
+        """Return how far (...) behind `points` (..., 3) the readings lie; NaN for no reading."""
+        return self._depths[self._cells(points)] - points[..., 2]
+
+    def _cells(self, points: Floats) -> Ints:
+        flat = points[..., :2] / np.maximum(points[..., 2:], 1e-6)
+        cells = np.minimum(np.maximum((flat - self._origin) / self.cell, 0), self._shape - 1)
+        whole = cells.astype(np.intp)
+        return whole[..., 0] * self._shape[1] + whole[..., 1]
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """Shares (...) of the mesh's side that faces a camera, by what the depth shows there."""
+
+    seen: Floats  # the surface, where the mesh has it
+    spill: Floats  # empty space
+
+    @classmethod
+    def of(cls, grid: DepthGrid, points: Floats, normals: Floats, gate: float) -> "Agreement":
+        """Compare the skin's `points` and `normals` (..., p, 3) with the readings."""
+        shown = np.maximum(-np.einsum("...c,...c->...", normals, normalised(points)), 0)
+        behind, total = grid.behind(points), shown.sum(axis=-1) + 1e-12
+        seen, spill = np.abs(behind) <= gate, behind > 1.5 * gate
+        return cls((shown * seen).sum(axis=-1) / total, (shown * spill).sum(axis=-1) / total)
+
+
+class FreeSpaceEvidence:
+    """Pulls a point that the `grid` sees past sideways, to the nearest of the object's `points`."""
+
+    def __init__(self, grid: DepthGrid, points: Floats, gate: float) -> None:
+        self._grid, self._points, self._gate = grid, points, gate
+
+    def linearise(self, view: View) -> Rows:
+        """Return one row for each point of the skin that lies in empty space."""
+        local, read, _ = view.skin
+        spilt = np.flatnonzero(self._grid.behind(read[::2]) > 1.5 * self._gate) * 2
+        if not len(spilt) or not len(self._points):
+            return Rows(np.zeros(0), np.zeros((0, len(view.state.values))))
+        rays = normalised(read[spilt])
+        tree = cKDTree(self._points, balanced_tree=False, compact_nodes=False)
+        offsets = self._points[tree.query(read[spilt])[1]] - read[spilt]
+        offsets -= rays * np.einsum("pc,pc->p", rays, offsets)[:, None]
+        gaps, cell = np.linalg.norm(offsets, axis=1), self._grid.cell * read[spilt, 2]
+        modes = view.subject.skin.points.modes[spilt]
+        rows = view.jacobian(local[spilt], modes, normalised(offsets)[:, None])[:, 0]
+        residuals = np.maximum(gaps - cell / 2, 0)
+        share = _READINGS_PER_SIDE / (len(read) / 2)
+        return Rows.weighted(residuals, rows, share**0.5 / np.hypot(cell, residuals / 2))

@@ -1,0 +1,89 @@
+"""Known points as a tracker reads them: each a position, or a ray from the sensor's origin."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from deform_estimator.core.arrays import Bools, Floats, Ints
+from deform_estimator.core.mesh import normalised
+from deform_estimator.errors import ObservationError
+
+FARTHEST = 1e6  # metres
+_SMALLEST = 1e-7  # metres; no sigma or range counts as less
+
+
+@dataclass(frozen=True, eq=False)
+class Sightings:
+    """p unit `rays` (p, 3) and `ranges` (p,), with the deviations of each (p,).
+
+    `angles` is in radians. `along` is in metres, and infinite for a ray without depth.
+    """
+
+    rays: Floats
+    ranges: Floats
+    angles: Floats
+    along: Floats
+
+    def __getitem__(self, which: Ints | Bools) -> "Sightings":
+        return Sightings(*(column[which] for column in vars(self).values()))
+
+    @property
+    def positions(self) -> Floats:
+        """The points (p, 3); a ray's is at any distance."""
+        return self.rays * self.ranges[:, None]
+
+    @property
+    def ranged(self) -> Bools:
+        """Which have a depth."""
+        return np.isfinite(self.along)
+
+    def near(self, expected: Floats, slack: float) -> tuple[Floats, Floats]:
+        """Return positions (p, 3), and roots (p, 3, 3) of their information; the last is the ray.
+
+        A ray is placed as far away as its `expected` point. `slack` is a further variance.
+        """
+        guessed = np.sqrt(np.einsum("pc,pc->p", expected, expected))
+        ranges = np.maximum(np.where(self.ranged, self.ranges, guessed), _SMALLEST)
+        across = (self.angles * ranges) ** 2
+        weights = (np.column_stack([across, across, self.along**2]) + slack) ** -0.5
+        # The reflection that turns the z axis into each ray turns x and y across it.
+        sign = np.where(self.rays[:, 2:] > 0, 1.0, -1.0)
+        mirror = normalised(self.rays + sign * [0, 0, 1])
+        axes = (2 * mirror[:, :, None] * mirror[:, None] - np.eye(3)) * sign[:, None]
+        return self.rays * ranges[:, None], axes * weights[:, :, None]
+
+
+def sightings_of(
+    positions: Floats, across: Floats, along: Floats, noise: float, distance: float
+) -> tuple[Sightings, Bools]:
+    """Return the sightings of points (p, 3), and which of them (p,) are of any use.
+
+    A sigma that is not stated is `noise`; for a ray, whose length means nothing, it holds at
+    `distance`.
+    """
+    with np.errstate(all="ignore"):
+        ranges, rays = np.sqrt(np.einsum("pc,pc->p", positions, positions)), along > FARTHEST
+        usable = (ranges < FARTHEST) & ~(across > FARTHEST) & ((ranges > 0) | ~rays)
+        positions = np.where((ranges > 0)[:, None], positions, [0, 0, _SMALLEST])
+        ranges = np.maximum(ranges, _SMALLEST)
+        stated = np.maximum(across, _SMALLEST) / ranges
+        angles = np.where(np.isnan(across), noise / np.where(rays, distance, ranges), stated)
+        along = np.where(
+            rays, np.inf, np.where(np.isnan(along), noise, np.maximum(along, _SMALLEST))
+        )
+        return Sightings(positions / ranges[:, None], ranges, angles, along), usable
+
+
+def checked(name: str, values: object, shape: tuple[int, ...]) -> Floats:
+    """Return `values` as floats of `shape`, where -1 is any length, or raise ObservationError."""
+    array = np.asarray(values)
+    fits = array.ndim == len(shape) and all(
+        wanted in (-1, found) for wanted, found in zip(shape, array.shape, strict=True)
+    )
+    if not fits or array.dtype.kind not in "fiu":
+        raise ObservationError(
+            f"{name} must be numbers of shape {shape}, not {array.dtype} of {array.shape}"
+        )
+    if name.startswith("sigma") and (array < 0).any():
+        raise ObservationError(f"{name} is negative: {np.nanmin(array):g}")
+    return array.astype(float, copy=False)

@@ -1,0 +1,62 @@
+"""What every kind of evidence gives the filter, and the noise that some learn as they go."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from deform_estimator.core.arrays import Floats
+from deform_estimator.estimation.view import View
+
+_LEARNING_RATE = 0.1  # a frame
+_MEDIAN_TO_DEVIATION = 1.4826
+_CAUCHY = 2.385  # deviations at which a residual's weight halves; 95 % efficient for a Gaussian
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """r readings: `residuals` (r,) is read less expected, and `jacobian` (r, d) the latter's slope.
+
+    Both are over the readings' deviations.
+    """
+
+    residuals: Floats
+    jacobian: Floats
+
+    @staticmethod
+    def weighted(residuals: Floats, jacobian: Floats, weights: Floats | float) -> "Rows":
+        """Return flat rows from `residuals` (...) and `jacobian` (..., d), times `weights`."""
+        weights = np.asarray(weights)
+        rows = (jacobian * weights[..., None]).reshape(-1, jacobian.shape[-1])
+        return Rows((residuals * weights).ravel(), rows)
+
+
+class Evidence(Protocol):
+    """Readings whose errors last from frame to frame."""
+
+    def linearise(self, view: View) -> Rows:
+        """Return the readings against the state that `view` shows."""
+
+
+class Noise:
+    """The `deviation` of one sensor's residuals, learnt from frame to frame."""
+
+    def __init__(self, deviation: float, floor: float) -> None:
+        self.deviation, self._floor = max(deviation, floor), floor
+        self.latest = self.deviation
+
+    def weights(self, residuals: Floats) -> Floats:
+        """Return each residual's robust weight over its deviation.
+
+        While the fit is still far off, its residuals are large and set the scale.
+        """
+        if len(residuals):
+            middle = np.partition(np.abs(residuals), len(residuals) // 2)[len(residuals) // 2]
+            self.latest = max(_MEDIAN_TO_DEVIATION * float(middle), self._floor)
+        scale = _CAUCHY * max(self.deviation, self.latest)
+        weights: Floats = 1 / np.sqrt(1 + (residuals / scale) ** 2) / self.deviation
+        return weights
+
+    def learn(self) -> None:
+        """Take in the latest residuals, those of a finished fit."""
+        self.deviation += _LEARNING_RATE * (self.latest - self.deviation)

@@ -1,0 +1,198 @@
+"""The filter: it sums the evidence, and solves, asks the network, and solves again.
+
+Evidence with residuals r and slopes J gives the information H = J'J. Added to what the state
+carries and to the priors, the first solve gives each mode's mean and deviation. The network turns
+those into a sharper prior for the shape, and the second solve gives the estimate.
+
+One test finds whatever happened suddenly. With the first solve's covariance P and residuals e,
+let u = J'e and S = H - H P H. The evidence favours a further covariance W in some unknowns by
+
+    log odds = u' (S + W^-1)^-1 u / 2 - log det(I + W S) / 2.
+
+The likeliest event is accepted, and the test is repeated: a jump of the shape, a bump of the
+camera, a slip in the clamp, or a marker that is not where it should be.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy.linalg import lapack
+
+from deform_estimator.core.arrays import Floats
+from deform_estimator.estimation import tuning
+from deform_estimator.estimation.evidence.markers import Markers
+from deform_estimator.estimation.evidence.rows import Evidence, Rows
+from deform_estimator.estimation.network import Proposal
+from deform_estimator.estimation.state import State, cholesky
+from deform_estimator.estimation.subject import Subject
+from deform_estimator.estimation.view import SHAPE, Sensor, View
+
+_SETTLED = 0.002  # of the size: a step after which no correspondence would change
+_MOST_EVENTS = 12  # in one frame
+
+
+@dataclass(frozen=True, eq=False)
+class Event:
+    """What may happen to a `block`: its prior `log_odds`, and `deviations` (sizes of it, b)."""
+
+    block: str
+    log_odds: float
+    deviations: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Solve:
+    """A mean (d,), and a `root` (d, d) of the covariance, which is root' root."""
+
+    mean: Floats
+    root: Floats
+
+    @classmethod
+    def of(cls, information: Floats, gradient: Floats) -> "Solve":
+        """Solve the normal equations."""
+        root = lapack.dtrtri(cholesky(information), lower=True, overwrite_c=True)[0]
+        return cls((root @ gradient) @ root, root)
+
+
+@dataclass(eq=False)
+class Fit:
+    """One frame's result. The `state` holds the second solve's values, and not yet this evidence."""
+
+    state: State
+    view: View
+    first: Solve
+    second: Solve
+    proposal: Proposal | None
+    evidence: tuple[Floats, Floats]  # its information, and that times its mean
+    markers: Rows  # three rows for each that was kept, at the first solve's mean
+    events: list[str] = field(default_factory=list)  # the blocks that jumped
+    suspicion: Floats = field(default_factory=lambda: np.zeros(0))  # log odds of each kept marker
+
+
+def log_odds(pull: Floats, curvature: Floats, deviations: Floats) -> Floats:
+    """Return the log Bayes factors (...) of further `deviations` (..., b), from u and S."""
+    inner = curvature * deviations[..., None] * deviations[..., None, :] + np.eye(pull.shape[-1])
+    pull = pull * deviations
+    explained = (pull * np.linalg.solve(inner, pull[..., None])[..., 0]).sum(axis=-1)
+    odds: Floats = (explained - np.linalg.slogdet(inner)[1]) / 2
+    return odds
+
+
+def fit(
+    subject: Subject,
+    predicted: State,
+    sensor: Sensor,
+    markers: Markers,
+    evidence: Sequence[Evidence] = (),
+    events: Sequence[Event] = (),
+    iterations: int = 6,
+) -> Fit:
+    """Fit the state to one frame by Gauss-Newton, from the `predicted` state's values."""
+    view = View(subject, predicted, sensor)
+    for _ in range(iterations):
+        state = predicted.copy()
+        state.values = view.state.values
+        result = _step(view, state, markers, [each.linearise(view) for each in evidence], events)
+        step, view = result.state.values - view.state.values, result.view
+        if _settled(subject, state, step, bool(evidence)):
+            break
+    return result
+
+
+def _step(
+    view: View, state: State, markers: Markers, others: list[Rows], events: Sequence[Event]
+) -> Fit:
+    subject, start = view.subject, state.values
+    rows = markers.linearise(view, float(view.allowance.mean()) / 3 if start.any() else 0.0)
+    slopes = rows.jacobian.reshape(-1, 3, len(start))
+    targets = (rows.residuals + rows.jacobian @ start).reshape(-1, 3)
+    every = np.concatenate([rows.jacobian, *(each.jacobian for each in others)])
+    information = every.T @ every
+    gradient = np.concatenate([each.residuals for each in (rows, *others)]) @ every
+    gradient += information @ start
+
+    markers.rejected[:], happened = False, []
+    while True:
+        known, pull = state.information + state.prior, state.gradient + gradient
+        first = Solve.of(known + information, pull)
+        misses = targets - slopes @ first.mean
+        suspicion = _wrong_marker_odds(subject, first, slopes, misses, markers)
+        suspect = int(suspicion.argmax()) if len(suspicion) else -1
+        doubt = float(suspicion.max(initial=-np.inf))
+        odds, block, deviations = _likeliest(events, state, first, information, gradient)
+        outvoted = doubt > max(odds, 0) and _outvoted(markers, suspect, bool(others))
+        if len(happened) + markers.rejected.sum() >= _MOST_EVENTS or not (outvoted or odds > 0):
+            break
+        if outvoted:
+            markers.rejected[suspect] = True
+            information = information - slopes[suspect].T @ slopes[suspect]
+            gradient = gradient - targets[suspect] @ slopes[suspect]
+        else:
+            roots = np.zeros((len(start), len(deviations)))
+            roots[state.blocks[block].span] = np.diag(deviations)
+            state.widen(roots)
+            happened.append(block)
+
+    second, proposal, shape = first, None, state.blocks[SHAPE].span
+    if subject.network is not None:
+        deviation = np.sqrt(np.einsum("dk,dk->k", first.root[:, shape], first.root[:, shape]))
+        proposal = subject.network(first.mean[shape], deviation)
+        sharper = known + information
+        sharper[shape, shape] += np.diag(proposal.precision - 1.0)
+        pull[shape] += proposal.precision * proposal.mean
+        second = Solve.of(sharper, pull)
+    state.values = second.mean
+    kept = Rows(
+        misses[~markers.rejected].ravel(), slopes[~markers.rejected].reshape(-1, len(start))
+    )
+    view = View(subject, state, view.sensor)
+    evidence = information, gradient
+    return Fit(
+        state, view, first, second, proposal, evidence, kept, happened, suspicion[~markers.rejected]
+    )
+
+
+def _wrong_marker_odds(
+    subject: Subject, first: Solve, slopes: Floats, misses: Floats, markers: Markers
+) -> Floats:
+    """Return each marker's log odds (m,) of being wrong: the test on its leave-one-out residual."""
+    prior_odds, sizes = tuning.WRONG_MARKER
+    explained = slopes @ first.root.T
+    curvature = np.eye(3) - explained @ explained.transpose(0, 2, 1)
+    shift = np.sqrt(np.einsum("mrc,mrc->mr", markers.roots, markers.roots))
+    odds = log_odds(misses, curvature, np.multiply.outer(np.array(sizes) * subject.size, shift))
+    return np.where(markers.rejected, -np.inf, odds.max(axis=0) + prior_odds)
+
+
+def _outvoted(markers: Markers, suspect: int, other_evidence: bool) -> bool:
+    """Whether enough is left, on the object or on the fixture, to leave a marker out."""
+    peers = (markers.on_object == markers.on_object[suspect]) & ~markers.rejected
+    fewest = tuning.FEWEST_TO_OUTVOTE - (not markers.on_object[suspect])
+    return other_evidence or bool(peers.sum() > fewest)
+
+
+def _likeliest(
+    events: Sequence[Event], state: State, first: Solve, information: Floats, gradient: Floats
+) -> tuple[float, str, Floats]:
+    """Return the log odds, the block and the deviations of the likeliest event."""
+    best: tuple[float, str, Floats] = -np.inf, "", np.zeros(0)
+    for event in events:
+        span = state.blocks[event.block].span
+        explained = first.root @ information[:, span]
+        curvature = information[span, span] - explained.T @ explained
+        pull = gradient[span] - information[span] @ first.mean
+        odds = event.log_odds + log_odds(pull, curvature, event.deviations)
+        if odds.max() > best[0]:
+            best = float(odds.max()), event.block, event.deviations[odds.argmax()]
+    return best
+
+
+def _settled(subject: Subject, state: State, step: Floats, searching: bool) -> bool:
+    """Whether another step would change little. Known points are linear in all but the turns."""
+    poses = [step[block.span] for block in state.blocks.values() if block.anchor is not None]
+    moved = max(float(np.abs(twist / subject.twist(1)).max()) for twist in poses)
+    if not searching:
+        return moved < _SETTLED
+    bent = np.linalg.norm(step[state.blocks[SHAPE].span] * subject.prior.deviations) / subject.size
+    return bool(max(moved, bent) < 2 * _SETTLED)

@@ -1,0 +1,144 @@
+"""One observation as evidence: checked, and joined with what is remembered of its camera."""
+
+from collections import deque
+from functools import cached_property
+
+import numpy as np
+
+from deform_estimator.core.arrays import Bools, Floats, Ints
+from deform_estimator.core.observation import Observation
+from deform_estimator.core.pose import Pose
+from deform_estimator.errors import ObservationError
+from deform_estimator.estimation import tuning
+from deform_estimator.estimation.evidence.features import FeatureEvidence
+from deform_estimator.estimation.evidence.free_space import Agreement, DepthGrid, FreeSpaceEvidence
+from deform_estimator.estimation.evidence.markers import Markers, MarkerSites, read_markers
+from deform_estimator.estimation.evidence.outline import OutlineEvidence
+from deform_estimator.estimation.evidence.points import FARTHEST, checked
+from deform_estimator.estimation.evidence.rows import Evidence, Noise
+from deform_estimator.estimation.evidence.support import SupportEvidence
+from deform_estimator.estimation.evidence.surface import SurfaceEvidence
+from deform_estimator.estimation.subject import Subject
+from deform_estimator.estimation.view import Sensor, View
+
+MOST_DEPTH_POINTS = 20_000  # of a cloud are used; a denser one is thinned
+_RECENT = 24  # frames, for `register`
+
+
+class Feed:
+    """What is remembered of one camera or tracker."""
+
+    def __init__(self) -> None:
+        self.sensor = Sensor()
+        self.stamp = -np.inf
+        self.recent: deque[Frame] = deque(maxlen=_RECENT)
+        self.noise: dict[str, Noise] = {}
+        self.stated = False  # whether the user vouches for its pose
+        self.confirmed = -np.inf  # when evidence last fixed its pose
+        self.seen: tuple[Ints, float] = (
+            np.zeros(0, dtype=int),
+            -np.inf,
+        )  # markers, when it last saw the object
+
+
+class Frame:
+    """An observation's markers, as `ids` and `sightings`, and its depth. Raises ObservationError."""
+
+    def __init__(
+        self, subject: Subject, observation: Observation, fixed_from_sensor: Pose | None = None
+    ) -> None:
+        if not np.isfinite(observation.stamp):
+            raise ObservationError(f"the stamp is {observation.stamp}, not a time")
+        if fixed_from_sensor is not None and not fixed_from_sensor.is_rigid:
+            raise ObservationError("the camera's pose in the fixed frame is not rigid")
+        self.subject, self.observation, self.stamp = subject, observation, observation.stamp
+        self.sensor = Sensor(observation.frame, (fixed_from_sensor or Pose()).inverse())
+        self.ids, self.sightings = read_markers(observation, subject)
+        dense = subject.paper is None  # the paper's network reads markers alone
+        self.surface = _cloud("the surface", observation.surface if dense else None)
+        self.surroundings = _cloud("the surroundings", observation.surroundings)
+        self.has_depth = dense and observation.surface is not None
+        outline, features = observation.outline, observation.features
+        self._outline = OutlineEvidence(subject, outline) if dense and outline else None
+        self._features = FeatureEvidence(subject, features) if dense and features else None
+
+    @cached_property
+    def is_camera(self) -> bool:
+        """Whether it has a camera's errors of calibration. A tracker errs alike in all directions."""
+        along, across = self.observation.sigma_along, self.observation.sigma_across
+        return self.has_depth or bool((np.asarray(along) > np.asarray(across)).any())
+
+    @property
+    def feature_count(self) -> int:
+        """The number of usable features."""
+        return self._features.count if self._features else 0
+
+    def markers(self, sites: MarkerSites) -> Markers:
+        """Return the markers' evidence."""
+        return Markers(sites, self.ids, self.sightings.near)
+
+    def fresh(self, markers: Markers) -> Bools:
+        """Say which rows of the kept `markers` err anew in each frame. A camera's depth does not."""
+        return np.tile([True, True, not self.is_camera], int((~markers.rejected).sum()))
+
+    def grid(self, distance: float) -> DepthGrid:
+        """Return all the depth readings, for an object at that `distance`."""
+        points = np.concatenate([self.surface, self.surroundings])
+        return DepthGrid(points, self.subject.size / max(distance, self.subject.size / 2))
+
+    def evidence(
+        self, view: View, noise: dict[str, Noise], slack: float = 1.0, features: bool = True
+    ) -> "Readings":
+        """Return all evidence but the markers, for an object about where `view` has it.
+
+        `noise` is the camera's, and gains what it lacks. `slack` widens the gate.
+        """
+        subject, kinds = self.subject, []
+        distance = float(np.linalg.norm(view.sensor_from_object.apply(subject.centre)))
+        for name, kind in (("outline", self._outline), ("features", self._features)):
+            if kind is not None and (features or name != "features"):
+                kind.noise = noise.setdefault(name, kind.noise)
+                kinds.append(kind)
+        if not self.has_depth:
+            return Readings(kinds)
+        usual = Noise(tuning.DEPTH_NOISE * distance**2, tuning.FINEST_DEPTH * subject.size)
+        depth = noise.setdefault("depth", usual)
+        gate = tuning.GATE * subject.size + min(2 * depth.deviation, tuning.GATE * subject.size)
+        surface = SurfaceEvidence(self.surface, depth, tuning.DEPTH_PATCH * distance, slack * gate)
+        grid = self.grid(distance)
+        kinds += [surface, FreeSpaceEvidence(grid, self.surface, gate)]
+        if self.observation.support is not None and subject.free:
+            kinds.append(SupportEvidence(self.observation.support, depth.deviation))
+        return Readings(kinds, surface, grid, gate)
+
+
+class Readings:
+    """One frame's `kinds` of evidence, and the depth among them."""
+
+    def __init__(
+        self,
+        kinds: list[Evidence],
+        surface: SurfaceEvidence | None = None,
+        grid: DepthGrid | None = None,
+        gate: float = 0.0,
+    ) -> None:
+        self.kinds, self.surface, self.grid, self.gate = kinds, surface, grid, gate
+
+    def agreement(self, view: View) -> Agreement | None:
+        """Check the mesh against the depth, if there is any."""
+        return self.grid and Agreement.of(self.grid, *view.skin[1:], self.gate)
+
+    @property
+    def residual(self) -> float:
+        """The deviation of the depth from the latest fit, in metres."""
+        return self.surface.noise.latest if self.surface else 0.0
+
+
+def _cloud(name: str, points: Floats | None) -> Floats:
+    if points is None:
+        return np.zeros((0, 3))
+    points = checked(name, points, (-1, 3))
+    points = points[(np.abs(points) @ np.ones(3) < FARTHEST) & points.any(axis=1)]
+    if len(points) > MOST_DEPTH_POINTS:  # at random, since a stride would draw stripes
+        points = points[np.sort(np.random.default_rng(0).choice(len(points), MOST_DEPTH_POINTS))]
+    return points

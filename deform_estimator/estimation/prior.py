@@ -1,0 +1,126 @@
+"""What shapes a body takes, as a Gaussian over the coefficients of its modes.
+
+    displacements = mean + sum of coefficient[k] * modes[k],    coefficient[k] ~ N(0, 1)
+
+A real object also does what no mode describes. `ShapePrior.allowance` is the variance for that.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from deform_estimator.core.arrays import Floats
+from deform_estimator.core.mesh import TetMesh
+from deform_estimator.geometry.embedding import Embedding
+
+MODEL_ERROR = 0.1
+"""How far a real object strays from its FEM, over RMS strain times the cube root of its volume."""
+
+_EDGES = 200  # on which the strain is measured
+
+
+@dataclass(frozen=True, eq=False)
+class MaterialPoints:
+    """p points of the material: their `mean` places (p, 3), and their `modes` (p, 3, k)."""
+
+    mean: Floats
+    modes: Floats
+
+    def at(self, coefficients: Floats) -> Floats:
+        """Return the places (p, 3) in the shape of `coefficients` (k,)."""
+        moves = self.modes.reshape(-1, len(coefficients)) @ coefficients.astype(self.modes.dtype)
+        return self.mean + moves.reshape(-1, 3)
+
+    def __getitem__(self, which: object) -> "MaterialPoints":
+        return MaterialPoints(self.mean[which], self.modes[which])  # type: ignore[index]
+
+
+@dataclass(frozen=True, eq=False)
+class ShapePrior:
+    """The modes of a `mesh`. A model stores the other fields as weights, under their own names."""
+
+    mesh: TetMesh
+    mean: Floats  # (n, 3) displacements
+    modes: Floats  # (k, n, 3) each one deviation long
+    truncation: Floats  # (n,) the variance that the modes leave out, per unit of squared strain
+    reach: Floats  # (n,) how far each vertex may move before training no longer covers it
+    examples: Floats  # (e, k) unlike shapes, the rest shape first; a search starts from them
+    strangest: Floats  # () the largest mean square of the observed coefficients that is trained
+
+    @classmethod
+    def of(cls, mesh: TetMesh, weights: Mapping[str, Floats]) -> "ShapePrior":
+        """Read a model's weights, or raise KeyError or ValueError."""
+        n, k = len(mesh.vertices), len(weights["modes"])
+        shapes = {"mean": (n, 3), "modes": (k, n, 3), "truncation": (n,), "reach": (n,)}
+        shapes |= {"examples": (-1, k), "strangest": ()}
+        return cls(mesh, **{name: weights[name].reshape(shape) for name, shape in shapes.items()})
+
+    @property
+    def weights(self) -> dict[str, Floats]:
+        """The arrays that `of` reads."""
+        names = ("mean", "modes", "truncation", "reach", "examples", "strangest")
+        return {name: getattr(self, name) for name in names}
+
+    @property
+    def rest(self) -> Floats:
+        """The coefficients (k,) of the untouched body."""
+        return np.asarray(self.examples[0], dtype=float)
+
+    @cached_property
+    def vertices(self) -> MaterialPoints:
+        """The mesh's vertices."""
+        modes = np.ascontiguousarray(self.modes.transpose(1, 2, 0), dtype=float)
+        return MaterialPoints(self.mesh.vertices + self.mean, modes)
+
+    @cached_property
+    def deviations(self) -> Floats:
+        """The RMS move (k,) of the vertices for one deviation of each mode."""
+        deviations: Floats = np.sqrt(3 * np.square(self.modes, dtype=float).mean(axis=(1, 2)))
+        return deviations
+
+    def points(self, embedding: Embedding) -> MaterialPoints:
+        """Return points that ride on the mesh."""
+        modes = self.vertices.modes.reshape(len(self.mean), -1)[embedding.indices]
+        modes = (embedding.weights[:, None] @ modes).reshape(len(modes), 3, len(self.modes))
+        return MaterialPoints(embedding.apply(self.vertices.mean), modes)
+
+    def coefficients(self, displacements: Floats) -> Floats:
+        """Return the coefficients (..., k) that come nearest to `displacements` (..., n, 3)."""
+        flat = (displacements - self.mean).reshape(*displacements.shape[:-2], -1)
+        return flat @ self._inverse
+
+    @staticmethod
+    def strangeness(mean: Floats, deviation: Floats) -> Floats:
+        """Return the mean square of the coefficients that a first solve (..., k) has observed."""
+        strangeness: Floats = np.square(mean).sum(axis=-1) / (3 + (1 - deviation**2).sum(axis=-1))
+        return strangeness
+
+    def strain(self, vertices: Floats) -> Floats:
+        """Return the RMS strain (...) of the edges of deformed `vertices` (..., n, 3)."""
+        start, end, lengths = self._edges
+        edges = vertices.take(end, axis=-2) - vertices.take(start, axis=-2)
+        stretch = np.sqrt((edges * edges).sum(axis=-1)) - lengths
+        strain: Floats = np.sqrt((stretch * stretch).sum(axis=-1) / (lengths @ lengths))
+        return strain
+
+    def allowance(self, vertices: Floats) -> Floats:
+        """Return the variance (..., n) of what the modes cannot tell of `vertices` (..., n, 3)."""
+        return self.strain(vertices)[..., None] ** 2 * self._per_strain
+
+    @cached_property
+    def _per_strain(self) -> Floats:
+        per_strain: Floats = self.truncation + (MODEL_ERROR * self.mesh.volume ** (1 / 3)) ** 2
+        return per_strain
+
+    @cached_property
+    def _inverse(self) -> Floats:
+        return np.linalg.pinv(self.modes.reshape(len(self.modes), -1).astype(float), 1e-9)
+
+    @cached_property
+    def _edges(self) -> tuple[Floats, Floats, Floats]:
+        mesh, corner = self.mesh, np.arange(_EDGES)
+        tets = np.linspace(0, len(mesh.tets) - 1, _EDGES).astype(int)
+        start, end = mesh.tets[tets, corner % 4], mesh.tets[tets, (corner + 1 + corner % 3) % 4]
+        return start, end, np.linalg.norm(mesh.vertices[end] - mesh.vertices[start], axis=1)

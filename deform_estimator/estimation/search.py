@@ -1,0 +1,201 @@
+"""Finding the object in a cluttered cloud, with no hint.
+
+Pairs of oriented points vote for poses (Drost and others, CVPR 2010). The best are refined as rigid
+bodies, and ranked by how well they explain the depth. The filter then tries the first few.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial import cKDTree
+from scipy.spatial.transform import Rotation
+
+from deform_estimator.core.arrays import Floats, Ints
+from deform_estimator.core.mesh import cross, normalised
+from deform_estimator.core.pose import Pose
+from deform_estimator.estimation.evidence.free_space import Agreement, DepthGrid
+from deform_estimator.estimation.subject import Subject
+from deform_estimator.geometry.sampling import axes_across, spread_out
+
+_MODEL_POINTS = 200
+_STEPS = 16  # of distance across the object
+_TURNS = 24  # steps of angle in a whole turn
+_VOTERS, _PARTNERS, _BUCKET = 240, 96, 24
+_REFINED, _ROUNDS = 80, 8
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A `sensor_from_object`, the `coefficients` of the shape that it suits, and its `score`."""
+
+    pose: Pose
+    coefficients: Floats
+    score: float
+
+
+class Cloud:
+    """Depth readings `points` (s, 3), thinned to `step` metres, with normals towards the camera."""
+
+    def __init__(self, points: Floats, step: float) -> None:
+        cells = np.floor(points / step) @ np.array([1.0, 4096.0, 4096.0**2])
+        _, first, self.readings = np.unique(cells, return_index=True, return_counts=True)
+        near = points[
+            cKDTree(points).query(points[first], list(range(1, 1 + min(14, len(points)))))[1]
+        ]
+        near = near - near.mean(axis=1, keepdims=True)
+        normals = np.linalg.eigh(near.transpose(0, 2, 1) @ near)[1][:, :, 0]
+        self.points = points[first]
+        self.normals = normals * np.where((normals * self.points).sum(axis=1) > 0, -1, 1)[:, None]
+        self.tree = cKDTree(self.points)
+
+
+class Template:
+    """One shape of the object, with a table of its pairs of points."""
+
+    def __init__(self, subject: Subject, coefficients: Floats) -> None:
+        self.coefficients, self._size = np.asarray(coefficients, dtype=float), subject.size
+        points = subject.skin.points.at(self.coefficients)
+        chosen = spread_out(points, _MODEL_POINTS)
+        self.points = points[chosen]
+        self.normals = subject.skin.normals(subject.prior.vertices.at(self.coefficients))[chosen]
+        self._frames = _frames(self.normals)
+        pairs = np.random.default_rng(0).permutation(len(chosen) ** 2)
+        first, second = np.divmod(pairs, len(chosen))
+        keys, turns, _ = self._describe(self.points, self.normals, first, second)
+        order = np.argsort(keys, kind="stable")
+        self._keys, self._first, self._turns = keys[order], first[order], turns[order]
+
+    def find(
+        self, cloud: Cloud, grid: DepthGrid, gate: float, near: Floats | None, seed: int
+    ) -> list[Candidate]:
+        """Return distinct poses, best first. With `near` (3,), only those on its ray."""
+        odds = cloud.readings.astype(float)
+        if near is not None:
+            odds *= np.linalg.norm(cross(cloud.points, normalised(near)), axis=1) < self._size / 3
+        if not odds.any():
+            return []
+        random = np.random.default_rng(seed)
+        count = min(_VOTERS, np.count_nonzero(odds))
+        voters = random.choice(len(odds), count, replace=False, p=odds / odds.sum())
+        turns, shifts = self._vote(cloud, voters, random)
+        best = np.argsort(-self._score(turns, shifts, grid, 1.5 * gate))[:_REFINED]
+        turns, shifts = self._refine(turns[best], shifts[best], cloud, gate)
+        scores = self._score(turns, shifts, grid, gate) - self._excess(turns, shifts, cloud, gate)
+        found: list[Candidate] = []
+        trees: list[cKDTree] = []
+        for index in np.argsort(-scores)[: _REFINED // 2]:
+            pose = Pose(turns[index], shifts[index])
+            points = pose.apply(self.points)
+            missed = near is not None and (
+                np.linalg.norm(cross(points, normalised(near)), axis=1).min() > self._size / 10
+            )
+            # A symmetric twin covers the same places.
+            if not missed and all(t.query(points)[0].max() > self._size / 12 for t in trees):
+                found.append(Candidate(pose, self.coefficients, float(scores[index])))
+                trees.append(cKDTree(points))
+            if len(found) == 4:
+                break
+        return found
+
+    def _describe(
+        self, points: Floats, normals: Floats, first: Ints, second: Ints
+    ) -> tuple[Ints, Floats, Floats]:
+        """Return each pair's key, its turn about the first normal in steps, and its vote's worth."""
+        line = points[second] - points[first]
+        lengths = np.linalg.norm(line, axis=1)
+        line = (_frames(normals)[first] @ line[:, :, None])[:, :, 0] / (lengths[:, None] + 1e-12)
+        towards = np.einsum("pc,pc->p", normals[second], normalised(points[second] - points[first]))
+        between = np.einsum("pc,pc->p", normals[first], normals[second])
+        angles = np.arccos(np.clip([line[:, 2], towards, between], -1, 1))
+        bins = np.rint(angles * _TURNS / (2 * np.pi) / np.array([[1], [1], [1.5]])).astype(np.int64)
+        keys = (lengths / self._size * _STEPS).astype(np.int64) * _TURNS**3
+        keys += np.array([_TURNS**2, _TURNS, 1]) @ bins
+        # Any two points of any plane look alike, so they say little.
+        worth = np.where((between > 0.9) & (np.abs(towards) < 0.25), 0.15, 1.0)
+        turns = np.arctan2(line[:, 1], line[:, 0]) * _TURNS / (2 * np.pi)
+        return keys, turns, worth * (lengths > self._size / _STEPS)
+
+    def _vote(
+        self, cloud: Cloud, voters: Ints, random: np.random.Generator
+    ) -> tuple[Floats, Floats]:
+        """Return the two poses with the most votes of each voter, as turns and shifts."""
+        lists = cloud.tree.query_ball_point(cloud.points[voters], 0.6 * self._size)
+        partners = [random.permutation(each)[:_PARTNERS] for each in lists]
+        voter = np.repeat(np.arange(len(voters)), [len(each) for each in partners])
+        keys, turns, worth = self._describe(
+            cloud.points, cloud.normals, voters[voter], np.concatenate(partners)
+        )
+        starts = np.searchsorted(self._keys, keys)
+        sizes = np.searchsorted(self._keys, keys, side="right") - starts
+        counts = np.minimum(sizes, _BUCKET)
+        starts += (random.random(len(keys)) * (sizes - counts)).astype(np.int64)
+        pair = np.repeat(np.arange(len(keys)), counts)
+        rows = np.arange(len(pair)) + np.repeat(starts - (counts.cumsum() - counts), counts)
+        steps = np.rint(turns[pair] - self._turns[rows]).astype(np.int64) % _TURNS
+        options = len(self.points) * _TURNS
+        cells = voter[pair] * options + self._first[rows] * _TURNS + steps
+        votes = np.bincount(cells, worth[pair], len(voters) * options).reshape(len(voters), -1)
+        winners = np.argpartition(-votes, 2, axis=1)[:, :2].ravel()
+        (point, step), seen = np.divmod(winners, _TURNS), voters.repeat(2)
+        spins = Rotation.from_rotvec(np.outer(step * 2 * np.pi / _TURNS, [0, 0, 1])).as_matrix()
+        rotations = _frames(cloud.normals[seen]).transpose(0, 2, 1) @ spins @ self._frames[point]
+        return rotations, cloud.points[seen] - (rotations @ self.points[point, :, None])[:, :, 0]
+
+    def _placed(self, turns: Floats, shifts: Floats) -> tuple[Floats, Floats]:
+        back = turns.transpose(0, 2, 1)
+        return self.points @ back + shifts[:, None], self.normals @ back
+
+    def _score(self, turns: Floats, shifts: Floats, grid: DepthGrid, gate: float) -> Floats:
+        agreement = Agreement.of(grid, *self._placed(turns, shifts), gate)
+        return agreement.seen - 2 * agreement.spill
+
+    def _excess(self, turns: Floats, shifts: Floats, cloud: Cloud, gate: float) -> Floats:
+        """Return the share of points at which the cloud goes on, a little beyond the object."""
+        centre = self.points.mean(axis=0)
+        beyond = self.points + 2.5 * gate * normalised(
+            normalised(self.points - centre) + self.normals
+        )
+        beyond = beyond @ turns.transpose(0, 2, 1) + shifts[:, None]
+        excess: Floats = 2 * (cloud.tree.query(beyond, distance_upper_bound=gate)[0] < gate).mean(
+            axis=1
+        )
+        return excess
+
+    def _refine(
+        self, turns: Floats, shifts: Floats, cloud: Cloud, gate: float
+    ) -> tuple[Floats, Floats]:
+        """Point-to-plane ICP of all the poses at once, from the points that face the camera."""
+        for reach in gate * np.geomspace(3, 1.2, _ROUNDS):
+            points, normals = self._placed(turns, shifts)
+            facing = np.einsum("hpc,hpc->hp", normals, normalised(points)) < -0.2
+            gaps, nearest = np.full(facing.shape, np.inf), np.zeros(facing.shape, dtype=np.intp)
+            gaps[facing], nearest[facing] = cloud.tree.query(
+                points[facing], distance_upper_bound=reach
+            )
+            nearest[gaps >= reach] = 0
+            alike = np.einsum("hpc,hpc->hp", normals, cloud.normals[nearest]) > 0.5
+            weights, centres = ((gaps < reach) & alike)[..., None], points.mean(axis=1)
+            levers, offsets = (
+                (points - centres[:, None]) / self._size,
+                cloud.points[nearest] - points,
+            )
+            # A little of point-to-point keeps a flat face from sliding off.
+            slopes = np.concatenate([cross(levers, normals), normals], axis=2) * weights
+            across = np.einsum("hpc,hpc->hp", normals, offsets)[..., None]
+            pulls = (np.concatenate([cross(levers, offsets), offsets], axis=2) * weights).sum(
+                axis=1
+            )
+            damping = np.diag([0.02] * 3 + [0.1] * 3) * (1 + weights.sum(axis=1))[:, None]
+            back = slopes.transpose(0, 2, 1)
+            steps = np.linalg.solve(
+                back @ slopes + damping / 2, back @ across + 0.1 * pulls[..., None]
+            )[..., 0]
+            spins = Rotation.from_rotvec(steps[:, :3] / self._size).as_matrix()
+            turns = spins @ turns
+            shifts = (spins @ (shifts - centres)[..., None])[..., 0] + centres + steps[:, 3:]
+        return turns, shifts
+
+
+def _frames(normals: Floats) -> Floats:
+    """Return rotations (n, 3, 3) that turn each normal into the z axis."""
+    return np.concatenate([axes_across(normals), normals[:, None]], axis=1)

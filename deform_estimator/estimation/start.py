@@ -1,0 +1,173 @@
+"""The first pose of an object or a camera: from markers where they tell, or else from the depth."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial import cKDTree
+
+from deform_estimator.core.arrays import Floats
+from deform_estimator.core.mesh import normalised
+from deform_estimator.core.pose import Pose
+from deform_estimator.errors import RegistrationError
+from deform_estimator.estimation import tuning
+from deform_estimator.estimation.evidence.points import Sightings
+from deform_estimator.estimation.filter import Fit
+from deform_estimator.estimation.frame import Frame, Readings
+from deform_estimator.estimation.search import Candidate, Cloud, Template
+from deform_estimator.estimation.subject import Subject
+from deform_estimator.geometry.alignment import in_a_line, perspective_fits, rigid_fit
+
+_CLEARLY_WORSE = 6.0  # in chi-square
+_DISTINCT = 0.15  # radians between two poses
+_BENT_PER_SEARCH = 4
+
+# What a found object must show, as shares of its side that faces the camera.
+_LEAST_SEEN, _MOST_SPILL, _MOST_EXCESS = 0.45, 0.08, 0.15
+_CONVINCING = 0.65  # a score at which no other shape is searched for
+
+
+def pose_from_points(points: Floats, seen: Sightings, slack: float) -> tuple[Pose, float]:
+    """Return the `sensor_from_points` (m, 3) that best explains them, and its RMS miss in metres.
+
+    Each is known to `slack` a coordinate. Raises RegistrationError where they fix no one pose.
+    """
+    ranged = seen.ranged
+    if len(points) < (3 if ranged.sum() >= 3 else 4):
+        raise RegistrationError(
+            f"only {len(points)} markers are seen; a pose needs 3 with depth, or 4 without"
+        )
+    if in_a_line(points):
+        raise RegistrationError(
+            f"the {len(points)} markers seen lie in a line, so the turn about it is unknown"
+        )
+    poses = perspective_fits(points, seen.rays)
+    if ranged.sum() >= 3:
+        poses.append(rigid_fit(points[ranged], seen.positions[ranged]))
+    if not poses:
+        raise RegistrationError("the rays do not come from one camera that sees the markers apart")
+    fits = []
+    for pose in poses:
+        expected = pose.apply(points)
+        positions, roots = seen.near(expected, slack**2)
+        misses = (roots @ (positions - expected)[..., None])[..., 0]
+        metres = misses / np.maximum(np.linalg.norm(roots, axis=2), 1e-12) * (roots.any(axis=2))
+        fits.append((float(np.square(misses).sum()), float(np.sqrt(3 * np.mean(metres**2))), pose))
+    (cost, miss, best), *others = sorted(fits, key=lambda each: each[0])
+    for other_cost, _, other in others:
+        distinct = np.trace(best.rotation.T @ other.rotation) < 1 + 2 * np.cos(_DISTINCT)
+        if distinct and other_cost < min(cost, 20 * len(points)) + _CLEARLY_WORSE:
+            raise RegistrationError(
+                "two poses fit the markers alike, as a flat layout does without good depth; "
+                "move the camera nearer, or add a marker out of their plane"
+            )
+    return best, miss
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """The filter's fit from one candidate, with its `score`, and its `flaw` if it is no find."""
+
+    fit: Fit
+    score: float
+    flaw: str
+
+
+Attempt = Callable[[Candidate], tuple[Fit, Readings]]
+
+
+class Finder:
+    """Searches frames for the object, at rest first and then in a few bent shapes at a time."""
+
+    def __init__(self, subject: Subject) -> None:
+        self._subject, self._searches = subject, 0
+        self._templates: dict[int, Template] = {}
+
+    def find(self, frame: Frame, attempt: Attempt, hint: Pose | None, shape: Floats | None) -> Fit:
+        """Return the best fit that `attempt` makes of any candidate, or raise RegistrationError.
+
+        A `hint` is tried first, in the last `shape` that was known.
+        """
+        subject, self._searches = self._subject, self._searches + 1
+        if len(frame.surface) < 30:
+            raise RegistrationError("the depth image shows nothing that could be the object")
+        cloud = Cloud(frame.surface, subject.size / 20)
+        trials: list[Trial] = []
+        for candidates in self._candidates(frame, cloud, hint, shape):
+            trials += [self._try(*attempt(each), cloud) for each in candidates]
+            if any(not trial.flaw and trial.score > _CONVINCING for trial in trials):
+                break
+        if not trials:
+            raise RegistrationError("the depth image shows nothing where it was pointed at")
+        best = max(trials, key=lambda trial: (not trial.flaw, trial.score))
+        if best.flaw:
+            raise RegistrationError(
+                f"the object is not in view, or its mesh is of the wrong size: {best.flaw}"
+            )
+        if subject.free or not subject.symmetries:
+            return best.fit
+        return self._held_end(best.fit, attempt, frame)
+
+    def _candidates(
+        self, frame: Frame, cloud: Cloud, hint: Pose | None, shape: Floats | None
+    ) -> Iterator[list[Candidate]]:
+        subject, near = self._subject, frame.observation.near
+        examples = subject.prior.examples
+        if hint is not None:
+            yield [Candidate(hint, subject.prior.rest if shape is None else shape, 0.0)]
+        distance = float(np.quantile(np.linalg.norm(frame.surface, axis=1), 0.2))
+        grid, gate = frame.grid(distance), tuning.GATE * subject.size
+        gate += min(tuning.DEPTH_NOISE * distance**2, gate)
+        turn = self._searches * _BENT_PER_SEARCH + np.arange(_BENT_PER_SEARCH)
+        for group in ([0], np.unique(1 + turn % max(len(examples) - 1, 1)) % len(examples)):
+            found = []
+            for index in group:
+                if index not in self._templates:
+                    self._templates[index] = Template(subject, examples[index])
+                found += self._templates[index].find(cloud, grid, gate, near, self._searches)
+            yield sorted(found, key=lambda candidate: -candidate.score)[:4]
+
+    def _try(self, fit: Fit, readings: Readings, cloud: Cloud) -> Trial:
+        subject, view = self._subject, fit.view
+        agreement, points = readings.agreement(view), view.skin[1]
+        assert agreement is not None
+        # Readings that carry the mesh's surface on beyond its edge belong to something larger.
+        gaps = cKDTree(points).query(cloud.points, distance_upper_bound=0.2 * subject.size)[0]
+        near = np.flatnonzero(np.isfinite(gaps))
+        on = gaps[near] < 0.6 * readings.gate + subject.skin.spacing / 2
+        own, beyond = near[on], near[~on]
+        excess = 1.0
+        if len(own):
+            edge = own[cKDTree(cloud.points[own]).query(cloud.points[beyond])[1]]
+            lines = normalised(cloud.points[beyond] - cloud.points[edge])
+            level = np.abs(np.einsum("pc,pc->p", lines, cloud.normals[edge])) < 0.35
+            alike = np.einsum("pc,pc->p", cloud.normals[beyond], cloud.normals[edge]) > 0.85
+            excess = float((level & alike).sum() / len(own))
+        strain = float(subject.prior.strain(view.vertices))
+        roughness = readings.residual / subject.size
+        flaws = {
+            f"the best match shows {agreement.seen:.0%} of it": agreement.seen < _LEAST_SEEN,
+            "the best match is smaller than the mesh": agreement.spill > _MOST_SPILL,
+            "the best match is larger than the mesh": excess > _MOST_EXCESS,
+            "the best match has another shape": roughness > tuning.ROUGHEST * 0.7,
+        }
+        score = agreement.seen - 2 * agreement.spill - excess - 2 * strain - 10 * roughness
+        return Trial(fit, float(score), next((flaw for flaw, holds in flaws.items() if holds), ""))
+
+    def _held_end(self, fit: Fit, attempt: Attempt, frame: Frame) -> Fit:
+        """Of a symmetric clamped body's poses, return the one whose clamp touches something."""
+        subject = self._subject
+        clamp = subject.mesh.vertices[subject.model.body.fixed]
+        points = fit.view.skin[1]
+        others = frame.surface[cKDTree(points).query(frame.surface)[0] > 0.04 * subject.size]
+        poses = [fit.view.sensor_from_object @ turn for turn in (Pose(), *subject.symmetries)]
+        reach = 0.12 * subject.size
+        touching = np.array(
+            [(cKDTree(p.apply(clamp)).query(others)[0] < reach).sum() for p in poses]
+        )
+        best = int(touching.argmax())
+        middles = np.array([pose.apply(clamp.mean(axis=0)) for pose in poses])
+        elsewhere = np.linalg.norm(middles - middles[best], axis=1) > reach
+        if elsewhere.any() and touching[best] < 2 * touching[elsewhere].max() + 10:
+            raise RegistrationError("the object is symmetric, and its clamp cannot be made out")
+        return attempt(Candidate(poses[best], subject.prior.rest, 0.0))[0] if elsewhere[0] else fit

@@ -1,0 +1,136 @@
+"""What the filter knows: one vector of unknowns in named blocks, and a Gaussian over it.
+
+The Gaussian is kept in two parts, both as information. `prior` is what holds at all times, such as
+the shape prior. `information` and `gradient` are the past evidence alone. So the network can swap
+the shape's prior in every frame, and no prior is ever counted twice.
+"""
+
+from collections.abc import Iterable
+from copy import copy
+from dataclasses import dataclass, field, replace
+
+import cv2
+import numpy as np
+from scipy.linalg import block_diag, lapack
+
+from deform_estimator.core.arrays import Floats, Ints
+from deform_estimator.core.pose import Pose
+
+# _TURNS @ p is the derivative of p by a rotation vector.
+_TURNS = np.cross(np.eye(3)[:, None], np.eye(3)[None]).transpose(2, 0, 1).reshape(9, 3)
+
+
+def motion_jacobian(levers: Floats) -> Floats:
+    """Return the derivative (n, 3, 6) of points at `levers` (n, 3) by a small turn and shift."""
+    jacobian = np.empty((len(levers), 3, 6))
+    jacobian[:, :, :3] = (levers @ _TURNS.T).reshape(-1, 3, 3)
+    jacobian[:, :, 3:] = np.eye(3)
+    return jacobian
+
+
+def cholesky(matrix: Floats) -> Floats:
+    """Return the lower factor of a positive definite matrix, or raise LinAlgError."""
+    factor, failed = lapack.dpotrf(matrix, lower=True)
+    if failed:
+        raise np.linalg.LinAlgError("the matrix is not positive definite")
+    return np.asarray(factor)
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Some of the unknowns. A pose is `anchor` after a small turn about `pivot`, and a shift."""
+
+    span: slice
+    anchor: Pose | None = None
+    pivot: Floats = field(default_factory=lambda: np.zeros(3))
+
+
+class State:
+    """The `values` of the unknowns, their `velocity` a second, and what is known of them."""
+
+    def __init__(self) -> None:
+        self.blocks: dict[str, Block] = {}
+        self.values: Floats = np.zeros(0)
+        self.velocity: Floats = np.zeros(0)
+        self.prior: Floats = np.zeros((0, 0))  # about zero
+        self.information: Floats = np.zeros((0, 0))
+        self.gradient: Floats = np.zeros(0)  # the information times the evidence's mean
+
+    def __getitem__(self, name: str) -> Floats:
+        return self.values[self.blocks[name].span]
+
+    def copy(self) -> "State":
+        """Return a state that can be changed on its own."""
+        twin = copy(self)
+        vars(twin).update({name: part.copy() for name, part in vars(self).items()})
+        return twin
+
+    def add(self, name: str, prior: Floats) -> None:
+        """Add unknowns that are zero at first, with a lasting `prior` information (b, b)."""
+        start, count = len(self.values), len(prior)
+        self.blocks[name] = Block(slice(start, start + count))
+        self.values, self.velocity, self.gradient = (
+            np.append(part, np.zeros(count)) for part in (self.values, self.velocity, self.gradient)
+        )
+        self.prior = block_diag(self.prior, prior)
+        self.information = np.pad(self.information, (0, count))
+
+    def place(self, name: str, pose: Pose, pivot: Floats, deviations: Floats) -> None:
+        """Add or replace a pose, known to `deviations` (6,) in a turn about `pivot` and a shift."""
+        if name in self.blocks:
+            self.forget(name)
+        else:
+            self.add(name, np.zeros((6, 6)))
+        span = self.blocks[name].span
+        self.blocks[name] = Block(span, pose, pivot)
+        self.information[span, span] = np.diag(deviations**-2.0)
+
+    def pose(self, name: str) -> Pose:
+        """Return a pose's present value."""
+        block = self.blocks[name]
+        assert block.anchor is not None
+        twist = self.values[block.span]
+        if not twist.any():
+            return block.anchor
+        turn = cv2.Rodrigues(twist[:3])[0]
+        return block.anchor @ Pose(turn, block.pivot - turn @ block.pivot + twist[3:])
+
+    def indices(self, names: Iterable[str]) -> Ints:
+        """Return where the blocks' unknowns are."""
+        every = np.arange(len(self.values))
+        return np.concatenate([every[self.blocks[name].span] for name in names])
+
+    def recentre(self) -> None:
+        """Move each pose's anchor to its value, so that its turn stays small."""
+        for name, block in self.blocks.items():
+            if block.anchor is not None:
+                self.blocks[name] = replace(block, anchor=self.pose(name))
+                self.gradient -= self.information[:, block.span] @ self.values[block.span]
+                self.values[block.span] = 0
+
+    def widen(self, roots: Floats) -> None:
+        """Let the unknowns change by `roots` (d, r) times r standard normal numbers."""
+        shared = self.information @ roots
+        inner = roots.T @ shared
+        inner.flat[:: len(inner) + 1] += 1
+        unroot = lapack.dtrtri(cholesky(inner), lower=True)[0]
+        lost = shared @ unroot.T
+        self.gradient = self.gradient - lost @ (unroot @ (self.gradient @ roots))
+        self.information = self.information - lost @ lost.T
+
+    def fade(self, kept: Floats) -> None:
+        """Let each unknown return towards its prior, keeping the share `kept` (d,) of its value."""
+        self.information *= np.outer(kept, kept)
+        self.gradient *= kept
+
+    def forget(self, name: str) -> None:
+        """Drop all evidence on a block, and what was learnt through it."""
+        span = self.blocks[name].span
+        own = self.information[span, span]
+        # With no trace of a prior, the inverse would be that of rounding errors.
+        own = own + self.prior[span, span] + np.diag(1e-9 * own.diagonal() + 1e-12)
+        through = np.linalg.solve(own, self.information[span]).T
+        self.gradient = self.gradient - through @ self.gradient[span]
+        self.information = self.information - through @ self.information[span]
+        self.information[span] = self.information[:, span] = 0
+        self.gradient[span] = self.values[span] = self.velocity[span] = 0

@@ -1,0 +1,232 @@
+"""The one policy that turns a fit into an estimate: its sigma, its status and the reason."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from scipy.special import chdtri, expit
+
+from deform_estimator.core.arrays import Bools, Floats, Ints
+from deform_estimator.core.estimate import Estimate, Push, Status
+from deform_estimator.core.pose import Pose
+from deform_estimator.estimation import tuning
+from deform_estimator.estimation.evidence.free_space import Agreement
+from deform_estimator.estimation.evidence.markers import Markers
+from deform_estimator.estimation.filter import Fit, Solve
+from deform_estimator.estimation.view import OBJECT, SHAPE, View
+from deform_estimator.geometry.alignment import rigid_fit
+
+_RARE = 1e-6  # the chance that good markers miss their fit by more than is allowed
+_SLIPPED = 0.006  # of the size: a smaller slip is followed, but not worth a word
+_TOLERATED = 0.005  # of the size: an RMS error that a doubtful marker may cause
+
+
+@dataclass
+class Findings:
+    """What is known beside the fit. A fault makes the shape unreliable, and a note degrades it."""
+
+    faults: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    depth: Agreement | None = None  # where there is a surface to check the mesh against
+    residual: float = 0.0  # of that surface, in metres
+    variance: float = 0.0  # further, for every vertex
+    seen_by_others: list[Ints] = field(default_factory=list)  # the markers of other cameras
+
+
+@dataclass(frozen=True, eq=False)
+class Assessment:
+    """An estimate whose sigma holds in a sensor's frame, and the two parts of that sigma."""
+
+    estimate: Estimate
+    sensor_from_object: Pose
+    sigma_in_object: Floats  # (n,) of the shape
+    sigma_of_place: float  # of the object's centre in the sensor's frame
+
+    def in_sensor_frame(self) -> Estimate:
+        """Return the estimate with its vertices in the sensor's frame, rigid motion included."""
+        estimate = self.estimate
+        vertices = self.sensor_from_object.apply(estimate.vertices)
+        moved = estimate.displacements + vertices - estimate.vertices
+        return replace(estimate, vertices=vertices, displacements=moved)
+
+
+def assess(fit: Fit, markers: Markers, findings: Findings, shown: View | None = None) -> Assessment:
+    """Return the estimate of a `fit`, as `shown` to a sensor; by default the one that made it."""
+    view = shown or fit.view
+    subject, state, prior = view.subject, fit.state, view.subject.prior
+    vertices, size = view.vertices, subject.size
+    count = markers.sites.count
+    seen, rejected = np.zeros((2, count), dtype=bool)
+    seen[np.concatenate([markers.ids[markers.on_object], *findings.seen_by_others])] = True
+    rejected[markers.ids[markers.on_object & markers.rejected]] = True
+
+    own = [SHAPE] if subject.free else [SHAPE, OBJECT]
+    names = [name for name in (SHAPE, OBJECT, view.sensor.pose) if name in state.blocks]
+    indices, width = state.indices(names), len(state.indices(own))
+    moves = view.moves(prior.vertices, vertices, names)
+    further = view.allowance + findings.variance + _doubt(fit, markers, moves, indices, findings)
+    variance = in_object = _spread(fit.second, moves[..., :width], indices[:width]) + further
+    place = 0.0
+    if names != own:
+        variance = _spread(fit.second, moves, indices) + further
+        place = float(_spread(fit.second, moves.mean(axis=0, keepdims=True), indices)[0]) ** 0.5
+    if subject.paper is not None:
+        if not seen.all() or rejected.any() or not markers.roots[markers.on_object, 2].any(1).all():
+            lacking = ", ".join(np.array(markers.sites.names[:count])[~seen | rejected]) or "depth"
+            reason = f"the paper network needs every marker in 3D, and lacks {lacking}"
+            lost = Estimate.lost(len(vertices), count, reason)
+            return Assessment(lost, view.sensor_from_object, lost.sigma, np.nan)
+        vertices, variance = _by_the_paper(view, markers, findings)
+        in_object = variance
+
+    _check_fit(fit, markers, vertices, findings)
+    _name_markers(markers, seen, findings)
+    # A camera's calibration blurs the place in proportion to its distance, whatever is seen.
+    distance = np.linalg.norm(view.sensor_from_object.apply(subject.centre))
+    blurred = (tuning.CALIBRATION[0] * distance) ** 2 * (view.calibration is not None)
+    if max(variance.mean() - blurred, in_object.mean()) > (tuning.VAGUEST * size) ** 2:
+        vagueness = 1e3 * max(variance.mean(), in_object.mean()) ** 0.5
+        findings.faults.append(f"what is seen leaves the object open by {vagueness:.0f} mm")
+    elif not (findings.faults or findings.notes or subject.paper):
+        _check_every_part(fit, moves, vertices, variance, findings)
+
+    sensor_from_object = view.sensor_from_object
+    if not subject.free:
+        slipped, sensor_from_object = view.world_from_object.apply(vertices), view.sensor_from_world
+        slip = float(np.linalg.norm((slipped - vertices)[subject.model.body.fixed], axis=1).max())
+        if slip > _SLIPPED * size:
+            findings.notes.append(f"the object has slipped by {1e3 * slip:.0f} mm in its clamp")
+        # Less than that is play, and the clamp is given as still.
+        vertices = (
+            slipped if slip > tuning.CLAMPED * size * 4 else _clamped(view, slipped, vertices)
+        )
+
+    status = (
+        Status.UNRELIABLE if findings.faults else Status.DEGRADED if findings.notes else Status.OK
+    )
+    reason = "; ".join(findings.faults or findings.notes) or "all that is seen fits"
+    estimate = Estimate(
+        vertices=vertices,
+        displacements=vertices - subject.mesh.vertices,
+        sigma=np.sqrt(variance),
+        status=status,
+        reason=reason,
+        seen=seen,
+        rejected=rejected,
+        push=_push(fit, vertices, in_object) if status.usable else None,
+    )
+    return Assessment(estimate, sensor_from_object, np.sqrt(in_object), place)
+
+
+def _clamped(view: View, slipped: Floats, vertices: Floats) -> Floats:
+    fixed = view.subject.model.body.fixed
+    slipped[fixed] = vertices[fixed]
+    return slipped
+
+
+def _spread(solve: Solve, moves: Floats, indices: Floats) -> Floats:
+    """Return the variance (p,) of points whose slopes by the unknowns `indices` are `moves`."""
+    root = solve.root[:, indices].T.astype(np.float32)
+    spread = (moves.reshape(-1, len(indices)) @ root).reshape(len(moves), -1)
+    return np.asarray(np.einsum("pk,pk->p", spread, spread), dtype=float)
+
+
+def _doubt(
+    fit: Fit, markers: Markers, moves: Floats, indices: Floats, findings: Findings
+) -> Floats | float:
+    """Return the variance (n,) from the marker that is likeliest to be wrong, but was kept."""
+    if fit.suspicion.max(initial=-np.inf) < -3:
+        return 0.0
+    suspect = int(fit.suspicion.argmax())
+    rows = slice(3 * suspect, 3 * suspect + 3)
+    explained = fit.markers.jacobian[rows] @ fit.first.root.T
+    left_out = np.linalg.solve(
+        np.eye(3) * (1 + 1e-9) - explained @ explained.T, fit.markers.residuals[rows]
+    )
+    change = moves @ (left_out @ explained @ fit.first.root[:, indices])
+    variance: Floats = expit(fit.suspicion[suspect]) * np.square(change).sum(axis=1)
+    if variance.mean() > (_TOLERATED * fit.view.subject.size) ** 2:
+        name = markers.sites.names[markers.ids[~markers.rejected][suspect]]
+        findings.faults.append(f"marker {name} may be wrong, and too little else is seen to tell")
+    return variance
+
+
+def _by_the_paper(view: View, markers: Markers, findings: Findings) -> tuple[Floats, Floats]:
+    """Return the paper network's vertices and variance, from the markers that the filter located."""
+    subject, sites = view.subject, markers.sites
+    assert subject.paper is not None
+    moves = sites.points.at(view.coefficients) - sites.places[: sites.count]
+    displacements = subject.paper.displacements(moves).astype(float)
+    vertices = subject.mesh.vertices + displacements
+    variance = subject.model.weights["variance"] + subject.prior.allowance(vertices)
+    made = sites.points.at(subject.prior.coefficients(displacements))
+    miss = np.linalg.norm(made - sites.places[: sites.count] - moves, axis=1).max()
+    if miss > 6 * np.sqrt(subject.model.markers.noise**2 + variance.mean()):
+        findings.faults.append("the markers fit no trained shape")
+    return vertices, variance
+
+
+def _check_fit(fit: Fit, markers: Markers, vertices: Floats, findings: Findings) -> None:
+    """Find whether the evidence contradicts the mesh, or the mesh all that was trained."""
+    subject, misses, depth = fit.view.subject, fit.markers.residuals, findings.depth
+    prior, shape = subject.prior, fit.state.blocks[SHAPE].span
+    if len(misses) and misses @ misses > 2 * chdtri(len(misses), _RARE):
+        findings.faults.append(
+            "the markers fit no trained shape: some may be misplaced or swapped, "
+            "or the clamp may have moved"
+        )
+    if depth is not None and depth.spill > tuning.MOST_SPILL:
+        findings.faults.append(f"the depth shows empty space at {depth.spill:.0%} of the mesh")
+    if depth is not None and findings.residual > tuning.ROUGHEST * subject.size:
+        findings.faults.append(f"the depth misses the mesh by {1e3 * findings.residual:.0f} mm")
+    deviation = np.linalg.norm(fit.first.root[:, shape], axis=0)
+    travel = np.linalg.norm(vertices - subject.mesh.vertices, axis=1)
+    strange = prior.strangeness(fit.first.mean[shape], deviation) > prior.strangest
+    if strange or (travel > prior.reach).any():
+        confirmed = depth is not None and depth.seen > 0.5
+        (findings.notes if confirmed else findings.faults).append(
+            "the load is beyond training"
+            if strange
+            else "the object has moved beyond the trained reach"
+        )
+
+
+def _name_markers(markers: Markers, seen: Bools, findings: Findings) -> None:
+    names = np.array(markers.sites.names, dtype=object)
+    findings.notes += [
+        f"marker {name} contradicts the others and is left out"
+        for name in names[markers.ids[markers.rejected]]
+    ]
+    if not seen.all():
+        findings.notes.append(f"not seen: {', '.join(names[: len(seen)][~seen])}")
+
+
+def _check_every_part(
+    fit: Fit, moves: Floats, vertices: Floats, variance: Floats, findings: Findings
+) -> None:
+    """`ok` needs every part to be known from the evidence, and not only guessed by the network."""
+    subject, shape = fit.view.subject, fit.state.blocks[SHAPE].span
+    linear = _spread(fit.first, moves[..., : shape.stop], np.arange(shape.stop))
+    worst = int(linear.argmax())
+    if 2 * linear[worst] ** 0.5 > tuning.WORST_OK * subject.size:
+        x, y, z = 1e3 * subject.mesh.vertices[worst]
+        findings.notes.append(f"nothing observes the part at ({x:.0f}, {y:.0f}, {z:.0f}) mm")
+    elif 2.5 * variance.max() ** 0.5 > tuning.WORST_OK * subject.size:
+        findings.notes.append(
+            f"the camera's calibration leaves its place open by {1e3 * variance.max() ** 0.5:.1f} mm"
+        )
+
+
+def _push(fit: Fit, vertices: Floats, variance: Floats) -> Push | None:
+    """Return the push on a clamped body, if it is bent by more than a slip or a bump explains."""
+    subject = fit.view.subject
+    if fit.proposal is None or subject.free:
+        return None
+    rest = subject.mesh.vertices + subject.model.rest
+    noise = variance.sum()
+    if np.square(vertices - rest).sum() <= 9 * noise:
+        return None
+    if np.square(rigid_fit(rest, vertices).apply(rest) - vertices).sum() <= noise:
+        return None
+    nearest = np.square(subject.mesh.vertices - fit.proposal.contact).sum(axis=1).argmin()
+    position = fit.proposal.contact + vertices[nearest] - subject.mesh.vertices[nearest]
+    return Push(position.astype(float), fit.proposal.force.astype(float))

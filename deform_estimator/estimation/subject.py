@@ -1,0 +1,106 @@
+"""The object that is estimated: a model, with all that the filter looks up in it prepared once."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy.spatial import cKDTree
+from scipy.spatial.transform import Rotation
+
+from deform_estimator.core.arrays import Floats
+from deform_estimator.core.mesh import area_normals, cross, normalised
+from deform_estimator.core.model import Model
+from deform_estimator.core.pose import Pose
+from deform_estimator.errors import FileError
+from deform_estimator.estimation.format_1 import upgraded
+from deform_estimator.estimation.network import Network
+from deform_estimator.estimation.paper_network import PaperNetwork, marker_prior
+from deform_estimator.estimation.prior import MaterialPoints, ShapePrior
+from deform_estimator.geometry.embedding import Embedder, embed, gradient_weights
+from deform_estimator.geometry.sampling import axes_across, sample_surface
+
+_SAMPLES = 1600
+_SYMMETRY = 0.01  # of the size: the mean distance within which a turned surface is the same
+
+
+class Subject:
+    """A model's `prior` and `network`. The network is None where the linear solve is as good."""
+
+    def __init__(self, model: Model) -> None:
+        self.model, self.mesh = model, model.body.mesh
+        self.size, self.free = self.mesh.size, model.body.is_free
+        self.centre = self.mesh.vertices.mean(axis=0)
+        self.network: Network | None = None
+        self.paper: PaperNetwork | None = None
+        try:
+            if model.network == "paper":
+                self.paper, self.prior = (
+                    PaperNetwork(model.weights, model.body),
+                    marker_prior(model),
+                )
+                self.paper.displacements(np.zeros((len(model.markers.on_object), 3)))
+                return
+            weights = upgraded(model)
+            self.prior = ShapePrior.of(self.mesh, weights)
+            if model.errors.get("network_used", True):
+                self.network = Network(weights, len(self.prior.modes))
+                self.network(self.prior.rest, np.ones_like(self.prior.rest))
+        except (KeyError, ValueError, IndexError, TypeError) as error:
+            raise FileError(
+                f"the weights of model {model.name!r} do not fit its mesh ({error}); train it again"
+            ) from error
+
+    def twist(self, sizes: float) -> Floats:
+        """Return the turn and shift (6,) that each move the object by about so many `sizes`."""
+        return sizes * np.repeat([2.0, self.size], 3)
+
+    def tie(self, places: Floats) -> MaterialPoints:
+        """Return the material points at unloaded `places` (p, 3), quickly."""
+        return self.prior.points(self._embedder(places))
+
+    @cached_property
+    def skin(self) -> "Skin":
+        """Points spread over the surface."""
+        return Skin(self)
+
+    @cached_property
+    def symmetries(self) -> list[Pose]:
+        """The half and quarter turns that put the surface on itself."""
+        places, normals = self.skin.places, self.skin.normals(self.mesh.vertices)
+        centre, tree = places.mean(axis=0), cKDTree(places)
+        axes = np.vstack([np.eye(3), np.linalg.svd(places - centre, full_matrices=False)[2]])
+        found: list[Pose] = []
+        for turn in Rotation.from_rotvec(np.vstack([np.pi * axes, np.pi / 2 * axes])).as_matrix():
+            pose = Pose(turn, centre - turn @ centre)
+            turned = pose.apply(places[::4])
+            gaps, nearest = tree.query(turned)
+            across = np.abs(((turned - places[nearest]) * normals[nearest]).sum(axis=1))
+            same = np.maximum(across, gaps - self.skin.spacing).mean() < _SYMMETRY * self.size / 3
+            if same and all(np.abs(turn - other.rotation).max() > 0.3 for other in found):
+                found.append(pose)
+        return found
+
+    @cached_property
+    def _embedder(self) -> Embedder:
+        return Embedder(self.mesh, candidates=5)
+
+
+class Skin:
+    """`points` spread evenly over the finest surface, about `spacing` apart, at unloaded `places`."""
+
+    def __init__(self, subject: Subject) -> None:
+        mesh, surface = subject.mesh, subject.mesh.finest_surface
+        spread, faces = sample_surface(surface, _SAMPLES)
+        self.places = spread.apply(surface.vertices)
+        areas = area_normals(surface.vertices, surface.triangles)
+        self.spacing = float(np.sqrt(np.linalg.norm(areas, axis=1).sum() / _SAMPLES))
+        embedding = embed(mesh, self.places)
+        points = subject.prior.points(embedding)
+        self.points = MaterialPoints(points.mean, points.modes.astype(np.float32))
+        tangents = axes_across(normalised(areas[faces]))
+        self._corners = embedding.indices
+        self._tangents = tangents @ gradient_weights(mesh, embedding).transpose(0, 2, 1)
+
+    def normals(self, vertices: Floats) -> Floats:
+        """Return the outward normals (p, 3) on the deformed `vertices` (n, 3)."""
+        tangents = self._tangents @ vertices.take(self._corners, axis=0)
+        return normalised(cross(tangents[:, 0], tangents[:, 1]))

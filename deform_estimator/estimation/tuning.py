@@ -1,0 +1,44 @@
+"""The estimator's chosen numbers, each with its unit and reason. `size` is the mesh's diagonal."""
+
+import numpy as np
+
+# What is believed before anything is seen, as one deviation.
+CALIBRATION = np.array([0.01, 0.003, 0.003, 0.007, 0.03])
+"""A camera's depth scale, depth tilt in x and y over 1 rad, focal length, and depth delay in s."""
+STUCK_BY_HAND = 0.0015  # metres along the surface, until the markers show how well they were stuck
+OFF_THE_SURFACE = 0.25  # of that, along the normal
+CLAMPED = 0.0005  # of the size: play in the clamp
+STATED_POSE = 0.0002  # of the size
+HAND_EYE = (0.02, 0.003)  # radians and metres
+UNKNOWN = 1.0  # sizes: a pose that only the evidence may fix
+
+# How things change between frames.
+SHAPE_DRIFT = 0.002  # prior deviations in the root of a second, while all is still
+POSE_DRIFT = 0.0001  # sizes in the root of a second
+FREE_DRIFT = 0.02  # the same for a pose that nothing holds: a free body, or an unconfirmed camera
+CALIBRATION_MEMORY = 300.0  # seconds
+SPEED_MEMORY = 0.1  # seconds over which a velocity is averaged
+PERSISTENCE = 0.4  # seconds: depth and outlines err alike for so long, and count once in that time
+
+# What may suddenly happen in a frame: its log odds, and its deviations.
+SHAPE_JUMP = (-3.0, (0.03, 0.2, 1.0))  # prior deviations
+CAMERA_JUMP = (-6.0, (0.004, 0.04, 0.4))  # sizes
+SLIP = (-9.0, (0.004, 0.04, 0.4))  # sizes
+WRONG_MARKER = (-4.0, (0.025, 0.2))  # sizes
+
+# Depth, outlines and features. Their noise is learnt from the residuals, down to these floors.
+DEPTH_NOISE = 0.007  # metres at 1 m, growing with the distance squared: a stereo camera, at first
+DEPTH_PATCH = 0.045  # radians: the side of a patch of depth that errs as one
+FINEST_DEPTH = 0.002  # of the size
+FINEST_OUTLINE = 0.0008  # radians
+INDEPENDENT_OUTLINE = 30  # readings in a whole outline
+INDEPENDENT_FEATURES = 30
+GATE = 0.04  # of the size, beside the noise: a reading farther from the mesh is something else
+
+# The status.
+FEWEST_TO_OUTVOTE = 4  # markers that must agree before another is left out, without depth
+VAGUEST = 0.05  # of the size: an RMS sigma beyond which a shape is of no use
+WORST_OK = 0.0375  # of the size: `ok` promises that no vertex is farther off
+LEAST_SEEN = 0.08  # of the side that faces the camera; with less, the object is lost
+MOST_SPILL = 0.25  # of that side may lie where the depth shows empty space
+ROUGHEST = 0.025  # of the size: a depth residual beyond which the mesh does not fit

@@ -1,0 +1,105 @@
+"""The prior's modes: those of the FEM samples, and a weak tail of the body's elastic modes."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import eigsh
+
+from deform_estimator.core.arrays import Floats
+from deform_estimator.core.body import Body
+from deform_estimator.core.mesh import tet_volumes
+from deform_estimator.errors import DeformError
+from deform_estimator.estimation.prior import ShapePrior
+from deform_estimator.geometry.alignment import rigid_fit
+from deform_estimator.geometry.pca import principal_axes
+from deform_estimator.geometry.sampling import spread_out
+
+TAIL = 0.15
+"""The strain of the elastic tail, over that of the samples."""
+
+_ELASTIC_MODES = 48
+_EXAMPLES = 9
+_ROWS = 4000  # samples are enough for the modes
+
+
+def own_displacements(body: Body, displacements: Floats) -> Floats:
+    """Return `displacements` (s, n, 3) in the body's own frame: less a free body's rigid motion."""
+    if not body.is_free:
+        return displacements
+    unloaded = body.mesh.vertices
+    shapes = unloaded + displacements
+    own = [rigid_fit(shape, unloaded).apply(shape) - unloaded for shape in shapes]
+    return np.array(own, dtype=np.float32).reshape(displacements.shape)
+
+
+def elastic_modes(body: Body, count: int = _ELASTIC_MODES) -> Floats:
+    """Return the softest ways to deform (count, n, 3), each with the same small strain energy."""
+    mesh = body.mesh
+    corners = np.concatenate([mesh.vertices[mesh.tets], np.ones((len(mesh.tets), 4, 1))], axis=2)
+    corners[..., :3] -= mesh.vertices.mean(axis=0)
+    gradients = np.linalg.inv(corners)[:, :3].transpose(0, 2, 1)  # (t, corner, axis)
+    volumes = tet_volumes(mesh.vertices, mesh.tets)
+    outer = np.einsum("t,tai,tbj->taibj", volumes, gradients, gradients)
+    # Lame's constants are equal, whatever the material: a stiffer volume would lock these elements.
+    blocks = outer + outer.transpose(0, 1, 4, 3, 2)
+    blocks += np.einsum("takbk,ij->taibj", outer, np.eye(3))
+    freedoms = (3 * mesh.tets[:, :, None] + np.arange(3)).reshape(-1, 12)
+    entries = np.repeat(freedoms, 12, axis=1).ravel(), np.tile(freedoms, 12).ravel()
+    moving = (3 * body.free[:, None] + np.arange(3)).ravel()
+    stiffness = sparse.csc_matrix((blocks.ravel(), entries))[moving][:, moving]
+    masses = np.bincount(freedoms.ravel(), np.repeat(volumes, 12))[moving]
+    rigid = 6 * body.is_free
+    energies, vectors = eigsh(
+        stiffness,
+        min(count + rigid, len(moving) - 1),
+        sparse.diags(masses),
+        sigma=-1e-3 / mesh.size**2,
+        v0=np.random.default_rng(0).normal(size=len(moving)),
+    )
+    soft = np.argsort(energies)[rigid:]
+    modes = np.zeros((len(soft), mesh.vertices.size))
+    modes[:, moving] = (vectors[:, soft] / np.sqrt(np.maximum(energies[soft], 1e-12))).T
+    return modes.reshape(len(soft), -1, 3)
+
+
+def trained_reach(displacements: Floats, noise: float) -> Floats:
+    """Return how far each vertex (n,) may move before a model is extrapolating."""
+    farthest = np.sqrt(np.square(displacements).sum(axis=2).max(axis=0))
+    reach: Floats = 1.1 * farthest + 0.05 * farthest.max() + 4 * noise
+    return reach
+
+
+def fit_prior(
+    body: Body, rest: Floats, displacements: Floats, count: int, noise: float
+) -> tuple[ShapePrior, Floats]:
+    """Fit up to `count` modes to own `displacements` (s, n, 3), about the `rest` displacements.
+
+    Also return the tail's modes as coefficients (e, k), as strained in all as the samples are.
+    """
+    mesh = body.mesh
+    few = displacements[:: 1 + len(displacements) // _ROWS].astype(float)
+    if np.abs(few - rest).max() <= 1e-6 * mesh.size:
+        raise DeformError("nothing moves in the data set; check the contacts and their reach")
+    reach = trained_reach(displacements, noise)
+    prior = ShapePrior(mesh, rest, np.empty(0), np.empty(0), reach, np.empty(0), np.empty(0))
+    squared_strain = np.mean(prior.strain(mesh.vertices + few) ** 2)
+
+    tail = elastic_modes(body)
+    tail *= 1e-4 * mesh.size / np.abs(tail).max()  # so small that their strain is linear
+    tail *= np.sqrt(squared_strain / np.sum(prior.strain(mesh.vertices + tail) ** 2))
+    tail = own_displacements(body, 1e-2 * tail) * 1e2
+    rows = np.concatenate([(few - rest) / np.sqrt(len(few)), TAIL * tail]).reshape(-1, rest.size)
+    deviations, axes = principal_axes(rows * np.sqrt(len(rows)), count)
+    modes = (deviations[:, None] * axes).reshape(len(axes), -1, 3).astype(np.float32)
+    modes[:, body.fixed] = 0
+
+    prior = replace(prior, modes=modes)
+    coefficients = prior.coefficients(few)
+    missed = few - rest - np.tensordot(coefficients, modes, 1)
+    # The most extreme shapes would be poor starts, so examples come from the milder nine tenths.
+    moves = np.vstack([np.zeros(len(modes)), coefficients * prior.deviations])
+    moves = moves[np.argsort(np.square(moves).sum(axis=1))[: 1 + 9 * len(few) // 10]]
+    examples = moves[spread_out(moves, _EXAMPLES)] / prior.deviations
+    truncation = np.square(missed).sum(axis=2).mean(axis=0) / squared_strain
+    return replace(prior, truncation=truncation, examples=examples), prior.coefficients(rest + tail)

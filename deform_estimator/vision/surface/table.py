@@ -1,0 +1,53 @@
+"""The table: the largest plane in view that is much wider than the object."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from deform_estimator.core.arrays import Bools, Floats
+from deform_estimator.core.loading import Support
+from deform_estimator.core.mesh import cross, normalised
+
+_TRIES, _POINTS = 48, 500
+_FLATNESS = 0.008  # of the distance: how far from a trial plane its points may lie
+_LEAST_SHARE = 0.2
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A plane with its `up` towards the camera. Readings within `thickness` are the table's."""
+
+    plane: Support
+    thickness: float
+
+    def holds(self, points: Floats) -> Bools:
+        """Say which `points` (..., 3) are on the table, or below it."""
+        return np.asarray(points @ self.plane.up - self.plane.height < self.thickness)
+
+
+def find_table(points: Floats, size: float, last: Table | None = None) -> Table | None:
+    """Fit a plane to `points` (p, 3) by RANSAC, for an object of `size`. The `last` is tried too."""
+    if len(points) < 60:
+        return None
+    random = np.random.default_rng(0)
+    points = points[random.integers(len(points), size=_POINTS)].astype(float)
+    a, b, c = points[: 3 * _TRIES].reshape(3, -1, 3)
+    ups = normalised(cross(b - a, c - a))
+    heights = np.einsum("tc,tc->t", ups, a)
+    if last is not None:
+        ups[0], heights[0] = last.plane.up, last.plane.height
+    tolerance = _FLATNESS * points[:, 2]
+    counts = (np.abs(ups @ points.T - heights[:, None]) < tolerance).sum(axis=1) * ups.any(axis=1)
+    up, height = ups[counts.argmax()], heights[counts.argmax()]
+    for _ in range(2):
+        own = points[np.abs(points @ up - height) < tolerance]
+        if len(own) < _LEAST_SHARE * _POINTS:
+            return None
+        centre = own.mean(axis=0)
+        variances, axes = np.linalg.eigh((own - centre).T @ (own - centre) / len(own))
+        up = -np.sign(axes[:, 0] @ centre) * axes[:, 0]
+        height = up @ centre
+    # A face of the object itself spreads by at most size / sqrt(12).
+    if variances[1:].sum() < (0.35 * size) ** 2:
+        return None
+    return Table(Support(up, float(height)), max(2.5 * abs(variances[0]) ** 0.5, 0.002 * centre[2]))
