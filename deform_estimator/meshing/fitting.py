@@ -51,14 +51,17 @@ def oriented_samples(surface: Surface, count: int) -> tuple[Floats, Floats]:
     return ties.apply(surface.vertices), normals[faces]
 
 
-def fitted(mesh: TetMesh, surface: Surface) -> TetMesh:
-    """Move the boundary so that it lies on flat faces, creases and corners, and astride curves."""
+def fitted(mesh: TetMesh, surface: Surface, envelope: float) -> TetMesh:
+    """Move the boundary so that it lies on flat faces, creases and corners, and astride curves.
+
+    It is within `envelope` of the surface, so a much longer step would be onto the wrong part.
+    """
     target = _Target(mesh, surface)
     vertices = mesh.vertices
     for stage in (target.projection, *[target.corners] * 2, *[target.least_squares] * 4):
         moves = np.zeros(vertices.shape)
         moves[mesh.surface_vertices] = stage(vertices[mesh.surface_vertices])
-        moves[np.linalg.norm(moves, axis=1) > 0.7 * target.edge] = 0
+        moves[np.linalg.norm(moves, axis=1) > 3 * envelope] = 0
         vertices = moved(vertices, mesh.tets, moves)
     return TetMesh(vertices, mesh.tets)
 

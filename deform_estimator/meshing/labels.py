@@ -15,10 +15,11 @@ from scipy import ndimage
 from skimage import measure
 
 from deform_estimator.core.arrays import Bools, Floats, Ints
-from deform_estimator.core.mesh import Surface
+from deform_estimator.core.mesh import Surface, vertex_normals
 from deform_estimator.errors import ShapeError
 from deform_estimator.meshing.formats.reading import parsing
 from deform_estimator.meshing.limits import MAX_VOXELS, check_count
+from deform_estimator.meshing.solid import area_of, enclosed_volume
 
 LABEL_SUFFIXES = (".nii", ".nii.gz", ".nrrd", ".nhdr")
 
@@ -274,7 +275,13 @@ def _smooth_boundary(
     indices, triangles, _, _ = measure.marching_cubes(field, 0.4999, gradient_direction="ascent")
     vertices = volume.world((indices.astype(float) - 4) * strides + (strides - 1) / 2 + corner)
     mirrored = np.linalg.det(volume.world_from_voxel) < 0
-    return Surface(vertices, triangles[:, :: -1 if mirrored else 1].astype(np.int64))
+    surface = Surface(vertices, triangles[:, :: -1 if mirrored else 1].astype(np.int64))
+    # Flat triangles still cut it short, so it is grown to the voxels' volume, by a part of a voxel.
+    voxels = filled.sum(dtype=float) * abs(np.linalg.det(volume.world_from_voxel))
+    growth = min((voxels - enclosed_volume(surface)) / area_of(surface), spacing.min() / 4)
+    return Surface(
+        vertices + growth * vertex_normals(vertices, surface.triangles), surface.triangles
+    )
 
 
 def _cuts(volume: LabelVolume, mask: Bools, corner: Ints) -> list[str]:

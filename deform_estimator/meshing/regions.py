@@ -9,9 +9,12 @@ from scipy.spatial import KDTree
 from deform_estimator.core.arrays import Floats, Ints
 from deform_estimator.core.mesh import TetMesh
 from deform_estimator.errors import ShapeError
+from deform_estimator.geometry.embedding import embed
+from deform_estimator.meshing.fitting import mean_edge
 
 # A face at a region's very boundary belongs to it, though STL keeps only single precision.
 _SLACK = 1e-5
+_CLOSE = 0.15  # of a cell
 
 
 def in_box(mesh: TetMesh, lower: Floats, upper: Floats) -> Ints:
@@ -45,20 +48,19 @@ def in_group(mesh: TetMesh, name: str) -> Ints:
 
 
 def carried_groups(old: TetMesh, new: TetMesh) -> dict[str, Ints]:
-    """Give each vertex of `new` the groups of the nearest vertex of `old`.
+    """Return the groups of `old` as vertices of `new`, less those that get none.
 
-    A group of the boundary stays on the boundary, and a group that no vertex gets is dropped.
+    A vertex joins a group if it lies amid the group's vertices, or very near one of them. So a
+    clamped face stays a face, whichever of the two meshes is the finer.
     """
-    nearest = KDTree(old.vertices).query(new.vertices)[1]
-    outer, was_outer = new.surface_vertices, old.surface_vertices
-    nearest[outer] = was_outer[KDTree(old.vertices[was_outer]).query(new.vertices[outer])[1]]
+    ties, close = embed(old, new.vertices), _CLOSE * mean_edge(new)
     groups = {}
     for name, group in old.groups.items():
-        members = np.flatnonzero(np.isin(nearest, group))
-        groups[name] = (
-            np.intersect1d(members, outer) if np.isin(group, was_outer).all() else members
-        )
-    return {name: members for name, members in groups.items() if len(members)}
+        amid = (ties.weights * np.isin(ties.indices, group)).sum(axis=1) > 1 - _CLOSE
+        members = np.union1d(np.flatnonzero(amid), near_points(new, old.vertices[group], close))
+        if len(members):
+            groups[name] = members
+    return groups
 
 
 def can_hold(mesh: TetMesh, fixed: Ints) -> bool:

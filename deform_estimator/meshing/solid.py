@@ -12,6 +12,7 @@ from deform_estimator.errors import ShapeError
 from deform_estimator.meshing.bodies import linked_cells, pick_body, split_by
 
 SKIN_TRIANGLES = 5000
+_SKIN_TOLERANCES = (0.0, 0.002, 0.006, 0.02)  # in edges
 _MOST_PIECES = 2000
 _SIMPLIFIED_VOLUME = 0.003  # the share that decimation may gain or lose
 
@@ -95,13 +96,13 @@ def evened(surface: Surface, edge: float, tolerance: float = 0.0) -> Surface | N
 
 def skin_of(surface: Surface, edge: float) -> Surface | None:
     """Return a light, closed copy whose edges are about `edge` at most, so that it can bend."""
-    budget = SKIN_TRIANGLES
-    while True:
-        skin = evened(simplified(surface, budget), edge)
-        # Splitting multiplies the long, thin triangles of a CAD file.
-        if skin is None or len(skin.triangles) <= 1.5 * SKIN_TRIANGLES or budget < 100:
-            return skin
-        budget //= 2
+    light = simplified(surface, SKIN_TRIANGLES)
+    # Splitting multiplies the long, thin triangles of a CAD file, so their finest facets may go.
+    for tolerance in _SKIN_TOLERANCES:
+        skin = evened(light, edge, tolerance * edge)
+        if skin is None or len(skin.triangles) <= 1.5 * SKIN_TRIANGLES:
+            break
+    return skin
 
 
 def enclosed_volume(surface: Surface) -> float:

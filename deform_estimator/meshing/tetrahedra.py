@@ -20,7 +20,7 @@ from deform_estimator.meshing.solid import area_of, enclosed_volume, evened, sim
 from deform_estimator.meshing.volume import tidy_mesh
 from deform_estimator.storage.archive import read_archive, write_archive
 
-_METHOD = 2  # part of a kept mesh's name; raise it when the same surface would give a better mesh
+_METHOD = 3  # part of a kept mesh's name; raise it when the same surface would give a better mesh
 _TRIALS = 5
 _CLOSE_ENOUGH = 0.18  # in the logarithm of the count of vertices
 _VOLUME_ERROR = 0.008
@@ -67,10 +67,11 @@ def fill(surface: Surface, vertices: int) -> TetMesh:
     too_fine, too_coarse = 0.0, np.inf
     trials: list[tuple[float, TetMesh]] = []
     for _ in range(_TRIALS):
-        mesh = _run_tetwild(light, min(edge, 1.0), min(_ENVELOPE_IN_EDGES * edge, tightest))
+        envelope = min(_ENVELOPE_IN_EDGES * edge, tightest)
+        mesh = _run_tetwild(light, min(edge, 1.0), envelope)
         ratio, lost = 0.5, 1.0
         if mesh is not None:
-            mesh = fitted(mesh, unit)
+            mesh = fitted(mesh, unit, envelope)
             ratio, lost = len(mesh.vertices) / vertices, abs(mesh.volume / volume - 1)
             trials.append((abs(np.log(ratio)) + 50 * max(lost - _VOLUME_ERROR, 0), mesh))
             if trials[-1][0] < _CLOSE_ENOUGH:

@@ -24,7 +24,7 @@ def main() -> None:
         given["triangles"].astype(np.int32),
         edge_length_fac=float(given["edge"]),
         epsilon=float(given["envelope"]),
-        stop_energy=8,
+        stop_energy=11,
         num_opt_iter=15,
         num_threads=1,
     )

@@ -40,12 +40,33 @@ def test_a_mirrored_scan_with_thick_slices_and_an_island_is_meshed_in_place(tmp_
     nibabel.save(nibabel.Nifti1Image(scan().astype(np.float32), AFFINE), path)
     mesh = mesh_file(ShapeFile(path, "mm", (5,), vertices=150))
     volume = 4 / 3 * np.pi * RADII.prod() * 1e-9
-    assert mesh.volume == pytest.approx(volume, rel=0.05)
-    assert enclosed_volume(mesh.skin) == pytest.approx(volume, rel=0.03)
+    assert mesh.volume == pytest.approx(volume, rel=0.01)
+    assert enclosed_volume(mesh.skin) == pytest.approx(volume, rel=0.01)
     assert mesh.skin.vertices.min(axis=0) * 1000 == pytest.approx(CENTRE - RADII, abs=2.5)
     assert mesh.skin.vertices.max(axis=0) * 1000 == pytest.approx(CENTRE + RADII, abs=2.5)
+    assert "coordinates are RAS" in caplog.text
     assert "islands" in caplog.text
     assert "cut off" not in caplog.text
+
+
+def test_a_segment_of_a_layered_file_is_meshed_by_its_name(shared, caplog):
+    path = shared / "faults/slicer_layered_segmentation/two.seg.nrrd"
+    with pytest.raises(ShapeError, match=r"several layers.*'organ'.*'lump'"):
+        mesh_file(ShapeFile(path, "mm", (1,)))
+    mesh = mesh_file(ShapeFile(path, "mm", ("organ",), vertices=150))
+    assert mesh.volume * 1e9 == pytest.approx(16_000, rel=0.03)
+    assert mesh.skin.vertices.min(axis=0) * 1000 == pytest.approx([57, 27, -3], abs=0.5)
+    assert mesh.skin.vertices.max(axis=0) * 1000 == pytest.approx([97, 47, 17], abs=0.5)
+    assert "coordinates are LPS" in caplog.text
+
+
+def test_an_older_slicer_file_has_a_layer_for_each_segment_and_names_in_any_script(tmp_path):
+    layers = np.stack([scan() == 5, scan() == 9]).astype(np.uint8)
+    header = {"space directions": np.vstack([[np.nan] * 3, np.eye(3)]), "encoding": "raw"}
+    path = tmp_path / "old.seg.nrrd"
+    nrrd.write(str(path), layers, header | {"Segment0_Name": "a", "Segment1_Name": "NAME"})
+    path.write_bytes(path.read_bytes().replace(b"NAME", "Läsion 1".encode(), 1))
+    assert read_labels(path).points(["läsion 1"]).min(axis=0).tolist() == [50, 70, 0]
 
 
 @pytest.mark.parametrize("labels", [(), (7,)])
@@ -75,7 +96,7 @@ def test_a_cut_off_liver_is_meshed_with_a_notice(shared, caplog, name, millilitr
 
 def test_the_liver_keeps_its_volume_and_is_held_at_its_vessels(shared):
     body = make_body(load_recipe(shared / "recipes/ct_liver.yaml"))
-    assert body.mesh.volume * 1e6 == pytest.approx(1023, rel=0.05)
+    assert body.mesh.volume * 1e6 == pytest.approx(1023, rel=0.01)
     assert len(body.mesh.vertices) == pytest.approx(330, rel=0.3)
     image = nibabel.load(shared / "data/liver_ct/mask.nii.gz")
     voxels = np.argwhere(np.isin(np.asarray(image.dataobj), [63, 52]))

@@ -7,6 +7,7 @@ trimesh = pytest.importorskip("trimesh")
 
 from deform_estimator.core.mesh import Surface  # noqa: E402
 from deform_estimator.errors import ShapeError  # noqa: E402
+from deform_estimator.geometry.sampling import sample_surface  # noqa: E402
 from deform_estimator.meshing.fitting import quality  # noqa: E402
 from deform_estimator.meshing.limits import MAX_TRIANGLES  # noqa: E402
 from deform_estimator.meshing.shape import ShapeFile, mesh_file  # noqa: E402
@@ -48,7 +49,7 @@ def test_public_surfaces_are_meshed_well_with_a_closed_skin(shared, name, unit, 
     path = shared / "data/meshes" / name
     mesh = mesh_file(ShapeFile(path, unit))
     volume = trimesh.load_mesh(path, skip_materials=True).volume * metres**3
-    assert mesh.volume == pytest.approx(volume, rel=0.05)
+    assert mesh.volume == pytest.approx(volume, rel=0.01)
     assert 200 <= len(mesh.vertices) <= (700 if "pocket" in name else 400)
     assert quality(mesh.vertices, mesh.tets).min() > 0.15
     skin = trimesh.Trimesh(mesh.skin.vertices, mesh.skin.triangles, process=False)
@@ -105,6 +106,36 @@ def test_a_shape_keeps_its_mesh_and_a_damaged_copy_is_made_again(tmp_path, mesh_
     kept.write_bytes(b"damaged")
     assert meshed(tmp_path, block()).volume > 0.99 * 24e-6
     assert {path.name for path in tmp_path.iterdir()} == {"cache", "part.stl"}
+
+
+def test_one_file_gives_one_mesh_with_nothing_kept(tmp_path, monkeypatch):
+    first = meshed(tmp_path, ball())
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "another"))
+    second = meshed(tmp_path, ball())
+    assert np.array_equal(first.vertices, second.vertices)
+    assert np.array_equal(first.tets, second.tets)
+
+
+def boundary_mm(mesh):
+    boundary = Surface(mesh.vertices, mesh.triangles)
+    return sample_surface(boundary, 20_000)[0].apply(mesh.vertices) * 1000
+
+
+def test_a_coarse_ball_lies_astride_its_surface(tmp_path):
+    mesh = meshed(tmp_path, trimesh.creation.icosphere(5, 20), vertices=100)
+    heights = np.linalg.norm(boundary_mm(mesh), axis=1) - 20
+    assert mesh.volume * 1e9 == pytest.approx(4 / 3 * np.pi * 20**3, rel=0.005)
+    assert abs(heights.mean()) < 0.1 * heights.std() < 0.03
+
+
+def test_the_thin_walls_of_a_chamber_stay_in_place(tmp_path):
+    chamber = trimesh.creation.cylinder(17, 34, sections=32).apply_translation([80, 20, 20])
+    mesh = meshed(tmp_path, block(upper=(100, 40, 40)) + inverted(chamber), vertices=300)
+    points = boundary_mm(mesh)
+    to_outside = np.abs(np.minimum(points, [100, 40, 40] - points).min(axis=1))
+    radii = np.linalg.norm(points[:, :2] - [80, 20], axis=1)
+    to_chamber = np.abs(np.maximum(radii, np.abs(points[:, 2] - 20)) - 17)
+    assert np.minimum(to_outside, to_chamber).max() < 0.6  # a fifth of the wall
 
 
 def test_a_file_with_every_common_fault_is_meshed(tmp_path):

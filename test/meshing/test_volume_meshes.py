@@ -8,7 +8,11 @@ meshio = pytest.importorskip("meshio")
 from deform_estimator.core.mesh import area_normals, tet_volumes  # noqa: E402
 from deform_estimator.errors import FileError, ShapeError  # noqa: E402
 from deform_estimator.meshing.box import box_mesh  # noqa: E402
+from deform_estimator.meshing.fitting import quality  # noqa: E402
 from deform_estimator.meshing.shape import ShapeFile, mesh_file  # noqa: E402
+from deform_estimator.meshing.solid import enclosed_volume  # noqa: E402
+from deform_estimator.workflow.recipes.recipe import parse_recipe  # noqa: E402
+from deform_estimator.workflow.recipes.regions import make_mesh  # noqa: E402
 
 BAR = box_mesh([0, 0, 0], [0.3, 0.1, 0.1], 16)
 CUBE = [[x, y, z] for z in (0, 1) for x, y in ((0, 0), (1, 0), (1, 1), (0, 1))]
@@ -103,6 +107,47 @@ def test_solids_that_only_share_an_edge_are_separate_bodies(tmp_path):
 def test_a_file_of_cells_that_holds_only_a_surface_is_filled(tmp_path):
     mesh = through_file(tmp_path, BAR.vertices, [("triangle", BAR.triangles)], vertices=60)
     assert mesh.volume == pytest.approx(0.003, rel=0.02)
+
+
+def with_a_sliver():
+    bar = box_mesh([0, 0, 0], [0.3, 0.1, 0.1], 99)
+    inner = np.setdiff1d(np.arange(len(bar.vertices)), bar.surface_vertices)[4]
+    bar.vertices[inner, 0] += 0.997 * np.unique(bar.vertices[:, 0])[1]
+    return bar
+
+
+def test_a_mesh_with_a_sliver_is_made_afresh_and_keeps_its_surface_and_groups(tmp_path, caplog):
+    bar = with_a_sliver()
+    end = np.flatnonzero(bar.vertices[:, 0] == 0)
+    file = meshio.Mesh(bar.vertices, [("tetra", bar.tets)], point_sets={"end": end})
+    meshio.write(tmp_path / "bar.inp", file)
+    mesh = mesh_file(ShapeFile(tmp_path / "bar.inp", "m"))
+    assert "slivers" in caplog.text
+    assert quality(mesh.vertices, mesh.tets).min() > 0.2
+    assert enclosed_volume(mesh.skin) == pytest.approx(0.003)
+    assert set(np.flatnonzero(mesh.vertices[:, 0] < 1e-6)) <= set(mesh.groups["end"])
+    assert mesh.vertices[mesh.groups["end"], 0].max() < 0.006
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        "shape: {file: bar.vtu, remesh: false}",
+        "shape: {file: bar.vtu}\nfixed: {vertices: [0, 1, 3]}",
+    ],
+)
+def test_a_recipe_that_asks_or_numbers_vertices_keeps_the_files_own(tmp_path, keys):
+    bar = with_a_sliver()
+    meshio.write(tmp_path / "bar.vtu", meshio.Mesh(bar.vertices, [("tetra", bar.tets)]))
+    recipe = parse_recipe(f"unit: m\nmaterial: {{preset: foam}}\n{keys}", tmp_path / "bar.yaml")
+    assert np.array_equal(make_mesh(recipe).vertices, bar.vertices)
+
+
+def test_a_very_fine_mesh_is_made_an_ordinary_one(tmp_path):
+    fine = box_mesh([0, 0, 0], [0.3, 0.1, 0.1], 7000)
+    mesh = through_file(tmp_path, fine.vertices, [("tetra", fine.tets)])
+    assert len(mesh.vertices) == pytest.approx(300, rel=0.3)
+    assert mesh.volume == pytest.approx(0.003, rel=0.005)
 
 
 DECK = """*Node
