@@ -62,14 +62,16 @@ class Skin:
 
 
 def wrapped(surface: Surface, picture: Pixels, pixels_per_metre: float) -> Skin:
-    """Project a picture on to a surface along the nearest axis, another part from each side."""
+    """Project a square picture on to a surface along the nearest axis, another part from each side."""
     normals = area_normals(surface.vertices, surface.triangles)
     axis = np.abs(normals).argmax(axis=1)
     side = 2 * axis + (normals[np.arange(len(axis)), axis] > 0)
     corners = (surface.vertices - surface.vertices.mean(axis=0))[surface.triangles]
     flat = np.take_along_axis(corners, (axis[:, None, None] + [1, 2]) % 3, axis=2)
     shifts = len(picture) * side[:, None, None] * np.array([0.38, 0.17])
-    return Skin(surface, picture, flat * pixels_per_metre + shifts)
+    places = flat * pixels_per_metre + shifts
+    tiles = np.floor(places[:, :1] / len(picture))  # OpenCV is quickest within the first tile
+    return Skin(surface, picture, places - tiles * len(picture))
 
 
 class Canvas:

@@ -32,7 +32,7 @@ def pad_side(mesh: TetMesh) -> float:
 class Hold:
     """A gripper that just touches the unloaded `points` (n, 3), and the vertices under its `pads`.
 
-    The first pad is on the side of its positive y. Fingers that are shut on a fold make one pad.
+    The first pad is on the side of its positive y. A fold or a thin edge has one pad for both.
     """
 
     points: Floats
@@ -75,7 +75,8 @@ def take_hold(mesh: TetMesh, point: Floats, approach: Floats, closing: Floats) -
         np.union1d(outer[under & (abs(y - level) < jaws.opening / 6)], mesh.triangles[face])
         for level, face in zip((jaws.opening / 2, -jaws.opening / 2), hits.faces, strict=True)
     )
-    return Hold(mesh.vertices, jaws, (first, second))
+    apart = not np.isin(first, second).any()
+    return Hold(mesh.vertices, jaws, (first, second) if apart else (np.union1d(first, second),))
 
 
 def hold_at(mesh: TetMesh, contact: Floats) -> Hold:

@@ -54,7 +54,11 @@ class Rig:
     def move(self, grippers: Sequence[Jaws]) -> Moment:
         """Bring the grippers to new places, and return the equilibrium there."""
         triples = zip(self._holds, grippers, self.taken, strict=True)
-        grips = tuple(grip for hold, jaws, taken in triples for grip in hold.grips(jaws, taken))
+        grips = tuple(
+            replace(grip, vertices=np.setdiff1d(grip.vertices, self._solver.body.fixed))
+            for hold, jaws, taken in triples
+            for grip in hold.grips(jaws, taken)
+        )
         loading = replace(self._loading, grips=grips)
         self.solution = self._solver.solve(
             loading, self.solution, taken_at=self._rest, tolerance=_TOLERANCE

@@ -99,9 +99,9 @@ class StreamSettings:
                 fits, wanted = value in allowed, ", ".join(allowed)
             else:
                 low, high = allowed or (False, True)
-                numbers, shape = np.asarray(value), np.shape(setting.default)
+                numbers, shape = np.asarray(value), np.shape(getattr(StreamSettings, name))
                 fits = numbers.shape == shape and numbers.dtype.kind in "biuf"
-                fits = fits and ((low <= numbers) & (numbers <= high)).all()
+                fits = fits and bool(((low <= numbers) & (numbers <= high)).all())
                 wanted = f"{shape[0]} numbers from " if shape else ""
                 wanted += f"{low} to {high}" if allowed else "true or false"
             if not fits:

@@ -55,6 +55,12 @@ def test_a_body_too_soft_to_lift_is_still_played_with_a_notice(caplog):
     assert motion.at(4.0).vertices[:, 2].min() > 0.04
 
 
+def test_a_sheet_is_played_too():
+    body = Body(box_mesh([0, 0, 0], [0.12, 0.08, 0.004], 60), Material(1e7, 0.3))
+    motion = MockStream(with_paths_to_play(bare(body)), SMALL).scene.motion
+    assert motion.at(4.0).vertices[:, 2].min() > 0.03
+
+
 def test_the_table_is_where_the_body_lies_and_clutter_leaves_it_in_view(sponge):
     tidy, untidy = (MockStream(sponge, replace(SMALL, boxes=n, lookalike=True)) for n in (0, 6))
     frame, cluttered = tidy.frame(0), untidy.frame(0)

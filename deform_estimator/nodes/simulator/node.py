@@ -81,11 +81,10 @@ class SimulatorNode(BaseNode):
             self._info = self.publisher(CameraInfo, "camera_info")
             self._depth = self.publisher(Image, "depth")
             self._image = self.publisher(Image, "image")
-        for number, name in enumerate(_GRIPPERS[: len(live.at(0).grippers)] if live else ()):
-            obey = partial(self._obey, live, number)
-            self.node.create_subscription(
-                TwistStamped, f"{name}/twist", obey, qos_profile_sensor_data
-            )
+        if live is not None:
+            for number, name in enumerate(_GRIPPERS[: len(live.at(0).grippers)]):
+                obey, qos = partial(self._obey, live, number), qos_profile_sensor_data
+                self.node.create_subscription(TwistStamped, f"{name}/twist", obey, qos)
         anchor(self.node, self._stream.frame_id)
         self.trigger("step", self._step)
         if not self.settings["paused"]:
