@@ -4,6 +4,7 @@ To add one, list it below and write `command` in a module of its name. Import wh
 inside that function, so that `--help` stays quick. Write through `core.files.whole_file`.
 """
 
+import gc
 import logging
 import os
 import re
@@ -53,6 +54,7 @@ _ROS_MODULES = {"rclpy", "rcl_interfaces", "std_srvs", "builtin_interfaces"}
 
 def main() -> None:
     """Run the command that the arguments name. Bad input exits with 2 and a message."""
+    gc.set_threshold(100_000)  # Imports make many objects, and collecting among them is slow.
     logging.basicConfig(format="notice: %(message)s", level=logging.WARNING)
     try:
         try:

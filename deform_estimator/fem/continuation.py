@@ -55,11 +55,15 @@ def follow(
     track, done = Track(system.gripped, grips, loads, weights, guide, shapes, reactions), 0
     # Each round checks the sample that it starts from, so a line's first is checked: a line may
     # start beyond buckling and regain its stability.
-    while done < len(grips) and (
-        last := _if_stable(system, shapes[done], loads[min(done, len(loads) - 1)])
-    ):
+    while done < len(grips) and (last := _if_stable(system, track, done)):
         leap, load = far and done == 0, loads[min(done + 1, len(loads) - 1)]
-        if not leap and (guess := predict(system, last, grips[done], load)):
+        guess = None
+        if done == 1 and len(guide) > 2:
+            guess = shapes[1] + guide[2] - guide[1], last.tension
+            guess[0][system.gripped] = grips[1]
+        elif not leap:
+            guess = predict(system, last, grips[done], load)
+        if guess:
             shapes[done + 1], tensions = guess[0], (last.tension, guess[1])
             reached = extend(system.equations, system.factor, track, done, tensions, tolerance)
             if reached > done:
@@ -74,14 +78,14 @@ def follow(
         if leap:
             shapes[0] = state.u
     # A kept factor can carry the iteration past a bifurcation, onto the unstable branch.
-    while done > 0 and not _if_stable(system, shapes[done], loads[min(done, len(loads) - 1)]):
+    while done > 0 and not _if_stable(system, track, done):
         done -= 1
     return Solved(shapes[1 : done + 1], reactions[1 : done + 1])
 
 
-def _if_stable(system: System, u: Floats, load: Floats) -> State | None:
+def _if_stable(system: System, track: Track, row: int) -> State | None:
     """Return the state at an equilibrium, with its tangent factorised, unless it is unstable."""
-    state = system.state(u, load)
+    state = system.state(track.shapes[row], track.loads[min(row, len(track.loads) - 1)])
     return state if state and system.is_stable(state) else None
 
 

@@ -104,9 +104,9 @@ class Sweep:
         if start is None and (untouched := self._start_with(path.materials)):
             start = untouched.u
         if start is None or path.action == Action.ALONE:
-            shapes = (
-                loads[:0] if start is None else loads * 0 if self._body.is_free else start[None]
-            )
+            shapes = np.zeros((int(start is not None), *self._load.shape))
+            if start is not None and not self._body.is_free:
+                shapes[0] = start
             return Solved(shapes, shapes[:, :0])
         base = None if path.action == Action.NAMED else start
         grips = [self._grips(f, own, base) for f, own in zip(path.fingers, nodes, strict=True)]
@@ -116,8 +116,9 @@ class Sweep:
             loads = np.concatenate([loads, system.masses[:, None] * path.gravity[:, None]])
             change = path.gravity - self._load.sum(axis=0) / system.masses.sum()
             motions.append(np.pad(_GRAVITY_AS_MOVE * system.size * change, [(0, 0), (0, 3)]))
-        gripped = np.concatenate([np.empty(0, dtype=np.int64), *nodes])
-        system.prepare(gripped, self._support(path), path.materials, start)
+        if neighbour is None:
+            gripped = np.concatenate([np.empty(0, dtype=np.int64), *nodes])
+            system.prepare(gripped, self._support(path), path.materials, start)
         if self._settings.method == "incremental":
             return self._march(moves, np.broadcast_to(loads, (len(path) + 1, *start.shape))[1:])
         if path.on_grid:

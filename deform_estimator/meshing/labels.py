@@ -8,10 +8,9 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-import nibabel
 import nrrd
 import numpy as np
-from scipy import ndimage
+import scipy  # which loads ndimage only when it is used
 from skimage import measure
 
 from deform_estimator.core.arrays import Bools, Floats, Ints
@@ -141,6 +140,8 @@ def _is_nrrd(path: Path) -> bool:
 
 
 def _read_nifti(path: Path) -> LabelVolume:
+    import nibabel  # Slow to import, and few shapes need it.
+
     image: Any = nibabel.load(path)
     check_count(math.prod(map(int, image.shape)), MAX_VOXELS, "voxels", _CROP)
     placed = image.header["sform_code"] or image.header["qform_code"]
@@ -233,22 +234,24 @@ def _embedded(organ: Bools, others: Ints, spacing: Floats) -> Bools:
         own, beyond = np.append(one, other), np.append(other, one)
         faces += np.bincount(own[own > 0], minlength=len(faces)) / spacing[axis]
         shared += np.bincount(own[(own > 0) & (beyond < 0)], minlength=len(faces)) / spacing[axis]
-    boxes = ndimage.find_objects(pieces)
+    boxes = scipy.ndimage.find_objects(pieces)
     for number in np.flatnonzero(shared > faces / 2):
         box = tuple(slice(max(side.start - 1, 0), side.stop + 1) for side in boxes[number - 1])
         piece = pieces[box] == number
         # A tumour's cap is taken, but not the length of vessel that runs on outside.
-        thickness = 2 * ndimage.distance_transform_edt(piece, spacing).max()
-        embedded[box] |= piece & (ndimage.distance_transform_edt(~organ[box], spacing) <= thickness)
+        thickness = 2 * scipy.ndimage.distance_transform_edt(piece, spacing).max()
+        embedded[box] |= piece & (
+            scipy.ndimage.distance_transform_edt(~organ[box], spacing) <= thickness
+        )
     return embedded & (others != 0)
 
 
 def _enclosed(mask: Bools, across: int | None = None) -> Bools:
     """Return the voxels with no way out: in space, or within their slice `across` an axis."""
-    neighbours = ndimage.generate_binary_structure(3, 1)
+    neighbours = scipy.ndimage.generate_binary_structure(3, 1)
     if across is not None:
         np.moveaxis(neighbours, across, 0)[[0, 2]] = False
-    voids = ndimage.label(np.pad(~mask, 1, constant_values=True), neighbours)[0]
+    voids = scipy.ndimage.label(np.pad(~mask, 1, constant_values=True), neighbours)[0]
     outside = np.zeros(voids.max() + 1, dtype=bool)
     outside[0] = outside[voids[:, 0, 0]] = outside[voids[0, :, 0]] = outside[voids[0, 0]] = True
     enclosed: Bools = ~outside[voids[1:-1, 1:-1, 1:-1]]
@@ -267,9 +270,9 @@ def _smooth_boundary(
     field = np.pad(measure.block_reduce(filled, tuple(strides), np.mean), 4)
     # Thick slices leave terraces, which a blur of equal width in every direction removes.
     blur = _BLUR_VOXELS * np.minimum((strides * spacing).max() / (strides * spacing), 2.5)
-    once = ndimage.gaussian_filter(field, blur, mode="constant")
+    once = scipy.ndimage.gaussian_filter(field, blur, mode="constant")
     # A blur shrinks whatever is convex. Taking away a second blur's change undoes that.
-    field = 2 * once - ndimage.gaussian_filter(once, blur, mode="constant")
+    field = 2 * once - scipy.ndimage.gaussian_filter(once, blur, mode="constant")
     if field.max() <= 0.5:
         raise ShapeError(f"label {labels[0]!r} is too small or thin to mesh: {mask.sum()} voxels.")
     indices, triangles, _, _ = measure.marching_cubes(field, 0.4999, gradient_direction="ascent")

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-import trimesh
 from scipy.spatial import KDTree
 
 from deform_estimator.core.arrays import Floats, Ints
@@ -22,6 +21,8 @@ _DECIMATE = "Decimate it, for example in MeshLab or Blender."
 
 def read_surface(path: Path) -> Surface:
     """Read the triangles of a file, in its own unit. Polygons are split."""
+    import trimesh  # Slow to import, and only surface files need it.
+
     if path.suffix.lower() == ".stl":
         _check_binary_stl(path)
     with parsing(f"{path.suffix[1:].upper()} file", "Open it in MeshLab, and export an STL."):

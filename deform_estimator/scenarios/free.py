@@ -46,7 +46,7 @@ class FreeScenarios:
             if action == Action.LIE:
                 return Path(number, action, materials, (), -GRAVITY * up[None], up)
             gravity = -GRAVITY * rise(STEPS)[1:] * up
-            return Path(number, action, materials, (self._press(up),), gravity, up)
+            return Path(number, action, materials, self._press(up), gravity, up)
         gravity = swinging_gravity(random, STEPS, np.zeros(3))
         for _ in range(_TRIES * (action != Action.HANG)):
             fingers = self._squeeze() if action == Action.SQUEEZE else self._two_grips(action)
@@ -69,14 +69,21 @@ class FreeScenarios:
         motions = self._push(closing, far.mean() - near.mean()) / 2
         return finger_on(self._body, pads[0], motions), finger_on(self._body, pads[1], -motions)
 
-    def _press(self, up: Floats) -> Finger:
+    def _press(self, up: Floats) -> tuple[Finger, ...]:
+        """Return the pad, and the part of the body under it, which friction holds on the table."""
         heights = self._points @ up - (self._points @ up).min()
         if self._random.random() < _PLATES:
             pad, share = self._plate(up), 1.0
         else:
             pad = self._pad(self._face((self._normals @ up).clip(0) ** 2), self._radius())
             share = _ONE_SIDED
-        return finger_on(self._body, pad, self._push(-up, share * heights[pad].min()))
+        pressing = finger_on(self._body, pad, self._push(-up, share * heights[pad].min()))
+        plan = self._points - np.outer(heights, up)
+        under = KDTree(plan[pad]).query(plan)[0] < 0.3 * heights[pad].min()
+        foot = np.setdiff1d(np.flatnonzero(under & (heights < 1e-3 * heights.max())), pad)
+        if len(foot) < 3:
+            return (pressing,)
+        return pressing, finger_on(self._body, foot, np.zeros((STEPS, 6)))
 
     def _push(self, direction: Floats, thickness: float) -> Floats:
         """Return motions (STEPS, 6) into the body, a little askew, as real jaws close."""

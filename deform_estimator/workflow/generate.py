@@ -10,6 +10,7 @@ from dataclasses import fields, is_dataclass, replace
 from functools import partial
 from pathlib import Path
 
+import loky
 import numpy as np
 
 from deform_estimator.core.body import Body, SolverSettings
@@ -24,9 +25,10 @@ from deform_estimator.storage.archive import read_archive, write_archive
 from deform_estimator.workflow.generate_workers import run_tasks
 
 _STAGE = "FEM samples"
-_LARGEST_BATCH = 1_000
+_LARGEST_BATCH = 4_000
+_BATCHES_A_WORKER = 8  # A worker takes about as long to start as to solve this many.
 _KIND = "batch of samples"
-_REVISION = 6  # Raise it when the solver's results change, so that kept batches are not reused.
+_REVISION = 7  # Raise it when the paths or their results change, to make kept batches stale.
 _log = logging.getLogger(__name__)
 _worker = threading.local()
 
@@ -54,12 +56,15 @@ def generate(
     batches = in_batches(plan_paths(body, samples, seed, rest), _batch_size(body, settings))
     firsts = np.cumsum([0, *map(len, batches)]).tolist()
     tasks = dict(enumerate(zip(batches, firsts, strict=False)))
-    files = {i: cache / f"{_digest((name, t))}.npz" for i, t in tasks.items()} if cache else {}
+    plan = _digest((name, samples, seed, firsts))
+    files = {index: cache / f"{plan}-{index}.npz" for index in tasks} if cache else {}
     gathered = _Gathered([sum(map(len, batch)) for batch in batches], progress)
     for index, file in files.items():
         if (kept := _read_batch(file)) is not None:
             gathered.add(index, kept)
             del tasks[index]
+    if jobs is None:
+        jobs = max(1, min(loky.cpu_count(), len(tasks) // _BATCHES_A_WORKER))
     work = partial(_solve_batch, name, bare, settings)
     with closing(run_tasks(work, tasks, jobs, scheduler)) as results:
         for index, batch in results:

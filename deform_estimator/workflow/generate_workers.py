@@ -22,12 +22,12 @@ _log = logging.getLogger(__name__)
 
 
 def run_tasks(
-    work: Callable[[Task], Result], tasks: dict[int, Task], jobs: int | None, scheduler: str | None
+    work: Callable[[Task], Result], tasks: dict[int, Task], jobs: int, scheduler: str | None
 ) -> Generator[tuple[int, Result]]:
     """Yield each task's key and result as it finishes. A dead worker's tasks are run again."""
-    if jobs is not None and jobs < 1:
+    if jobs < 1:
         raise DeformError(f"jobs must be at least 1, not {jobs}")
-    workers = min(jobs or loky.cpu_count(), len(tasks))
+    workers = min(jobs, len(tasks))
     if not tasks or (scheduler is None and workers == 1):
         yield from ((key, work(task)) for key, task in tasks.items())
         return
