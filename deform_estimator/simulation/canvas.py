@@ -62,7 +62,7 @@ class Skin:
 
 
 def wrapped(surface: Surface, picture: Pixels, pixels_per_metre: float) -> Skin:
-    """Project a square picture on to a surface along the nearest axis, another part from each side."""
+    """Project a square picture on to a surface along the nearest axis; each side differs."""
     normals = area_normals(surface.vertices, surface.triangles)
     axis = np.abs(normals).argmax(axis=1)
     side = 2 * axis + (normals[np.arange(len(axis)), axis] > 0)

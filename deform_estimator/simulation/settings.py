@@ -25,8 +25,8 @@ class StreamSettings:
     seed: int = _setting(0, "Chooses the paths, the noise and the bench", 0, 2**31)
 
     # The camera.
-    stereo: bool = _setting(False, "Give the depth a stereo camera's error, shadows and holes")
-    depth_noise: float = _setting(0.001, "One deviation of independent noise in depth", 0, 0.1)
+    stereo: bool = _setting(True, "Give the depth a stereo camera's error, shadows and holes")
+    depth_noise: float = _setting(0.0, "One deviation of independent noise in depth", 0, 0.1)
     colour_noise: float = _setting(2.0, "One deviation of the colours, in grey levels", 0, 50)
     distortion: float = _setting(0.0, "Barrel distortion: minus plumb_bob's k1", 0, 0.2)
     blur: float = _setting(0.0, "One deviation of the blur, in pixels", 0, 10)
@@ -116,8 +116,8 @@ class StreamSettings:
         return self.fault_start <= time < self.fault_end
 
 
-STEREO = StreamSettings(stereo=True, depth_noise=0.0)
-"""The stereo camera, with no other noise in depth."""
+STEREO = StreamSettings()
+"""The stereo camera on a calibrated bench."""
 
 HARD = StreamSettings(
     colour_noise=4.0,

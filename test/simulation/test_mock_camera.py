@@ -13,13 +13,13 @@ from deform_estimator.optics.tags import tag_detector
 from deform_estimator.simulation.settings import HARD, StreamSettings
 from deform_estimator.simulation.stream import MockStream
 
-CLEAN = StreamSettings(depth_noise=0, colour_noise=0)
+CLEAN = StreamSettings(stereo=False, colour_noise=0)
 BENT, COVERED = 90, 60
 
 
 @pytest.fixture(scope="module")
 def stream():
-    return MockStream(toy_model())
+    return MockStream(toy_model(), StreamSettings(stereo=False, depth_noise=0.001))
 
 
 @pytest.fixture(scope="module")
@@ -124,7 +124,7 @@ def test_a_frame_depends_only_on_its_index(stream):
 
 
 def test_the_hard_stream_has_its_faults():
-    stream = MockStream(toy_model(), HARD)
+    stream = MockStream(toy_model(), replace(HARD, stereo=False))
     first, later = stream.frame(0), stream.frame(40)
     assert 0.05 < np.mean(later.depth == 0) < 0.2
     assert later.image.mean() < 0.9 * first.image.mean()
