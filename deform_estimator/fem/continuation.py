@@ -16,7 +16,7 @@ from deform_estimator.fem.iteration import Track, extend
 from deform_estimator.fem.newton import advance, predict
 from deform_estimator.fem.system import System
 
-_SHORTEST_FAR_STEP = 1 / 64
+_STEP, _FAR_STEP = 1 / 8, 1 / 64  # the shortest of Newton's, in shares of the way to a sample
 MEMORY = 8
 _ORDER, _GUIDED_ORDER = 4, 3  # Higher ones amplify the samples' own errors more than they gain.
 _ARM = 0.3  # of the body's size: the move that counts as much as a turn by one radian
@@ -40,14 +40,14 @@ def follow(
     tolerance: float,
     guide: Floats | None = None,
     far: bool = False,
-    shortest: float = 1 / 8,
+    optional: bool = False,
 ) -> Solved:
     """Return the equilibria that follow the one at `start`, with the gripped nodes at `grips`.
 
     `loads` (s + 1, nodes, 3) are those of the start and the samples, or one for them all.
     `weights` extrapolate along the path, and `guide` holds the shapes along a parallel one. The
-    start may be `far` from the first sample. The path ends where it buckles or inverts an element,
-    even in steps of `shortest` of the way between two samples.
+    start may be `far` from the first sample. The path ends where it buckles or inverts an element;
+    one whose last samples are `optional` gives them up sooner.
     """
     shapes = np.empty((len(grips) + 1, *start.shape))
     reactions = np.empty((len(shapes), *grips.shape[1:]))
@@ -69,7 +69,9 @@ def follow(
             if reached > done:
                 done = reached
                 continue
-        least = _SHORTEST_FAR_STEP if leap else shortest
+        least = _FAR_STEP if leap else _STEP
+        if optional:  # Half a path is worth much effort, and the rest of it little.
+            least = _FAR_STEP if done < len(grips) / 2 else 1 / 2
         state = advance(system, last, grips[done], load, tolerance, least)
         if state is None:
             break

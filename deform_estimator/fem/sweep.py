@@ -125,12 +125,11 @@ class Sweep:
             weights = line_weights(len(path), 0 if guide is None else len(guide))
         else:
             weights = curve_weights(np.stack(motions, axis=1), system.size, base is not None)
-        far = (base is None and neighbour is None) or path.action == Action.LIE
-        # A named reach is to be filled, but a random path is not worth a struggle.
-        shortest = 1 / 8 if self._body.contacts else 1 / 2
+        far = base is None and neighbour is None
+        optional = not self._body.contacts  # A named reach is to be filled.
         # A kept factor still holds the nodes that have left a table, and so understates the error.
         tolerance = self._tolerance / (1 if path.table is None else 5)
-        return follow(system, start, loads, moves, weights, tolerance, guide, far, shortest)
+        return follow(system, start, loads, moves, weights, tolerance, guide, far, optional)
 
     def _grips(self, finger: Finger, nodes: Ints, base: Floats | None) -> Floats:
         """Return the displacements (s, g, 3) of a finger's nodes, taken hold of at `base`."""

@@ -32,6 +32,9 @@ def rod_motions(
         bending, twisting, stretching, shearing = np.where(np.equal(_KINDS, action), 1, slight)
 
     bends = np.minimum(2 * _BEND_STRAIN * length / widths[::-1], _LARGEST_BEND)
+    # Bent or sheared edgewise, a flat section tips over long before it is strained that far.
+    tipping = (widths / widths[::-1]) ** 2
+    bends = np.minimum(bends, 4 * tipping)
     twist = min(2 * _TWIST_STRAIN * length / float(np.linalg.norm(widths)), _LARGEST_TWIST)
     ramps = random.uniform(0.7, 1, 2) * rise(steps)[1:] ** random.uniform(1, 2, 2)
     turns = bending * bends * ball_curve(random, steps, axes=2)[1:] @ across
@@ -39,7 +42,12 @@ def rod_motions(
     # Clamped at both ends, a column buckles at a strain of 3.3 (width / length)^2.
     shortening = min(_COMPRESSION, 2 * (widths.min() / length) ** 2)
     strains = stretching * (_STRETCH if random.random() < 0.6 else -shortening) * ramps[:, 1:]
-    shears = shearing * _SHEAR * ball_curve(random, steps, axes=2)[1:] @ across
+    shears = (
+        shearing
+        * np.minimum(_SHEAR, tipping[::-1])
+        * ball_curve(random, steps, axes=2)[1:]
+        @ across
+    )
     strains -= 0.5 * np.sum(shears**2, axis=1, keepdims=True)
 
     # Every section turns by its share, and the rod's line follows the sections.
