@@ -4,11 +4,11 @@ import argparse
 
 import numpy as np
 from deform_estimator.estimation.judge import MODEL_ERROR, ModelError
+from faults import misplaced, outcome, swapped
+from variants import at_twice_the_reach, on_a_finer_mesh
 
 from deform_estimator import Estimator
 from deform_estimator.learning.evaluation import measure, observe
-from deform_estimator.learning.faults import misplaced, outcome, swapped
-from deform_estimator.learning.variants import at_twice_the_reach, on_a_finer_mesh
 
 
 def status(estimator, paths):

@@ -5,12 +5,12 @@ import time
 
 import numpy as np
 from threadpoolctl import threadpool_limits
+from variants import unseen_grasps
 
 from deform_estimator import Estimator
 from deform_estimator.core.body import SolverSettings
 from deform_estimator.fem.sweep import Sweep
 from deform_estimator.learning.evaluation import observe
-from deform_estimator.learning.variants import unseen_grasps
 
 
 def milliseconds(work, count):

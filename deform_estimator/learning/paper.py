@@ -17,7 +17,6 @@ from deform_estimator.core.markers import MarkerLayout
 from deform_estimator.core.progress import Progress, silent
 from deform_estimator.geometry.embedding import marker_embedding
 from deform_estimator.learning.device import dense
-from deform_estimator.learning.stepping import repeatable_step
 
 RATE_DECAY = 50
 
@@ -60,25 +59,18 @@ def train_paper(
     network = paper_layers(inputs.shape[1], schedule.widths, len(body.free)).to(device)
     _initialise(network, inputs, schedule.active)
     size = min(schedule.batch_size, len(inputs))
-    batch = inputs[:size].clone(), outputs[:size].clone()
     rate = torch.tensor(1 / RATE_DECAY, device=device)
     optimiser = paper_optimiser(network, rate, schedule.penalty)
-
-    def descend() -> None:
-        optimiser.zero_grad()
-        torch.autograd.backward(paper_loss(network, *batch))
-        optimiser.step()
-
-    step = repeatable_step(descend, rate.device)
     steps = 0
     for epoch in range(1, schedule.epochs + 1):
         rate.fill_(1 / (RATE_DECAY * epoch))
         order = torch.randperm(len(inputs))[: len(inputs) // size * size].to(device)
         for indices in order.split(size):
-            batch[0].copy_(inputs[indices])
-            batch[1].copy_(outputs[indices])
+            batch = inputs[indices], outputs[indices]
             for _ in range(schedule.steps_per_batch):
-                step()
+                optimiser.zero_grad()
+                torch.autograd.backward(paper_loss(network, *batch))
+                optimiser.step()
             steps += schedule.steps_per_batch
             if watch:
                 watch(steps, lambda: paper_weights(network, length))
@@ -126,8 +118,6 @@ def paper_loss(network: torch.nn.Sequential, inputs: Tensor, outputs: Tensor) ->
 
 def _live(values: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
     """Apply ReLU, and drop the silent units: at the paper's rate, most of them are."""
-    if values.is_cuda:  # a recorded graph needs fixed shapes
-        return values.relu(), weight
     live = (values.detach().amax(dim=0) > 0).nonzero()[:, 0]
     return values.index_select(1, live).relu(), weight.index_select(1, live)
 
@@ -140,7 +130,7 @@ def paper_optimiser(network: torch.nn.Sequential, rate: Tensor, penalty: float) 
         for layer in layers
     ]
     groups.append({"params": [layer.bias for layer in layers]})
-    return Adam(groups, rate, (0.9, 0.999), 1e-8, fused=True, capturable=rate.is_cuda)
+    return Adam(groups, rate, (0.9, 0.999), 1e-8, fused=True)
 
 
 def paper_weights(network: torch.nn.Sequential, length: float) -> dict[str, Floats]:

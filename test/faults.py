@@ -8,7 +8,8 @@ import numpy as np
 from deform_estimator.core.arrays import Floats, Ints
 from deform_estimator.core.estimate import Status
 from deform_estimator.estimation.estimator import Estimator
-from deform_estimator.learning.evaluation import observe
+from deform_estimator.geometry.embedding import marker_embedding
+from deform_estimator.learning.sensors import hide
 
 Fault = Callable[[Floats, Ints, np.random.Generator], None]
 """Spoils positions (m, 3) in place. It is given the seen markers, in random order."""
@@ -45,21 +46,22 @@ def outcome(
     fault: Fault | None = None,
     *,
     hidden: int = 0,
-    camera: str = "tracker",
     tolerance: float = 0.002,
     frames: int = 500,
 ) -> Outcome:
     """Estimate `frames` of the true `shapes` (s, vertices, 3), at the model's noise."""
     rng, layout = np.random.default_rng(0), estimator.model.markers
     truths = shapes[np.linspace(0, len(shapes), frames, endpoint=False).astype(int)]
-    moves, views = observe(estimator.model, truths, layout.noise, hidden, camera, rng)
-    observed = layout.positions[: moves.shape[1]] + moves
+    moves = marker_embedding(estimator.model.body.mesh, layout).apply(truths)
+    observed = rng.normal(layout.positions[: moves.shape[1]] + moves, layout.noise)
     rows = []
-    for truth, positions, information in zip(truths, observed, views.information(), strict=True):
-        markers = rng.permutation(np.flatnonzero(information.any(axis=(1, 2))))
+    for truth, positions in zip(truths, observed, strict=True):
+        seen = hide(hidden, len(positions), rng)
+        positions[~seen] = np.nan
+        markers = rng.permutation(np.flatnonzero(seen))
         if fault:
             fault(positions, markers, rng)
-        estimate = estimator.estimate(positions, information)
+        estimate = estimator.estimate(positions)
         flagged = estimate.status == Status.UNRELIABLE
         close = 3 * ((estimate.displacements - truth) ** 2).mean() <= tolerance**2
         named = estimate.rejected[markers[0]]
