@@ -11,6 +11,7 @@ from deform_estimator.estimation.subject import Subject
 from deform_estimator.estimation.view import OBJECT, OFFSETS, SHAPE
 
 _AGILITY = 2.0  # a block may stray from its last value by this many times its recent step
+_JITTER = 0.25  # noise alone keeps the square of the mean speed below this share of the mean square
 
 
 def initial_state(subject: Subject) -> State:
@@ -37,39 +38,52 @@ def pose_jump(subject: Subject, block: str) -> Event:
     return Event(block, odds, np.outer(sizes, subject.twist(1)))
 
 
+def calibration_prior(reference: bool) -> Floats:
+    """Return the information of a camera's calibration.
+
+    It is estimated only against a `reference`: markers, or a stated pose. A soft object's own size
+    is too loosely known to be one, so without it sigma covers the calibration instead.
+    """
+    held = np.where(reference, 1.0, [1e-4, 1e-4, 1e-4, 1e-4, 1.0])
+    return np.diag((held * tuning.CALIBRATION) ** -2.0)
+
+
 def predict(subject: Subject, state: State, seconds: float, restless: bool) -> None:
-    """Age the state by `seconds`. Each block gets process noise in step with its own speed.
+    """Age the state by `seconds`. A block that moves steadily gets process noise in step with that.
 
     So a still object is averaged over many frames, and a moving one is followed without lag.
     A `restless` shape is never taken as quite still, since a depth image's errors partly are.
     """
     if not seconds:
         return
-    step = state.velocity * min(seconds, 3 * tuning.SPEED_MEMORY)
-    deviations, kept = np.zeros(len(step)), np.ones(len(step))
+    horizon = min(seconds, 3 * tuning.SPEED_MEMORY)
+    deviations, kept = np.zeros(len(state.values)), np.ones(len(state.values))
     strides = []
     for name, block in state.blocks.items():
         span = block.span
-        if name == OFFSETS:
-            continue
         if name != SHAPE and block.anchor is None:
-            kept[span] = np.exp(-seconds / tuning.CALIBRATION_MEMORY)
-            deviations[span] = np.sqrt(1 - kept[span] ** 2) * tuning.CALIBRATION
+            if name != OFFSETS:
+                kept[span] = np.exp(-seconds / tuning.CALIBRATION_MEMORY)
+                deviations[span] = np.sqrt((1 - kept[span] ** 2) / state.prior.diagonal()[span])
             continue
         if name == SHAPE:
-            lengths = subject.prior.deviations
-            speed = np.linalg.norm(step[span] * lengths) / np.linalg.norm(lengths)
-            drift = tuning.SHAPE_DRIFT * (10 if restless else 1)
-            deviations[span] = min(np.hypot(drift * seconds**0.5, speed), 0.999)
-            kept[span] = np.sqrt(1 - deviations[span] ** 2)
+            lengths = subject.prior.deviations / np.linalg.norm(subject.prior.deviations)
+            unit, drift = 1.0, tuning.SHAPE_DRIFT * (10 if restless else 1)
         else:
-            speed = np.abs(step[span] / subject.twist(1)).max()
-            drift = tuning.FREE_DRIFT if name == OBJECT and subject.free else tuning.POSE_DRIFT
-            deviations[span] = subject.twist(np.hypot(drift * seconds**0.5, speed))
-        stride = np.zeros(len(step))
-        stride[span] = step[span]
-        strides.append(_AGILITY * stride)
-        state.values = state.values + stride  # where correspondences are first looked for
+            lengths = 1 / subject.twist(1)
+            unit, drift = subject.twist(1), tuning.FREE_DRIFT * (name == OBJECT and subject.free)
+        squared_speed = np.square(state.velocity[span] * lengths).sum()
+        steadiness = squared_speed / (state.activity[span] @ lengths**2 + 1e-30)
+        trust = float(np.clip(steadiness / _JITTER - 1, 0, 1))
+        stray = np.hypot(drift * seconds**0.5, _AGILITY * trust * squared_speed**0.5 * horizon)
+        deviations[span] = min(stray, 0.999) * unit
+        if name == SHAPE:
+            kept[span] = np.sqrt(1 - deviations[span] ** 2)
+        if trust:
+            stride = np.zeros(len(kept))
+            stride[span] = trust * horizon * state.velocity[span]
+            strides.append(_AGILITY * stride)
+            state.values = state.values + stride  # where correspondences are first looked for
     state.widen(np.column_stack([np.diag(deviations)[:, deviations > 0], *strides]))
     state.fade(kept)
 
@@ -87,9 +101,10 @@ def absorb(fit: Fit, before: Floats | None, seconds: float, fresh: Floats) -> St
     state.gradient = state.gradient + share * gradient
     state.gradient += (1 - share) * (misses + rows @ fit.first.mean) @ rows
     if before is not None:
-        change = state.values - before - state.velocity * seconds
         moving = [name for name, block in state.blocks.items() if name == SHAPE or block.anchor]
-        which = state.indices(moving)
-        state.velocity[which] += change[which] / (tuning.SPEED_MEMORY + seconds)
+        which, rate = state.indices(moving), seconds / (tuning.SPEED_MEMORY + seconds)
+        speeds = (state.values - before)[which] / seconds
+        state.velocity[which] += rate * (speeds - state.velocity[which])
+        state.activity[which] += rate * (speeds**2 - state.activity[which])
     state.recentre()
     return state

@@ -80,6 +80,7 @@ class LiveEstimator:
         self.model, self._subject = model, Subject(model)
         self._given, self._smooth, self._fixed_frame = pose, smooth, fixed_frame
         self._primary, self._named = frame, bool(frame)
+        self._reference = bool(model.markers.all) or (pose is not None and not model.body.is_free)
         self._finder = Finder(self._subject)
         self._feeds: dict[str, Feed] = {}
         self._adopt(load_registration(registration, model, fixed_frame) if registration else None)
@@ -209,7 +210,7 @@ class LiveEstimator:
         seconds = max(frame.stamp - self._stamp, 0.0) if self._newest else 0.0
         self._stamp, self._newest = max(frame.stamp, self._stamp - TIMEOUT), sensor.frame
         if frame.is_camera and sensor.calibration not in self._state.blocks:
-            self._state.add(sensor.calibration, np.diag(tuning.CALIBRATION**-2.0))
+            self._state.add(sensor.calibration, dynamics.calibration_prior(self._reference))
         self._state_pose(sensor, feed)
         before, state = self._state.values.copy(), self._state
         dynamics.predict(subject, state, seconds, frame.has_depth)
@@ -222,7 +223,8 @@ class LiveEstimator:
             state = self._start(frame, feed, markers)
         fitted, readings = self._fit(frame, feed, state, markers)
         findings = Findings(depth=readings.agreement(fitted.view), residual=readings.residual)
-        self._keep_or_lose(frame, feed, markers, findings, started)
+        findings.calibrated = self._reference or not frame.is_camera
+        self._keep_or_lose(frame, feed, markers, findings)
 
         self._state = dynamics.absorb(
             fitted, None if started or not seconds else before, seconds, frame.fresh(markers)
@@ -355,12 +357,13 @@ class LiveEstimator:
         ]
         return fit(subject, state, sensor, markers, readings.kinds, events), readings
 
-    def _keep_or_lose(
-        self, frame: Frame, feed: Feed, markers: Markers, findings: Findings, started: bool
-    ) -> None:
+    def _keep_or_lose(self, frame: Frame, feed: Feed, markers: Markers, findings: Findings) -> None:
         """Raise RegistrationError if nothing of the object is seen, or the depth shows it gone."""
         depth, name = findings.depth, frame.sensor.frame
-        wrong = depth is not None and depth.spill > tuning.MOST_SPILL
+        wrong = depth is not None and (
+            depth.spill > tuning.MOST_SPILL
+            or findings.residual > tuning.ROUGHEST * self._subject.size
+        )
         self._doubted = min(self._doubted, frame.stamp) if wrong else np.inf
         if markers.on_object.any() or (depth is None and frame.feature_count):
             return
@@ -374,6 +377,7 @@ class LiveEstimator:
             self._found, self._doubted = not self._subject.free, np.inf
             self._state.velocity[:] = 0
             self._state.forget(SHAPE)
+            feed.noise.clear()
         raise RegistrationError(f"the object is covered, or has left the view of {name!r}")
 
     def _report(self, frame: Frame, fitted: Fit, markers: Markers, findings: Findings) -> Result:

@@ -52,6 +52,9 @@ class State:
         self.blocks: dict[str, Block] = {}
         self.values: Floats = np.zeros(0)
         self.velocity: Floats = np.zeros(0)
+        self.activity: Floats = np.zeros(
+            0
+        )  # the mean square of the speeds that `velocity` averages
         self.prior: Floats = np.zeros((0, 0))  # about zero
         self.information: Floats = np.zeros((0, 0))
         self.gradient: Floats = np.zeros(0)  # the information times the evidence's mean
@@ -69,8 +72,9 @@ class State:
         """Add unknowns that are zero at first, with a lasting `prior` information (b, b)."""
         start, count = len(self.values), len(prior)
         self.blocks[name] = Block(slice(start, start + count))
-        self.values, self.velocity, self.gradient = (
-            np.append(part, np.zeros(count)) for part in (self.values, self.velocity, self.gradient)
+        self.values, self.velocity, self.activity, self.gradient = (
+            np.append(part, np.zeros(count))
+            for part in (self.values, self.velocity, self.activity, self.gradient)
         )
         self.prior = block_diag(self.prior, prior)
         self.information = np.pad(self.information, (0, count))
@@ -133,4 +137,4 @@ class State:
         self.gradient = self.gradient - through @ self.gradient[span]
         self.information = self.information - through @ self.information[span]
         self.information[span] = self.information[:, span] = 0
-        self.gradient[span] = self.values[span] = self.velocity[span] = 0
+        self.gradient[span] = self.values[span] = self.velocity[span] = self.activity[span] = 0

@@ -29,6 +29,7 @@ class Findings:
     depth: Agreement | None = None  # where there is a surface to check the mesh against
     residual: float = 0.0  # of that surface, in metres
     variance: float = 0.0  # further, for every vertex
+    calibrated: bool = True  # whether the state holds the camera's calibration
     seen_by_others: list[Ints] = field(default_factory=list)  # the markers of other cameras
 
 
@@ -69,6 +70,11 @@ def assess(fit: Fit, markers: Markers, findings: Findings, shown: View | None = 
     if names != own:
         variance = _spread(fit.second, moves, indices) + further
         place = float(_spread(fit.second, moves.mean(axis=0, keepdims=True), indices)[0]) ** 0.5
+    if not findings.calibrated:
+        x, y, z = np.square(view.sensor_from_object.apply(vertices)).T
+        scale, tilt, _, focal, _ = tuning.CALIBRATION**2
+        blur = scale * (x + y + z) + (tilt + focal) * (x + y)
+        variance, place = variance + blur, float(np.hypot(place, blur.mean() ** 0.5))
     if subject.paper is not None:
         if not seen.all() or rejected.any() or not markers.roots[markers.on_object, 2].any(1).all():
             lacking = ", ".join(np.array(markers.sites.names[:count])[~seen | rejected]) or "depth"

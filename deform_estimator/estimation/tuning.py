@@ -14,8 +14,7 @@ UNKNOWN = 1.0  # sizes: a pose that only the evidence may fix
 
 # How things change between frames.
 SHAPE_DRIFT = 0.002  # prior deviations in the root of a second, while all is still
-POSE_DRIFT = 0.0001  # sizes in the root of a second
-FREE_DRIFT = 0.02  # the same for a pose that nothing holds: a free body, or an unconfirmed camera
+FREE_DRIFT = 0.02  # sizes in the root of a second, for a free body's pose
 CALIBRATION_MEMORY = 300.0  # seconds
 SPEED_MEMORY = 0.1  # seconds over which a velocity is averaged
 PERSISTENCE = 0.4  # seconds: depth and outlines err alike for so long, and count once in that time
