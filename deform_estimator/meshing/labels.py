@@ -56,12 +56,18 @@ class LabelVolume:
     space: str | None = None
     segments: tuple[Segment, ...] = ()
 
+    @property
+    def spacing(self) -> Floats:
+        """The sides (3,) of a voxel."""
+        sides: Floats = np.linalg.norm(self.world_from_voxel[:3, :3], axis=0)
+        return sides
+
     def cropped(self, labels: Sequence[Label], margin: float = 0.0) -> tuple[Bools, Ints]:
         """Return the mask of `labels` within its bounds, and the index (3,) of its first corner."""
         mask = np.zeros_like(self.layers[0], dtype=bool)
         for label in labels:
             mask |= self._mask(label)
-        plan = mask.any(axis=2)
+        plan = np.asarray(mask.any(axis=2))
         lines = plan.any(axis=1), plan.any(axis=0), mask.any(axis=(0, 1))
         first, last = np.array([np.flatnonzero(line)[[0, -1]] for line in lines]).T
         around = np.ceil(margin * (last - first)).astype(int)
@@ -188,7 +194,8 @@ def _layers(voxels: Any) -> Ints:
         raise ShapeError(f"its size is {voxels.shape}; export a three-dimensional label map.")
     if voxels.dtype.kind == "f":
         voxels = np.rint(np.nan_to_num(voxels))
-    return np.moveaxis(voxels.reshape(*voxels.shape[:3], -1), -1, 0)
+    layers: Ints = np.moveaxis(voxels.reshape(*voxels.shape[:3], -1), -1, 0)
+    return layers
 
 
 def organ_surface(volume: LabelVolume, labels: Sequence[Label]) -> tuple[Surface, list[str]]:
@@ -202,9 +209,18 @@ def organ_surface(volume: LabelVolume, labels: Sequence[Label]) -> tuple[Surface
             f"coordinates are {volume.space}, as in the file: x to the patient's {x}, "
             f"y to the {y}, z to the head. Give regions, scans and targets in the same."
         )
-    spacing = np.linalg.norm(volume.world_from_voxel[:3, :3], axis=0)
+    strides = _strides(mask, volume.spacing)
+    coarse = tuple(slice(None, None, stride) for stride in strides)
+    blocks = np.ix_(
+        *(np.arange(size) // stride for size, stride in zip(mask.shape, strides, strict=True))
+    )
     for layer in volume.layers[:, *map(slice, corner, corner + mask.shape)]:
-        mask |= _embedded(mask, np.where(mask, 0, layer).astype(np.int32), spacing)
+        others = np.where(mask[coarse], 0, layer[coarse]).astype(np.int32)
+        if others.any():
+            embedded = _embedded(mask[coarse], others, strides * volume.spacing)
+            mask |= scipy.ndimage.maximum_filter(embedded, 2 * np.minimum(strides, 2) - 1)[blocks] & (
+                layer != 0
+            )
     return _smooth_boundary(volume, labels, mask, corner), notices
 
 
@@ -220,8 +236,6 @@ def _embedded(organ: Bools, others: Ints, spacing: Floats) -> Bools:
     that have most of their boundary against it, as a tumour at its surface has.
     """
     embedded = np.zeros(organ.shape, dtype=bool)
-    if not others.any():
-        return embedded
     for axis in range(3):
         embedded |= _enclosed(organ, axis)
     pieces = measure.label(others, connectivity=1)
@@ -240,10 +254,9 @@ def _embedded(organ: Bools, others: Ints, spacing: Floats) -> Bools:
         piece = pieces[box] == number
         # A tumour's cap is taken, but not the length of vessel that runs on outside.
         thickness = 2 * scipy.ndimage.distance_transform_edt(piece, spacing).max()
-        embedded[box] |= piece & (
-            scipy.ndimage.distance_transform_edt(~organ[box], spacing) <= thickness
-        )
-    return embedded & (others != 0)
+        embedded[box] |= piece & (scipy.ndimage.distance_transform_edt(~organ[box], spacing) <= thickness)
+    embedded[others == 0] = False
+    return embedded
 
 
 def _enclosed(mask: Bools, across: int | None = None) -> Bools:
@@ -258,16 +271,24 @@ def _enclosed(mask: Bools, across: int | None = None) -> Bools:
     return enclosed
 
 
+def _strides(mask: Bools, spacing: Floats) -> Ints:
+    """Return the sides (3,) of the nearly cubic blocks of voxels that a large mask is taken in."""
+    strides = np.ones(3, dtype=np.int64)
+    while mask.size > _MOST_SURFACE_VOXELS * strides.prod():
+        strides[(strides * spacing).argmin()] += 1
+    return strides
+
+
 def _smooth_boundary(
     volume: LabelVolume, labels: Sequence[Label], mask: Bools, corner: Ints
 ) -> Surface:
     """Return the surface of a mask with its cavities filled, free of the voxels' steps."""
-    spacing = np.linalg.norm(volume.world_from_voxel[:3, :3], axis=0)
-    strides = np.ones(3, dtype=int)
-    while mask.size > _MOST_SURFACE_VOXELS * strides.prod():
-        strides[(strides * spacing).argmin()] += 1
-    filled = (mask | _enclosed(mask)).astype(np.float32)
-    field = np.pad(measure.block_reduce(filled, tuple(strides), np.mean), 4)
+    spacing, strides = volume.spacing, _strides(mask, volume.spacing)
+    filled = mask | _enclosed(mask)
+    shares = measure.block_reduce(
+        filled, tuple(strides), np.mean, func_kwargs={"dtype": np.float32}
+    )
+    field = np.pad(shares, 4)
     # Thick slices leave terraces, which a blur of equal width in every direction removes.
     blur = _BLUR_VOXELS * np.minimum((strides * spacing).max() / (strides * spacing), 2.5)
     once = scipy.ndimage.gaussian_filter(field, blur, mode="constant")
@@ -280,7 +301,7 @@ def _smooth_boundary(
     mirrored = np.linalg.det(volume.world_from_voxel) < 0
     surface = Surface(vertices, triangles[:, :: -1 if mirrored else 1].astype(np.int64))
     # Flat triangles still cut it short, so it is grown to the voxels' volume, by a part of a voxel.
-    voxels = filled.sum(dtype=float) * abs(np.linalg.det(volume.world_from_voxel))
+    voxels = np.count_nonzero(filled) * abs(np.linalg.det(volume.world_from_voxel))
     growth = min((voxels - enclosed_volume(surface)) / area_of(surface), spacing.min() / 4)
     return Surface(
         vertices + growth * vertex_normals(vertices, surface.triangles), surface.triangles

@@ -90,7 +90,8 @@ def surface_zone(surface: Surface, margin: float = 0.0) -> Zone:
         ranges, near = tree.query(points, 4)
         heights = np.einsum("pkc,pkc->p", points[:, None] - samples[near], normals[near]) / 4
         far = ranges[:, 0] > 2 * spacing
-        return np.where(far, np.copysign(ranges[:, 0], heights), heights) - margin
+        signed: Floats = np.where(far, np.copysign(ranges[:, 0], heights), heights)
+        return signed - margin
 
     return Zone((distance,), lambda points: widths[pieces[centres.query(points)[1]]] + 2 * margin)
 

@@ -1,5 +1,6 @@
 """Surface files, mended into closed surfaces."""
 
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
@@ -23,18 +24,16 @@ def read_surface(path: Path) -> Surface:
     """Read the triangles of a file, in its own unit. Polygons are split."""
     import trimesh  # Slow to import, and only surface files need it.
 
-    if path.suffix.lower() == ".stl":
-        _check_binary_stl(path)
-    with parsing(f"{path.suffix[1:].upper()} file", "Open it in MeshLab, and export an STL."):
-        mesh = trimesh.load_mesh(path, process=False, skip_materials=True)
-    return checked_surface(np.array(mesh.vertices, dtype=float), np.array(mesh.faces))
-
-
-def _check_binary_stl(path: Path) -> None:
-    with path.open("rb") as file:
-        count = int.from_bytes(file.read(84)[80:], "little")
-    if path.stat().st_size == 84 + 50 * count:
+    kind, content = path.suffix.lower()[1:], path.read_bytes()
+    count = int.from_bytes(content[80:84], "little")
+    if kind == "stl" and len(content) == 84 + 50 * count:
         check_count(count, MAX_TRIANGLES, "triangles", _DECIMATE)
+    else:  # it is text, or a PLY's header is; its names and comments may be in any encoding
+        text, mark, rest = content.partition(b"end_header")
+        content = text.decode("utf-8-sig", errors="replace").encode() + mark + rest
+    with parsing(f"{kind.upper()} file", "Open it in MeshLab, and export an STL."):
+        mesh = trimesh.load_mesh(BytesIO(content), kind, process=False, skip_materials=True)
+    return checked_surface(np.array(mesh.vertices, dtype=float), np.array(mesh.faces))
 
 
 def checked_surface(vertices: Floats, triangles: Ints) -> Surface:

@@ -15,7 +15,8 @@ def main() -> None:
     """Mesh the surface, whose size is 1."""
     # pytetwild 0.4 imports its optional PyVista at once, only to add an accessor to it.
     sys.modules["pyvista"] = ModuleType("pyvista")
-    from pytetwild.pytetwild import PyfTetWildWrapper, tetrahedralize
+    from pytetwild import PyfTetWildWrapper
+    from pytetwild.pytetwild import tetrahedralize
 
     _seed_shuffles(Path(PyfTetWildWrapper.__file__).resolve())
     given = np.load("surface.npz")
@@ -37,16 +38,19 @@ def _seed_shuffles(library: Path) -> None:
     fTetWild and Geogram shuffle their input by `std::random_device`, and take no seed. So that
     function's entry in the library's table of imports is replaced, as a linker's --wrap would.
     """
+    if sys.platform != "linux":
+        return
     linked = ctypes.CDLL(str(library))
     entropy, repeatable = (
-        ctypes.cast(linked[name], ctypes.c_void_p).value
+        ctypes.c_size_t.from_buffer(linked[name]).value
         for name in ("_ZNSt13random_device9_M_getvalEv", "rand")
     )
     for line in Path("/proc/self/maps").read_text().splitlines():
         span, rights = line.split()[:2]
         if line.endswith(str(library)) and "w" in rights:
             start, end = (int(address, 16) for address in span.split("-"))
-            words = np.frombuffer((ctypes.c_char * (end - start)).from_address(start), np.uintp)
+            memory = (ctypes.c_ubyte * (end - start)).from_address(start)
+            words = np.ctypeslib.as_array(memory).view(np.uintp)
             words[words == entropy] = repeatable
 
 

@@ -164,10 +164,11 @@ def test_a_stray_fin_does_not_stop_the_mesher(tmp_path):
     assert mesh.skin is None
 
 
-def test_quads_are_split_and_a_name_may_be_in_any_encoding(tmp_path):
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8-sig"])
+def test_quads_are_split_and_a_name_may_be_in_any_encoding(tmp_path, encoding):
     corners = "".join(f"v {x} {y} {z}\n" for x in (0, 3) for y in (0, 2) for z in (0, 1))
     faces = "".join(f"f {' '.join(f)}\n" for f in ("1243", "5786", "1562", "3487", "1375", "2684"))
-    (tmp_path / "part.obj").write_text(f"o Würfel\n{corners}{faces}", encoding="cp1252")
+    (tmp_path / "part.obj").write_text(f"{corners}o Würfel\n{faces}", encoding=encoding)
     assert enclosed_volume(mended(read_surface(tmp_path / "part.obj"))) == pytest.approx(6)
 
 

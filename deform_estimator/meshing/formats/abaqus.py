@@ -66,7 +66,8 @@ def read_deck(path: Path) -> Cells:
     model = scope = _Part()
     parts: dict[str, _Part] = {}
     spellings: dict[str, str] = {}
-    name, placement, instanced = "", np.eye(4), False
+    name, instanced = "", False
+    placement: Floats = np.eye(4)
     for card in _cards(path):
         for key in card.options.keys() & {"NSET", "ELSET"}:
             spellings.setdefault(card.options[key].upper(), card.options[key])

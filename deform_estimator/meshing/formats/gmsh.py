@@ -80,7 +80,7 @@ def _listed_elements(rows: _Rows, version: float) -> Iterator[_Element]:
 
 
 def _node_blocks(rows: _Rows, version: float) -> dict[int, list[float]]:
-    nodes = {}
+    nodes: dict[int, list[float]] = {}
     for header in islice(rows, 1, None):
         block = list(islice(rows, int(header[3])))
         if version >= 4.1:  # a block's numbers come before its coordinates

@@ -7,7 +7,7 @@ import base64
 import re
 import zlib
 from itertools import pairwise
-from typing import Any
+from typing import Any, Literal
 from xml.etree import ElementTree
 
 import numpy as np
@@ -58,7 +58,7 @@ def read_xml_polydata(content: bytes) -> Cells:
     markup, tag, rest = content.partition(b"<AppendedData")
     attributes, _, appended = rest.partition(b"_")
     root = ElementTree.fromstring(markup + b"</VTKFile>" if tag else markup)
-    order = ">" if root.get("byte_order") == "BigEndian" else "<"
+    order: Literal["<", ">"] = ">" if root.get("byte_order") == "BigEndian" else "<"
     word = np.dtype(root.get("header_type", "UInt32").lower()).newbyteorder(order)
     starts = sorted({int(item.get("offset", 0)) for item in root.iter("DataArray")})
     ends = dict(pairwise([*starts, appended.rfind(b"</AppendedData")]))
