@@ -218,9 +218,9 @@ def organ_surface(volume: LabelVolume, labels: Sequence[Label]) -> tuple[Surface
         others = np.where(mask[coarse], 0, layer[coarse]).astype(np.int32)
         if others.any():
             embedded = _embedded(mask[coarse], others, strides * volume.spacing)
-            mask |= scipy.ndimage.maximum_filter(embedded, 2 * np.minimum(strides, 2) - 1)[blocks] & (
-                layer != 0
-            )
+            mask |= scipy.ndimage.maximum_filter(embedded, 2 * np.minimum(strides, 2) - 1)[
+                blocks
+            ] & (layer != 0)
     return _smooth_boundary(volume, labels, mask, corner), notices
 
 
@@ -254,7 +254,9 @@ def _embedded(organ: Bools, others: Ints, spacing: Floats) -> Bools:
         piece = pieces[box] == number
         # A tumour's cap is taken, but not the length of vessel that runs on outside.
         thickness = 2 * scipy.ndimage.distance_transform_edt(piece, spacing).max()
-        embedded[box] |= piece & (scipy.ndimage.distance_transform_edt(~organ[box], spacing) <= thickness)
+        embedded[box] |= piece & (
+            scipy.ndimage.distance_transform_edt(~organ[box], spacing) <= thickness
+        )
     embedded[others == 0] = False
     return embedded
 
