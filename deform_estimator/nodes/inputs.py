@@ -45,10 +45,10 @@ class Input:
     ) -> None:
         self._node = owner.node
         self.published = False
-        self._topics = lambda: [self._node.resolve_topic_name(topic) for topic in topics()]
+        self._topics = topics
         self._kinds = {type_name(kind): kind for kind in kinds}
         self._receive, self._queue, self._history = receive, queue, history
-        self._offer = _Offer(self._topics()[0], kinds[0])
+        self._offer = _Offer(self._node.resolve_topic_name(topics()[0]), kinds[0])
         self._subscription: Any = None
         self._adapt()
         owner.every(_LOOK_EVERY_S, self._adapt)
@@ -91,7 +91,7 @@ class Input:
             self._subscription = self._subscribe(self._offer)
 
     def _find(self) -> _Offer | None:
-        for topic in self._topics():
+        for topic in map(self._node.resolve_topic_name, self._topics()):
             infos = self._node.get_publishers_info_by_topic(topic)
             if infos := [info for info in infos if info.topic_type in self._kinds]:
                 offers = [info.qos_profile for info in infos]
