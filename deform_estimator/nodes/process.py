@@ -4,6 +4,7 @@ import ctypes
 import os
 import signal
 from collections.abc import Callable
+from importlib.metadata import version
 from pathlib import Path
 
 from deform_estimator.core.resources import shipped
@@ -37,7 +38,8 @@ def enlarge_shared_memory() -> None:
     """Give Fast DDS the profile that holds several images, unless the user has set it up."""
     chosen = any(map(os.environ.get, ("FASTDDS_BUILTIN_TRANSPORTS", *PROFILE_VARIABLES)))
     if not chosen and not any(Path(name).exists() for name in _PROFILES_FOUND_HERE):
-        os.environ.update(dict.fromkeys(PROFILE_VARIABLES, str(shipped("config", "fastdds.xml"))))
+        kilted_or_later = int(version("rclpy").split(".")[0]) >= 9  # which warn of the older name
+        os.environ[PROFILE_VARIABLES[kilted_or_later]] = str(shipped("config", "fastdds.xml"))
 
 
 def _keep_freed_memory() -> None:

@@ -106,7 +106,7 @@ def depth_in_metres(raw: Any, unit: float | None = None) -> Floats:
             raise CameraError(
                 f"the depth image has the wrong scale: it reads about {np.median(readings):.0f}, "
                 "which looks like millimetres, but 32FC1 depth must be in metres. "
-                "State its unit, as with --depth-unit mm"
+                "State its unit, as with --depth-unit mm, or the vision node's depth_unit:=0.001"
             )
     return depth
 

@@ -121,6 +121,13 @@ def test_a_plain_camera_whose_calibration_was_sent_once_before_the_node_started(
     camera.assert_markers_found(depth=False)
 
 
+def test_depth_in_another_unit_gives_the_same_markers_once_the_unit_is_stated(graph, stream):
+    graph.start("vision", depth_unit=0.0001)
+    camera = Camera(graph, stream)
+    camera.messages[1] = image_message(Header(), 10 * camera.frame.depth)
+    camera.assert_markers_found()
+
+
 @pytest.mark.usefixtures("doubles")
 def test_a_d405_is_found_keeps_its_lens_and_has_its_depth_aligned_through_tf(graph, bar):
     """The depth sensor stands 50 mm behind the colour's, upside down, with half its pixels."""

@@ -34,11 +34,11 @@ def read_colour(message: Picture) -> Pixels:
     return images.decode_colour(*_layout(message))
 
 
-def read_depth(message: Picture) -> images.Depth:
-    """Return the depth as `Tracker.track` takes it."""
+def read_depth(message: Picture, unit: float | None = None) -> images.Depth:
+    """Return the depth as `Tracker.track` takes it. `unit` is the metres in one count."""
     if isinstance(message, CompressedImage):
-        return images.decode_compressed_depth(message.format, message.data)
-    return images.decode_depth_lazily(*_layout(message))
+        return images.decode_compressed_depth(message.format, message.data, unit=unit)
+    return images.decode_depth_lazily(*_layout(message), unit=unit)
 
 
 def _layout(image: Image) -> tuple[str, int, int, int, Any, bool]:

@@ -56,6 +56,12 @@ CAMERA_PARAMETERS = (
         limits=(0, 0.2),
     ),
     Parameter(
+        "depth_unit",
+        0.0,
+        "Metres in one unit of the depth image; 0 takes integers as mm and floats as metres",
+        limits=(0, 1),
+    ),
+    Parameter(
         "rectified",
         "auto",
         "Whether the images are rectified; auto goes by the topic's name",
@@ -152,7 +158,7 @@ class CameraInput:
         ranges = None
         if depth is not None:
             self._last_depth = time.monotonic()
-            ranges = read_depth(depth)
+            ranges = read_depth(depth, self._settings["depth_unit"] or None)
             frames = _frame(image.header), _frame(depth.header)
             if all(frames) and frames[0] != frames[1]:
                 ranges = self._align(ranges, camera, *frames)
