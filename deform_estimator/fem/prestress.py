@@ -15,7 +15,7 @@ from deform_estimator.fem.system import System
 
 _TOLERANCE, _PROBE = 1e-8, 1e-8  # of the body's size
 _ITERATIONS, _KRYLOV_STEPS = 12, 100
-_SHORTEST_LOAD_STEP = 1 / 64
+_SHORTEST_LOAD_STEP = 1 / 16
 _ADVICE = "Check the modulus, the direction of gravity, and what supports the body."
 
 

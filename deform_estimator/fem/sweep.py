@@ -17,7 +17,7 @@ from deform_estimator.scenarios.paths import Finger, Path
 
 # The last correction of a sample, over the body's size. Named contacts serve the paper's network,
 # which resolves micrometres; the mesh's own error is far above either.
-TOLERANCE, ROUGH_TOLERANCE = 2e-6, 1e-4
+TOLERANCE, ROUGH_TOLERANCE = 2e-6, 2e-4
 _GRAVITY_AS_MOVE = 0.02  # of the body's size for each m/s2, where a sample is predicted
 
 

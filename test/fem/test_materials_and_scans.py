@@ -114,3 +114,11 @@ def test_regions_override_the_bodys_keys_and_are_stored(tmp_path):
 def test_a_scan_or_a_region_that_makes_no_sense_is_refused(text, cause):
     with pytest.raises(DeformError, match=cause):
         Solver(body_of(text))
+
+
+def test_a_scan_that_could_not_stand_in_its_clamp_is_taken_to_rest_on_its_underside(caplog):
+    tower = SCAN.replace("60, 60, 40", "20, 20, 200") + "fixed: {box: [[0, 0, 0], [20, 20, 1]]}\n"
+    assert len(body_of(tower + "gravity: [0, 0, 9.81]").supported) == 0
+    lying = body_of(tower + "gravity: [9.81, 0, 0]")
+    assert np.allclose(lying.mesh.vertices[lying.supported, 0], 0.02)
+    assert "whole underside" in caplog.text

@@ -1,6 +1,7 @@
 """A recipe to a Body: its mesh, with the clamp and the contacts found and checked."""
 
 import logging
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from deform_estimator.core.arrays import Floats, Ints
 from deform_estimator.core.body import Body, BoxReach, Contact, MaterialRegion, SpheroidReach
 from deform_estimator.core.mesh import TetMesh, normalised, vertex_normals
 from deform_estimator.core.units import metres_per
-from deform_estimator.errors import RecipeError
+from deform_estimator.errors import RecipeError, SolverError
 from deform_estimator.geometry.sampling import axes_across
 from deform_estimator.meshing.regions import can_hold
 from deform_estimator.workflow.recipes.recipe import Recipe
@@ -29,7 +30,21 @@ _STRONGEST_GRAVITY = 200.0
 
 def make_body(recipe: Recipe) -> Body:
     """Mesh the recipe's shape, and select its regions. One shape always gives one mesh."""
-    return body_on(recipe, make_mesh(recipe))
+    body = body_on(recipe, make_mesh(recipe))
+    if body.under_gravity and len(body.supported) == 0 and not _hangs(body, recipe):
+        return replace(body, supported=_underside(body.mesh, body.gravity, "in its clamp alone"))
+    return body
+
+
+def _hangs(body: Body, recipe: Recipe) -> bool:
+    """Return whether a scanned shape can be the stable sag of a body that only its clamp holds."""
+    from deform_estimator.fem.solver import Solver  # Slow to import, and few recipes need it.
+
+    try:
+        Solver(body, recipe.solver)
+    except SolverError:
+        return False
+    return True
 
 
 def body_on(recipe: Recipe, mesh: TetMesh) -> Body:
@@ -67,16 +82,25 @@ def _supported(recipe: Recipe, mesh: TetMesh) -> Ints:
     if written.support is None and (written.fixed or not written.shape.under_gravity):
         return np.empty(0, dtype=np.int64)
     down = normalised(np.array(written.gravity))
-    if written.support is None:
-        foot = np.flatnonzero(points @ down > (points @ down).max() - _FOOT_HEIGHT * mesh.size)
-        plan = points @ axes_across(down).T
-        centre = mesh.centroid @ axes_across(down).T
-        if can_hold(mesh, foot) and _surround(plan[foot], centre):
-            return foot
+    if written.support is not None:
+        return _underside(mesh, down)
+    foot = np.flatnonzero(points @ down > (points @ down).max() - _FOOT_HEIGHT * mesh.size)
+    plan = axes_across(down).T
+    if can_hold(mesh, foot) and _surround(points[foot] @ plan, mesh.centroid @ plan):
+        return foot
+    return _underside(mesh, down, "on a table")
+
+
+def _underside(mesh: TetMesh, gravity: Floats, unstable: str = "") -> Ints:
+    """Return the vertices that face down, with a notice if the shape is `unstable` somewhere."""
+    if unstable:
         logging.getLogger(__name__).warning(
-            "the shape would topple on a table, so its whole underside is taken to be supported"
+            "the scanned shape could not stand %s, so its whole underside is taken to be "
+            "supported. Give `support` if you know where it rested.",
+            unstable,
         )
-    return np.flatnonzero(vertex_normals(points, mesh.triangles) @ down > _UNDERSIDE)
+    normals = vertex_normals(mesh.vertices, mesh.triangles)
+    return np.flatnonzero(normals @ normalised(gravity) > _UNDERSIDE)
 
 
 def _surround(points: Floats, centre: Floats) -> bool:
