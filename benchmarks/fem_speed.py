@@ -1,6 +1,6 @@
 """CPU time of data generation on one core.
 
-python benchmarks/fem_speed.py                     the paper's grid, the bar, the liver and rubber
+python benchmarks/fem_speed.py                     the paper's grid, the shipped recipes and rubber
 python benchmarks/fem_speed.py --recipe FILE       any recipe, whole
 python benchmarks/fem_speed.py --scale             ten times the samples, and ten times the vertices
 python benchmarks/fem_speed.py --workers           wall time with one worker and with two
@@ -91,7 +91,7 @@ def main():
     if options.recipe:
         measure_recipe(options.recipe, options.samples)
     elif options.scale:
-        for samples in (24_000, 240_000):
+        for samples in (8_000, 80_000):
             in_own_process("bar", replace(paper_bar(), contacts=()), DEFAULT, samples)
         in_own_process("bar", replace(paper_bar((36, 8, 8)), contacts=()), DEFAULT, 161)
     elif options.workers:
@@ -99,7 +99,7 @@ def main():
             compare_workers(name)
     else:
         measure("the paper's grid", paper_bar(), LINEAR)
-        for name in ("bar", "liver"):
+        for name in ("bar", "free_bar", "sponge", "liver"):
             measure_recipe(shipped("config", "recipes", f"{name}.yaml"), options.samples)
         rubber = replace(paper_bar(), material=Material(1e6, 0.499), contacts=())
         measure("a rubber bar", rubber, DEFAULT, options.samples or 4000)

@@ -31,7 +31,7 @@ class _Inverse:
     def __init__(self, system: System) -> None:
         self._system, self._support = system, system.body.loading().support
         self._gradients, self._weights = system.packs.gradients.copy(), system.packs.weights.copy()
-        self._zero = np.zeros(system.positions.shape)
+        self._zero: Floats = np.zeros(system.positions.shape)
         system.prepare(support=self._support)
         # The tangent of the weightless scan preconditions every step.
         if not system.factorise(self._zero, system.unloaded().tension):

@@ -104,7 +104,7 @@ class Solver:
             moved = centres[index] + grip.move
             centres[index] = moved if grip.force is None else shape[grip.vertices].mean(axis=0)
         wrenches = self._wrenches(loading, centres, state)
-        clamp = np.zeros(6)
+        clamp: Floats = np.zeros(6)
         if not self.body.is_free:
             arms = shape[system.clamped] - shape[self.body.fixed].mean(axis=0)
             clamp = _wrench(arms, state.residual[system.clamped])

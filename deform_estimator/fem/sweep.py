@@ -17,7 +17,7 @@ from deform_estimator.scenarios.paths import Finger, Path
 
 # The last correction of a sample, over the body's size. Named contacts serve the paper's network,
 # which resolves micrometres; the mesh's own error is far above either.
-TOLERANCE, ROUGH_TOLERANCE = 2e-6, 2e-4
+TOLERANCE, _ROUGH_TOLERANCE = 2e-6, 1e-4
 _GRAVITY_AS_MOVE = 0.02  # of the body's size for each m/s2, where a sample is predicted
 
 
@@ -26,7 +26,6 @@ class Sweep:
 
     def __init__(self, body: Body, settings: SolverSettings) -> None:
         self._body, self._settings = body, settings
-        self._tolerance = (TOLERANCE if body.contacts else ROUGH_TOLERANCE) * body.mesh.size
         self._bed = None if body.is_free else body.loading().support
         with one_thread():
             self.system = system = make_system(body, settings)
@@ -67,7 +66,9 @@ class Sweep:
         if not path.on_grid or len(path) < 2:
             return b""
         motions = path.fingers[0].motions
-        return bytes(np.rint((motions[1] - motions[0]) / self._tolerance).astype(int))
+        return bytes(
+            np.rint((motions[1] - motions[0]) / (TOLERANCE * self.system.size)).astype(int)
+        )
 
     def _untouched(self) -> State | None:
         """Return the state that paths start from: the sag, or a free body's stress-free shape."""
@@ -126,10 +127,13 @@ class Sweep:
         else:
             weights = curve_weights(np.stack(motions, axis=1), system.size, base is not None)
         far = base is None and neighbour is None
-        optional = not self._body.contacts  # A named reach is to be filled.
-        # A kept factor still holds the nodes that have left a table, and so understates the error.
-        tolerance = self._tolerance / (1 if path.table is None else 5)
-        return follow(system, start, loads, moves, weights, tolerance, guide, far, optional)
+        named = path.action == Action.NAMED
+        tolerance = (TOLERANCE if named else _ROUGH_TOLERANCE) * system.size
+        if path.table is not None:  # A kept factor holds on to nodes that have left the table,
+            tolerance /= 5  # and so understates the error.
+        return follow(
+            system, start, loads, moves, weights, tolerance, guide, far, optional=not named
+        )
 
     def _grips(self, finger: Finger, nodes: Ints, base: Floats | None) -> Floats:
         """Return the displacements (s, g, 3) of a finger's nodes, taken hold of at `base`."""

@@ -61,7 +61,7 @@ class ClampedScenarios:
     def _apart_from(self, place: Place) -> Place | None:
         """Return a random place that leaves room between its grasp and that of `place`."""
         for index in self._random.permutation(len(self._places))[:20]:
-            other = self._places[index]
+            other = self._places[int(index)]
             if _gap(self._body, place, other) > 0.15 * self._body.mesh.size:
                 return other
         return None
@@ -69,7 +69,7 @@ class ClampedScenarios:
 
 def can_tilt(body: Body) -> bool:
     """Return whether turning the clamp over changes the shape, and leaves no support behind."""
-    return bool(body.gravity.any()) and len(body.supported) == 0
+    return not body.is_free and bool(body.gravity.any()) and len(body.supported) == 0
 
 
 def _gap(body: Body, first: Place, second: Place) -> float:

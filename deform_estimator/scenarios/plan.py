@@ -1,5 +1,7 @@
 """The plan of a data set: its paths, in batches that depend only on the body and the seed."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from deform_estimator.core.arrays import Floats
@@ -9,7 +11,7 @@ from deform_estimator.errors import RecipeError
 from deform_estimator.scenarios.clamped import ClampedScenarios, can_tilt
 from deform_estimator.scenarios.free import FreeScenarios
 from deform_estimator.scenarios.motions import swinging_gravity
-from deform_estimator.scenarios.paths import STEPS, Path, varied
+from deform_estimator.scenarios.paths import STEPS, Path, finger_on, varied
 from deform_estimator.scenarios.reaches import grid_paths, random_paths
 
 MOST_VERTEX_SAMPLES = 500_000_000  # 6 GB of displacements
@@ -19,7 +21,7 @@ _SAMPLES_PER_TILT = 160  # of named contacts, for each path that turns the body 
 
 def default_samples(body: Body) -> int:
     """Return how many samples to make where the recipe does not say; fewer on a large mesh."""
-    usual = 6_000 * len(body.contacts) or 8_000
+    usual = 8_000 if body.is_free or not body.contacts else 6_000 * len(body.contacts)
     budget = 4.5e6 if body.material.poisson_ratio > 0.45 else 6.5e6  # rubber takes more iterations
     return int(np.clip(round(budget / len(body.mesh.tets), -2), 2_000, usual))
 
@@ -31,23 +33,42 @@ def plan_paths(body: Body, samples: int | None, seed: int, rest: Floats) -> list
         raise RecipeError(f"samples must be positive and the seed at least 0: {samples}, {seed}")
     _check_size(body, samples)
     random = np.random.default_rng(seed)
-    if not body.contacts:
-        return _anywhere_paths(body, samples, random)
+    # Whatever its contacts, a free body also lies, hangs and is squeezed.
+    named = samples * bool(body.contacts)
+    if body.is_free:
+        named = samples // 2 * (len(body.contacts) > 1)
+    paths = _named_paths(body, named, rest, random) if named else []
+    if named < samples:
+        paths += _anywhere_paths(body, samples - named, random)
+    _check_size(body, sum(map(len, paths)))
+    return paths
+
+
+def _named_paths(body: Body, samples: int, rest: Floats, random: np.random.Generator) -> list[Path]:
+    """Move each contact in turn, against the clamp or else against the other contacts."""
     sharing = sum(contact.reach.spacing is None for contact in body.contacts)
     tilts = samples // _SAMPLES_PER_TILT if sharing and can_tilt(body) else 0
     samples -= tilts * STEPS
     paths = []
     for patch, contact in enumerate(body.contacts):
+        held = body
+        if body.is_free:
+            others = np.concatenate([c.vertices for c in body.contacts if c is not contact])
+            held = replace(body, fixed=np.setdiff1d(others, contact.vertices))
+            if held.is_free:
+                raise RecipeError(f"contacts.{contact.name} covers the others, so none holds it")
         if contact.reach.spacing is None:
             share = samples // sharing
             samples, sharing = samples - share, sharing - 1
-            paths += random_paths(body, patch, share, rest, random)
+            own = random_paths(held, patch, share, rest, random)
         else:
-            paths += grid_paths(body, patch, random)
+            own = grid_paths(held, patch, random)
+        for path in own:
+            still = [finger_on(body, held.fixed, np.zeros((len(path), 6)))] if body.is_free else []
+            paths.append(replace(path, fingers=(*path.fingers, *still)))
     for _ in range(tilts):
         gravity = swinging_gravity(random, STEPS, body.gravity)
         paths.append(Path(-1, Action.TILT, varied(body, random), gravity=gravity))
-    _check_size(body, sum(map(len, paths)))
     return paths
 
 

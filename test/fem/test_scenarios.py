@@ -5,7 +5,7 @@ import pytest
 
 pytest.importorskip("numba")
 
-from bodies import DEFAULT, DOWN, beam
+from bodies import DEFAULT, DOWN, beam, tip_contact
 
 from deform_estimator.core.dataset import Action
 from deform_estimator.core.loading import Grip, Loading, Support
@@ -67,3 +67,15 @@ def test_a_clamped_body_is_turned_over_and_gripped_twice_in_opposite_directions(
     expected = Solver(dataset.body).solve(Loading(gravity=tilted.gravity[index])).displacements
     np.testing.assert_allclose(tilted.displacements[index], expected, atol=5e-5)
     assert (pairs.motion[:, 1] * pairs.second_motion[:, 1]).min() < -(0.005**2)
+
+
+def test_named_contacts_of_a_free_body_move_against_each_other():
+    body = beam()
+    (end,) = tip_contact(body, [0, 0, 0.01], [0, 0.02, 0.02])
+    contacts = end, replace(end, name="root", vertices=body.fixed)
+    both = replace(body, fixed=body.fixed[:0], contacts=contacts)
+    samples = generate(both, DEFAULT, samples=64, jobs=1).samples
+    named = samples.take((samples.action == Action.NAMED) & (samples.patch == 0))
+    expected = Solver(body).solve(Loading((Grip(end.vertices, named.motion[-1, :3]),)))
+    np.testing.assert_allclose(named.displacements[-1], expected.displacements, atol=2e-6)
+    assert (len(named), np.sum(samples.action != Action.NAMED)) == (16, 32)

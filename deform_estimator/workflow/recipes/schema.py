@@ -208,15 +208,6 @@ class RecipeFile(Section):
             )
         return self
 
-    @model_validator(mode="after")
-    def _contacts_need_a_clamp(self) -> Self:
-        if self.fixed is None and self.contacts:
-            raise ValueError(
-                "named contacts move against a clamp, but there is no `fixed`. "
-                "Add it, or leave out `contacts` for a free object"
-            )
-        return self
-
     @field_validator("contacts", mode="before")
     @classmethod
     def _anywhere(cls, given: Any) -> Any:
