@@ -20,6 +20,7 @@ _ROUND = (
 )
 _DEEPEST = 0.42  # of the thickness, between jaws or on a table
 _ONE_SIDED = 0.65  # of that, for one pad alone, whose edge would otherwise fold the surface
+_OPENING = 0.6  # of the body's size: a thicker part is squeezed only as deep as one this thick
 _PAD_RADII = 0.06, 0.25  # of the body's size
 _PLATES, _END_GRIPS, _WITH_GRAVITY = 0.2, 0.5, 0.6  # shares of the paths that can have them
 _TRIES = 20
@@ -34,6 +35,7 @@ class FreeScenarios:
         normals = area_normals(mesh.vertices, mesh.triangles)
         self._areas, self._normals = np.linalg.norm(normals, axis=1), normalised(normals)
         self._centres = mesh.vertices[mesh.triangles].mean(axis=1)
+        self._opening = _OPENING * mesh.size
         self._ups, self._sides = _resting_sides(body)
 
     def path(self, number: int) -> Path:
@@ -66,7 +68,7 @@ class FreeScenarios:
         if len(pads[1]) == 0 or np.isin(*pads).any():
             return ()
         near, far = (self._points[pad] @ closing for pad in pads)
-        motions = self._push(closing, far.mean() - near.mean()) / 2
+        motions = self._push(closing, min(far.mean() - near.mean(), self._opening)) / 2
         return finger_on(self._body, pads[0], motions), finger_on(self._body, pads[1], -motions)
 
     def _press(self, up: Floats) -> tuple[Finger, ...]:
@@ -105,7 +107,9 @@ class FreeScenarios:
             first = self._face(np.linalg.norm(self._centres - points.mean(axis=0), axis=1) ** 2)
             second = self._face(np.linalg.norm(self._centres - self._centres[first], axis=1) ** 6)
             still, moved = self._jaws(first), self._jaws(second)
-        if KDTree(points[still]).query(points[moved])[0].min() < 0.15 * self._body.mesh.size:
+        gap = KDTree(points[still]).query(points[moved])[0].min()
+        span = np.linalg.norm(points[still].mean(axis=0) - points[moved].mean(axis=0))
+        if min(gap, span) < 0.15 * self._body.mesh.size:
             return ()
         motions = rod_motions(self._body.mesh, still, moved, action, STEPS, random)
         return finger_on(self._body, moved, motions), finger_on(self._body, still, 0 * motions)
@@ -137,7 +141,11 @@ class FreeScenarios:
         return pad, self._pad(across, radius) if across >= 0 else pad[:0]
 
     def _jaws(self, face: int) -> Ints:
-        return np.union1d(*self._pads(face))
+        """Return the two pads at `face`, or one alone where the body is too thick for jaws."""
+        near, far = self._pads(face)
+        both = np.union1d(near, far)
+        fits = np.ptp(self._points[both] @ self._normals[face]) <= self._opening
+        return both if fits else near
 
     def _plate(self, outward: Floats) -> Ints:
         return self._end(outward, 0.04)
