@@ -7,7 +7,7 @@ import typer
 
 from deform_estimator.cli.output import JsonFlag, RequiredOutput, print_summary, progress_bar
 
-Device = Annotated[str, typer.Option(help="cpu, cuda, cuda:N, or auto: CUDA where it is present.")]
+Device = Annotated[str, typer.Option(help="For the paper network: cpu, cuda, cuda:N, or auto.")]
 Steps = Annotated[
     int | None,
     typer.Option(min=50, max=1_000_000, help="The length of the robust network's training."),

@@ -81,7 +81,7 @@ class Bench:
         )
 
     def surface(self, shapes: Floats, each: int = 10) -> Errors:
-        """Measure from a stereo camera's depth and outline, with up to half of the object hidden."""
+        """Measure from a stereo camera's depth and outline, with up to half of it hidden."""
         sensors = self._sensors
         noise = tuning.DEPTH_NOISE * max(CAMERA_DISTANCE * self._subject.size, 0.3) ** 2
 
@@ -136,7 +136,7 @@ class Bench:
 
 
 def network_helps(model: Model, samples: Samples) -> bool:
-    """Whether the network beats the linear solve on `samples`, with the model's likeliest sensor."""
+    """Whether the network beats the linear solve on `samples`, with the likeliest sensor."""
     bench, shapes = Bench(model), samples.displacements
     errors = (
         bench.markers(shapes, model.markers.noise)

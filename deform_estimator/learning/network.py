@@ -9,65 +9,72 @@ The loss is the log of the squared distance between the shapes e and z, plus the
 likelihood of z under the second solve, which keeps its covariance honest.
 """
 
-from itertools import pairwise
-
 import numpy as np
-import torch
-from torch import Tensor
+from scipy.linalg import lapack
 
-from deform_estimator.core.arrays import Floats
+from deform_estimator.core.arrays import Floats, Ints
 from deform_estimator.core.progress import Progress
 from deform_estimator.errors import DeformError
 from deform_estimator.estimation.network import LOG_VARIANCE_RANGE, network_inputs
-from deform_estimator.learning.device import choose_device, dense
 from deform_estimator.learning.optimiser import Soap
+from deform_estimator.learning.perceptron import Perceptron
 from deform_estimator.learning.settings import TrainingSettings
 
 _WARM_UP = 30  # steps
 _SENSORS_PER_BATCH = 64
 _LIKELIHOOD = 1.0  # its weight for all modes together, beside the log of the squared distance
-_PUSH = 0.3  # the weight of the contact and its force
+_PUSH = 0.8  # the weight of the contact and its force
 _ONE_SOLVE = 0.7  # the share of the steps, at the start, that skip the costly second solve
-_AT_REST = 0.08  # of the shapes; an object spends much of its time so
 _UNTRAINED = 0.15  # of the shapes get a load from the tail
-_MISSTATED = 0.2  # the deviation of the log of a sensor's true noise over the stated
 
 
 class Batches:
     """Fresh shapes and noise under a pool of sensors, whose first solves are prepared once.
 
     `shapes` (s, k) are coefficients, and `pushes` (s, 6) is NaN where there is none. `tail` (e, k)
-    holds loads that no sample has, and `information` (pool, k, k) the sensors.
+    holds loads that no sample has. Each sensor has its `information` (pool, k, k), and `misstated`
+    (pool,) is the deviation of the log of its true noise over the stated. A share `at_rest` of the
+    shapes is the rest shape.
     """
 
     def __init__(
-        self, shapes: Floats, pushes: Floats, tail: Floats, information: Floats, seed: int
+        self,
+        shapes: Floats,
+        pushes: Floats,
+        tail: Floats,
+        information: Floats,
+        misstated: Floats,
+        at_rest: float,
+        seed: int,
     ) -> None:
         self.rng = np.random.default_rng(seed)
-        self._shapes, self._pushes, self._tail = shapes, pushes, tail
-        self.information = information
+        self.information, self._at_rest = information, at_rest
         identity = np.eye(shapes.shape[1])
-        self.covariance = np.linalg.inv(information + identity)
-        self.deviation = np.sqrt(self.covariance.diagonal(0, 1, 2))
+        covariance = np.linalg.inv(information + identity)
         # The first solve's error is -P z + P H^(1/2) noise, and P H P = P - P P.
-        scatter = self.covariance - self.covariance @ self.covariance + 1e-14 * identity
-        self._noise = np.linalg.cholesky(scatter + 1e-9 * self.covariance).transpose(0, 2, 1)
+        scatter = (1 + 1e-9) * covariance - covariance @ covariance + 1e-14 * identity
+        noise = np.linalg.cholesky(scatter).transpose(0, 2, 1)
+        self._shapes, self._pushes, self._tail, self._misstated, self._covariance, self._noise = (
+            values.astype(np.float32, order="C")
+            for values in (shapes, pushes, tail, misstated, covariance, noise)
+        )
+        self.deviation = np.sqrt(self._covariance.diagonal(0, 1, 2))
 
     def draw(
         self, sensors: int, each: int, untrained: float = _UNTRAINED
-    ) -> tuple[Floats, Floats, Floats, Floats]:
+    ) -> tuple[Ints, Floats, Floats, Floats]:
         """Return sensors' numbers (v,), and (v, each, ...) true shapes, first solves and pushes."""
         rng, size = self.rng, (sensors, each)
         pool = rng.integers(len(self.information), size=sensors)
         chosen = rng.integers(len(self._shapes), size=size)
-        touched = rng.random((*size, 1)) > _AT_REST
+        touched = rng.random((*size, 1)) > self._at_rest
         shapes = self._shapes[chosen] * touched
-        strange = rng.random((*size, 1)) < untrained
-        loads = rng.standard_normal((*size, len(self._tail)), np.float32) @ self._tail
-        shapes = shapes + strange * 0.01 * 50 ** rng.random((*size, 1)) * loads
+        strange = rng.random(size) < untrained
+        loads = rng.standard_normal((strange.sum(), len(self._tail)), np.float32) @ self._tail
+        shapes[strange] += 0.01 * 50 ** rng.random((len(loads), 1)) * loads
         noise = rng.standard_normal(shapes.shape, np.float32)
-        noise = noise * np.exp(_MISSTATED * rng.standard_normal((*size, 1)))
-        first = shapes - shapes @ self.covariance[pool] + noise @ self._noise[pool]
+        noise *= np.exp(self._misstated[pool, None] * rng.standard_normal(size))[..., None]
+        first = shapes - shapes @ self._covariance[pool] + noise @ self._noise[pool]
         return pool, shapes, first, np.where(touched, self._pushes[chosen], np.nan)
 
 
@@ -75,37 +82,28 @@ def train_network(
     batches: Batches, deviations: Floats, settings: TrainingSettings, progress: Progress
 ) -> dict[str, Floats]:
     """Return the weights of a `Network`. `deviations` (k,) turn coefficients into distances."""
-    device, k = choose_device(settings.device), len(deviations)
-
-    def tensor(values: Floats) -> Tensor:
-        return torch.as_tensor(values, dtype=torch.float32, device=device)
-
+    k = len(deviations)
     pool, _, first, _ = batches.draw(1024, 8)
     examples = network_inputs(first, batches.deviation[pool, None]).reshape(-1, 3 * k)
     centre, scale = examples.mean(axis=0), 1 / np.maximum(examples.std(axis=0), 0.05)
-    sizes = pairwise([3 * k, settings.width, settings.width, 2 * k + 6])
-    start = [batches.rng.normal(0, rows**-0.5, (rows + 1, columns)) for rows, columns in sizes]
-    start[-1] *= 0.01
-    layers = [tensor(layer).requires_grad_() for layer in start]  # the last row is the bias
-    optimisers = [Soap(layer) for layer in layers]
-    squares = deviations**2
+    network = Perceptron([3 * k, settings.width, settings.width, 2 * k + 6], batches.rng)
+    optimisers = [Soap(layer) for layer in network.layers]
+    squares = np.square(deviations / deviations.max(), dtype=np.float32)
 
     for step in range(settings.steps):
         both = step >= _ONE_SOLVE * settings.steps
         each = settings.batch // _SENSORS_PER_BATCH // (3 if both else 1)
         pool, shapes, first, pushes = batches.draw(_SENSORS_PER_BATCH, each)
         deviation = batches.deviation[pool, None]
-        values = tensor((network_inputs(first, deviation) - centre) * scale).flatten(0, 1)
-        for index, layer in enumerate(layers):
-            values = torch.nn.functional.silu(values) if index else values
-            values = dense(values, layer[:-1].T, layer[-1])
-        outputs = values.detach().cpu().numpy().reshape(*shapes.shape[:2], -1)
+        inputs = (network_inputs(first, deviation) - centre) * scale
+        outputs = network(inputs.reshape(-1, 3 * k)).reshape(len(pool), each, -1)
 
         # All is counted from the first solve, in its deviations.
         wanted, weights = (shapes - first) / deviation, squares * deviation**2
         log_variance = outputs[..., k : 2 * k].clip(*LOG_VARIANCE_RANGE)
         if both:
-            information = batches.information[pool] * deviation * deviation.transpose(0, 2, 1)
+            units = deviation.astype(float)
+            information = batches.information[pool] * (units * units.transpose(0, 2, 1))
             slopes = second_solve_slopes(
                 information, first * deviation, outputs[..., :k], log_variance, wanted, weights,
                 batches.rng,
@@ -113,15 +111,15 @@ def train_network(
         else:
             slopes = _direct_slopes(outputs[..., :k], log_variance, wanted, weights)
         push = _PUSH / 6 * np.nan_to_num(np.tanh(10 * (outputs[..., -6:] - pushes)))
-        slope = tensor(np.concatenate([*slopes, push], axis=-1)).flatten(0, 1) / len(values)
+        slope = np.concatenate([*slopes, push], axis=-1, dtype=np.float32) / (len(pool) * each)
 
         rate = settings.rate * min(1, (step + 1) / _WARM_UP) * (1 - step / settings.steps)
-        gradients = torch.autograd.grad(values, layers, slope)
+        gradients = network.gradients(slope.reshape(-1, 2 * k + 6))
         for optimiser, gradient in zip(optimisers, gradients, strict=True):
             optimiser.step(gradient, rate)
         progress("training", step + 1, settings.steps)
 
-    trained = [layer.detach().cpu().numpy().copy() for layer in layers]
+    trained = network.layers
     if not all(np.isfinite(layer).all() for layer in trained):
         raise DeformError("training diverged; check markers.noise against the object's size")
     trained[0][:-1] *= scale[:, None]
@@ -168,18 +166,21 @@ def second_solve_slopes(
     the covariance is estimated from random probes.
     """
     precision = np.exp(-log_variance.astype(float))
-    matrices = torch.from_numpy(information)[:, None].repeat(1, mean.shape[1], 1, 1)
-    matrices.diagonal(0, 2, 3).add_(torch.from_numpy(precision))
-    factor = torch.linalg.cholesky_ex(matrices)[0]
+    k = mean.shape[-1]
+    factors = np.repeat(information, mean.shape[1], axis=0)
+    factors.reshape(-1, k * k)[:, :: k + 1] += precision.reshape(-1, k)
+    for factor in factors:  # transposed, it is in LAPACK's order and so is factorised in place
+        lapack.dpotrf(factor.T, lower=True, clean=False, overwrite_a=True)
 
-    def solve(columns: Floats) -> Floats:
-        return torch.cholesky_solve(torch.from_numpy(columns), factor).numpy()
+    def solve(right: Floats) -> Floats:
+        pairs = zip(factors, right.reshape(-1, k), strict=True)
+        return np.reshape([lapack.dpotrs(f.T, row, lower=True)[0] for f, row in pairs], mean.shape)
 
     probe = rng.choice([-1.0, 1.0], mean.shape) * np.sqrt(precision)
-    solved = solve(np.stack([shrinkage + precision * mean, probe], axis=-1))
-    estimate, unshrunk = solved[..., 0], solved[..., 1] * probe  # the latter is d diag(P)
+    estimate = solve(shrinkage + precision * mean)
+    unshrunk = solve(probe) * probe  # its expectation is d diag(P)
     errors, share = estimate - wanted, _LIKELIHOOD / mean.shape[-1]
-    back = solve(_distance_slope(errors, weights)[..., None])[..., 0] * precision
+    back = solve(_distance_slope(errors, weights)) * precision
     surprise = (precision * ((wanted - mean) ** 2 - (estimate - mean) ** 2)).clip(-30, 30)
     by_mean = back + share * (precision * errors).clip(-30, 30)
     return by_mean, back * (estimate - mean) + share * (unshrunk - surprise) / 2

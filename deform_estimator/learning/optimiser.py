@@ -1,57 +1,49 @@
 """SOAP: Adam in the eigenbasis of Shampoo's preconditioner (Vyas and others, 2024).
 
-On small regression networks it needs many times fewer steps than Adam, and torch has none.
+On small regression networks it needs many times fewer steps than Adam.
 """
 
-import torch
-from torch import Tensor
+import numpy as np
+
+from deform_estimator.core.arrays import Floats
 
 _MOMENTUM, _MEMORY = 0.9, 0.98
-_STEPS_PER_BASIS = 25
-_WIDEST_SIDE = 512  # a longer side of a matrix is not rotated
+_STEPS_PER_BASIS = 40
 
 
 class Soap:
-    """Optimises one matrix."""
+    """Optimises one matrix, in place."""
 
-    def __init__(self, matrix: Tensor) -> None:
+    def __init__(self, matrix: Floats) -> None:
         self._matrix = matrix
         self._steps = 0
-        self._mean, self._square = torch.zeros_like(matrix), torch.zeros_like(matrix)
-        sides = {side: n for side, n in enumerate(matrix.shape) if n <= _WIDEST_SIDE}
-        self._moments = {side: matrix.new_zeros(n, n) for side, n in sides.items()}
-        self._bases = {side: torch.eye(n, device=matrix.device) for side, n in sides.items()}
+        self._mean, self._square = np.zeros_like(matrix), np.zeros_like(matrix)
+        self._bases = [np.eye(side, dtype=matrix.dtype) for side in matrix.shape]
+        self._moments = [np.zeros_like(basis) for basis in self._bases]
 
-    @torch.no_grad()
-    def step(self, gradient: Tensor, rate: float) -> None:
+    def step(self, gradient: Floats, rate: float) -> None:
         """Move the matrix against its `gradient`."""
         if self._steps % 2 == 0:
-            for side, moment in self._moments.items():
-                rows = gradient.T if side else gradient
-                moment.addmm_(rows, rows.T, beta=_MEMORY**2, alpha=1 - _MEMORY**2)
-        if self._steps % _STEPS_PER_BASIS == 0:
+            for moment, rows in zip(self._moments, (gradient, gradient.T), strict=True):
+                moment *= _MEMORY**2
+                moment += rows @ rows.T
+        if self._steps % _STEPS_PER_BASIS == 0 or self._steps in (4, 10, 20):
             self._refresh_bases()
         self._steps += 1
-        rotated = self._rotate(gradient)
-        self._mean.lerp_(rotated, 1 - _MOMENTUM)
-        self._square.lerp_(rotated.square(), 1 - _MEMORY)
+        left, right = self._bases
+        rotated = left.T @ gradient @ right
+        self._mean += (1 - _MOMENTUM) * (rotated - self._mean)
+        self._square += (1 - _MEMORY) * (rotated * rotated - self._square)
         unbias = (1 - _MEMORY**self._steps) ** 0.5 / (1 - _MOMENTUM**self._steps)
-        direction = self._mean / self._square.sqrt().add_(1e-12)
-        self._matrix.sub_(self._rotate(direction, back=True), alpha=rate * unbias)
-
-    def _rotate(self, matrix: Tensor, back: bool = False) -> Tensor:
-        for side, stored in self._bases.items():
-            basis = stored.T if back else stored
-            matrix = matrix @ basis if side else basis.T @ matrix
-        return matrix
+        direction = rate * unbias * self._mean / (np.sqrt(self._square) + 1e-12)
+        self._matrix -= left @ direction @ right.T
 
     def _refresh_bases(self) -> None:
         """Take one step of subspace iteration, keeping the axes in order of their variance."""
-        mean = self._rotate(self._mean, back=True)
-        for side, moment in self._moments.items():
-            basis = self._bases[side]
-            image = moment @ basis + (1e-7 * moment.trace() + 1e-30) * basis
-            order = (basis * image).sum(dim=0).argsort(descending=True)
-            self._square = self._square.index_select(side, order)
-            self._bases[side] = torch.linalg.qr(image[:, order])[0]
-        self._mean = self._rotate(mean)
+        mean = self._bases[0] @ self._mean @ self._bases[1].T
+        for side, (moment, basis) in enumerate(zip(self._moments, self._bases, strict=True)):
+            image = moment @ basis + (1e-7 * float(moment.trace()) + 1e-30) * basis
+            order = np.argsort(-(basis * image).sum(axis=0))
+            self._square = self._square.take(order, axis=side)
+            self._bases[side] = np.linalg.qr(image[:, order])[0]
+        self._mean = self._bases[0].T @ mean @ self._bases[1]

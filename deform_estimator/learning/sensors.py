@@ -23,6 +23,7 @@ CAMERAS = {"tracker": (1.0, 1.0), "rgbd": (0.4, 2.0), "rays": (0.4, np.inf)}
 """A marker's deviations across and along the ray, as multiples of the model's noise."""
 
 _SURFACE_POINTS = 300
+_MISSTATED_POINTS, _MISSTATED_DEPTH = 0.2, 0.45  # how depth errs together is only roughly known
 _FINEST = 1e-6  # of the object's size: no noise is smaller
 
 
@@ -66,18 +67,23 @@ class Sensors:
         self._surface = prior.points(embedding)
         self._normals = normalised(area_normals(mesh.vertices, mesh.triangles))[faces]
 
-    def any(self, rng: np.random.Generator) -> Floats:
-        """Return the information (k, k) of a sensor of any kind that may be met."""
+    def any(self, rng: np.random.Generator) -> tuple[Floats, float]:
+        """Return the information (k, k) of a sensor of any kind that may be met.
+
+        Also return how far its noise may be misstated, as the deviation of a logarithm.
+        """
         markers = len(self._markers.mean)
         wander = 0.3 if markers and rng.random() < 0.7 else 3.0
         view = normalised(self._view + wander * rng.standard_normal(3))
-        kind, parts = rng.random(), []
+        kind, parts, misstated = rng.random(), [], _MISSTATED_POINTS
         if markers and kind < 0.65:
             odds = 0.7 ** np.linspace(0, 7, markers)
             odds[0] *= 1.5
             seen = hide(rng.choice(markers, p=odds / odds.sum()), markers, rng)
             if kind < 0.4:
-                return self.information(self.points(self._markers[seen], view, self._noise))
+                return self.information(
+                    self.points(self._markers[seen], view, self._noise)
+                ), misstated
             parts.append(self._any_points(self._markers[seen], view, rng))
         elif kind > (0.85 if markers else 0.92):
             count = round(_between(3, 30, rng))
@@ -89,8 +95,9 @@ class Sensors:
             hidden = rng.uniform(0, 0.75) * (rng.random() < 0.6)
             features = rng.integers(40) * (rng.random() < 0.6)
             parts.append(self.depth(view, noise, hidden, features, rng.random() < 0.8, rng))
+            misstated = _MISSTATED_DEPTH
         doubt = self._size * _between(3e-4, 0.03, rng) * (rng.random() < 0.7)
-        return self.information(Readings.join(parts), doubt)
+        return self.information(Readings.join(parts), doubt), misstated
 
     def markers(self, seen: Bools, noise: float, camera: str) -> Readings:
         """Read the `seen` markers with one of `CAMERAS`, from the layout's view."""

@@ -2,15 +2,17 @@
 
 from dataclasses import dataclass
 
+LEAST_NOISE = 1e-4
+"""The least noise of markers, over the object's size. A status needs some tolerance."""
+
 
 @dataclass(frozen=True)
 class TrainingSettings:
     """`batch` shapes make a step, `width` is that of a hidden layer, and `modes` is their most."""
 
-    steps: int = 2000
+    steps: int = 1100
     batch: int = 768
     width: int = 192
     modes: int = 64
-    rate: float = 4e-3
+    rate: float = 8e-3
     seed: int = 0
-    device: str = "auto"

@@ -4,7 +4,7 @@ import numpy as np
 
 from deform_estimator.core.arrays import Floats
 from deform_estimator.core.body import Body
-from deform_estimator.core.dataset import Samples
+from deform_estimator.core.dataset import Action, Samples
 from deform_estimator.core.markers import MarkerLayout
 from deform_estimator.core.progress import Progress, silent
 from deform_estimator.learning.modes import fit_prior, own_displacements
@@ -12,7 +12,8 @@ from deform_estimator.learning.network import Batches, train_network
 from deform_estimator.learning.sensors import Sensors
 from deform_estimator.learning.settings import TrainingSettings
 
-_MOST_SENSORS = 4000
+_MOST_SENSORS = 1600
+_AT_REST = {"clamped": 0.08, "free": 0.25}  # of the shapes; a free body is mostly just carried
 
 
 def train_robust(
@@ -25,12 +26,13 @@ def train_robust(
 ) -> dict[str, Floats]:
     """Fit the prior and the network. The `layout` only says which sensors to practise on most."""
     settings, mesh = settings or TrainingSettings(), body.mesh
+    # Moderate grasps are the commonest use of a clamped body, so they count twice.
+    training = Samples.join([training, training.take(training.action == Action.GRASP)])
     displacements = own_displacements(body, training.displacements)
     prior, tail = fit_prior(body, rest, displacements, settings.modes, layout.noise)
     sensors, rng = Sensors(body, prior, layout), np.random.default_rng(settings.seed)
-    information = np.array(
-        [sensors.any(rng) for _ in range(min(_MOST_SENSORS, 2 * settings.steps))]
-    )
+    drawn = [sensors.any(rng) for _ in range(min(_MOST_SENSORS, 2 * settings.steps))]
+    information, misstated = map(np.array, zip(*drawn, strict=True))
 
     # The force that the recipe's modulus would give, since a shape cannot tell the modulus.
     forces = training.force * body.material.young_modulus / training.material[:, :1]
@@ -39,7 +41,11 @@ def train_robust(
     pushes = np.hstack([(training.contact - centre) / spread, np.arcsinh(forces / force_scale)])
     pushes[training.patch < 0] = np.nan
 
-    batches = Batches(prior.coefficients(displacements), pushes, tail, information, settings.seed)
+    shapes, at_rest = (
+        prior.coefficients(displacements),
+        _AT_REST["free" if body.is_free else "clamped"],
+    )
+    batches = Batches(shapes, pushes, tail, information, misstated, at_rest, settings.seed)
     weights = train_network(batches, prior.deviations, settings, progress)
     weights["matrix2"][:, -6:-3] *= spread
     weights["bias2"][-6:-3] = weights["bias2"][-6:-3] * spread + centre

@@ -9,12 +9,16 @@ from deform_estimator.core.arrays import Floats
 from deform_estimator.core.body import Body
 from deform_estimator.core.dataset import Samples
 from deform_estimator.core.markers import MarkerLayout
-from deform_estimator.estimation.network import RobustNetwork
+from deform_estimator.estimation.network import Network
 from deform_estimator.estimation.paper_network import PaperNetwork
+from deform_estimator.estimation.prior import ShapePrior
 from deform_estimator.geometry.embedding import marker_embedding
+from deform_estimator.learning.evaluation import solve_twice
 from deform_estimator.learning.paper import Schedule, train_paper
-from deform_estimator.learning.settings import TrainingSettings
+from deform_estimator.learning.settings import LEAST_NOISE, TrainingSettings
 from deform_estimator.learning.training import train_robust
+
+_FRAMES_AT_ONCE = 500
 
 Predictor = Callable[[Floats], Floats]
 """From the markers' displacements (s, markers, 3), NaN if hidden, to (s, vertices, 3)."""
@@ -30,6 +34,7 @@ class Lesson:
     schedule: Schedule
     settings: TrainingSettings
     watch: Callable[[int, Predictor], None] | None = None
+    device: str = "cpu"
 
 
 Contender = Callable[[Lesson], Predictor]
@@ -46,7 +51,7 @@ def paper(lesson: Lesson) -> Predictor:
         if lesson.watch:
             lesson.watch(steps, lambda moves: predictor(weights())(moves))
 
-    seed, device = lesson.settings.seed, lesson.settings.device
+    seed, device = lesson.settings.seed, lesson.device
     arguments = (lesson.body, lesson.layout, lesson.training, lesson.schedule, seed, device)
     return predictor(train_paper(*arguments, watch=watch))
 
@@ -64,22 +69,32 @@ def linear(lesson: Lesson) -> Predictor:
 
 
 def robust(lesson: Lesson) -> Predictor:
-    """Our network, trained for exact markers that are never hidden."""
-    return _ours(lesson, replace(lesson.settings, noise_free=True))
+    """Our network, as `build` makes it for a recipe with the least `markers.noise`."""
+    layout = replace(lesson.layout, noise=LEAST_NOISE * lesson.body.mesh.size)
+    return robust_for_noise(replace(lesson, layout=layout))
 
 
 def robust_for_noise(lesson: Lesson) -> Predictor:
-    """Our network, trained as `build` does it: for the recipe's noise, and for hidden markers."""
-    given = lesson.settings
-    return _ours(lesson, TrainingSettings(given.steps, seed=given.seed, device=given.device))
+    """Our network between its two solves, as `build` makes it for the set's own recipe."""
+    mesh, layout = lesson.body.mesh, lesson.layout
+    rest = np.zeros_like(mesh.vertices)
+    weights = train_robust(lesson.body, rest, layout, lesson.training, lesson.settings)
+    prior = ShapePrior.of(mesh, weights)
+    network = Network(weights, len(prior.modes))
+    modes = prior.points(marker_embedding(mesh, layout)).modes / layout.noise
 
+    def predict(moves: Floats) -> Floats:
+        coefficients = np.empty((len(moves), len(prior.modes)))
+        visible = np.isfinite(moves).all(axis=2)
+        for seen in np.unique(visible, axis=0):
+            rows = modes[seen].reshape(-1, len(prior.modes))
+            frames = np.flatnonzero((visible == seen).all(axis=1))
+            for some in np.array_split(frames, 1 + len(frames) // _FRAMES_AT_ONCE):
+                evidence = moves[some][:, seen].reshape(len(some), -1) / layout.noise @ rows
+                coefficients[some] = solve_twice(network, rows.T @ rows, evidence)[1]
+        return np.tensordot(coefficients, prior.modes, 1)
 
-def _ours(lesson: Lesson, settings: TrainingSettings) -> Predictor:
-    rest = np.zeros_like(lesson.body.mesh.vertices)
-    # Only sigma is calibrated on the validation samples, and sigma is not compared here.
-    samples = lesson.training
-    weights = train_robust(lesson.body, rest, lesson.layout, samples, samples, settings)
-    return RobustNetwork(weights).displacements
+    return predict
 
 
 CONTENDERS: dict[str, Contender] = {"paper": paper, "linear": linear, "robust": robust}

@@ -4,7 +4,6 @@ import hashlib
 import shutil
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -95,8 +94,7 @@ def _measure(
 
 def _run(layout: MarkerLayout, device: str, task: tuple[Trial, Path, Path]) -> None:
     trial, data, file = task
-    trial = replace(trial, settings=replace(trial.settings, device=device))
-    score = run_trial(trial, load_dataset(data), layout)
+    score = run_trial(trial, load_dataset(data), layout, device)
     arrays = {name: np.asarray(value, np.float32) for name, value in vars(score).items()}
     write_archive(file, "score", {}, arrays)
 

@@ -38,7 +38,7 @@ def rmse(scores: Iterable[Score]) -> float:
     return float(np.mean([np.sqrt(score.square.mean()) for score in scores]))
 
 
-def run_trial(trial: Trial, dataset: Dataset, layout: MarkerLayout) -> Score:
+def run_trial(trial: Trial, dataset: Dataset, layout: MarkerLayout, device: str = "cpu") -> Score:
     """Train on what the trial does not hold out, and measure on the rest."""
     body, free = dataset.body, dataset.body.free
     test = trial.held_out(dataset.samples)
@@ -59,7 +59,7 @@ def run_trial(trial: Trial, dataset: Dataset, layout: MarkerLayout) -> Score:
     watched = trial.study == "folds" and trial.fold == trial.repeat == 0
     training = dataset.samples.take(~test)
     lesson = Lesson(
-        body, layout, training, trial.schedule, trial.settings, watch if watched else None
+        body, layout, training, trial.schedule, trial.settings, watch if watched else None, device
     )
     start = time.process_time()
     predict = (CONTENDERS | FOR_NOISE)[trial.network](lesson)

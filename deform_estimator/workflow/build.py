@@ -10,14 +10,13 @@ from deform_estimator.core.files import check_output, reserved, whole_file
 from deform_estimator.core.model import Model
 from deform_estimator.core.progress import Progress, silent
 from deform_estimator.core.storage import save_dataset, save_model
-from deform_estimator.learning.device import choose_device
 from deform_estimator.workflow.generate import generate, resumable
 from deform_estimator.workflow.layout import check_plan
 from deform_estimator.workflow.recipes.body import make_body
 from deform_estimator.workflow.recipes.recipe import Recipe
 from deform_estimator.workflow.report.marker_sheet import write_marker_sheet
 from deform_estimator.workflow.report.page import write_report
-from deform_estimator.workflow.training import train
+from deform_estimator.workflow.training import check_device, train
 
 _KINDS = {"model": "model", "report": "web page", "marker_sheet": "PDF"}
 
@@ -41,7 +40,7 @@ def build(
     progress: Progress = silent,
 ) -> Built:
     """Write the model to `output`. The data set goes beside it, for training without new FEM."""
-    choose_device(device)
+    check_device(device)
     check_plan(recipe.markers, clamped=bool(recipe.written.fixed))
     kept = output.with_name(f"{output.stem}.dataset.npz")
     with reserved_for_model(output), resumable(output) as cache:

@@ -11,19 +11,15 @@ from deform_estimator.core.markers import MarkerLayout
 from deform_estimator.core.model import Model
 from deform_estimator.core.progress import Progress, silent
 from deform_estimator.errors import RecipeError
-from deform_estimator.learning.device import choose_device
 from deform_estimator.learning.evaluation import Bench, evaluate, network_helps
 from deform_estimator.learning.modes import trained_reach
-from deform_estimator.learning.paper import train_paper
-from deform_estimator.learning.settings import TrainingSettings
+from deform_estimator.learning.settings import LEAST_NOISE, TrainingSettings
 from deform_estimator.learning.splits import Split, paths_to_keep, split
 from deform_estimator.learning.training import train_robust
 from deform_estimator.simulation.physics import with_paths_to_play
 from deform_estimator.workflow.layout import make_layout
 from deform_estimator.workflow.recipes.body import make_body
 from deform_estimator.workflow.recipes.recipe import Recipe
-
-_LEAST_NOISE = 1e-4  # of the object's size; a status needs some tolerance
 
 _log = logging.getLogger(__name__)
 
@@ -38,11 +34,11 @@ def train(
 ) -> Model:
     """Place the markers, train the recipe's network, and measure it on held-out samples."""
     body, seed = dataset.body, recipe.training.seed
-    device = str(choose_device(device))
+    check_device(device)
     parts = split(dataset, seed)
     progress("placing markers", 0, 1)
     layout = make_layout(recipe, dataset, parts.training)
-    layout = replace(layout, noise=max(layout.noise, _LEAST_NOISE * body.mesh.size))
+    layout = replace(layout, noise=max(layout.noise, LEAST_NOISE * body.mesh.size))
     progress("placing markers", 1, 1)
     model = Model(
         name=recipe.name,
@@ -60,7 +56,7 @@ def train(
     if model.network == "paper":
         weights = _paper_weights(model, layout, parts, seed, device, progress)
     else:
-        settings = TrainingSettings(steps or TrainingSettings.steps, seed=seed, device=device)
+        settings = TrainingSettings(steps or TrainingSettings.steps, seed=seed)
         weights = train_robust(body, dataset.rest, layout, parts.training, settings, progress)
     model = replace(model, weights=weights)
     progress("measuring", 0, 1)
@@ -73,12 +69,28 @@ def train(
     return with_paths_to_play(model)
 
 
+def check_device(name: str) -> None:
+    """Refuse a device that is absent. Only the `paper` network is large enough to use one."""
+    if name not in ("auto", "cpu"):  # torch takes seconds to load
+        from deform_estimator.learning.device import choose_device
+
+        choose_device(name)
+
+
 def _paper_weights(
     model: Model, layout: MarkerLayout, parts: Split, seed: int, device: str, progress: Progress
 ) -> dict[str, Floats]:
     """Train the paper's network. Its sigma is each vertex's error on the validation samples."""
+    from deform_estimator.learning.device import choose_device
+    from deform_estimator.learning.paper import train_paper
+
     weights = train_paper(
-        model.body, layout, parts.training, seed=seed, device=device, progress=progress
+        model.body,
+        layout,
+        parts.training,
+        seed=seed,
+        device=str(choose_device(device)),
+        progress=progress,
     )
     weights |= {
         "reach": trained_reach(parts.training.displacements, layout.noise),
