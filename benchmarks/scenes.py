@@ -18,12 +18,13 @@ import typer
 
 from deform_estimator.core.files import whole_file
 from deform_estimator.core.mesh import TetMesh, normalised, tet_volumes
+from deform_estimator.core.observation import Jaws
 from deform_estimator.core.pose import Pose
 from deform_estimator.core.storage import load_model
 from deform_estimator.fem.solver import Solver
 from deform_estimator.geometry.sampling import spread_out
 from deform_estimator.simulation.grippers import hold_at, take_hold
-from deform_estimator.simulation.motion import Jaws, Moment, Move, Script, rigid_motion
+from deform_estimator.simulation.motion import Moment, Move, Script, rigid_motion
 from deform_estimator.simulation.physics import Rig, end_holds, squeeze_and_lift
 from deform_estimator.simulation.props import table_axes
 from deform_estimator.simulation.settings import STEREO
@@ -78,6 +79,7 @@ def finer(body):
 def shifted(jaws, shift, turn=(0, 0, 0)):
     """Return the gripper moved, and turned about its own origin."""
     return Jaws(
+        jaws.name,
         Pose(
             rigid_motion(shift, turn).rotation @ jaws.pose.rotation, jaws.pose.translation + shift
         ),
@@ -164,7 +166,7 @@ def pinch(body):
     return passage(
         Solver(body),
         [across_at(body, 0.6)],
-        lambda share, jaws: [Jaws(jaws.pose, jaws.opening - share * 0.012)],
+        lambda share, jaws: [replace(jaws, opening=jaws.opening - share * 0.012)],
     )
 
 
@@ -234,7 +236,9 @@ def save_moves(moves, path):
 
 def load_moves(path):
     def moment(shape, rows):
-        return Moment(shape, tuple(Jaws(Pose(r[:9].reshape(3, 3), r[9:12]), r[12]) for r in rows))
+        return Moment(
+            shape, tuple(Jaws("gripper", Pose(r[:9].reshape(3, 3), r[9:12]), r[12]) for r in rows)
+        )
 
     with np.load(path) as arrays:
         return [

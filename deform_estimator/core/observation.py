@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from deform_estimator.core.arrays import Floats, Ints
 from deform_estimator.core.loading import Support
 from deform_estimator.core.pose import Pose
@@ -35,7 +37,21 @@ class Jaws:
 
     name: str
     sensor_from_gripper: Pose
-    opening: float
+    opening: float  # between the pads
+
+    @property
+    def pose(self) -> Pose:
+        """The same pose, under a name that also suits a gripper in the world's frame."""
+        return self.sensor_from_gripper
+
+    @property
+    def contacts(self) -> Floats:
+        """The centres (2, 3) of the pads, that at positive y first."""
+        return self.pose.apply(np.outer([0.5, -0.5], [0, self.opening, 0]))
+
+    def moved(self, by: Pose) -> "Jaws":
+        """Return the gripper after a rigid motion, or in another frame."""
+        return Jaws(self.name, by @ self.pose, self.opening)
 
 
 @dataclass(frozen=True, eq=False)

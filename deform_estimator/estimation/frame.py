@@ -53,10 +53,14 @@ class Frame:
             raise ObservationError("the camera's pose in the fixed frame is not rigid")
         self.subject, self.observation, self.stamp = subject, observation, observation.stamp
         self.sensor = Sensor(observation.frame, (fixed_from_sensor or Pose()).inverse())
+        self.down = None if fixed_from_sensor is None else -fixed_from_sensor.rotation[2]
+        self.support = observation.support
+        if self.support and self.down is not None and -self.support.up @ self.down < tuning.LEVEL:
+            self.support = None  # a wall, or the side of a box
         self.ids, self.sightings = read_markers(observation, subject)
         dense = subject.paper is None  # the paper's network reads markers alone
-        self.surface = _cloud("the surface", observation.surface if dense else None)
-        self.surroundings = _cloud("the surroundings", observation.surroundings)
+        self.surface = cloud_of("the surface", observation.surface if dense else None)
+        self.surroundings = cloud_of("the surroundings", observation.surroundings)
         self.has_depth = dense and observation.surface is not None
         outline, features = observation.outline, observation.features
         self._outline = OutlineEvidence(subject, outline) if dense and outline else None
@@ -107,8 +111,8 @@ class Frame:
         surface = SurfaceEvidence(self.surface, depth, tuning.DEPTH_PATCH * distance, slack * gate)
         grid = self.grid(distance)
         kinds += [surface, FreeSpaceEvidence(grid, self.surface, gate)]
-        if self.observation.support is not None and subject.free:
-            kinds.append(SupportEvidence(self.observation.support, depth.deviation))
+        if self.support is not None and subject.free:
+            kinds.append(SupportEvidence(self.support, depth.deviation))
         return Readings(kinds, surface, grid, gate)
 
 
@@ -134,7 +138,8 @@ class Readings:
         return self.surface.noise.latest if self.surface else 0.0
 
 
-def _cloud(name: str, points: Floats | None) -> Floats:
+def cloud_of(name: str, points: Floats | None) -> Floats:
+    """Return the usable `points` (s, 3), or raise ObservationError."""
     if points is None:
         return np.zeros((0, 3))
     points = checked(name, points, (-1, 3))

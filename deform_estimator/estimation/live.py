@@ -1,7 +1,9 @@
 """From a stream of observations, in any cameras' frames, to shapes."""
 
+from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -10,6 +12,7 @@ import numpy as np
 
 from deform_estimator.core.arrays import Floats
 from deform_estimator.core.estimate import Estimate, Expected, Status
+from deform_estimator.core.gripper import Gripper
 from deform_estimator.core.loading import Support
 from deform_estimator.core.model import Model
 from deform_estimator.core.observation import Observation
@@ -18,10 +21,12 @@ from deform_estimator.errors import ObservationError, RegistrationError
 from deform_estimator.estimation import dynamics, tuning
 from deform_estimator.estimation.consistency import Consistency, unchanged
 from deform_estimator.estimation.evidence.markers import Markers, MarkerSites, Sticking
+from deform_estimator.estimation.evidence.rows import Evidence
 from deform_estimator.estimation.filter import Fit, fit
 from deform_estimator.estimation.frame import Feed, Frame, Readings
 from deform_estimator.estimation.registration import Registration, register
 from deform_estimator.estimation.registration_file import load_registration, save_registration
+from deform_estimator.estimation.robot import Robot
 from deform_estimator.estimation.search import Candidate
 from deform_estimator.estimation.start import Finder, pose_from_points
 from deform_estimator.estimation.state import State
@@ -54,6 +59,8 @@ class Result:
     sigma_in_object: Floats  # (n,) for the vertices as they are, in the object's frame
     sigma_of_place: float = np.nan  # of the object's centre in `frame`
     support: Support | None = None  # the table, in `frame`
+    down: Floats | None = None  # (3,) gravity's direction in `frame`: the fixed frame's -z
+    held_by: tuple[str, ...] = ()  # the names of the grippers that hold the object
 
 
 class LiveEstimator:
@@ -62,7 +69,7 @@ class LiveEstimator:
     `frame` names the primary camera, in whose frame the results are; without it the first serves.
     `pose` is the object's in that frame, or in the fixed frame if `update` is given one. For a free
     body it is only where the search starts. `registration` is a saved one, which must have been
-    made with the same `fixed_frame`.
+    made with the same `fixed_frame`. `gripper` is the size of the observations' grippers.
     """
 
     def __init__(
@@ -74,6 +81,7 @@ class LiveEstimator:
         *,
         frame: str = "",
         fixed_frame: str = "",
+        gripper: Gripper | None = None,
     ) -> None:
         if pose is not None and not pose.is_rigid:
             raise RegistrationError("the given pose is not a rotation and a finite translation")
@@ -81,6 +89,7 @@ class LiveEstimator:
         self._given, self._smooth, self._fixed_frame = pose, smooth, fixed_frame
         self._primary, self._named = frame, bool(frame)
         self._reference = bool(model.markers.all) or (pose is not None and not model.body.is_free)
+        self._gripper = gripper or Gripper()
         self._finder = Finder(self._subject)
         self._feeds: dict[str, Feed] = {}
         self._adopt(load_registration(registration, model, fixed_frame) if registration else None)
@@ -89,7 +98,7 @@ class LiveEstimator:
         """Forget the past frames, but not a registration or a given pose."""
         subject = self._subject
         self._state = state = dynamics.initial_state(subject)
-        self._sticking = None
+        self._sticking, self._robot = None, Robot(subject, self._gripper)
         if self._registration is not None:
             self._registration.restore(subject, state)
         elif len(self._sites.places):
@@ -108,6 +117,7 @@ class LiveEstimator:
 
         With the camera's pose in a fixed frame, a registration or a given pose holds in that frame.
         """
+        observation, absent = self._robot.screen(observation, self._state)
         frame, name = Frame(self._subject, observation, fixed_from_sensor), observation.frame
         if name not in self._feeds and len(self._feeds) >= MAX_CAMERAS:
             raise ObservationError(f"frame {name!r} is past the limit of {MAX_CAMERAS} cameras")
@@ -122,7 +132,7 @@ class LiveEstimator:
             return self._without(frame, f"the camera {name!r} has frozen")
         try:
             with np.errstate(all="ignore"):
-                self._result = self._track(frame, feed)
+                self._result = self._track(frame, feed, absent)
         except RegistrationError as error:
             return self._without(frame, str(error))
         except np.linalg.LinAlgError:
@@ -205,13 +215,14 @@ class LiveEstimator:
             return f"the clock of {name!r} is {offset:+.1f} s from that of {self._newest!r}"
         return ""
 
-    def _track(self, frame: Frame, feed: Feed) -> Result:
+    def _track(self, frame: Frame, feed: Feed, notes: list[str]) -> Result:
         subject, sensor = self._subject, frame.sensor
         seconds = max(frame.stamp - self._stamp, 0.0) if self._newest else 0.0
         self._stamp, self._newest = max(frame.stamp, self._stamp - TIMEOUT), sensor.frame
         if frame.is_camera and sensor.calibration not in self._state.blocks:
             self._state.add(sensor.calibration, dynamics.calibration_prior(self._reference))
         self._state_pose(sensor, feed)
+        self._robot.add_unknowns(frame, self._state)
         before, state = self._state.values.copy(), self._state
         dynamics.predict(subject, state, seconds, frame.has_depth)
         if not self._smooth and sensor.frame == self._output():
@@ -221,8 +232,10 @@ class LiveEstimator:
         started = not self._view(sensor.frame)
         if started:
             state = self._start(frame, feed, markers)
-        fitted, readings = self._fit(frame, feed, state, markers)
+        solve = partial(self._fit, frame, feed, state, markers)
+        fitted, readings = self._robot.fit(frame, solve, notes)
         findings = Findings(depth=readings.agreement(fitted.view), residual=readings.residual)
+        findings.notes += notes
         findings.calibrated = self._reference or not frame.is_camera
         self._keep_or_lose(frame, feed, markers, findings)
 
@@ -346,7 +359,13 @@ class LiveEstimator:
         return state
 
     def _fit(
-        self, frame: Frame, feed: Feed, state: State, markers: Markers, slack: float = 1.0
+        self,
+        frame: Frame,
+        feed: Feed,
+        state: State,
+        markers: Markers,
+        grips: Sequence[Evidence] = (),
+        slack: float = 1.0,
     ) -> tuple[Fit, Readings]:
         subject, sensor = self._subject, frame.sensor
         readings = frame.evidence(View(subject, state, sensor), feed.noise, slack)
@@ -355,7 +374,7 @@ class LiveEstimator:
             dynamics.shape_jump(subject),
             *(dynamics.pose_jump(subject, name) for name in movers),
         ]
-        return fit(subject, state, sensor, markers, readings.kinds, events), readings
+        return fit(subject, state, sensor, markers, [*readings.kinds, *grips], events), readings
 
     def _keep_or_lose(self, frame: Frame, feed: Feed, markers: Markers, findings: Findings) -> None:
         """Raise RegistrationError if nothing of the object is seen, or the depth shows it gone."""
@@ -419,10 +438,12 @@ class LiveEstimator:
                 else self._consistency.dispute(frame.stamp)
             ):
                 estimate = replace(estimate, status=Status.UNRELIABLE, reason=dispute, push=None)
-        support = frame.observation.support if name == output else None
+        support = frame.support if name == output else None
+        down = next((each.down for each in reversed(self._feeds[output].recent)), None)
         return Result(
             estimate, found.sensor_from_object, output, frame.stamp, self._sites.expected(shown),
-            found.sigma_in_object, found.sigma_of_place, support,
+            found.sigma_in_object, found.sigma_of_place, support, down,
+            self._robot.holders(frame.stamp),
         )  # fmt: skip
 
     def _age(self, name: str, stamp: float, findings: Findings) -> None:

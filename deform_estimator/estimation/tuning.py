@@ -34,6 +34,14 @@ INDEPENDENT_OUTLINE = 30  # readings in a whole outline
 INDEPENDENT_FEATURES = 30
 GATE = 0.04  # of the size, beside the noise: a reading farther from the mesh is something else
 
+LEVEL = 0.98  # the least cosine between a table's normal and the fixed frame's z: 11 degrees
+
+# Grippers.
+PAD = 0.004  # of the size: how far the surface under a pad strays from it
+GRASP = (0.1, 0.005)  # radians and metres: how well it is known where a gripper took hold
+LATENCY = 0.01  # seconds by which a robot's clock and a camera's may differ
+TIGHTEST = 0.4  # of its width: a gripper that closes further has something else, or nothing
+
 # The status.
 FEWEST_TO_OUTVOTE = 4  # markers that must agree before another is left out, without depth
 VAGUEST = 0.05  # of the size: an RMS sigma beyond which a shape is of no use

@@ -7,10 +7,10 @@ from scipy.spatial import KDTree
 
 from deform_estimator.core.arrays import Bools, Floats
 from deform_estimator.core.body import Body
+from deform_estimator.core.gripper import Gripper
 from deform_estimator.core.loading import Support
 from deform_estimator.core.mesh import area_normals, normalised
 from deform_estimator.core.pose import Pose
-from deform_estimator.grasping.gripper import Gripper
 
 _CLAMP_CLEARANCE = 0.04  # metres, unless the gripper states its own
 _CLAMP_SHARE = 0.4  # of the object's extent from the clamp: the most that this default takes

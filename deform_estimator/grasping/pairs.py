@@ -6,11 +6,11 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from deform_estimator.core.arrays import Floats, Ints
+from deform_estimator.core.gripper import Gripper
 from deform_estimator.core.mesh import Surface, normalised
 from deform_estimator.geometry.embedding import Embedding
 from deform_estimator.geometry.rays import cast
 from deform_estimator.geometry.sampling import sample_surface
-from deform_estimator.grasping.gripper import Gripper
 from deform_estimator.grasping.surface import oriented_points
 
 _SEEDS = 800

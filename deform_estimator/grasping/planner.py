@@ -7,13 +7,13 @@ import numpy as np
 
 from deform_estimator.core.arrays import Floats, Ints
 from deform_estimator.core.estimate import Estimate
+from deform_estimator.core.gripper import Gripper
 from deform_estimator.core.loading import Support
 from deform_estimator.core.mesh import area_normals, normalised, tet_volumes
 from deform_estimator.core.model import Model
 from deform_estimator.core.pose import Pose
 from deform_estimator.geometry.embedding import embed
 from deform_estimator.geometry.sampling import axes_across, sample_surface
-from deform_estimator.grasping.gripper import Gripper
 from deform_estimator.grasping.obstacles import Clamp, above, apart
 from deform_estimator.grasping.pairs import find_pairs
 from deform_estimator.grasping.surface import PADDING_SIGMAS, PlannerSurface

@@ -9,13 +9,13 @@ from numpy.typing import ArrayLike
 from deform_estimator.core.arrays import Floats
 from deform_estimator.core.body import Body
 from deform_estimator.core.estimate import Estimate
+from deform_estimator.core.gripper import Gripper
 from deform_estimator.core.loading import Support
 from deform_estimator.core.mesh import normalised
 from deform_estimator.core.model import Model
 from deform_estimator.core.pose import Pose
 from deform_estimator.errors import ShapeError, SolverError
 from deform_estimator.geometry.deformation import Deformation
-from deform_estimator.grasping.gripper import Gripper
 from deform_estimator.grasping.planner import HYSTERESIS, Grasp, GraspPlanner, Squeeze
 from deform_estimator.steering.predictor import Patch, Prediction, Predictor
 

@@ -6,19 +6,22 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from deform_estimator.core.arrays import Floats, Ints
+from deform_estimator.core.gripper import Gripper
 from deform_estimator.core.loading import Grip
 from deform_estimator.core.mesh import Surface, TetMesh, area_normals, normalised
+from deform_estimator.core.observation import Jaws
 from deform_estimator.core.pose import Pose
 from deform_estimator.errors import ShapeError
 from deform_estimator.geometry.alignment import rigid_fit
 from deform_estimator.geometry.rays import cast
 from deform_estimator.geometry.sampling import axes_across
-from deform_estimator.simulation.motion import Jaws, ease
+from deform_estimator.simulation.motion import ease
 from deform_estimator.simulation.props import box
 
 _SECONDS_AWAY, _SECONDS_IN, _SECONDS_HELD = 0.9, 0.6, 1.2
 _PERIOD = _SECONDS_AWAY + 2 * _SECONDS_IN + _SECONDS_HELD
 _FINGER = 2.5  # from the middle of the pads back to the palm, in pads
+_THICKNESS = 0.45  # of a finger, in pads
 _WIDEST = 3.0  # a gripper's opening, in pads
 _GAP = 0.07  # between the object and the fingers, as a fraction of the distance
 
@@ -51,7 +54,7 @@ class Hold:
         fits = [rigid_fit(self.points[pad], vertices[pad]) for pad in self.pads]
         first, second = (fits[side].apply(self.jaws.contacts[side]) for side in (0, -1))
         pose = Pose(fits[0].rotation @ self.jaws.pose.rotation, (first + second) / 2)
-        return Jaws(pose, float(np.linalg.norm(first - second)))
+        return Jaws(self.jaws.name, pose, float(np.linalg.norm(first - second)))
 
 
 def take_hold(mesh: TetMesh, point: Floats, approach: Floats, closing: Floats) -> Hold:
@@ -66,7 +69,7 @@ def take_hold(mesh: TetMesh, point: Floats, approach: Floats, closing: Floats) -
         raise ShapeError("the simulated gripper closes beside the object")
     contacts = point + hits.distances[:, None] * sides
     axes = np.column_stack([np.cross(closing, approach), closing, approach])
-    jaws = Jaws(Pose(axes, contacts.mean(axis=0)), float(hits.distances.sum()))
+    jaws = Jaws("gripper", Pose(axes, contacts.mean(axis=0)), float(hits.distances.sum()))
     outer, pad = mesh.surface_vertices, pad_side(mesh)
     x, y, z = jaws.pose.inverse().apply(mesh.vertices[outer]).T
     edge = np.linalg.norm(np.diff(mesh.vertices[mesh.triangles], axis=1), axis=2).mean()
@@ -96,7 +99,7 @@ def hold_at(mesh: TetMesh, contact: Floats) -> Hold:
     if widths.min() < _WIDEST * pad:
         return take_hold(mesh, inner, -normal, closing)
     axes = np.column_stack([np.cross(normal, closing), closing, -normal])
-    jaws = Jaws(Pose(axes, centres[face] + 0.4 * pad * normal), 0.0)
+    jaws = Jaws("gripper", Pose(axes, centres[face] + 0.4 * pad * normal), 0.0)
     fold = mesh.triangles[np.linalg.norm(centres - centres[face], axis=1) < pad / 2]
     return Hold(mesh.vertices, jaws, (np.unique(fold),))
 
@@ -108,12 +111,25 @@ def hold_end(mesh: TetMesh, outward: Floats, closing: Floats) -> Hold:
     return take_hold(mesh, end - pad / 2 * outward, -outward, closing)
 
 
+def gripper_for(mesh: TetMesh) -> Gripper:
+    """Return the size of the fingers that hold this object, as their user would state it."""
+    pad = pad_side(mesh)
+    return Gripper(
+        opening=_WIDEST * pad,
+        finger_length=(_FINGER + 0.5) * pad,
+        finger_width=pad,
+        finger_thickness=_THICKNESS * pad,
+        palm_width=1.4 * pad,
+        palm_depth=pad,
+    )
+
+
 def gripper_parts(jaws: Jaws, pad: float, large: bool) -> list[Surface]:
     """Return two fingers `pad` metres wide, a palm, an arm and, if `large`, a housing."""
     gap = jaws.opening / 2 / pad
     corners = [
-        ([-0.5, gap, -_FINGER], [0.5, gap + 0.45, 0.5]),
-        ([-0.5, -gap - 0.45, -_FINGER], [0.5, -gap, 0.5]),
+        ([-0.5, gap, -_FINGER], [0.5, gap + _THICKNESS, 0.5]),
+        ([-0.5, -gap - _THICKNESS, -_FINGER], [0.5, -gap, 0.5]),
         ([-0.7, -gap - 0.6, -3.5], [0.7, gap + 0.6, -_FINGER]),
         ([-0.6, -0.6, -9.0], [0.6, 0.6, -3.5]),
     ]

@@ -12,6 +12,7 @@ from scipy.spatial.transform import Rotation
 
 from deform_estimator.core.arrays import Floats
 from deform_estimator.core.mesh import TetMesh
+from deform_estimator.core.observation import Jaws
 from deform_estimator.core.pose import Pose
 
 
@@ -29,26 +30,6 @@ def ease(fraction: float, cruise: float = 0.0) -> float:
 def rigid_motion(shift: ArrayLike, turn: ArrayLike = (0, 0, 0)) -> Pose:
     """Return a turn by a rotation vector (3,) about the origin, followed by a `shift` (3,)."""
     return Pose(Rotation.from_rotvec(np.array(turn, float)).as_matrix(), np.array(shift, float))
-
-
-@dataclass(frozen=True, eq=False)
-class Jaws:
-    """A two-finger gripper, `opening` metres wide between its pads.
-
-    Its `pose` has z along the approach, y along the closing axis, and its origin between the pads.
-    """
-
-    pose: Pose
-    opening: float
-
-    @property
-    def contacts(self) -> Floats:
-        """The centres (2, 3) of the pads, that at positive y first."""
-        return self.pose.apply(np.outer([0.5, -0.5], [0, self.opening, 0]))
-
-    def moved(self, by: Pose) -> "Jaws":
-        """Return the gripper after a rigid motion, or in another frame."""
-        return Jaws(by @ self.pose, self.opening)
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,8 +79,10 @@ class Move:
             return self.moments[0]
         numbers, size = self._curve(ease(time / self.seconds, self.cruise)), self._size
         grippers = tuple(
-            Jaws(Pose(Rotation.from_quat(row[4:]).as_matrix(), row[:3]), float(row[3]))
-            for row in numbers[size:].reshape(-1, 8)
+            Jaws(jaws.name, Pose(Rotation.from_quat(row[4:]).as_matrix(), row[:3]), float(row[3]))
+            for jaws, row in zip(
+                self.moments[0].grippers, numbers[size:].reshape(-1, 8), strict=True
+            )
         )
         return Moment(numbers[:size].reshape(-1, 3), grippers)
 

@@ -15,11 +15,12 @@ from deform_estimator.core.dataset import Action, Samples
 from deform_estimator.core.loading import Loading, Support
 from deform_estimator.core.mesh import normalised
 from deform_estimator.core.model import Model
+from deform_estimator.core.observation import Jaws
 from deform_estimator.core.pose import Pose
 from deform_estimator.errors import DeformError, SolverError
 from deform_estimator.fem.solver import Solution, Solver
 from deform_estimator.simulation.grippers import Hold, hold_end
-from deform_estimator.simulation.motion import Jaws, Moment, Motion, rigid_motion
+from deform_estimator.simulation.motion import Moment, Motion, rigid_motion
 from deform_estimator.simulation.props import table_axes
 from deform_estimator.simulation.stories import LIFTS, downward, hold_from_above
 
@@ -77,7 +78,7 @@ def squeeze_and_lift(body: Body) -> Floats:
     with suppress(SolverError):
         for share in np.linspace(0, SQUEEZE, _SQUEEZE_STEPS + 1):
             squeezes.append(
-                (rig.move([Jaws(taken.pose, (1 - share) * taken.opening)]), rig.solution)
+                (rig.move([replace(taken, opening=(1 - share) * taken.opening)]), rig.solution)
             )
     lifts = [rigid_motion(shift) for shift in _lifts(body)]
     while squeezes:

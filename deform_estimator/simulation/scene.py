@@ -10,6 +10,7 @@ from deform_estimator.core.arrays import Bools, Floats
 from deform_estimator.core.markers import MarkerLayout
 from deform_estimator.core.mesh import Surface, normalised
 from deform_estimator.core.model import Model
+from deform_estimator.core.observation import Jaws
 from deform_estimator.core.pose import Pose
 from deform_estimator.errors import DeformError
 from deform_estimator.geometry.alignment import rigid_fit
@@ -18,7 +19,7 @@ from deform_estimator.geometry.rays import cast, hides
 from deform_estimator.simulation import props
 from deform_estimator.simulation.framing import frame_points, mock_camera, swing
 from deform_estimator.simulation.grippers import PassingGripper, gripper_parts, pad_side
-from deform_estimator.simulation.motion import Jaws, Motion, ease, rigid_motion
+from deform_estimator.simulation.motion import Motion, ease, rigid_motion
 from deform_estimator.simulation.settings import BENCH_MARKER, StreamSettings
 
 _STAR = np.array([[0, 0], [1, 0], [-1, 0], [0, 1], [0, -1]]) / 2

@@ -14,11 +14,12 @@ from deform_estimator.core.body import Body
 from deform_estimator.core.dataset import Action, Samples
 from deform_estimator.core.mesh import Surface, TetMesh, normalised, tet_volumes
 from deform_estimator.core.model import Model
+from deform_estimator.core.observation import Jaws
 from deform_estimator.core.pose import Pose
 from deform_estimator.errors import DeformError
 from deform_estimator.geometry.rays import cast
 from deform_estimator.simulation.grippers import Hold, hold_at, pad_side, take_hold
-from deform_estimator.simulation.motion import Jaws, Moment, Move, Script, ease, rigid_motion
+from deform_estimator.simulation.motion import Moment, Move, Script, ease, rigid_motion
 from deform_estimator.simulation.props import table_axes
 
 CARRY_SPEED = 0.2  # m/s, for an object of 150 mm or more
@@ -116,7 +117,9 @@ def _arrival(moment: Moment, mesh: TetMesh, seconds: float) -> Move:
 
     def back(distance: float) -> Moment:
         offset = Pose(translation=np.array([0, 0, -distance]))
-        opened = (Jaws(g.pose @ offset, g.opening + pad_side(mesh)) for g in moment.grippers)
+        opened = (
+            Jaws(g.name, g.pose @ offset, g.opening + pad_side(mesh)) for g in moment.grippers
+        )
         return Moment(moment.vertices, tuple(opened))
 
     return Move(seconds, [back(1.3 * mesh.size), back(0.0), moment])

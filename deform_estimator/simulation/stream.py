@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 
 from deform_estimator.core.arrays import Bools, Floats, Pixels
 from deform_estimator.core.model import Model
-from deform_estimator.core.observation import Observation
+from deform_estimator.core.observation import Jaws, Observation
 from deform_estimator.core.pose import Pose
-from deform_estimator.simulation.motion import Jaws, Motion, rigid_motion
+from deform_estimator.simulation.grippers import gripper_for
+from deform_estimator.simulation.motion import Motion, rigid_motion
 from deform_estimator.simulation.painter import Painter
 from deform_estimator.simulation.scene import Instant, Scene
 from deform_estimator.simulation.sensor import Sensor
@@ -60,6 +61,7 @@ class MockStream:
         focal = 1 + self.errors.focal_error
         true = self.scene.camera
         self.camera = replace(true, matrix=true.matrix @ np.diag([focal, focal, 1]))
+        self.gripper = gripper_for(model.body.mesh)
         self._hand_eye = rigid_motion(settings.hand_eye_shift, settings.hand_eye_turn)
         self.frame_id = CAMERA_FRAME + (f"_{settings.camera}" if settings.camera > 1 else "")
 
@@ -149,7 +151,8 @@ class MockStream:
         """Return the grippers and gravity's direction from a robot that knows of no bump."""
         error = self._hand_eye @ instant.bump
         down = (error @ instant.camera_from_world).rotate(self.scene.motion.down)
-        return tuple(jaws.moved(error) for jaws in instant.grippers), down
+        numbered = enumerate(instant.grippers, 1)
+        return tuple(replace(j.moved(error), name=f"gripper_{n}") for n, j in numbered), down
 
     def _seconds(self, index: int) -> float:
         """Return a frame's stamp, in seconds since the start."""

@@ -51,15 +51,17 @@ def follow(
     frames: Iterable[MockFrame],
     depth: bool = True,
     estimator: LiveEstimator | None = None,
+    grippers: bool = False,
 ) -> Iterator[Step]:
     """Track and estimate `frames` of the stream's camera, from their images and stamps alone.
 
+    With `grippers`, the estimator is also told what the robot reports of them.
     Only natural features need the truth, once: it stands in for picking them in the first image.
     """
     model, name = stream.model, stream.frame_id
     tracker, estimator = (
         Tracker(model.markers, mesh=model.body.mesh),
-        estimator or LiveEstimator(model),
+        estimator or LiveEstimator(model, gripper=stream.gripper),
     )
     if snapshot := stream.snapshot():
         tracker.learn(*snapshot)
@@ -69,7 +71,8 @@ def follow(
             (estimator.predicted(name), estimator.expected(name)),
         )
         tracked = tracker.track(frame.image, stream.camera, ranges, frame.stamp, name, *hints)
-        yield Step(frame, tracked, estimator.update(tracked.observation))
+        observation = replace(tracked.observation, grippers=frame.grippers if grippers else ())
+        yield Step(frame, tracked, estimator.update(observation))
 
 
 def measure(stream: MockStream, steps: Iterable[Step]) -> dict[str, Any]:

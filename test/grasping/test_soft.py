@@ -6,8 +6,8 @@ pytest.importorskip("numba")
 from solids import block, exact
 
 from deform_estimator.core.body import Material
+from deform_estimator.core.gripper import Gripper
 from deform_estimator.core.loading import Support
-from deform_estimator.grasping.gripper import Gripper
 from deform_estimator.grasping.soft import SAFETY, SoftGraspPlanner, simulate_squeeze
 
 DOWN = np.array([0, 0, -9.81])

@@ -13,6 +13,7 @@ from sensor_msgs.msg import CameraInfo, Image, JointState, PointCloud2
 from std_msgs.msg import Header
 
 from deform_estimator.core.body import Body
+from deform_estimator.core.observation import Jaws
 from deform_estimator.core.storage import load_model
 from deform_estimator.errors import DeformError, MissingExtraError
 from deform_estimator.nodes.base import BaseNode
@@ -22,7 +23,6 @@ from deform_estimator.nodes.messages.images import image_message, info_message
 from deform_estimator.nodes.parameters import MODEL, Parameter
 from deform_estimator.nodes.simulator.generation import GENERATION_PARAMETERS, Generation
 from deform_estimator.nodes.transforms import anchor
-from deform_estimator.simulation.motion import Jaws
 from deform_estimator.simulation.stream import MockStream, StreamSettings
 
 if TYPE_CHECKING:

@@ -54,6 +54,16 @@ class Gripper:
         centres = [(0, -y, z), (0, y, z), (0, 0, -self.reach - self.palm_depth / 2)]
         return np.array(centres), np.array([finger, finger, palm]) / 2
 
+    def meets(self, opening: float, starts: Floats, ends: Floats, margin: float) -> Bools:
+        """Say which segments (p, 3), in the gripper's frame, come within `margin` of its boxes."""
+        centres, halves = self.boxes(opening)
+        steps = ends - starts
+        steps = np.where(np.abs(steps) < 1e-12, 1e-12, steps).T
+        middle = (centres[..., None] - starts.T) / steps
+        half = (halves[..., None] + margin) / np.abs(steps)
+        enter, leave = (middle - half).max(axis=1), (middle + half).min(axis=1)
+        return np.asarray((np.maximum(enter, 0) <= np.minimum(leave, 1)).any(axis=0))
+
     def collides(self, points: Floats, width: float, padding: float, spacing: float) -> Bools:
         """Tell if any of `points` (..., p, 3), in the frame of the grasp, is in the way.
 
