@@ -20,6 +20,14 @@ from deform_estimator.simulation.stream import MockStream, StreamSettings
 
 pytestmark = pytest.mark.ros
 
+# Independent noise averages out under a tag, so an error of 2 mm would be the node's own.
+UNBIASED = {"stereo": False, "depth_noise": 0.001}
+
+
+@pytest.fixture(scope="module")
+def stream(bar):
+    return MockStream(bar, StreamSettings(**UNBIASED))
+
 
 class Camera:
     def __init__(
@@ -131,7 +139,7 @@ def test_depth_in_another_unit_gives_the_same_markers_once_the_unit_is_stated(gr
 @pytest.mark.usefixtures("doubles")
 def test_a_d405_is_found_keeps_its_lens_and_has_its_depth_aligned_through_tf(graph, bar):
     """The depth sensor stands 50 mm behind the colour's, upside down, with half its pixels."""
-    stream = MockStream(bar, StreamSettings(distortion=0.1))
+    stream = MockStream(bar, StreamSettings(distortion=0.1, **UNBIASED))
     graph.start("vision", camera="realsense")
     graph.wait_for(lambda: graph.node.count_subscribers("/camera/camera/color/image_raw"))
     topics = [f"/camera/camera/{sensor}/image_rect_raw" for sensor in ("color", "depth")]
