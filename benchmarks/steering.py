@@ -159,7 +159,7 @@ def steer_to_goals(source, goals, vertices, seed):
         for _ in range(goals):
             goal, servo = reachable(truth, random), Servo(ours)
             servo.enabled = True
-            broyden = Broyden(embed(model.body.mesh, np.array(goal.points)), len(grips))
+            broyden = Broyden(embed(model.body.mesh, np.array(goal.points)))
             for each, ends in ((servo, misses.fem), (broyden, misses.broyden)):
                 plant = Plant(truth)
                 ends.append(1e3 * run(each, plant, source(model, plant, random), goal))

@@ -89,18 +89,27 @@ def run(servo, plant, look, goal, seconds=5.0, late_frames=2):
 class Broyden:
     """A servo with no model, at the same gain and speeds. It learns its Jacobian as it moves.
 
-    It starts as if each point moved with the mean of the grippers, and learns after each 5 mm.
+    It starts as if each point moved rigidly with the grippers, and most with the nearest. It learns
+    after each 5 mm that they move.
     """
 
     ARM = 0.065  # metres: a turn counts as the move that it causes this far away
 
-    def __init__(self, ties, grips):
+    def __init__(self, ties):
         self._ties, self._last = ties, None
-        self._jacobian = np.tile(np.eye(3, 6), (len(ties.indices), grips)) / grips
+
+    def _first_guess(self, points, grippers):
+        arms = points[:, None] - [gripper.translation for gripper in grippers]
+        shares = 1 / np.linalg.norm(arms, axis=2)
+        shares /= shares.sum(axis=1, keepdims=True)
+        swings = np.cross(np.eye(3), arms[:, :, None]).swapaxes(2, 3) / self.ARM
+        rigid = np.concatenate([np.broadcast_to(np.eye(3), swings.shape), swings], axis=3)
+        return (shares[..., None, None] * rigid).swapaxes(1, 2).reshape(points.size, -1)
 
     def update(self, estimate, pose, grippers, goal, age):
         points, settings = pose.apply(self._ties.apply(estimate.vertices)).ravel(), ServoSettings()
         if self._last is None:
+            self._jacobian = self._first_guess(points.reshape(-1, 3), grippers)
             self._last = points, grippers
         step = np.concatenate(
             [
