@@ -5,7 +5,14 @@ from pathlib import Path
 from setuptools import find_packages, setup
 
 NAME = "deform_estimator"
-NODES = ("vision_node", "estimator_node", "simulator_node", "viewer")
+NODES = (
+    "vision_node",
+    "estimator_node",
+    "simulator_node",
+    "steering_node",
+    "steering_demo",
+    "viewer",
+)
 
 EXTRAS = {
     "build": [

@@ -118,13 +118,16 @@ def speed(moves: int = 12):
             command, took = timed(servo.update, *look(), plant.grippers, goal, 0.0)
             plant.follow(command.twists)
             frames.append(took)
+        fresh = holding(model, [grip])
+        later = [timed(fresh.predict, -move, estimate=look()[0])[1] for _ in range(6)]
         show(
             name,
             setup=setup,
             cold=np.median(cold),
             worst_cold=max(cold),
             warm=np.median(warm),
-            from_estimate=timed(predictor.predict, 0.1 * move, estimate=look()[0])[1],
+            from_a_first_estimate=later[0],
+            from_the_next=np.median(later[1:]),
             servo=np.mean(frames[1:]),
             worst_servo=max(frames[1:]),
             first_servo=frames[0],

@@ -24,6 +24,7 @@ ARGUMENTS = {
     "image": ("", "The colour topic", None),
     "depth": ("", "The depth topic", None),
     "camera_info": ("", "The topic of the colour camera's calibration", None),
+    "steer": ("false", "Start the steering node; `demo` also sends it goals", [*BOOLEAN, "demo"]),
     "rviz": ("auto", "Open RViz, where it and a display exist", SWITCH),
     "namespace": ("", "The namespace of the nodes and their topics", None),
     "params_file": ("", "A file of node parameters; the arguments here override it", None),
@@ -67,8 +68,13 @@ def start(context):
     planner = given["planner_outputs"]
     actions = [node("estimator_node", {"planner_outputs": planner} if planner else {})]
     topics = [(name, given[name]) for name in TOPICS if given[name]]
+    steers = given["steer"] != "false"
+    if given["steer"] == "demo" and given["source"] != "sim":
+        raise ValueError("steer:=demo moves only the simulator's grippers; use steer:=true")
+    actions += [node("steering_node")] if steers else []
+    actions += [node("steering_demo")] if given["steer"] == "demo" else []
     if given["source"] == "sim":
-        actions += [node("simulator_node"), node("vision_node")]
+        actions += [node("simulator_node", {"live": True} if steers else {}), node("vision_node")]
         if topics or given["camera"] != "none":
             actions.append(LogInfo(msg="The camera's topics are ignored: add source:=camera"))
     elif given["source"] == "camera":

@@ -54,14 +54,16 @@ def write_shape(model: "Model", found: "Prediction", at: Path | None, output: Pa
     """Write point,x,y,z,ux,uy,uz."""
     import numpy as np
 
-    from deform_estimator.workflow.replay.points import ReportedPoints
+    from deform_estimator.workflow.replay.points import read_material_points
     from deform_estimator.workflow.tables import write_table
 
     mesh = model.body.mesh
-    points = ReportedPoints(mesh, at, model.unit)
-    places = found.vertices if at is None else found.at(points.unloaded)
-    table = np.hstack([places, places - points.unloaded]) / metres_per(model.unit)
-    rows = ([name, *row] for name, row in zip(points.names, table, strict=True))
+    names, points, places = list(map(str, range(len(mesh.vertices)))), mesh.vertices, found.vertices
+    if at is not None:
+        names, points = read_material_points(mesh, at, model.unit)
+        places = found.at(points)
+    table = np.hstack([places, places - points]) / metres_per(model.unit)
+    rows = ([name, *row] for name, row in zip(names, table, strict=True))
     write_table(output, ("point", "x", "y", "z", "ux", "uy", "uz"), rows)
 
 

@@ -55,6 +55,8 @@ def _stamped(header: Header, name: str, pose: Pose) -> TransformStamped:
 class FrameTree:
     """Listens to TF, and tells where one frame was in another."""
 
+    available = tf2_ros is not None
+
     def __init__(self, node: Any) -> None:
         if tf2_ros is None:
             raise MissingExtraError("reading TF needs the ROS package tf2_ros")

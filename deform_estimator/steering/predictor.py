@@ -33,6 +33,7 @@ __all__ = ["Goal", "Limits", "Patch", "Prediction", "Predictor", "Solution"]
 # The lengths are in sizes of the body.
 _TOLERANCE = 1e-6  # of an equilibrium
 _NEAR_ENOUGH = 1e-5  # a miss, or a gain in it, that ends a search
+_FIT = 2e-3  # how nearly the grips are placed in an estimate; the rest counts as its detail
 _LONGEST_STEP, _SHORTEST_STEP = 0.2, 2e-3
 _FARTHEST_POINT = 0.1  # outside the object, as a marker on a stalk is
 _DAMPING = 1e-3
@@ -110,6 +111,8 @@ class Predictor:
         centres = self._pivots.apply(shape)
         grips = [Grip(own, centre=centre) for own, centre in zip(held, centres, strict=True)]
         self.held = self._solve(grips, None)  # the equilibrium before any grip has moved
+        self._fitted = self.held
+        self._linear: tuple[Solution, LinearModel] | None = None
 
     def predict(
         self,
@@ -218,17 +221,27 @@ class Predictor:
 
     def linearise(self, solution: Solution) -> LinearModel:
         """Return the first-order model about an equilibrium."""
+        if self._linear is not None and self._linear[0] is solution:
+            return self._linear[1]
         response, count = self._solver.response(solution), len(self.patches)
         jacobian = response.displacements.reshape(6 * count, -1, 3).transpose(1, 2, 0)
         stiffness = response.wrenches[..., :3].reshape(6 * count, count, 3).transpose(1, 2, 0)
         shape = self.vertices(solution), np.ascontiguousarray(jacobian)
-        return LinearModel(self._deformation, self._mesh.size, shape, (solution.forces, stiffness))
+        forces = solution.forces, stiffness
+        self._linear = solution, LinearModel(self._deformation, self._mesh.size, shape, forces)
+        return self._linear[1]
 
     def fit(self, estimate: Estimate) -> Solution:
-        """Return the equilibrium of these grips that looks most like `estimate`."""
+        """Return the equilibrium of these grips that looks most like `estimate`.
+
+        The search starts from the last one that was found, since estimates come in a stream.
+        """
         require_usable(self.model, estimate)
-        free = self.freedoms(None, True)
-        return self._search(self.held, self.tie(None), estimate.vertices, self.vertices, free, None)
+        free, ties = self.freedoms(None, True), self.tie(None)
+        self._fitted = self._search(
+            self._fitted, ties, estimate.vertices, self.vertices, free, None, _FIT
+        )
+        return self._fitted
 
     def _present(self, estimate: Estimate | None) -> tuple[Solution, Callable[[Solution], Floats]]:
         """Return the equilibrium now, and what gives the shape (m, 3) of a later one.
@@ -256,6 +269,7 @@ class Predictor:
         shape_of: Callable[[Solution], Floats],
         free: Bools,
         limits: Limits | None,
+        precision: float = _NEAR_ENOUGH,
     ) -> Solution:
         """Gauss-Newton in a trust region, which shrinks where a step buckles or gains nothing."""
         size = self._mesh.size
@@ -277,6 +291,8 @@ class Predictor:
             linear = linear or self.linearise(best)
             jacobian = carried(ties, linear.jacobian)
             step = linear.step(misses, jacobian, _DAMPING, longest, free, limits)
+            if linear.length(step) < precision:
+                break
             try:
                 trial = self.moved(best, step)
             except SolverError:

@@ -1,6 +1,7 @@
 """docs/nodes.md against the running nodes."""
 
 import re
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,12 @@ from deform_estimator.nodes.estimator.collision import collision_type
 from deform_estimator.nodes.estimator.node import EstimatorNode
 from deform_estimator.nodes.simulator.node import SimulatorNode
 from deform_estimator.nodes.vision.node import VisionNode
+
+STEERING = []
+if find_spec("numba"):
+    from deform_estimator.nodes.steering.node import SteeringNode
+
+    STEERING.append(SteeringNode)
 
 pytestmark = pytest.mark.ros
 
@@ -39,7 +46,7 @@ def connections(graph, name):
     }
 
 
-@pytest.mark.parametrize("node", [VisionNode, EstimatorNode, SimulatorNode])
+@pytest.mark.parametrize("node", [VisionNode, EstimatorNode, SimulatorNode, *STEERING])
 def test_the_reference_lists_each_topic_service_and_parameter(graph, node):
     graph.start(node.NAME.removesuffix("_node"), paused=True)
     names = graph.call(f"{node.NAME}/list_parameters", kind=ListParameters).result.names

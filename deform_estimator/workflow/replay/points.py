@@ -72,7 +72,6 @@ class ReportedPoints:
         else:
             self.names, points = read_material_points(mesh, table, unit)
             self._embedding = embed(mesh, points)
-        self.unloaded = self._embedding.apply(mesh.vertices)
         inside = self._embedding.weights.clip(0, None)
         self._shares = inside / inside.sum(axis=1, keepdims=True)
 

@@ -1,0 +1,68 @@
+"""A client of the steering node that sends goal after goal, but only to a simulated robot."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+from sensor_msgs.msg import PointCloud2
+from std_srvs.srv import SetBool
+
+from deform_estimator.core.pose import Pose
+from deform_estimator.core.storage import load_model
+from deform_estimator.errors import SteeringError
+from deform_estimator.geometry.pca import principal_axes
+from deform_estimator.geometry.sampling import axes_across
+from deform_estimator.nodes.base import BaseNode
+from deform_estimator.nodes.clouds import XYZ, make_cloud
+from deform_estimator.nodes.parameters import MODEL
+from deform_estimator.nodes.steering.inputs import ShapeInput
+from deform_estimator.nodes.steering.node import UNLOADED
+
+_SECONDS_A_GOAL = 5
+_REACH = 0.08  # of the object's size
+_TURN = 2.4  # radians from one goal to the next, which never repeats
+
+
+class SteeringDemo(BaseNode):
+    """Steers the model's first landmark, or else a point far along it, around a circle."""
+
+    NAME = "steering_demo"
+    PARAMETERS = (MODEL,)
+
+    def start(self) -> None:
+        model = load_model(self.settings["model"])
+        body, points = model.body, model.body.mesh.vertices
+        centre, outer = points.mean(axis=0), points[body.mesh.surface_vertices]
+        along = principal_axes(points - centre, 1)[1][0]
+        if not body.is_free and (centre - points[body.fixed].mean(axis=0)) @ along < 0:
+            along = -along
+        aim = centre + 0.25 * body.mesh.size * along
+        nearest = outer[np.linalg.norm(outer - aim, axis=1).argmin()]
+        self._point = np.array(next(iter(model.landmarks.values()), nearest))
+        self._steps = _REACH * body.mesh.size * axes_across(along)
+        self._shapes, self._ticks = ShapeInput(self, model), itertools.count()
+        self._goals = self.publisher(PointCloud2, "goal_shape")
+        self._enable = self.node.create_client(SetBool, "enable_steering")
+        self._answer: Any = None
+        self._pose: Pose | None = None
+        self.every(1.0, self._tick)
+
+    def _tick(self) -> None:
+        try:
+            shape = self._shapes.newest()
+        except SteeringError:
+            return  # the estimator's status tells why
+        if not shape.simulated:
+            raise SteeringError("the demo steers only the simulator's grippers")
+        if self._answer is None:
+            if self._enable.service_is_ready():
+                self._answer = self._enable.call_async(SetBool.Request(data=True))
+        elif self._answer.done() and not self._answer.result().success:
+            refusal, self._answer = self._answer.result().message, None
+            raise SteeringError(f"steering was not enabled: {refusal}")
+        elif self._answer.done():
+            self._pose = self._pose or shape.sensor_from_object
+            angle = _TURN * (next(self._ticks) // _SECONDS_A_GOAL)
+            step = np.array([np.cos(angle), np.sin(angle)]) @ self._steps
+            row = np.concatenate([self._pose.apply(self._point + step), self._point])[None]
+            self._goals.publish(make_cloud(shape.header, (*XYZ, *UNLOADED), row))

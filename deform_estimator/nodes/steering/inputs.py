@@ -1,0 +1,139 @@
+"""What the steering node listens to: the estimator's shape, and the robot's grippers."""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from diagnostic_msgs.msg import DiagnosticArray
+from geometry_msgs.msg import PoseStamped
+from sensor_msgs.msg import JointState, PointCloud2
+from std_msgs.msg import Header
+
+from deform_estimator.core.estimate import Estimate, Status
+from deform_estimator.core.model import Model
+from deform_estimator.core.pose import Pose
+from deform_estimator.errors import SteeringError
+from deform_estimator.geometry.alignment import rigid_fit
+from deform_estimator.nodes.base import QUEUE, BaseNode
+from deform_estimator.nodes.clouds import XYZ, read_cloud
+from deform_estimator.nodes.inputs import Input
+from deform_estimator.nodes.messages.conversions import pose_from_numbers, report_values
+from deform_estimator.nodes.messages.shape import Shape
+from deform_estimator.nodes.transforms import FrameTree
+from deform_estimator.steering.patch import finite
+
+GRIPPERS = ("gripper_1", "gripper_2")
+_MESH_ERROR = 1e-3  # of its size: by this, the estimator's mesh may differ from ours
+
+
+class ShapeInput:
+    """Joins `displacements` and `status`. It calls `unusable` once a status forbids acting."""
+
+    def __init__(
+        self, owner: BaseNode, model: Model, unusable: Callable[[], None] = lambda: None
+    ) -> None:
+        self._model, self._unusable = model, unusable
+        self._clouds: deque[PointCloud2] = deque(maxlen=QUEUE)
+        self._statuses: deque[DiagnosticArray] = deque(maxlen=QUEUE)  # since the last bad one
+        self._problem = "no estimate has arrived on `displacements` and `status`"
+        Input(owner, lambda: ["displacements"], [PointCloud2], self._clouds.append)
+        Input(owner, lambda: ["status"], [DiagnosticArray], self._on_status, queue=QUEUE)
+
+    def newest(self) -> Shape:
+        """Return the newest shape, or raise the cause if there is no usable one."""
+        for cloud in reversed(self._clouds):
+            for status in self._statuses:
+                if status.header.stamp == cloud.header.stamp:
+                    return self._shape(cloud, Status(status.status[0].message))
+        raise SteeringError(self._problem)
+
+    def _on_status(self, message: DiagnosticArray) -> None:
+        status = Status(message.status[0].message)
+        if status.usable:
+            self._statuses.append(message)
+            return
+        self._problem = f"the estimate is {status}: {report_values(message).get('reason', '')}"
+        self._statuses.clear()
+        self._unusable()
+
+    def _shape(self, cloud: PointCloud2, status: Status) -> Shape:
+        mesh, table = self._model.body.mesh, read_cloud(cloud, (*XYZ, "dx", "dy", "dz", "sigma"))
+        other = SteeringError("the estimator runs another model than the steering node does")
+        if len(table) != len(mesh.vertices):
+            raise other
+        unloaded = finite(table[:, :3] - table[:, 3:6], mesh.vertices.shape, "the estimate")
+        pose = rigid_fit(mesh.vertices, unloaded)
+        if np.abs(pose.apply(mesh.vertices) - unloaded).max() > _MESH_ERROR * mesh.size:
+            raise other
+        vertices = pose.inverse().apply(table[:, :3])
+        estimate = replace(
+            Estimate.lost(len(vertices), len(self._model.markers.on_object), ""),
+            vertices=vertices,
+            displacements=vertices - mesh.vertices,
+            sigma=table[:, 6],
+            status=status,
+        )
+        return Shape(cloud.header, estimate, pose)
+
+
+@dataclass(frozen=True, eq=False)
+class GripperState:
+    """A gripper's `pose` in the frame of `header`, and its `opening`."""
+
+    header: Header
+    pose: Pose
+    opening: float
+
+
+class GripperInputs:
+    """The newest `pose` and `opening` of each gripper."""
+
+    def __init__(self, owner: BaseNode) -> None:
+        self._newest: dict[str, Any] = {}
+        for name in GRIPPERS:
+            for topic, kind in ((f"{name}/pose", PoseStamped), (f"{name}/opening", JointState)):
+                keep = partial(self._newest.__setitem__, topic)
+                Input(owner, partial(list, [topic]), [kind], keep)
+
+    def state(self, name: str) -> GripperState:
+        """Return a gripper's state, or raise the cause if it is not known."""
+        for topic in (f"{name}/pose", f"{name}/opening"):
+            if topic not in self._newest:
+                raise SteeringError(f"nothing has arrived on {topic}")
+        placed, joints = self._newest[f"{name}/pose"], self._newest[f"{name}/opening"].position
+        if not joints:
+            raise SteeringError(f"{name}/opening has no position")
+        return GripperState(placed.header, read_pose(placed, f"{name}/pose"), float(sum(joints)))
+
+
+def read_pose(message: PoseStamped, topic: str) -> Pose:
+    """Return the pose of a message, which must have a position and a unit quaternion."""
+    at, turn = message.pose.position, message.pose.orientation
+    numbers = finite([at.x, at.y, at.z, turn.x, turn.y, turn.z, turn.w], (7,), topic)
+    if abs(np.linalg.norm(numbers[3:]) - 1) > 0.01:
+        raise SteeringError(f"the orientation on {topic} is no unit quaternion")
+    return pose_from_numbers(numbers[:3], numbers[3:])
+
+
+class Frames:
+    """Places other frames in the estimate's. Only that needs tf2."""
+
+    def __init__(self, owner: BaseNode) -> None:
+        self._tree = FrameTree(owner.node) if FrameTree.available else None
+
+    def sensor_from(self, frame: str, shape: Shape) -> Pose:
+        """Return the pose of `frame` in that of `shape`, when the shape was seen."""
+        sensor = shape.header.frame_id
+        if frame in ("", sensor):
+            return Pose()
+        if self._tree is None:
+            raise SteeringError(f"placing {frame} in {sensor} needs the ROS package tf2_ros")
+        return self._tree.pose(sensor, Header(stamp=shape.header.stamp, frame_id=frame))
+
+    def close(self) -> None:
+        """Stop listening to TF."""
+        if self._tree is not None:
+            self._tree.close()

@@ -1,0 +1,15 @@
+"""The executable `steering_demo`."""
+
+from deform_estimator.nodes.process import prepare_process
+
+
+def main() -> None:
+    """Run the node. It is imported late, so that Ctrl-C is quiet from the first moment."""
+    stopping = prepare_process()
+    from deform_estimator.nodes.steering.demo import SteeringDemo
+
+    SteeringDemo.run(stopping)
+
+
+if __name__ == "__main__":
+    main()
