@@ -3,14 +3,14 @@
 First: ros2 launch deform_estimator estimate.launch.py steer:=true
 """
 
+import numpy as np
 import rclpy
 from diagnostic_msgs.msg import DiagnosticArray
 from sensor_msgs.msg import PointCloud2
-from sensor_msgs_py.point_cloud2 import read_points_numpy
 from std_srvs.srv import SetBool
 
 from deform_estimator.core.storage import load_model
-from deform_estimator.nodes.clouds import make_cloud
+from deform_estimator.nodes.clouds import make_cloud, read_cloud
 
 VERTEX = 77
 FIELDS = ("x", "y", "z", "unloaded_x", "unloaded_y", "unloaded_z")
@@ -34,9 +34,8 @@ def main():
     while "displacements" not in newest:
         rclpy.spin_once(node)
     shape = newest["displacements"]
-    row = read_points_numpy(shape, ["x", "y", "z", "dx", "dy", "dz"])[[VERTEX]]
-    row[0, 1] -= 0.02  # y points down in an optical frame
-    row[0, 3:] = load_model("bar").body.mesh.vertices[VERTEX]
+    target = read_cloud(shape)[VERTEX] - [0, 0.02, 0]  # y points down in an optical frame
+    row = np.array([[*target, *load_model("bar").body.mesh.vertices[VERTEX]]])
     if not enable(True):
         raise SystemExit(1)
     miss = float("nan")

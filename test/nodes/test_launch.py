@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import yaml
 from diagnostic_msgs.msg import DiagnosticArray
@@ -13,6 +14,8 @@ from nodes.graph import Tracker
 from sensor_msgs.msg import PointCloud2
 from visualization_msgs.msg import Marker, MarkerArray
 
+from deform_estimator.core.storage import load_model
+from deform_estimator.nodes.clouds import read_cloud
 from deform_estimator.nodes.messages.conversions import report_values
 
 pytest.importorskip("colcon_core")
@@ -79,6 +82,32 @@ def test_by_default_the_bar_deforms_in_rviz_and_ctrl_c_ends_all_quietly(graph, l
     graph.wait_for(lambda: meshes and abs(meshes[-1].points[-1].y - meshes[0].points[-1].y) > 0.005)
     assert graph.stop("launch") == [0]
     assert graph.says("launch", "rviz2 was given -d", f"rviz -f {meshes[0].header.frame_id} ")
+    assert not graph.says("launch", "Traceback")
+
+
+def test_the_demo_steers_a_point_to_its_goal_through_camera_estimator_and_servo(
+    graph, launch, tmp_path
+):
+    pytest.importorskip("numba")
+    file = tmp_path / "params.yaml"  # a busy machine must not make the loop stop
+    file.write_text("/**: {ros__parameters: {timeout: 30.0, max_delay: 30.0}}")
+    reports, goals = (
+        graph.listen(DiagnosticArray, "steering_status"),
+        graph.listen(PointCloud2, "goal_shape"),
+    )
+    truth = graph.listen(PointCloud2, "ground_truth")
+    launch("steer:=demo", f"params_file:={file}", "rviz:=false")
+    graph.wait_for(lambda: goals and truth and reports)
+    fields = ("x", "y", "z", "unloaded_x", "unloaded_y", "unloaded_z")
+    unloaded = load_model("bar").body.mesh.vertices
+    vertex = np.linalg.norm(unloaded - read_cloud(goals[0], fields)[0, 3:], axis=1).argmin()
+
+    def miss(shape):
+        return np.linalg.norm(read_cloud(shape)[vertex] - read_cloud(goals[-1])[0])
+
+    assert miss(truth[0]) > 0.015
+    graph.wait_for(lambda: miss(truth[-1]) < 0.002)
+    assert graph.stop("launch") == [0]
     assert not graph.says("launch", "Traceback")
 
 

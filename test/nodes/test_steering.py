@@ -7,7 +7,13 @@ import pytest
 pytest.importorskip("numba")
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
-from geometry_msgs.msg import PointStamped, PoseStamped, TwistStamped, WrenchStamped
+from geometry_msgs.msg import (
+    PointStamped,
+    PoseStamped,
+    TransformStamped,
+    TwistStamped,
+    WrenchStamped,
+)
 from nodes.graph import LATCHED, transform
 from sensor_msgs.msg import JointState, PointCloud2
 from std_msgs.msg import Header
@@ -73,7 +79,8 @@ class Robot:
         self.until(lambda: self.twists and velocity(self.twists[-1]).any(), goal=goal([0, 0, 0.03]))
 
     def halts(self, cause, **more):
-        self.until(lambda: cause in report_values(self.reports[-1])["reason"], **more)
+        self.reports.clear()
+        self.until(lambda: any(cause in report_values(r)["reason"] for r in self.reports), **more)
         self.twists.clear()
         self.until(lambda: len(self.twists) > 7, **more)
         assert not velocity(self.twists[-1]).any()
@@ -119,12 +126,10 @@ def test_twists_flow_only_while_enabled_and_are_zero_whenever_something_is_wrong
 
 
 def test_a_gripper_in_the_robots_frame_gets_its_twist_in_that_frame(doubles, graph, bar):
-    from tf2_msgs.msg import TFMessage
-
     robot = Robot(graph, bar)
     robot.frame, robot.pose = "base", Pose(translation=HELD)
-    tree = graph.node.create_publisher(TFMessage, "/tf_static", LATCHED)
-    tree.publish(TFMessage(transforms=[transform("base", "camera", CAMERA_FROM_OBJECT.inverse())]))
+    tree = graph.node.create_publisher(TransformStamped, "/tf_static", LATCHED)
+    tree.publish(transform("base", "camera", CAMERA_FROM_OBJECT.inverse()))
     robot.engage()
     assert robot.twists[-1].header.frame_id == "base"
     assert velocity(robot.twists[-1])[0] == pytest.approx([0, 0, 0.05], abs=0.005)

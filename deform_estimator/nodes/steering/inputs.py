@@ -39,7 +39,7 @@ class ShapeInput:
         self._clouds: deque[PointCloud2] = deque(maxlen=QUEUE)
         self._statuses: deque[DiagnosticArray] = deque(maxlen=QUEUE)  # since the last bad one
         self._problem = "no estimate has arrived on `displacements` and `status`"
-        Input(owner, lambda: ["displacements"], [PointCloud2], self._clouds.append)
+        Input(owner, lambda: ["displacements"], [PointCloud2], self._on_cloud)
         Input(owner, lambda: ["status"], [DiagnosticArray], self._on_status, queue=QUEUE)
 
     def newest(self) -> Shape:
@@ -49,6 +49,9 @@ class ShapeInput:
                 if status.header.stamp == cloud.header.stamp:
                     return self._shape(cloud, Status(status.status[0].message))
         raise SteeringError(self._problem)
+
+    def _on_cloud(self, cloud: PointCloud2) -> None:
+        self._clouds.append(cloud)
 
     def _on_status(self, message: DiagnosticArray) -> None:
         status = Status(message.status[0].message)
@@ -95,8 +98,10 @@ class GripperInputs:
         self._newest: dict[str, Any] = {}
         for name in GRIPPERS:
             for topic, kind in ((f"{name}/pose", PoseStamped), (f"{name}/opening", JointState)):
-                keep = partial(self._newest.__setitem__, topic)
-                Input(owner, partial(list, [topic]), [kind], keep)
+                Input(owner, partial(list, [topic]), [kind], partial(self._keep, topic))
+
+    def _keep(self, topic: str, message: Any) -> None:
+        self._newest[topic] = message
 
     def state(self, name: str) -> GripperState:
         """Return a gripper's state, or raise the cause if it is not known."""
