@@ -51,6 +51,8 @@ class Grasp:
 class GraspPlanner:
     """Plans up to `count` grasps. Their contacts are points of the material, so they ride on it."""
 
+    _LIFTS = False  # whether a clamped object is to be lifted too
+
     def __init__(self, model: Model, gripper: Gripper | None = None, count: int = 10) -> None:
         self.gripper = gripper = gripper or Gripper()
         self._count, self._view = count, np.array(model.markers.view)
@@ -71,7 +73,7 @@ class GraspPlanner:
         step = self._across * gripper.finger_width
         self._ends = [embed(mesh, centres + side * step) for side in (-1, 1)]
         self._merits = self._pairs.support
-        if model.body.is_free:  # Lifted off its centre of mass, it would swing.
+        if self._LIFTS or model.body.is_free:  # Lifted off its centre of mass, it would swing.
             volumes = tet_volumes(mesh.vertices, mesh.tets)
             mass_centre = np.average(mesh.vertices[mesh.tets].mean(axis=1), 0, volumes)
             levers = np.linalg.norm(np.cross(mass_centre - centres, lines), axis=1)

@@ -33,6 +33,8 @@ class SoftGraspPlanner(GraspPlanner):
     Each pair of contacts is simulated once, on the unloaded shape and without the clamp.
     """
 
+    _LIFTS = True
+
     def __init__(self, model: Model, gripper: Gripper | None = None, count: int = 10) -> None:
         super().__init__(model, gripper, _CANDIDATES * count)
         self._model, self._wanted = model, count

@@ -1,6 +1,5 @@
 """A client of the steering node that sends goal after goal, but only to a simulated robot."""
 
-import itertools
 from typing import Any
 
 import numpy as np
@@ -10,16 +9,18 @@ from std_srvs.srv import SetBool
 from deform_estimator.core.pose import Pose
 from deform_estimator.core.storage import load_model
 from deform_estimator.errors import SteeringError
+from deform_estimator.geometry.embedding import embed
 from deform_estimator.geometry.pca import principal_axes
 from deform_estimator.geometry.sampling import axes_across
 from deform_estimator.nodes.base import BaseNode
 from deform_estimator.nodes.clouds import XYZ, make_cloud
+from deform_estimator.nodes.messages.shape import Shape
 from deform_estimator.nodes.parameters import MODEL
 from deform_estimator.nodes.steering.inputs import ShapeInput
 from deform_estimator.nodes.steering.node import UNLOADED
 
-_SECONDS_A_GOAL = 5
-_REACH = 0.08  # of the object's size
+_PATIENCE_S = 30  # for one goal
+_REACH, _MET = 0.08, 0.004  # of the object's size
 _TURN = 2.4  # radians from one goal to the next, which never repeats
 
 
@@ -40,7 +41,8 @@ class SteeringDemo(BaseNode):
         nearest = outer[np.linalg.norm(outer - aim, axis=1).argmin()]
         self._point = np.array(next(iter(model.landmarks.values()), nearest))
         self._steps = _REACH * body.mesh.size * axes_across(along)
-        self._shapes, self._ticks = ShapeInput(self, model), itertools.count()
+        self._tie, self._met = embed(body.mesh, self._point[None]), _MET * body.mesh.size
+        self._shapes, self._angle, self._waited = ShapeInput(self, model), 0.0, 0
         self._goals = self.publisher(PointCloud2, "goal_shape")
         self._enable = self.node.create_client(SetBool, "enable_steering")
         self._answer: Any = None
@@ -61,8 +63,16 @@ class SteeringDemo(BaseNode):
             refusal, self._answer = self._answer.result().message, None
             raise SteeringError(f"steering was not enabled: {refusal}")
         elif self._answer.done():
-            self._pose = self._pose or shape.sensor_from_object
-            angle = _TURN * (next(self._ticks) // _SECONDS_A_GOAL)
-            step = np.array([np.cos(angle), np.sin(angle)]) @ self._steps
-            row = np.concatenate([self._pose.apply(self._point + step), self._point])[None]
-            self._goals.publish(make_cloud(shape.header, (*XYZ, *UNLOADED), row))
+            self._send_goal(shape)
+
+    def _send_goal(self, shape: Shape) -> None:
+        """Send the present goal, and go on to the next once it is met."""
+        self._pose = self._pose or shape.sensor_from_object
+        step = np.array([np.cos(self._angle), np.sin(self._angle)]) @ self._steps
+        target = self._pose.apply(self._point + step)
+        row = np.concatenate([target, self._point])[None]
+        self._goals.publish(make_cloud(shape.header, (*XYZ, *UNLOADED), row))
+        place = shape.sensor_from_object.apply(self._tie.apply(shape.estimate.vertices))
+        self._waited += 1
+        if np.linalg.norm(place - target) < self._met or self._waited > _PATIENCE_S:
+            self._angle, self._waited = self._angle + _TURN, 0
