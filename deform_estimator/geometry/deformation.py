@@ -26,8 +26,8 @@ class Deformation:
         self.volumes = tet_volumes(mesh.vertices, tets)
         shares = self.volumes.repeat(4)
         shares = shares / np.bincount(tets.ravel(), shares)[tets.ravel()]
-        places = tets.ravel(), np.arange(len(tets)).repeat(4)
-        self.averaging = csr_array((shares, places), (count, len(tets)))
+        corners = tets.ravel(), np.arange(len(tets)).repeat(4)
+        self.averaging = csr_array((shares, corners), (count, len(tets)))
 
     def strain(self, vertices: Floats) -> Floats:
         """Return the equivalent Green strain sqrt(2/3 E:E), averaged at each vertex (n,)."""

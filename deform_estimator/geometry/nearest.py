@@ -27,4 +27,4 @@ def _offsets(surface: Surface, point: Floats) -> Floats:
     from_edge = from_edges[np.arange(len(edges)), (from_edges**2).sum(axis=2).argmin(axis=1)]
     from_plane = normals * (offsets[:, 0] * normals).sum(axis=1, keepdims=True)
     above = ((offsets * np.cross(normals[:, None], edges)).sum(axis=2) >= 0).all(axis=1)
-    return np.where(above[:, None], from_plane, from_edge)
+    return np.asarray(np.where(above[:, None], from_plane, from_edge))

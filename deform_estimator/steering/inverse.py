@@ -35,7 +35,7 @@ class Limits:
 
 def excess(shares: Floats) -> Floats:
     """Return the miss, in sizes of the body, that each share of a limit counts as."""
-    return _EXCESS_COST * np.maximum(shares - _USED, 0)
+    return np.asarray(_EXCESS_COST * np.maximum(shares - _USED, 0))
 
 
 class LinearModel:

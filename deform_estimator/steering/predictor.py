@@ -276,7 +276,8 @@ class Predictor:
 
         def judged(solution: Solution) -> tuple[Floats, float, float]:
             """Return the misses, the cost, and the largest share of a limit."""
-            misses, shares = ties.apply(shape_of(solution)) - targets, np.zeros(1)
+            misses = ties.apply(shape_of(solution)) - targets
+            shares: Floats = np.zeros(1)
             if limits is not None:
                 strains = self._deformation.strain(self.vertices(solution))
                 shares = limits.shares(strains, solution.forces)

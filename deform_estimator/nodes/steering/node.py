@@ -202,7 +202,8 @@ class SteeringNode(BaseNode):
         """Send the twists, which are zero unless all is well."""
         if self._servo is None:
             return
-        started, twists = time.thread_time(), {}
+        started = time.thread_time()
+        twists: dict[str, Floats] = {}
         command = Command(np.zeros((0, 6)), halted="the node has failed")
         try:
             command, twists = self._command(self._servo)
