@@ -9,7 +9,7 @@ from deform_estimator.core.arrays import Floats, Ints
 from deform_estimator.core.estimate import Estimate
 from deform_estimator.core.gripper import Gripper
 from deform_estimator.core.loading import Support
-from deform_estimator.core.mesh import area_normals, normalised, tet_volumes
+from deform_estimator.core.mesh import area_normals, normalised
 from deform_estimator.core.model import Model
 from deform_estimator.core.pose import Pose
 from deform_estimator.geometry.embedding import embed
@@ -74,9 +74,7 @@ class GraspPlanner:
         self._ends = [embed(mesh, centres + side * step) for side in (-1, 1)]
         self._merits = self._pairs.support
         if self._LIFTS or model.body.is_free:  # Lifted off its centre of mass, it would swing.
-            volumes = tet_volumes(mesh.vertices, mesh.tets)
-            mass_centre = np.average(mesh.vertices[mesh.tets].mean(axis=1), 0, volumes)
-            levers = np.linalg.norm(np.cross(mass_centre - centres, lines), axis=1)
+            levers = np.linalg.norm(np.cross(mesh.centroid - centres, lines), axis=1)
             self._merits = self._merits * (1 - levers / mesh.size)
         self._approaches: dict[int, Ints] = {}  # of the pairs that were tried so far
         self._last: dict[int, int] = {}  # in order, from pair to approach
