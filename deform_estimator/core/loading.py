@@ -6,6 +6,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from deform_estimator.core.arrays import Floats, Ints
+from deform_estimator.core.pose import Pose
 
 
 def _zero() -> Floats:
@@ -42,6 +43,11 @@ class Support:
     up: Floats
     height: float = 0.0
     vertices: Ints | None = None
+
+    def moved(self, pose: Pose) -> "Support":
+        """Return the plane in another frame, where `pose` is that frame from this one."""
+        up = pose.rotate(self.up)
+        return Support(up, float(self.height + up @ pose.translation), self.vertices)
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,12 +3,14 @@ from itertools import product
 
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 from solids import block, carved, exact, model_of
 from toy import LENGTH, SIDE, bend, toy_model
 
 from deform_estimator.core.estimate import Estimate, Status
 from deform_estimator.core.loading import Support
 from deform_estimator.core.mesh import TetMesh
+from deform_estimator.core.pose import Pose
 from deform_estimator.errors import DeformError
 from deform_estimator.geometry.embedding import embed
 from deform_estimator.grasping.planner import GraspPlanner, Gripper
@@ -154,6 +156,13 @@ def test_a_free_block_is_grasped_near_its_middle_and_never_through_the_table():
     assert GraspPlanner(model).plan(estimate)[0].pose.translation[0] == pytest.approx(
         0.06, abs=0.01
     )
+
+
+def test_a_table_seen_by_a_camera_is_the_same_plane_in_the_objects_frame():
+    pose = Pose(Rotation.from_rotvec([0.3, -1.0, 0.5]).as_matrix(), np.array([0.1, -0.2, 0.6]))
+    table = Support(np.array([0, 0, 1.0]), 0.02).moved(pose)
+    points = np.array([[0, 0, 0.02], [1, 2, 0.02], [3, -1, 0.52]])
+    assert pose.apply(points) @ table.up - table.height == pytest.approx([0, 0, 0.5])
 
 
 def test_no_grasp_goes_through_a_gripper_that_holds_the_object():

@@ -4,12 +4,15 @@ import contextlib
 import multiprocessing
 import os
 import signal
+from collections.abc import Sequence
 from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 
 from deform_estimator.core.estimate import Estimate
+from deform_estimator.core.loading import Support
 from deform_estimator.core.model import Model
+from deform_estimator.core.pose import Pose
 from deform_estimator.errors import DeformError
 from deform_estimator.grasping.planner import Grasp, GraspPlanner, Gripper
 
@@ -22,8 +25,13 @@ class GraspWorker:
         self._process: BaseProcess | None = None
         self._idle = False
 
-    def offer(self, estimate: Estimate) -> bool:
-        """Begin to plan on `estimate` if the worker is idle, and tell whether it was."""
+    def offer(
+        self,
+        estimate: Estimate,
+        support: Support | None = None,
+        holders: Sequence[tuple[Pose, float]] = (),
+    ) -> bool:
+        """Begin `GraspPlanner.plan` if the worker is idle, and tell whether it was."""
         if self._process is None:
             context = multiprocessing.get_context("spawn")
             self._pipe, theirs = context.Pipe()
@@ -38,7 +46,7 @@ class GraspWorker:
             return False
         self._idle = False
         with contextlib.suppress(OSError):  # `collect` reports a dead worker
-            self._pipe.send(estimate)
+            self._pipe.send((estimate, support, holders))
         return True
 
     def collect(self) -> list[Grasp] | None:
@@ -73,4 +81,4 @@ def _serve(pipe: Connection) -> None:
         os.nice(5)
         pipe.send("ready")
         while True:
-            pipe.send(planner.plan(pipe.recv()))
+            pipe.send(planner.plan(*pipe.recv()))

@@ -136,7 +136,8 @@ class EstimatorNode(BaseNode):
         if wanted(self._predicted):
             markers = self._live.predicted(observation.frame)
             self._predicted.publish(make_cloud(cloud.header, XYZ, markers))
-        return Shape(header, result.estimate, pose or Pose(), moved, recorded)
+        table = result.support.moved(pose.inverse()) if result.support and pose else None
+        return Shape(header, result.estimate, pose or Pose(), moved, recorded, table)
 
     def _fixed_from(self, header: Header) -> Pose | None:
         return self._tree.pose(self.settings["fixed_frame"], header) if self._tree else None

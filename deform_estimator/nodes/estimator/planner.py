@@ -107,7 +107,8 @@ class PlannerOutputs:
                 f"planner topics are silent, as {self._why_silent}; see planner_outputs"
             )
         self._collect_grasps()
-        if (grasps_drawn or (allowed and wanted(self._grasps))) and self._worker.offer(estimate):
+        asked = grasps_drawn or (allowed and wanted(self._grasps))
+        if asked and self._worker.offer(estimate, shape.support):
             self._planning = shape, allowed
 
     def _note_source(self, shape: Shape) -> None:

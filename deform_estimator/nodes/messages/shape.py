@@ -6,6 +6,7 @@ from itertools import compress
 from std_msgs.msg import Header
 
 from deform_estimator.core.estimate import Estimate, Status
+from deform_estimator.core.loading import Support
 from deform_estimator.core.model import Model
 from deform_estimator.core.pose import Pose
 from deform_estimator.nodes.messages.conversions import is_simulated
@@ -20,6 +21,7 @@ class Shape:
     sensor_from_object: Pose
     fixed_from_sensor: Pose | None = None  # with `fixed_frame`
     recorded: bool = False  # from a bag that plays without /clock
+    support: Support | None = None  # the table, in the object's frame
 
     @property
     def simulated(self) -> bool:
