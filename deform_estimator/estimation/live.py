@@ -38,6 +38,7 @@ TIMEOUT = 0.5
 """Seconds. A longer step back in time starts a new scene, and older news is none."""
 
 MAX_CAMERAS = 16
+_PATIENCE = 0.09  # seconds for which the depth may contradict the mesh before it is looked for anew
 _LONG_GAP = 5.0  # seconds without input, after which only a stated pose is kept
 _UNCONFIRMED = 3.0  # seconds after which a camera's pose, with nothing to confirm it, is unreliable
 _EAGER_SEARCHES, _SEARCH_PERIOD = 3, 0.3  # then seconds between searches, which are slow
@@ -390,7 +391,7 @@ class LiveEstimator:
             raise RegistrationError(
                 "no marker is seen" if self._sites.count else "there is no depth"
             )
-        if depth.seen >= tuning.LEAST_SEEN and frame.stamp - self._doubted < TIMEOUT / 2:
+        if depth.seen >= tuning.LEAST_SEEN and frame.stamp - self._doubted < _PATIENCE:
             return
         if not self._others_see(name, frame.stamp):
             self._found, self._doubted = not self._subject.free, np.inf

@@ -8,12 +8,15 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.spatial import cKDTree
+from scipy.spatial.distance import cdist
 from scipy.spatial.transform import Rotation
 
 from deform_estimator.core.arrays import Floats, Ints
 from deform_estimator.core.mesh import cross, normalised
 from deform_estimator.core.pose import Pose
-from deform_estimator.estimation.evidence.free_space import Agreement, DepthGrid
+from deform_estimator.estimation import tuning
+from deform_estimator.estimation.evidence.free_space import Agreement
+from deform_estimator.estimation.frame import Frame
 from deform_estimator.estimation.subject import Subject
 from deform_estimator.geometry.sampling import axes_across, spread_out
 
@@ -21,7 +24,7 @@ _MODEL_POINTS = 200
 _STEPS = 16  # of distance across the object
 _TURNS = 24  # steps of angle in a whole turn
 _VOTERS, _PARTNERS, _BUCKET = 240, 96, 24
-_REFINED, _ROUNDS = 80, 8
+_REFINED, _ROUNDS = 64, 7
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,19 +37,58 @@ class Candidate:
 
 
 class Cloud:
-    """Depth readings `points` (s, 3), thinned to `step` metres, with normals towards the camera."""
+    """A frame's readings that may be an object of `size`, thinned, with normals towards the camera."""
 
-    def __init__(self, points: Floats, step: float) -> None:
-        cells = np.floor(points / step) @ np.array([1.0, 4096.0, 4096.0**2])
+    def __init__(self, frame: Frame, size: float) -> None:
+        # Beyond this, the noise of a stereo camera is as large as the object's own relief.
+        farthest = max(
+            np.sqrt(tuning.GATE * size / tuning.DEPTH_NOISE), 1.2 * frame.surface[:, 2].min()
+        )
+        points = frame.surface[frame.surface[:, 2] < farthest + size]
+        distance = float(np.quantile(np.linalg.norm(points, axis=1), 0.2))
+        self.size, self.gate = (
+            size,
+            tuning.GATE * size + min(tuning.DEPTH_NOISE * distance**2, tuning.GATE * size),
+        )
+        self.grid = frame.grid(distance)
+        cells = np.floor(points / (size / 20)) @ np.array([1.0, 4096.0, 4096.0**2])
         _, first, self.readings = np.unique(cells, return_index=True, return_counts=True)
-        near = points[
-            cKDTree(points).query(points[first], list(range(1, 1 + min(14, len(points)))))[1]
-        ]
+        ranks = list(range(1, 1 + min(14, len(points))))
+        near = points[cKDTree(points).query(points[first], ranks)[1]]
         near = near - near.mean(axis=1, keepdims=True)
         normals = np.linalg.eigh(near.transpose(0, 2, 1) @ near)[1][:, :, 0]
         self.points = points[first]
         self.normals = normals * np.where((normals * self.points).sum(axis=1) > 0, -1, 1)[:, None]
         self.tree = cKDTree(self.points)
+
+
+@dataclass(frozen=True)
+class Match:
+    """How well a placed skin explains a cloud."""
+
+    depth: Agreement  # to half of the gate
+    excess: float  # readings that carry the surface smoothly on beyond the mesh, over those on it
+
+    @classmethod
+    def of(cls, cloud: Cloud, points: Floats, normals: Floats) -> "Match":
+        """Compare the skin's `points` and `normals` (p, 3) with the cloud."""
+        gaps, nearest = cKDTree(points).query(cloud.points, distance_upper_bound=0.25 * cloud.size)
+        near = np.flatnonzero(np.isfinite(gaps))
+        on = gaps[near] < 0.7 * cloud.gate + 0.4 * cloud.size / len(points) ** 0.5
+        own, beyond = near[on], near[~on]
+        excess = 1.0
+        if len(own):
+            edge = own[cKDTree(cloud.points[own]).query(cloud.points[beyond])[1]]
+            lines = normalised(cloud.points[beyond] - cloud.points[edge])
+            level = np.abs(np.einsum("pc,pc->p", lines, cloud.normals[edge])) < 0.35
+            alike = np.einsum("pc,pc->p", cloud.normals[beyond], cloud.normals[edge]) > 0.85
+            excess = float((level & alike).sum() / len(own))
+        return cls(Agreement.of(cloud.grid, points, normals, cloud.gate, 0.5), excess)
+
+    @property
+    def score(self) -> float:
+        """At most 1, for an object that stands alone and fits."""
+        return float(self.depth.seen - 2 * self.depth.spill - self.excess)
 
 
 class Template:
@@ -65,9 +107,7 @@ class Template:
         order = np.argsort(keys, kind="stable")
         self._keys, self._first, self._turns = keys[order], first[order], turns[order]
 
-    def find(
-        self, cloud: Cloud, grid: DepthGrid, gate: float, near: Floats | None, seed: int
-    ) -> list[Candidate]:
+    def find(self, cloud: Cloud, near: Floats | None, seed: int) -> list[Candidate]:
         """Return distinct poses, best first. With `near` (3,), only those on its ray."""
         odds = cloud.readings.astype(float)
         if near is not None:
@@ -78,12 +118,16 @@ class Template:
         count = min(_VOTERS, np.count_nonzero(odds))
         voters = random.choice(len(odds), count, replace=False, p=odds / odds.sum())
         turns, shifts = self._vote(cloud, voters, random)
-        best = np.argsort(-self._score(turns, shifts, grid, 1.5 * gate))[:_REFINED]
-        turns, shifts = self._refine(turns[best], shifts[best], cloud, gate)
-        scores = self._score(turns, shifts, grid, gate) - self._excess(turns, shifts, cloud, gate)
+        # Each place gets a few tries, so that one large thing cannot crowd out all others.
+        order = np.argsort(-self._score(turns, shifts, cloud))
+        centres = turns[order] @ self.points.mean(axis=0) + shifts[order]
+        crowd = np.tril(cdist(centres, centres) < self._size / 4).sum(axis=1)
+        best = order[np.argsort(np.arange(len(order)) + 12 * crowd)[:_REFINED]]
+        turns, shifts = self._refine(turns[best], shifts[best], cloud, cloud.gate)
+        scores = self._score(turns, shifts, cloud)
         found: list[Candidate] = []
         trees: list[cKDTree] = []
-        for index in np.argsort(-scores)[: _REFINED // 2]:
+        for index in np.argsort(-scores)[: _REFINED * 3 // 4]:
             pose = Pose(turns[index], shifts[index])
             points = pose.apply(self.points)
             missed = near is not None and (
@@ -91,9 +135,10 @@ class Template:
             )
             # A symmetric twin covers the same places.
             if not missed and all(t.query(points)[0].max() > self._size / 12 for t in trees):
-                found.append(Candidate(pose, self.coefficients, float(scores[index])))
+                match = Match.of(cloud, points, pose.rotate(self.normals))
+                found.append(Candidate(pose, self.coefficients, float(match.score)))
                 trees.append(cKDTree(points))
-            if len(found) == 4:
+            if len(found) == 16:
                 break
         return found
 
@@ -145,21 +190,9 @@ class Template:
         back = turns.transpose(0, 2, 1)
         return self.points @ back + shifts[:, None], self.normals @ back
 
-    def _score(self, turns: Floats, shifts: Floats, grid: DepthGrid, gate: float) -> Floats:
-        agreement = Agreement.of(grid, *self._placed(turns, shifts), gate)
-        return agreement.seen - 2 * agreement.spill
-
-    def _excess(self, turns: Floats, shifts: Floats, cloud: Cloud, gate: float) -> Floats:
-        """Return the share of points at which the cloud goes on, a little beyond the object."""
-        centre = self.points.mean(axis=0)
-        beyond = self.points + 2.5 * gate * normalised(
-            normalised(self.points - centre) + self.normals
-        )
-        beyond = beyond @ turns.transpose(0, 2, 1) + shifts[:, None]
-        excess: Floats = 2 * (cloud.tree.query(beyond, distance_upper_bound=gate)[0] < gate).mean(
-            axis=1
-        )
-        return excess
+    def _score(self, turns: Floats, shifts: Floats, cloud: Cloud) -> Floats:
+        depth = Agreement.of(cloud.grid, *self._placed(turns, shifts), cloud.gate, 0.5)
+        return depth.seen - 2 * depth.spill
 
     def _refine(
         self, turns: Floats, shifts: Floats, cloud: Cloud, gate: float

@@ -7,14 +7,13 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from deform_estimator.core.arrays import Floats
-from deform_estimator.core.mesh import normalised
 from deform_estimator.core.pose import Pose
 from deform_estimator.errors import RegistrationError
 from deform_estimator.estimation import tuning
 from deform_estimator.estimation.evidence.points import Sightings
 from deform_estimator.estimation.filter import Fit
 from deform_estimator.estimation.frame import Frame, Readings
-from deform_estimator.estimation.search import Candidate, Cloud, Template
+from deform_estimator.estimation.search import Candidate, Cloud, Match, Template
 from deform_estimator.estimation.subject import Subject
 from deform_estimator.geometry.alignment import in_a_line, perspective_fits, rigid_fit
 
@@ -22,9 +21,9 @@ _CLEARLY_WORSE = 6.0  # in chi-square
 _DISTINCT = 0.15  # radians between two poses
 _BENT_PER_SEARCH = 4
 
-# What a found object must show, as shares of its side that faces the camera.
-_LEAST_SEEN, _MOST_SPILL, _MOST_EXCESS = 0.45, 0.08, 0.15
-_CONVINCING = 0.65  # a score at which no other shape is searched for
+# A find scores the share of the object that is seen, less what speaks against it.
+_LEAST_SCORE, _CONVINCING = 0.3, 0.45  # at the second, no other shape is searched for
+_MISMATCH = 0.017  # of the size: how far a mesh may be from the real surface
 
 
 def pose_from_points(points: Floats, seen: Sightings, slack: float) -> tuple[Pose, float]:
@@ -91,7 +90,7 @@ class Finder:
         subject, self._searches = self._subject, self._searches + 1
         if len(frame.surface) < 30:
             raise RegistrationError("the depth image shows nothing that could be the object")
-        cloud = Cloud(frame.surface, subject.size / 20)
+        cloud = Cloud(frame, subject.size)
         trials: list[Trial] = []
         for candidates in self._candidates(frame, cloud, hint, shape):
             trials += [self._try(*attempt(each), cloud) for each in candidates]
@@ -115,44 +114,31 @@ class Finder:
         examples = subject.prior.examples
         if hint is not None:
             yield [Candidate(hint, subject.prior.rest if shape is None else shape, 0.0)]
-        distance = float(np.quantile(np.linalg.norm(frame.surface, axis=1), 0.2))
-        grid, gate = frame.grid(distance), tuning.GATE * subject.size
-        gate += min(tuning.DEPTH_NOISE * distance**2, gate)
         turn = self._searches * _BENT_PER_SEARCH + np.arange(_BENT_PER_SEARCH)
         for group in ([0], np.unique(1 + turn % max(len(examples) - 1, 1)) % len(examples)):
             found = []
             for index in group:
                 if index not in self._templates:
                     self._templates[index] = Template(subject, examples[index])
-                found += self._templates[index].find(cloud, grid, gate, near, self._searches)
+                found += self._templates[index].find(cloud, near, self._searches)
             yield sorted(found, key=lambda candidate: -candidate.score)[:4]
 
     def _try(self, fit: Fit, readings: Readings, cloud: Cloud) -> Trial:
         subject, view = self._subject, fit.view
-        agreement, points = readings.agreement(view), view.skin[1]
-        assert agreement is not None
-        # Readings that carry the mesh's surface on beyond its edge belong to something larger.
-        gaps = cKDTree(points).query(cloud.points, distance_upper_bound=0.2 * subject.size)[0]
-        near = np.flatnonzero(np.isfinite(gaps))
-        on = gaps[near] < 0.6 * readings.gate + subject.skin.spacing / 2
-        own, beyond = near[on], near[~on]
-        excess = 1.0
-        if len(own):
-            edge = own[cKDTree(cloud.points[own]).query(cloud.points[beyond])[1]]
-            lines = normalised(cloud.points[beyond] - cloud.points[edge])
-            level = np.abs(np.einsum("pc,pc->p", lines, cloud.normals[edge])) < 0.35
-            alike = np.einsum("pc,pc->p", cloud.normals[beyond], cloud.normals[edge]) > 0.85
-            excess = float((level & alike).sum() / len(own))
+        match = Match.of(cloud, *view.skin[1:])
         strain = float(subject.prior.strain(view.vertices))
-        roughness = readings.residual / subject.size
+        noise = tuning.DEPTH_NOISE * float(view.skin[1][:, 2].min()) ** 2
+        roughness = readings.residual / np.hypot(
+            _MISMATCH * subject.size, min(noise, _MISMATCH * subject.size)
+        )
         flaws = {
-            f"the best match shows {agreement.seen:.0%} of it": agreement.seen < _LEAST_SEEN,
-            "the best match is smaller than the mesh": agreement.spill > _MOST_SPILL,
-            "the best match is larger than the mesh": excess > _MOST_EXCESS,
-            "the best match has another shape": roughness > tuning.ROUGHEST * 0.7,
+            "the best match is smaller than the mesh": 2 * match.depth.spill,
+            "the best match is larger than the mesh": match.excess,
+            "the best match has another shape": 2 * strain + 0.2 * roughness,
         }
-        score = agreement.seen - 2 * agreement.spill - excess - 2 * strain - 10 * roughness
-        return Trial(fit, float(score), next((flaw for flaw, holds in flaws.items() if holds), ""))
+        score = float(match.depth.seen - sum(flaws.values()))
+        found = score >= _LEAST_SCORE and roughness <= 1
+        return Trial(fit, score, "" if found else max(flaws, key=lambda flaw: flaws[flaw]))
 
     def _held_end(self, fit: Fit, attempt: Attempt, frame: Frame) -> Fit:
         """Of a symmetric clamped body's poses, return the one whose clamp touches something."""

@@ -56,11 +56,17 @@ class Agreement:
     spill: Floats  # empty space
 
     @classmethod
-    def of(cls, grid: DepthGrid, points: Floats, normals: Floats, gate: float) -> "Agreement":
-        """Compare the skin's `points` and `normals` (..., p, 3) with the readings."""
+    def of(
+        cls, grid: DepthGrid, points: Floats, normals: Floats, gate: float, strict: float = 1.0
+    ) -> "Agreement":
+        """Compare the skin's `points` and `normals` (..., p, 3) with the readings.
+
+        A point is seen within the share `strict` of the `gate`.
+        """
         shown = np.maximum(-np.einsum("...c,...c->...", normals, normalised(points)), 0)
+        facing = np.maximum(shown, 0.5)
         behind, total = grid.behind(points), shown.sum(axis=-1) + 1e-12
-        seen, spill = np.abs(behind) <= gate, behind > 1.5 * gate
+        seen, spill = np.abs(behind) * facing <= strict * gate, behind > 1.5 * gate
         return cls((shown * seen).sum(axis=-1) / total, (shown * spill).sum(axis=-1) / total)
 
 

@@ -17,6 +17,7 @@ _CELLS = 56  # across the object
 _MARGIN = 14  # cells around it
 _REACH = 3  # cells by which it may have moved
 _SCENE_POINTS = 12_000  # of the whole image, while the object is looked for
+_SURE = 2.5  # log odds of a colour
 _GATE = 0.04  # of the object's size
 _NOISE = 0.008  # of the distance: three deviations of a poor depth camera
 
@@ -116,11 +117,16 @@ class Segmenter:
         # Log odds from the depth: for a reading on the mesh, near it, and only beside it.
         odds = np.where(miss < gate / 2, 1.5, np.where(miss < gate, 0.2, -0.7))
         own = close & free & (odds + self.appearance.against_neighbours[bins] > 0)
+        # A jerk carries the object beyond that reach, where its colours alone must vouch for it.
+        about = (ranges > vertices[:, 2].min() - size / 4) & (ranges < vertices[:, 2].max())
+        vouched = free & about & (self.appearance.against_all[bins] > _SURE)
+        parts = cv2.connectedComponents((own | vouched).view(np.uint8), connectivity=4)[1]
+        own = np.isin(parts, parts[own]) & (own | vouched)
         inside = cv2.erode(drawn.view(np.uint8), np.ones((3, 3), np.uint8)).view(bool)
         beside = free & (ranges < vertices[:, 2].max() + gate)
         self.appearance.learn(
             bins[own & inside & (miss < gate * 0.7)],
-            bins[beside & ~close],
+            bins[beside & ~close & ~own],
             bins[(farthest == 0) & ~beside],
         )
         return Segmentation(window, own, drawn, table, gate)
