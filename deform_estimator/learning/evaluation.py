@@ -1,7 +1,8 @@
 """A model's errors against FEM samples, seen through simulated sensors. It needs no torch."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import combinations
+from math import comb
 from typing import Any
 
 import numpy as np
@@ -72,38 +73,34 @@ class Bench:
         if self._subject.paper is not None:
             return self._paper(shapes, noise * float(np.sqrt(np.mean(np.square(CAMERAS[camera])))))
         sensors, count = self._sensors, len(self._model.markers.on_object)
-        return self._measure(
-            shapes,
-            lambda rng: sensors.information(
-                sensors.markers(hide(hidden, count, rng), noise, camera)
-            ),
-            each,
-        )
+        # A few of the ways to hide markers give most of the error, so all are tried if they can be.
+        if comb(count, hidden) <= 2 * _SENSORS:
+            views = [~np.isin(range(count), ids) for ids in combinations(range(count), hidden)]
+            views *= -(-_SENSORS // len(views))
+        else:
+            rng = np.random.default_rng(0)
+            views = [hide(hidden, count, rng) for _ in range(_SENSORS)]
+        readings = (sensors.markers(seen, noise, camera) for seen in views)
+        return self._measure(shapes, [*map(sensors.information, readings)], each)
 
     def surface(self, shapes: Floats, each: int = 10) -> Errors:
         """Measure from a stereo camera's depth and outline, with up to half of it hidden."""
         sensors = self._sensors
         noise = tuning.DEPTH_NOISE * max(CAMERA_DISTANCE * self._subject.size, 0.3) ** 2
 
-        def sensor(rng: np.random.Generator) -> Floats:
-            view = normalised(rng.standard_normal(3))
-            return sensors.information(
-                sensors.depth(view, noise, rng.uniform(0, 0.5), 0, True, rng)
-            )
+        rng = np.random.default_rng(1)
+        views = normalised(rng.standard_normal((_SENSORS, 3)))
+        readings = (sensors.depth(view, noise, rng.uniform(0, 0.5), 0, True, rng) for view in views)
+        return self._measure(shapes, [*map(sensors.information, readings)], each)
 
-        return self._measure(shapes, sensor, each)
-
-    def _measure(
-        self, shapes: Floats, sensor: Callable[[np.random.Generator], Floats], each: int
-    ) -> Errors:
+    def _measure(self, shapes: Floats, sensors: list[Floats], each: int) -> Errors:
         rng, prior, body = np.random.default_rng(0), self._subject.prior, self._model.body
-        chosen = rng.permutation(np.linspace(0, len(shapes), _SENSORS * each, endpoint=False))
+        chosen = rng.permutation(np.linspace(0, len(shapes), len(sensors) * each, endpoint=False))
         modes = prior.modes.reshape(len(prior.modes), -1).astype(np.float32)
         squares, linear, ratios = [], [], []
-        for truth in own_displacements(body, shapes[chosen.astype(int)]).reshape(
-            _SENSORS, each, -1, 3
-        ):
-            information, true = sensor(rng), prior.coefficients(truth)
+        truths = own_displacements(body, shapes[chosen.astype(int)])
+        for information, truth in zip(sensors, np.split(truths, len(sensors)), strict=True):
+            true = prior.coefficients(truth)
             root = np.linalg.cholesky(
                 information + 1e-12 * (1 + information.trace()) * np.eye(len(modes))
             )

@@ -49,11 +49,11 @@ class Batches:
     ) -> None:
         self.rng = np.random.default_rng(seed)
         self.information, self._at_rest = information, at_rest
-        identity = np.eye(shapes.shape[1])
-        covariance = np.linalg.inv(information + identity)
-        # The first solve's error is -P z + P H^(1/2) noise, and P H P = P - P P.
-        scatter = (1 + 1e-9) * covariance - covariance @ covariance + 1e-14 * identity
-        noise = np.linalg.cholesky(scatter).transpose(0, 2, 1)
+        values, axes = np.linalg.eigh(information)
+        values, axes = values.clip(0)[..., None], axes.transpose(0, 2, 1)
+        # With P = (H + I)^-1, the first solve's error is -P z + P H^(1/2) noise.
+        covariance = axes.transpose(0, 2, 1) @ (axes / (1 + values))
+        noise = axes * (np.sqrt(values) / (1 + values))
         self._shapes, self._pushes, self._tail, self._misstated, self._covariance, self._noise = (
             values.astype(np.float32, order="C")
             for values in (shapes, pushes, tail, misstated, covariance, noise)

@@ -1,6 +1,6 @@
 """A multilayer perceptron with SiLU, and its backward pass.
 
-At this size numpy's products train it twice as fast as torch does, which also takes seconds to load.
+At this size numpy trains it twice as fast as torch does, which also takes seconds to load.
 """
 
 from collections.abc import Sequence

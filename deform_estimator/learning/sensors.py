@@ -77,10 +77,10 @@ class Sensors:
         view = normalised(self._view + wander * rng.standard_normal(3))
         kind, parts, misstated = rng.random(), [], _MISSTATED_POINTS
         if markers and kind < 0.65:
-            odds = 0.7 ** np.linspace(0, 7, markers)
+            odds = 0.8 ** np.linspace(0, 7, markers)
             odds[0] *= 1.5
             seen = hide(rng.choice(markers, p=odds / odds.sum()), markers, rng)
-            if kind < 0.4:
+            if kind < 0.45:
                 return self.information(
                     self.points(self._markers[seen], view, self._noise)
                 ), misstated

@@ -13,6 +13,7 @@ from deform_estimator.learning.sensors import Sensors
 from deform_estimator.learning.settings import TrainingSettings
 
 _MOST_SENSORS = 1600
+_EXACT = 3e-4  # of the size; markers with less noise show more than the usual modes hold
 _AT_REST = {"clamped": 0.08, "free": 0.25}  # of the shapes; a free body is mostly just carried
 
 
@@ -29,7 +30,9 @@ def train_robust(
     # Moderate grasps are the commonest use of a clamped body, so they count twice.
     training = Samples.join([training, training.take(training.action == Action.GRASP)])
     displacements = own_displacements(body, training.displacements)
-    prior, tail = fit_prior(body, rest, displacements, settings.modes, layout.noise)
+    exact = bool(layout.on_object) and layout.noise < _EXACT * mesh.size
+    modes = round(settings.modes * (1.4 if exact else 1))
+    prior, tail = fit_prior(body, rest, displacements, modes, layout.noise)
     sensors, rng = Sensors(body, prior, layout), np.random.default_rng(settings.seed)
     drawn = [sensors.any(rng) for _ in range(min(_MOST_SENSORS, 2 * settings.steps))]
     information, misstated = map(np.array, zip(*drawn, strict=True))

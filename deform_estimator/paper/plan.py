@@ -31,7 +31,7 @@ class Effort:
     scheme_steps: int = 1000
     regions_left_out: int = 2
     schedule_cap: int | None = None  # on the epochs, and on the steps a batch
-    robust: TrainingSettings = TrainingSettings()  # noqa: RUF009
+    robust: TrainingSettings = TrainingSettings(steps=2000)  # noqa: RUF009
 
 
 QUICK = Effort(
