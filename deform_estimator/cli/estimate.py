@@ -1,8 +1,8 @@
 """`deform-estimator estimate`: shapes from a table of markers, or from a recording."""
 
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
+from math import isnan, nan
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -39,17 +39,23 @@ def command(
         shared.Seven,
         typer.Option(
             metavar=shared.POSE,
-            help="The object's pose in the input's frame.",
+            help="The object's pose in the input's frame; for a free object, where to start.",
             show_default=False,
         ),
     ] = shared.NO_POSE,
+    near: Annotated[
+        tuple[float, float],
+        typer.Option(
+            metavar="U V", help="A pixel on the object, among lookalikes.", show_default=False
+        ),
+    ] = (nan, nan),
     frame_id: Annotated[
         str, typer.Option(help="The name of the input's frame, where it is not a bag.")
     ] = "camera",
     in_input_frame: Annotated[
         bool, typer.Option("--in-input-frame", help="Write positions in the camera's frame.")
     ] = False,
-    smooth: Annotated[bool, typer.Option(help="Average a camera's markers while still.")] = True,
+    smooth: Annotated[bool, typer.Option(help="Let earlier frames inform each estimate.")] = True,
     camera_info: shared.CameraInfo = None,
     depth: shared.Depth = None,
     depth_error: shared.DepthError = None,
@@ -72,6 +78,7 @@ def command(
     from deform_estimator.workflow.replay.files import mesh_series, overlay_file
     from deform_estimator.workflow.replay.points import ReportedPoints
     from deform_estimator.workflow.replay.sources import EstimatedInput, Placing
+    from deform_estimator.workflow.replay.tally import Tally
     from deform_estimator.workflow.tables import PointRows
 
     if save_registration and at_rest is None:
@@ -93,18 +100,16 @@ def command(
         colour_from_depth=shared.given_pose("--depth-pose", depth_pose),
     )
     given = shared.given_pose("--pose", pose, scale)
-    placing = Placing(from_fixture, at_rest, registration, given, in_input_frame)
+    pixel = None if all(map(isnan, near)) else np.array(near)
+    placing = Placing(from_fixture, at_rest, registration, given, in_input_frame, pixel)
     estimated = EstimatedInput(loaded, source, unit, reading, placing, smooth)
-    counts = Counter({status.value: 0 for status in Status})
-    reasons: dict[Status, str] = {}
+    tally = Tally()
 
     def rows() -> Iterator[str]:
         table = PointRows(points.names)
         for index, step in enumerate(estimated.steps(draw, progress)):
-            estimate = step.estimate
-            counts[estimate.status] += 1
-            reasons.setdefault(estimate.status, f"as frame {step.label}: {estimate.reason}")
-            shown = step.shown_from_object
+            tally.add(step)
+            estimate, shown = step.estimate, step.shown_from_object
             positions, sigma = points.of(estimate)
             numbers = np.column_stack([shown.apply(positions), sigma]).round(9) / scale
             yield "" if as_json and not output else table.text(step.label, numbers, estimate.status)
@@ -112,6 +117,8 @@ def command(
                 values = {
                     "displacement": shown.rotate(estimate.displacements) / scale,
                     "sigma": estimate.sigma / scale,
+                    "sigma_shape": (step.result.sigma_in_object if step.result else estimate.sigma)
+                    / scale,
                     "usable": np.full(len(mesh.vertices), float(estimate.status.usable)),
                 }
                 add_mesh(index, shown.apply(estimate.vertices) / scale, values)
@@ -123,13 +130,17 @@ def command(
         shared.deliver(output, as_json, HEADER, rows())
     if save_registration:
         estimated.replay.live.save_registration(save_registration)
+    frames = tally.counts.total()
     for status in (Status.UNRELIABLE, Status.LOST):
-        if counts[status]:
-            share = f"{counts[status]} of {counts.total()} frames"
-            notice(f"{share} are {status}, such {reasons[status]}")
-    summary: dict[str, Any] = {"frames": counts.total(), "points": len(points.names), "unit": unit}
+        for cause in tally.reasons(status)[:1]:
+            share = f"{tally.counts[status]} of {frames} frames are {status}"
+            notice(f"{share}, such as frame {cause['first']}: {cause['reason']}")
+    summary: dict[str, Any] = {"frames": frames, "points": len(points.names), "unit": unit}
+    summary |= tally.summary()
     if estimated.replay.registration:
         notice(estimated.replay.registration["message"])
         summary["registration_residual_mm"] = estimated.replay.registration["residual_mm"]
     if output or as_json:
-        print_summary(summary | counts, as_json)
+        print_summary(summary, as_json)
+    elif "rmse_vertex_mm" in summary:
+        notice(f"the vertex RMSE against ground_truth is {summary['rmse_vertex_mm']:.2f} mm")

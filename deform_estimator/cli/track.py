@@ -79,7 +79,9 @@ def command(
     loaded = load_model(model) if model else None
     layout = loaded.markers if loaded else None
     dictionary = layout.dictionary if layout else dictionary or DEFAULT_DICTIONARY
-    tracker = taught(Tracker(layout, dictionary, marker_size, depth_error or DEPTH_ERROR), snapshot)
+    mesh = loaded.body.mesh if loaded else None
+    tracker = Tracker(layout, dictionary, marker_size, depth_error or DEPTH_ERROR, mesh)
+    tracker = taught(tracker, snapshot)
     replay = Replay(LiveEstimator(loaded)) if loaded else None
     reading = Reading(
         camera_info,
@@ -125,7 +127,9 @@ def command(
         calibrated = any(shot.camera for shot in first)
         header = HEADER if calibrated else HEADER[: 9 if sigmas else 7]
         shared.deliver(output, as_json, header, rows())
-    if not found:
+    if layout and not layout.all:
+        notice("the model has no markers, so the table is empty; `estimate` gives its shape")
+    elif not found:
         notice(f"no marker was found; are the tags of {dictionary}?")
     elif not counts["located"]:
         notice("x, y and z are empty: they need --camera-info, and depth or --marker-size")

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice, tee
 from pathlib import Path
 
+from deform_estimator.core.arrays import Floats
 from deform_estimator.core.model import Model
 from deform_estimator.core.pose import Pose
 from deform_estimator.core.progress import Progress, silent
@@ -26,6 +28,8 @@ from deform_estimator.workflow.replay.run import (
 from deform_estimator.workflow.replay.table import match_names, table_observations
 from deform_estimator.workflow.tables import read_frames
 
+_FRAMES_BEFORE_DEPTH = 30  # a camera's depth may start later than its colour
+
 
 @dataclass(frozen=True)
 class Placing:
@@ -36,6 +40,7 @@ class Placing:
     registration: Path | None = None
     pose: Pose | None = None
     in_input_frame: bool = False  # whether shapes are shown there, or in the object's frame
+    near: Floats | None = None  # (2,) a pixel on the object, to choose among lookalikes
 
     @property
     def stated(self) -> bool:
@@ -58,6 +63,8 @@ class EstimatedInput:
         """Yield each frame's shape, and `draw` a recording's overlay."""
         if is_recording(self._path):
             yield from self._recording(draw, progress)
+        elif self._placing.near is not None:
+            raise FileError(f"{self._path} has no images, so --near has no pixel to point at")
         elif draw:
             raise FileError(f"{self._path} is a table, so it has no images to draw an overlay on")
         else:
@@ -65,16 +72,22 @@ class EstimatedInput:
         self.replay.finish()
 
     def _recording(self, draw: AddImage | None, progress: Progress) -> Iterator[Step]:
-        shots = read_recording(self._path, self._reading)
-        self._require_registration()
-        tracker = Tracker(self._model.markers, depth_error=self._reading.depth_error or DEPTH_ERROR)
-        tracker = taught(tracker, self._reading.snapshot)
-        for shot, tracked, result in follow(shots, tracker, self.replay):
+        model, reading, placing = self._model, self._reading, self._placing
+        shots = read_recording(self._path, reading)
+        if model.markers.on_object and not self._placed_without_depth:
+            shots, ahead = tee(shots)
+            if all(shot.depth is None for shot in islice(ahead, _FRAMES_BEFORE_DEPTH)):
+                raise self._unplaced()
+            del ahead  # or it would keep every frame
+        depth_error = reading.depth_error or DEPTH_ERROR
+        tracker = Tracker(model.markers, depth_error=depth_error, mesh=model.body.mesh)
+        tracker = taught(tracker, reading.snapshot)
+        for shot, tracked, result in follow(shots, tracker, self.replay, placing.near):
             if result is None:
                 raise CameraError(f"{self._path} has no calibration; give one with --camera-info")
             if draw:
-                draw(overlay_of(shot, tracked, result, self._model), shot.stamp)
-            yield Step.of(str(shot.index), result, self._placing.in_input_frame)
+                draw(overlay_of(shot, tracked, result, model), shot.stamp)
+            yield Step.of(str(shot.index), result, placing.in_input_frame, shot.truth)
             progress("estimating", shot.index + 1, max(shot.total, shot.index + 1))
 
     def _table(self, progress: Progress) -> Iterator[Step]:
@@ -84,10 +97,12 @@ class EstimatedInput:
         if reading.camera_info:
             camera = load_camera(reading.camera_info, reading.rectified)
         observations = table_observations(frames, ids, camera, reading)
-        if not frames.tracked and not (self._placing.stated or self._placing.from_fixture):
+        moved = self._placing.stated or self._placing.from_fixture or self._model.body.is_free
+        if not (frames.tracked or moved):
             steps = estimate_in_place(self._model, observations)
+        elif not self._placed_without_depth:
+            raise self._unplaced()
         else:
-            self._require_registration()
             results = ((label, self.replay.step(label, seen)) for label, seen in observations)
             steps = (Step.of(label, each, self._placing.in_input_frame) for label, each in results)
         for done, step in enumerate(steps, 1):
@@ -95,9 +110,14 @@ class EstimatedInput:
             if len(frames) > 100:
                 progress("estimating", done, len(frames))
 
-    def _require_registration(self) -> None:
-        if not self._placing.stated and not self._model.markers.on_fixture:
-            raise RegistrationError(
-                f"{self._path} is in a camera's frame and needs a registration, but the model has "
-                "no fixture markers. Give --at-rest FRAME, --registration FILE or --pose"
-            )
+    @property
+    def _placed_without_depth(self) -> bool:
+        """The markers of a clamped body alone cannot tell a bend from a move."""
+        model = self._model
+        return model.body.is_free or self._placing.stated or bool(model.markers.on_fixture)
+
+    def _unplaced(self) -> RegistrationError:
+        return RegistrationError(
+            f"{self._path} is in a camera's frame and needs a registration, but the model has "
+            "no fixture markers. Give --at-rest FRAME, --registration FILE or --pose"
+        )

@@ -12,6 +12,7 @@ from deform_estimator.core.observation import Observation
 from deform_estimator.errors import ObservationError
 from deform_estimator.optics.camera import Camera
 from deform_estimator.workflow.recordings.shot import USUAL_RATE, Reading
+from deform_estimator.workflow.replay.run import Clock
 from deform_estimator.workflow.tables import MarkerTable
 
 # What holds for tracked markers whose table states no deviations.
@@ -28,6 +29,10 @@ def match_names(path: Path, table: MarkerTable, layout: MarkerLayout) -> dict[st
     `track` may have written tag numbers, and motion capture a subject's name, as in `Bar:m0`.
     """
     names, own = table.names, [marker.name for marker in layout.all]
+    if not own:
+        raise ObservationError(
+            f"{path} is a table of markers, but the model has none; give a recording with depth"
+        )
     ids = _matched(path, names, own, ":") or _matched(path, names, own, "_")
     if table.tracked:
         tags = {f"{m.tag}{end}": n for n, m in enumerate(layout.all) for end in ("", ".0")}
@@ -78,6 +83,7 @@ def table_observations(
             )
     across_share = _PIXEL_SIGMA / (camera.focal if camera else _USUAL_FOCAL)
     usual = np.array([across_share, reading.depth_error or _RANGE_ERROR])
+    clock = Clock()
     for index, frame in enumerate(table):
         positions, sigmas = frame.positions, frame.sigmas
         if frame.pixels is not None and frame.rays is not None:
@@ -93,7 +99,7 @@ def table_observations(
         rows = [row for row, name in enumerate(frame.names) if name in ids]
         known = np.array([ids[frame.names[row]] for row in rows], dtype=np.int64)
         across, along = sigmas[rows].T
-        stamp = index / USUAL_RATE if np.isnan(frame.stamp) else frame.stamp
+        stamp = clock(index / USUAL_RATE if np.isnan(frame.stamp) else frame.stamp)
         yield frame.label, Observation(known, positions[rows], across, along, stamp, reading.frame)
 
 

@@ -1,0 +1,70 @@
+"""The summary of a replay: its statuses and their reasons, its sigmas, and its true error."""
+
+import logging
+import re
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from deform_estimator.core.estimate import Status
+from deform_estimator.simulation.score import Score
+from deform_estimator.workflow.replay.run import Step
+
+_COMMONEST = 3
+_FIGURE = re.compile(r"(?<![\w.])[-+]?\d+(\.\d+)?(?= ?(mm|s|%|times)(?!\w))")
+
+_log = logging.getLogger(__name__)
+
+
+class Tally:
+    """Counts steps. Reasons that differ only in a figure count as one, quoted as it first came."""
+
+    def __init__(self) -> None:
+        self.counts = Counter(dict.fromkeys(Status, 0))
+        self._reasons: dict[Status, Counter[str]] = {status: Counter() for status in Status}
+        self._first: dict[tuple[Status, str], dict[str, str]] = {}
+        self._variances: list[list[float]] = []  # of the shape, and in the input's frame
+        self._score, self._ratios = Score(), list[float]()
+        self._other_mesh = False
+
+    def add(self, step: Step) -> None:
+        """Count one frame."""
+        estimate, result = step.estimate, step.result
+        status, kind = estimate.status, _FIGURE.sub("", estimate.reason)
+        self.counts[status] += 1
+        self._reasons[status][kind] += 1
+        self._first.setdefault((status, kind), {"first": step.label, "reason": estimate.reason})
+        sigmas = [result.sigma_in_object, result.estimate.sigma] if result else [estimate.sigma] * 2
+        variances = np.square(sigmas).mean(axis=1).tolist()
+        if status.usable:
+            self._variances.append(variances)
+        if result is None or step.truth is None or self._other_mesh:
+            return
+        if step.truth.shape != estimate.vertices.shape:
+            self._other_mesh = True
+            _log.warning("the bag's ground_truth is of another mesh, so no error is given")
+            return
+        pose = result.sensor_from_object
+        error = self._score.add(pose.apply(estimate.vertices) if pose else None, step.truth, status)
+        if np.isfinite(error):
+            self._ratios.append(error**2 / variances[1])
+
+    def reasons(self, status: Status) -> list[dict[str, Any]]:
+        """Return the commonest reasons, each with its count of `frames` and the `first` of them."""
+        commonest = self._reasons[status].most_common(_COMMONEST)
+        return [{"frames": frames, **self._first[status, kind]} for kind, frames in commonest]
+
+    def summary(self) -> dict[str, Any]:
+        """Return the figures by name. The sigmas are the RMS over the usable frames."""
+        summary: dict[str, Any] = {status.value: count for status, count in self.counts.items()}
+        flagged = [status for status in Status if status is not Status.OK and self.counts[status]]
+        summary["reasons"] = {status.value: self.reasons(status) for status in flagged}
+        if self._variances:
+            shape, placed = (1e3 * np.sqrt(np.mean(self._variances, axis=0))).tolist()
+            summary |= {"sigma_shape_mm": shape, "sigma_in_input_frame_mm": placed}
+        if self._ratios:
+            score = self._score.summary()
+            summary |= {key: score[key] for key in ("rmse_vertex_mm", "worst_frame_mm")}
+            summary["error_over_sigma"] = float(np.sqrt(np.mean(self._ratios)))
+        return summary
