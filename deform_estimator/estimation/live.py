@@ -223,7 +223,7 @@ class LiveEstimator:
         if frame.is_camera and sensor.calibration not in self._state.blocks:
             self._state.add(sensor.calibration, dynamics.calibration_prior(self._reference))
         self._state_pose(sensor, feed)
-        self._robot.add_unknowns(frame, self._state)
+        self._robot.prepare(frame, self._state)
         before, state = self._state.values.copy(), self._state
         dynamics.predict(subject, state, seconds, frame.has_depth)
         if not self._smooth and sensor.frame == self._output():
@@ -233,10 +233,10 @@ class LiveEstimator:
         started = not self._view(sensor.frame)
         if started:
             state = self._start(frame, feed, markers)
+        findings = Findings(notes=notes)
         solve = partial(self._fit, frame, feed, state, markers)
-        fitted, readings = self._robot.fit(frame, solve, notes)
-        findings = Findings(depth=readings.agreement(fitted.view), residual=readings.residual)
-        findings.notes += notes
+        fitted, readings = self._robot.fit(frame, state, solve, findings)
+        findings.depth, findings.residual = readings.agreement(fitted.view), readings.residual
         findings.calibrated = self._reference or not frame.is_camera
         self._keep_or_lose(frame, feed, markers, findings)
 
@@ -444,7 +444,7 @@ class LiveEstimator:
         return Result(
             estimate, found.sensor_from_object, output, frame.stamp, self._sites.expected(shown),
             found.sigma_in_object, found.sigma_of_place, support, down,
-            self._robot.holders(frame.stamp),
+            self._robot.holders,
         )  # fmt: skip
 
     def _age(self, name: str, stamp: float, findings: Findings) -> None:

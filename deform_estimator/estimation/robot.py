@@ -6,7 +6,8 @@ contradicted, the object has slipped, and is tied anew.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
@@ -17,14 +18,17 @@ from deform_estimator.core.gripper import Gripper
 from deform_estimator.core.observation import Features, Jaws, Observation, Outline
 from deform_estimator.errors import ObservationError
 from deform_estimator.estimation import tuning
+from deform_estimator.estimation.dent import Dent, Elastic
 from deform_estimator.estimation.evidence.free_space import DepthGrid
-from deform_estimator.estimation.evidence.grip import GripEvidence, Hand, Ties
+from deform_estimator.estimation.evidence.grip import SIDEWAYS, GripEvidence, Hand, Touch
 from deform_estimator.estimation.evidence.points import FARTHEST, checked
 from deform_estimator.estimation.evidence.rows import Evidence, Rows
 from deform_estimator.estimation.filter import Fit
 from deform_estimator.estimation.frame import Frame, Readings, cloud_of
 from deform_estimator.estimation.state import State
+from deform_estimator.estimation.status import Findings
 from deform_estimator.estimation.subject import Subject
+from deform_estimator.estimation.view import SHAPE, View
 
 MAX_GRIPPERS = 8
 _WIDEST = 1.0  # metres: a wider opening is in another unit
@@ -35,12 +39,26 @@ _SHIFTS = np.array([(x, y, 0) for x in range(-4, 5) for y in range(-4, 5)]) / 2 
 _Pointed = TypeVar("_Pointed", Outline, Features)
 
 
+@dataclass(eq=False)
+class _Grasp:
+    """Where a `hand` has `taken` hold, and its `dent` when it was last reported, at `stamp`."""
+
+    hand: Hand
+    taken: Touch
+    dent: Dent
+    stamp: float = 0.0
+    holds: bool = True
+    slipped: bool = False
+    detail: Floats = field(init=False)  # (n, 3) what the modes lack of the dent
+    variance: Floats = field(init=False)  # (n,) of the dent
+
+
 class Robot:
     """Remembers the grasps of grippers of one size."""
 
     def __init__(self, subject: Subject, gripper: Gripper) -> None:
         self._subject, self._gripper = subject, gripper
-        self._grasps: dict[str, tuple[Ties, float]] = {}  # and when each last held
+        self._grasps: dict[str, _Grasp] = {}
         self._last: dict[tuple[str, str], tuple[Floats, float]] = {}  # by name and sensor
 
     def screen(self, observation: Observation, state: State) -> tuple[Observation, list[str]]:
@@ -84,49 +102,102 @@ class Robot:
             grippers=tuple(hand.jaws for hand in hands),
         ), notes
 
-    def add_unknowns(self, frame: Frame, state: State) -> None:
-        """Give the state the blocks of each gripper that it has not met yet."""
+    def prepare(self, frame: Frame, state: State) -> None:
+        """Give the state the blocks of each new gripper, and end the grasps of the silent."""
+        hand_eye, grasp = np.repeat(tuning.HAND_EYE, 3), [*np.repeat(tuning.GRASP, 3), tuning.DENT]
         for hand in self._hands(frame.observation):
-            for name, deviations in ((hand.hand_eye, tuning.HAND_EYE), (hand.grasp, tuning.GRASP)):
+            for name, deviations in ((hand.hand_eye, hand_eye), (hand.grasp, grasp)):
                 if name not in state.blocks:
-                    state.add(name, np.diag(np.repeat(deviations, 3) ** -2.0))
+                    state.add(name, np.diag(np.power(deviations, -2.0)))
+        for each in list(self._grasps.values()):
+            if frame.stamp - each.stamp > _FORGOTTEN:
+                self._release(each.hand, state)
 
     def fit(
         self,
         frame: Frame,
+        state: State,
         solve: Callable[[Sequence[Evidence]], tuple[Fit, Readings]],
-        notes: list[str],
+        findings: Findings,
     ) -> tuple[Fit, Readings]:
-        """Return what `solve` makes of the grips that stand their test. Add to `notes` the rest."""
-        hands, held = self._hands(frame.observation), self.holders(frame.stamp)
-        ties = {name: self._grasps[name][0] for name in held}
-        grips = [GripEvidence(h, ties.get(h.jaws.name), self._speed(h, frame.stamp)) for h in hands]
+        """Return what `solve` makes of the `state` and of the grips that stand their test."""
+        grips = [self._grip(hand, frame, state) for hand in self._hands(frame.observation)]
         while True:
             fitted, readings = solve(grips)
             slips = [_innovation(fitted, grip.sticking, grip.values) for grip in grips]
-            misses = [_innovation(fitted, grip.touching, grip.values) for grip in grips]
+            misses = [self._contradiction(fitted, grip) for grip in grips]
             if max(slips, default=0) > _CONTRADICTED:
                 grip = grips[int(np.argmax(slips))]
-                grip.ties = None
-                notes.append(f"the object slips in {grip.hand.jaws.name}")
+                grip.taken, self._grasps[grip.hand.jaws.name].slipped = None, True
+                findings.notes.append(f"the object slips in {grip.hand.jaws.name}")
             elif max(misses, default=0) > _CONTRADICTED:
-                name = grips.pop(int(np.argmax(misses))).hand.jaws.name
-                notes.append(f"{name} contradicts what is seen, and is left out")
+                hand = grips.pop(int(np.argmax(misses))).hand
+                self._release(hand, state)
+                findings.notes.append(f"{hand.jaws.name} contradicts what is seen, and is left out")
             else:
                 break
-        for hand in hands:
-            self._grasps.pop(hand.jaws.name, None)
+        for grasp in self._grasps.values():
+            findings.detail += grasp.detail
+            findings.variance += grasp.variance
         for grip in grips:
-            if grip.pressed:
-                if grip.ties is None:
-                    fitted.state.forget(grip.hand.grasp)
-                self._grasps[grip.hand.jaws.name] = grip.ties or grip.pressed, frame.stamp
+            if held := self._grasps.get(grip.hand.jaws.name):
+                held.holds = grip.holds
         return fitted, readings
 
-    def holders(self, stamp: float) -> tuple[str, ...]:
-        """Return the names of the grippers that hold the object."""
-        recent = (name for name, (_, last) in self._grasps.items() if stamp - last < _FORGOTTEN)
-        return tuple(sorted(recent))
+    @property
+    def holders(self) -> tuple[str, ...]:
+        """The names of the grippers that hold the object."""
+        return tuple(sorted(name for name, grasp in self._grasps.items() if grasp.holds))
+
+    def _grip(self, hand: Hand, frame: Frame, state: State) -> GripEvidence:
+        """Return a hand's evidence. Notice if it has taken hold, and give the state its dent."""
+        subject, name = self._subject, hand.jaws.name
+        grasp, no_detail = self._grasps.get(name), np.zeros_like(subject.mesh.vertices)
+        blur = np.full(len(no_detail), 3 * (self._speed(hand, frame.stamp) * tuning.LATENCY) ** 2)
+        grip = GripEvidence(hand, None, grasp.detail if grasp else no_detail, blur)
+        new = grasp is None or grasp.slipped or not grasp.holds
+        if grasp is None or new:
+            view = View(subject, state, frame.sensor)
+            grip.find(view)
+            self._release(hand, state)
+            if not (grip.contact and grip.holds):
+                grip.detail = no_detail
+                return grip
+            object_from_gripper = view.sensor_from_object.inverse() @ hand.pose(state)
+            dent = Dent(self._elastic, grip.contact.lines, object_from_gripper.rotate(SIDEWAYS))
+            grasp = self._grasps[name] = _Grasp(hand, grip.contact, dent)
+            state.forget(hand.grasp)
+
+        # Material that lies farther along the pads than it was tied is pressed farther back.
+        whole, along_x, along_z = grasp.dent.at(hand.jaws.opening)
+        fields = np.array([whole, *[no_detail] * 3, -along_x, no_detail, -along_z, whole])
+        prior = subject.prior
+        bends = prior.coefficients(fields + prior.mean)
+        state.blocks[hand.grasp] = replace(state.blocks[hand.grasp], bends=bends)
+        if new:
+            _bend(state, -bends[0])
+        shares = np.append(1.0, state[hand.grasp])
+        grasp.detail = np.tensordot(shares, fields, 1) - prior.vertices.modes @ (shares @ bends)
+        squares = np.square(whole).sum(axis=1)
+        grasp.variance, grasp.stamp = tuning.DENT**2 * (squares + squares.mean()), frame.stamp
+        return GripEvidence(hand, grasp.taken, grasp.detail, blur + grasp.variance)
+
+    def _release(self, hand: Hand, state: State) -> None:
+        self._grasps.pop(hand.jaws.name, None)
+        block = state.blocks[hand.grasp]
+        if block.bends is not None:
+            state.blocks[hand.grasp] = replace(block, bends=None)
+            _bend(state, np.append(1.0, state[hand.grasp]) @ block.bends)
+
+    def _contradiction(self, fit: Fit, grip: GripEvidence) -> float:
+        """Return the chi-square of a grip's touch and of its dent's depth."""
+        depth = fit.first.mean[fit.state.blocks[grip.hand.grasp].span][-1] / tuning.DENT
+        held = grip.hand.jaws.name in self._grasps
+        return _innovation(fit, grip.touching, grip.values) + held * float(depth) ** 2
+
+    @cached_property
+    def _elastic(self) -> Elastic:
+        return Elastic(self._subject.model.body)
 
     def _hands(self, observation: Observation) -> list[Hand]:
         return [Hand(jaws, self._gripper, observation.frame) for jaws in observation.grippers]
@@ -151,6 +222,13 @@ class Robot:
                 raise ObservationError(
                     f"the opening of {jaws.name} is {jaws.opening}; give metres between the pads"
                 )
+
+
+def _bend(state: State, change: Floats) -> None:
+    """Hand a dent's coefficients (k,) to the shape, or take them from it: the mesh stays as it is."""
+    span = state.blocks[SHAPE].span
+    state.values[span] += change
+    state.gradient += state.information[:, span] @ change
 
 
 def _seen_through(hand: Hand, state: State, readings: Floats) -> bool:

@@ -43,6 +43,7 @@ class Block:
     span: slice
     anchor: Pose | None = None
     pivot: Floats = field(default_factory=lambda: np.zeros(3))
+    bends: Floats | None = None  # (1 + b, k) what it adds to the shape's modes: at 0, and slopes
 
 
 class State:

@@ -28,7 +28,8 @@ class Findings:
     notes: list[str] = field(default_factory=list)
     depth: Agreement | None = None  # where there is a surface to check the mesh against
     residual: float = 0.0  # of that surface, in metres
-    variance: float = 0.0  # further, for every vertex
+    variance: Floats | float = 0.0  # further, for every vertex
+    detail: Floats | float = 0.0  # displacements (n, 3) that are known, and that no mode holds
     calibrated: bool = True  # whether the state holds the camera's calibration
     seen_by_others: list[Ints] = field(default_factory=list)  # the markers of other cameras
 
@@ -54,7 +55,7 @@ def assess(fit: Fit, markers: Markers, findings: Findings, shown: View | None = 
     """Return the estimate of a `fit`, as `shown` to a sensor; by default the one that made it."""
     view = shown or fit.view
     subject, state, prior = view.subject, fit.state, view.subject.prior
-    vertices, size = view.vertices, subject.size
+    vertices, size = view.vertices + findings.detail, subject.size
     count = markers.sites.count
     seen, rejected = np.zeros((2, count), dtype=bool)
     seen[np.concatenate([markers.ids[markers.on_object], *findings.seen_by_others])] = True

@@ -38,7 +38,8 @@ LEVEL = 0.98  # the least cosine between a table's normal and the fixed frame's 
 
 # Grippers.
 PAD = 0.004  # of the size: how far the surface under a pad strays from it
-GRASP = (0.1, 0.005)  # radians and metres: how well it is known where a gripper took hold
+GRASP = (0.1, 0.012)  # radians and metres: how well it is known where a gripper took hold
+DENT = 0.25  # of the dent that linear elasticity gives: how far a real one strays from it
 LATENCY = 0.01  # seconds by which a robot's clock and a camera's may differ
 TIGHTEST = 0.4  # of its width: a gripper that closes further has something else, or nothing
 

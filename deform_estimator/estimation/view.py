@@ -49,6 +49,9 @@ class View:
     def __init__(self, subject: Subject, state: State, sensor: Sensor) -> None:
         self.subject, self.state, self.sensor = subject, state, sensor
         self.coefficients = state[SHAPE].copy()
+        self._bending = [(b.span, b.bends) for b in state.blocks.values() if b.bends is not None]
+        for span, bends in self._bending:
+            self.coefficients += bends[0] + state.values[span] @ bends[1:]
         self.world_from_object = state.pose(OBJECT)
         self._posed = sensor.pose in state.blocks
         self.sensor_from_world = (
@@ -101,6 +104,8 @@ class View:
             own = directions @ self.sensor_from_object.rotation
             rows[..., blocks[SHAPE].span] = own.astype(modes.dtype, copy=False) @ modes
             rows[..., blocks[OBJECT].span] = own @ motion_jacobian(local - blocks[OBJECT].pivot)
+            for span, bends in self._bending:
+                rows[..., span] = rows[..., blocks[SHAPE].span] @ bends[1:].T
             in_world = self.world_from_object.apply(local)
         if self._posed:
             pose = blocks[self.sensor.pose]

@@ -8,10 +8,10 @@ from scipy.sparse.linalg import eigsh
 
 from deform_estimator.core.arrays import Floats
 from deform_estimator.core.body import Body
-from deform_estimator.core.mesh import tet_volumes
 from deform_estimator.errors import DeformError
 from deform_estimator.estimation.prior import ShapePrior
 from deform_estimator.geometry.alignment import rigid_fit
+from deform_estimator.geometry.elasticity import linear_elasticity
 from deform_estimator.geometry.pca import principal_axes
 from deform_estimator.geometry.sampling import spread_out
 
@@ -36,19 +36,7 @@ def own_displacements(body: Body, displacements: Floats) -> Floats:
 def elastic_modes(body: Body, count: int = _ELASTIC_MODES) -> Floats:
     """Return the softest ways to deform (count, n, 3), each with the same small strain energy."""
     mesh = body.mesh
-    corners = np.concatenate([mesh.vertices[mesh.tets], np.ones((len(mesh.tets), 4, 1))], axis=2)
-    corners[..., :3] -= mesh.vertices.mean(axis=0)
-    gradients = np.linalg.inv(corners)[:, :3].transpose(0, 2, 1)  # (t, corner, axis)
-    volumes = tet_volumes(mesh.vertices, mesh.tets)
-    outer = np.einsum("t,tai,tbj->taibj", volumes, gradients, gradients)
-    # Lame's constants are equal, whatever the material: a stiffer volume would lock these elements.
-    blocks = outer + outer.transpose(0, 1, 4, 3, 2)
-    blocks += np.einsum("takbk,ij->taibj", outer, np.eye(3))
-    freedoms = (3 * mesh.tets[:, :, None] + np.arange(3)).reshape(-1, 12)
-    entries = np.repeat(freedoms, 12, axis=1).ravel(), np.tile(freedoms, 12).ravel()
-    moving = (3 * body.free[:, None] + np.arange(3)).ravel()
-    stiffness = sparse.csc_matrix((blocks.ravel(), entries))[moving][:, moving]
-    masses = np.bincount(freedoms.ravel(), np.repeat(volumes, 12))[moving]
+    stiffness, masses, moving = linear_elasticity(body)
     rigid = 6 * body.is_free
     energies, vectors = eigsh(
         stiffness,

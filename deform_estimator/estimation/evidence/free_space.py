@@ -27,8 +27,8 @@ class DepthGrid:
         flat = np.vstack([points[:, :2] / points[:, 2:], np.zeros((int(not len(points)), 2))])
         low, high = flat.min(axis=0), flat.max(axis=0)
         self.cell = max(angle / _CELLS, float((high - low).max()) / _MOST_CELLS)
-        self._origin = low - 2 * self.cell
-        self._shape = ((high - low) / self.cell).astype(np.intp) + 5
+        self._origin = low - 2.5 * self.cell
+        self._shape = ((high - low) / self.cell).astype(np.intp) + 6
         nearest = np.full(self._shape.prod(), np.inf, dtype=np.float32)
         order = np.argsort(-points[:, 2])
         nearest[self._cells(points[order])] = points[order, 2]

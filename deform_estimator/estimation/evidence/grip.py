@@ -5,22 +5,25 @@ calibration, and it holds however little of the place the camera sees.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
 
-from deform_estimator.core.arrays import Floats
+from deform_estimator.core.arrays import Bools, Floats
 from deform_estimator.core.gripper import Gripper
-from deform_estimator.core.mesh import Surface, area_normals, normalised
+from deform_estimator.core.mesh import Surface, TetMesh, area_normals, normalised
 from deform_estimator.core.observation import Jaws
 from deform_estimator.core.pose import Pose
 from deform_estimator.estimation import tuning
 from deform_estimator.estimation.evidence.rows import Rows
-from deform_estimator.estimation.prior import MaterialPoints
 from deform_estimator.estimation.state import State, motion_jacobian
 from deform_estimator.estimation.view import View
 from deform_estimator.geometry.embedding import Embedding
 from deform_estimator.geometry.rays import cast
+
+SIDEWAYS = np.eye(3)[::2]
+"""The directions along a pad."""
 
 _INDEPENDENT = 4  # readings in all that two fingers touch
 _TIP = 9  # of a pad's probes lie on the square at its tip
@@ -42,7 +45,7 @@ class Hand:
 
     @property
     def grasp(self) -> str:
-        """The state's block for where it holds the object, against where its `Ties` say."""
+        """The state's block for its grasp: a turn and a shift, and the dent's relative error."""
         return f"grasp of {self.jaws.name}"
 
     @property
@@ -58,6 +61,7 @@ class Hand:
         error = state[self.hand_eye]
         return Pose(cv2.Rodrigues(error[:3])[0], error[3:]) @ self.jaws.pose
 
+    @cached_property
     def probes(self) -> tuple[Floats, Floats]:
         """Return points (p, 3) of the one pad, of the other and of both tips, and their normals."""
         width, half = self.size.finger_width, self.jaws.opening / 2
@@ -71,90 +75,103 @@ class Hand:
 
 
 @dataclass(frozen=True, eq=False)
-class Ties:
-    """Material `points` that the pads took, and their `places` (p, 3) in the gripper's frame."""
+class Touch:
+    """What a hand's probes meet on the mesh, in the gripper's frame."""
 
-    points: MaterialPoints
-    places: Floats
+    points: Embedding  # p material points
+    places: Floats  # (p, 3) their probes
+    normals: Floats  # (p, 3) of the surface
+    pressed: Bools  # (p,) by the pads; the others are inside a finger, and must give way
+    lines: Floats  # (2, l, 3) the unloaded ends of all the material between the pads
+
+    @classmethod
+    def of(cls, hand: Hand, mesh: TetMesh, vertices: Floats) -> "Touch | None":
+        """Look along each probe's normal for the `vertices` (n, 3), in the gripper's frame."""
+        opening = hand.jaws.opening
+        reach = opening * (1 / tuning.TIGHTEST - 1) / 2 + 2 * hand.play
+        if np.abs(vertices).max(axis=1).min() > reach + opening + hand.size.finger_length:
+            return None
+        probes, ways = hand.probes
+        hits = cast(Surface(vertices, mesh.triangles), probes - reach * ways, ways)
+        corners, gaps = mesh.triangles[hits.faces], hits.distances - reach
+        normals = normalised(area_normals(vertices, corners))
+        met = (hits.faces >= 0) & (-(normals * ways).sum(axis=1) > _LEAST_FACING)
+
+        pads = np.flatnonzero(ways[:, 1]).reshape(2, -1)
+        ends = Embedding(corners, hits.weights).apply(mesh.vertices)[pads]
+        widths, aside = np.linalg.norm(ends[0] - ends[1], axis=1), np.subtract(*gaps[pads]) / 2
+        between = met[pads].all(axis=0) & (np.abs(aside) < 3 * hand.play)
+        between &= (opening > tuning.TIGHTEST * widths) & (between[:_TIP].mean() > 0.5)
+        pressed = np.zeros(len(probes), dtype=bool)
+        pressed[pads] = between & (widths > opening - 3 * tuning.PAD * mesh.size)
+        used = pressed | (met & (gaps < 0) & (gaps > -tuning.GATE * mesh.size))
+        if not used.any():
+            return None
+        points = Embedding(corners[used], hits.weights[used])
+        return cls(points, probes[used], normals[used], pressed[used], ends[:, between])
 
 
 class GripEvidence:
-    """One `hand` at one instant, moving at `speed`, with the `ties` of its grasp if it has one.
+    """One `hand` at one instant. `variance` (n,) is what its dent and its speed leave open.
 
-    After `linearise`, `pressed` is what its pads hold, and `touching` and `sticking` are its rows
-    at the state's `values`.
+    While it holds the object, `taken` is its contact when it took hold, and `detail` (n, 3) is the
+    part of its dent that the modes lack. `linearise` leaves the present `contact`, and the rows
+    `touching` and `sticking`, which hold at the state's `values`.
     """
 
-    def __init__(self, hand: Hand, ties: Ties | None, speed: float = 0.0) -> None:
-        self.hand, self.ties, self._blur = hand, ties, speed * tuning.LATENCY
-        self._probes, self._normals = hand.probes()
-        self.pressed: Ties | None = None
+    def __init__(self, hand: Hand, taken: Touch | None, detail: Floats, variance: Floats) -> None:
+        self.hand, self.taken, self.detail = hand, taken, detail
+        self.variance = variance
+        self.contact: Touch | None = None
+
+    @property
+    def holds(self) -> bool:
+        """Whether the pads press the object."""
+        return self.contact is not None and bool(self.contact.pressed.any())
+
+    def find(self, view: View) -> None:
+        """Find the `contact` with the mesh as `view` has it."""
+        gripper_from_object = self.hand.pose(view.state).inverse() @ view.sensor_from_object
+        vertices = gripper_from_object.apply(view.vertices + self.detail)
+        self.contact = Touch.of(self.hand, view.subject.mesh, vertices)
 
     def linearise(self, view: View) -> Rows:
-        """Return a row for each probe that touches the surface, and two for each tie."""
-        self.values = view.state.values
+        """Return a row for each probe that touches the surface, and two for each that took hold."""
+        self.find(view)
+        self.values, now, then = view.state.values, self.contact, self.taken
         self.touching = self.sticking = Rows(np.zeros(0), np.zeros((0, len(self.values))))
-        pose = self.hand.pose(view.state)
-        gripper_from_object = pose.inverse() @ view.sensor_from_object
-        self._touch(view, pose, gripper_from_object.apply(view.vertices))
-        if self.pressed and self.ties:
-            self._stick(view, pose, self.ties)
+        if now:
+            self.touching = self._rows(view, now.points, now.places, now.normals[:, None])
+        if then and self.holds:
+            slopes, first = motion_jacobian(then.places), view.state.blocks[self.hand.grasp].span
+            places = then.places + slopes @ view.state[self.hand.grasp][:6]
+            sideways = SIDEWAYS * then.pressed[:, None, None]
+            by_grasp = np.zeros((len(places), 2, len(self.values)))
+            by_grasp[..., first.start : first.start + 6] = sideways @ slopes
+            self.sticking = self._rows(view, then.points, places, sideways, by_grasp)
         return Rows(
             np.concatenate([self.touching.residuals, self.sticking.residuals]),
             np.concatenate([self.touching.jacobian, self.sticking.jacobian]),
         )
 
-    def _touch(self, view: View, pose: Pose, vertices: Floats) -> None:
-        """Find the surface along each probe's normal. `vertices` are in the gripper's frame."""
-        mesh, opening, self.pressed = view.subject.mesh, self.hand.jaws.opening, None
-        reach = opening * (1 / tuning.TIGHTEST - 1) / 2 + 2 * self.hand.play
-        if np.abs(vertices).max(axis=1).min() > reach + opening + self.hand.size.finger_length:
-            return
-        surface = Surface(vertices, mesh.triangles)
-        hits = cast(surface, self._probes - reach * self._normals, self._normals)
-        corners, gaps = mesh.triangles[hits.faces], hits.distances - reach
-        normals = normalised(area_normals(vertices, corners))
-        met = (hits.faces >= 0) & (-(normals * self._normals).sum(axis=1) > _LEAST_FACING)
-
-        count = np.count_nonzero(self._normals[:, 1] > 0)
-        places = Embedding(corners, hits.weights).apply(mesh.vertices)
-        widths = np.linalg.norm(places[:count] - places[count : 2 * count], axis=1)
-        between = met[:count] & met[count : 2 * count]
-        between &= np.abs(gaps[:count] - gaps[count : 2 * count]) < 6 * self.hand.play
-        tight = widths > opening - 3 * tuning.PAD * view.subject.size
-        tight &= between & (opening > tuning.TIGHTEST * widths) & (between[:_TIP].mean() > 0.5)
-        pressed = np.concatenate([tight, tight, np.zeros(4, dtype=bool)])
-        used = pressed | (met & (gaps < 0) & (gaps > -tuning.GATE * view.subject.size))
-        if not used.any():
-            return
-        points = view.subject.prior.points(Embedding(corners[used], hits.weights[used]))
-        self.touching = self._rows(view, pose, points, self._probes[used], normals[used, None])
-        if tight.any():
-            self.pressed = Ties(points[pressed[used]], self._probes[pressed])
-
-    def _stick(self, view: View, pose: Pose, ties: Ties) -> None:
-        slopes = motion_jacobian(ties.places)
-        places = ties.places + slopes @ view.state[self.hand.grasp]
-        sideways = np.tile(np.eye(3)[::2], (len(places), 1, 1))
-        self.sticking = self._rows(view, pose, ties.points, places, sideways, sideways @ slopes)
-
     def _rows(
         self,
         view: View,
-        pose: Pose,
-        points: MaterialPoints,
+        tied: Embedding,
         places: Floats,
         directions: Floats,
-        by_grasp: Floats | None = None,
+        by_places: Floats | float = 0.0,
     ) -> Rows:
-        """Return `points` against the gripper's `places` (p, 3), along `directions` (p, r, 3)."""
-        blocks, local = view.state.blocks, points.at(view.coefficients)
+        """Return `tied` points against the gripper's `places` (p, 3), along `directions`."""
+        pose, points = self.hand.pose(view.state), view.subject.prior.points(tied)
+        local = points.at(view.coefficients) + tied.apply(self.detail)
         places, directions = pose.apply(places), pose.rotate(directions)
         residuals = directions @ (places - view.sensor_from_object.apply(local))[..., None]
-        rows = view.jacobian(local, points.modes, directions, true=True)
-        rows[..., blocks[self.hand.hand_eye].span] = -directions @ motion_jacobian(places)
-        if by_grasp is not None:
-            rows[..., blocks[self.hand.grasp].span] = -by_grasp
-        variance = (tuning.PAD * view.subject.size) ** 2 + self._blur**2 + view.allowance.mean() / 3
+        rows = view.jacobian(local, points.modes, directions, true=True) - by_places
+        rows[..., view.state.blocks[self.hand.hand_eye].span] = -directions @ motion_jacobian(
+            places
+        )
+        further = tied.spread(self.variance + view.allowance)[:, None] / 3
+        variance = (tuning.PAD * view.subject.size) ** 2 + further
         share = min(1.0, _INDEPENDENT / len(local))
         return Rows.weighted(residuals[..., 0], rows, (share / variance) ** 0.5)
