@@ -19,12 +19,16 @@ _MIN_FACING = 0.5  # the cosine of the angle at which a face is still seen well
 
 
 class RestView:
-    """Places the model by its tags and by `anchors` (k, 5): u, v and the unloaded x, y, z."""
+    """Places the model by its tags and by `anchors` (k, 5): u, v and the unloaded x, y, z.
+
+    A board may lie anywhere, so its tags do not count.
+    """
 
     def __init__(self, model: Model, grey: Pixels, camera: Camera, anchors: Floats) -> None:
         camera.check_size(*grey.shape[::-1])
         mesh, layout = model.body.mesh, model.markers
-        ids = {marker.tag: i for i, marker in enumerate(layout.all) if marker.tag is not None}
+        known = layout.on_object if layout.on_board else layout.all
+        ids = {marker.tag: i for i, marker in enumerate(known) if marker.tag is not None}
         self.tags = TagFinder(layout.dictionary, set(ids)).find(grey, camera)
         seen = np.array([ids[tag] for tag in self.tags], dtype=int)
         points = np.concatenate([layout.positions[seen], anchors[:, 2:]])
@@ -32,7 +36,8 @@ class RestView:
         if len(points) < 4:
             raise RegistrationError(
                 f"the object's pose needs 4 known points, but the snapshot shows {len(seen)} of "
-                f"the model's tags, and {len(anchors)} anchors are given. Add --anchor U,V,X,Y,Z."
+                f"the model's tags{' off the board' if layout.on_board else ''}, and "
+                f"{len(anchors)} anchors are given. Add --anchor U,V,X,Y,Z."
             )
         sags = np.concatenate([seen < len(layout.on_object), np.ones(len(anchors), dtype=bool)])
         points[sags] += embed(mesh, points).apply(model.rest)[sags]

@@ -58,8 +58,13 @@ def make_layout(recipe: Recipe, dataset: Dataset, training: Samples) -> MarkerLa
         markers = [
             _planned(point, index, normals[index], size) for index, point in enumerate(plan.points)
         ]
+    facing = -view
+    if plan.on_board:
+        places = np.array([point.position for point in plan.fixture])
+        facing = np.linalg.svd(places - places.mean(axis=0))[2][2]
+        facing *= -np.copysign(1, facing @ view)
     fixture = [
-        _planned(point, i, -view, size) for i, point in enumerate(plan.fixture, len(markers))
+        _planned(point, i, facing, size) for i, point in enumerate(plan.fixture, len(markers))
     ]
     tags = _board_tags(plan, clamped=not body.is_free)
     if tags:
@@ -78,7 +83,7 @@ def make_layout(recipe: Recipe, dataset: Dataset, training: Samples) -> MarkerLa
             for name, place, tag in zip(_BOARD_NAMES, places, tags, strict=True)
         ]
     return MarkerLayout(
-        tuple(markers), tuple(fixture), noise, _vector(view), plan.dictionary, bool(tags)
+        tuple(markers), tuple(fixture), noise, _vector(view), plan.dictionary, plan.on_board or bool(tags)
     )
 
 

@@ -13,6 +13,7 @@ _SETTINGS = {
     "perspectiveRemoveIgnoredMarginPerCell": 0.2,
 }
 _NEAR = {"adaptiveThreshWinSizeMin": 13, "minMarkerPerimeterRate": 0.4}
+_BETWEEN = {"adaptiveThreshWinSizeMin": 8, "adaptiveThreshWinSizeMax": 18}  # usual: 3, 13 and 23
 _SIZED = {"adaptiveThreshWinSizeMin": 13, "adaptiveThreshWinSizeMax": 13}
 
 Guess = tuple[int, Floats]  # a tag's number and rough corners (4, 2)
@@ -23,14 +24,21 @@ class TagSearch:
 
     def __init__(self, dictionary: str) -> None:
         self._best_width = _CELL * tag_cells(dictionary)
-        self._any = tag_detector(dictionary, **_SETTINGS, adaptiveThreshWinSizeStep=5)
+        # In one detector, an outline from one threshold may displace a whole tag from another.
+        self._usual = tag_detector(dictionary, **_SETTINGS)
+        self._between = tag_detector(dictionary, **_SETTINGS, **_BETWEEN)
         self._sized = tag_detector(dictionary, **_SETTINGS, **_SIZED)
         self._near = tag_detector(dictionary, **_SETTINGS, **_NEAR)
 
     def anywhere(self, grey: Pixels, width: float | None = None) -> list[Guess]:
         """Return the tags of any size, or those that are not much smaller than `width`."""
         if width is None:
-            return _scaled(self._any, grey, 1.0)
+            usual = _scaled(self._usual, grey, 1.0)
+            return usual + [
+                (tag, corners)
+                for tag, corners in _scaled(self._between, grey, 1.0)
+                if not any(tag == n and np.abs(corners - known).max() < 3 for n, known in usual)
+            ]
         zoom = self._best_width / width
         return _scaled(self._sized, grey, zoom if zoom < 0.8 else 1.0)
 

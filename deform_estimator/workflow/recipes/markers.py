@@ -42,6 +42,7 @@ class MarkerPlan:
     size: float | None = None
     dictionary: str = DEFAULT_DICTIONARY
     board: bool = False  # asked for by `fixture: board`
+    on_board: bool = False  # whether the given `fixture` is a board that is printed already
 
 
 class PointSection(Section):
@@ -71,6 +72,7 @@ class MarkersSection(Section):
     count: Annotated[Whole, Field(ge=1, le=MAX_MARKERS)] | None = None
     points: dict[Name, _PointOrPlace] | None = Field(None, min_length=1, max_length=MAX_MARKERS)
     fixture: dict[Name, _PointOrPlace] | None = Field({}, max_length=MAX_MARKERS)  # None: a board
+    on_board: bool = False
     noise: Annotated[float, Field(ge=0)] | None = None
     view: Direction | None = None
     size: Positive | None = None
@@ -92,6 +94,8 @@ class MarkersSection(Section):
         points, fixture = self.points or {}, self.fixture or {}
         if both := points.keys() & fixture.keys():
             raise ValueError(f"the name {min(both)!r} is in both points and fixture")
+        if self.on_board and len(fixture) < 4:
+            raise ValueError("on_board needs the places of at least 4 tags under fixture")
         first = 0 if points else self._count
         tags = Counter(range(first)) + Counter(
             index if point.tag is None else point.tag
@@ -123,6 +127,7 @@ class MarkersSection(Section):
             points=planned(self.points or {}),
             fixture=planned(self.fixture or {}),
             board=self.fixture is None,
+            on_board=self.on_board,
             noise=length(self.noise),
             view=scaled(self.view, 1 / float(np.linalg.norm(self.view))) if self.view else None,
             size=length(self.size),

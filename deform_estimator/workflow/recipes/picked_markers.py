@@ -19,7 +19,7 @@ def picked_markers(
 ) -> dict[str, Any]:
     """Return the section in the model's unit, for pixels `dots` (n, 2) and named `features` (2,).
 
-    The model's fixture markers are kept.
+    The model's fixture markers are kept, so a printed board stays good.
     """
     scale = metres_per(model.unit)
 
@@ -51,6 +51,7 @@ def picked_markers(
     return {
         "points": points,
         "fixture": {marker.name: kept(marker) for marker in model.markers.on_fixture},
+        **({"on_board": True} if model.markers.on_board else {}),
         "view": np.round(view.camera_from_object.rotation[2], 3).tolist(),
         "noise": lengths(model.markers.noise),
         "dictionary": model.markers.dictionary,
