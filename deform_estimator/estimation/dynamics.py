@@ -8,7 +8,7 @@ from deform_estimator.estimation import tuning
 from deform_estimator.estimation.filter import Event, Fit
 from deform_estimator.estimation.state import State
 from deform_estimator.estimation.subject import Subject
-from deform_estimator.estimation.view import OBJECT, OFFSETS, SHAPE
+from deform_estimator.estimation.view import OBJECT, SHAPE
 
 _AGILITY = 2.0  # a block may stray from its last value by this many times its recent step
 _JITTER = 0.25  # noise alone keeps the square of the mean speed below this share of the mean square
@@ -62,9 +62,6 @@ def predict(subject: Subject, state: State, seconds: float, restless: bool) -> N
     for name, block in state.blocks.items():
         span = block.span
         if name != SHAPE and block.anchor is None:
-            if name != OFFSETS:
-                kept[span] = np.exp(-seconds / tuning.CALIBRATION_MEMORY)
-                deviations[span] = np.sqrt((1 - kept[span] ** 2) / state.prior.diagonal()[span])
             continue
         if name == SHAPE:
             lengths = subject.prior.deviations / np.linalg.norm(subject.prior.deviations)
@@ -91,15 +88,21 @@ def predict(subject: Subject, state: State, seconds: float, restless: bool) -> N
 def absorb(fit: Fit, before: Floats | None, seconds: float, fresh: Floats) -> State:
     """Return the state that carries a frame's evidence, whose values were `before`, `seconds` ago.
 
-    Only the markers' rows that are `fresh` (r,) err anew in each frame. All other evidence counts
-    once in `tuning.PERSISTENCE`, so that watching a still scene does not make it certain.
+    Only the markers' rows that are `fresh` (r,) err anew in each frame. All other evidence errs much
+    as it did before, so it counts only as far as it is news: once in `tuning.PERSISTENCE`, and less
+    the more is known already. Watching a still scene then does not make it certain.
     """
     state, (information, gradient) = fit.state, fit.evidence
-    share = 1.0 if before is None else min(1.0, seconds / tuning.PERSISTENCE)
-    rows, misses = fit.markers.jacobian[fresh], fit.markers.residuals[fresh]
-    state.information = state.information + share * information + (1 - share) * rows.T @ rows
-    state.gradient = state.gradient + share * gradient
-    state.gradient += (1 - share) * (misses + rows @ fit.first.mean) @ rows
+    if before is not None:
+        rows, misses = fit.markers.jacobian[fresh], fit.markers.residuals[fresh]
+        new_information, new_gradient = rows.T @ rows, (misses + rows @ fit.first.mean) @ rows
+        lasting = fit.first.root @ (information - new_information)
+        news = lasting.T @ fit.first.root  # the share of each direction that this frame tells
+        news = min(1.0, seconds / tuning.PERSISTENCE) * news @ news
+        information = new_information + news @ (information - new_information)
+        information = (information + information.T) / 2
+        gradient = new_gradient + news @ (gradient - new_gradient)
+    state.information, state.gradient = state.information + information, state.gradient + gradient
     if before is not None:
         moving = [name for name, block in state.blocks.items() if name == SHAPE or block.anchor]
         which, rate = state.indices(moving), seconds / (tuning.SPEED_MEMORY + seconds)

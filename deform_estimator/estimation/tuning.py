@@ -3,7 +3,7 @@
 import numpy as np
 
 # What is believed before anything is seen, as one deviation.
-CALIBRATION = np.array([0.01, 0.003, 0.003, 0.007, 0.03])
+CALIBRATION = np.array([0.01, 0.003, 0.003, 0.006, 0.03])
 """A camera's depth scale, depth tilt in x and y over 1 rad, focal length, and depth delay in s."""
 STUCK_BY_HAND = 0.0015  # metres along the surface, until the markers show how well they were stuck
 OFF_THE_SURFACE = 0.25  # of that, along the normal
@@ -15,7 +15,6 @@ UNKNOWN = 1.0  # sizes: a pose that only the evidence may fix
 # How things change between frames.
 SHAPE_DRIFT = 0.002  # prior deviations in the root of a second, while all is still
 FREE_DRIFT = 0.02  # sizes in the root of a second, for a free body's pose
-CALIBRATION_MEMORY = 300.0  # seconds
 SPEED_MEMORY = 0.1  # seconds over which a velocity is averaged
 PERSISTENCE = 0.4  # seconds: depth and outlines err alike for so long, and count once in that time
 
