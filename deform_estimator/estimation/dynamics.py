@@ -35,7 +35,8 @@ def shape_jump(subject: Subject) -> Event:
 def pose_jump(subject: Subject, block: str) -> Event:
     """A camera is bumped, a free body is jerked, or a clamped one slips."""
     odds, sizes = tuning.SLIP if block == OBJECT and not subject.free else tuning.CAMERA_JUMP
-    return Event(block, odds, np.outer(sizes, subject.twist(1)))
+    kinds = np.repeat([[1, 1], [1, 0], [0, 1]], 3, axis=1) * subject.twist(1)  # both, turn, shift
+    return Event(block, odds, np.multiply.outer(sizes, kinds).reshape(-1, 6))
 
 
 def calibration_prior(reference: bool) -> Floats:
@@ -93,17 +94,16 @@ def absorb(fit: Fit, before: Floats | None, seconds: float, fresh: Floats) -> St
     the more is known already. Watching a still scene then does not make it certain.
     """
     state, (information, gradient) = fit.state, fit.evidence
-    if before is not None:
-        rows, misses = fit.markers.jacobian[fresh], fit.markers.residuals[fresh]
-        new_information, new_gradient = rows.T @ rows, (misses + rows @ fit.first.mean) @ rows
-        lasting = fit.first.root @ (information - new_information)
-        news = lasting.T @ fit.first.root  # the share of each direction that this frame tells
-        news = min(1.0, seconds / tuning.PERSISTENCE) * news @ news
-        information = new_information + news @ (information - new_information)
-        information = (information + information.T) / 2
-        gradient = new_gradient + news @ (gradient - new_gradient)
+    rows, misses = fit.markers.jacobian[fresh], fit.markers.residuals[fresh]
+    new_information, new_gradient = rows.T @ rows, (misses + rows @ fit.first.mean) @ rows
+    lasting = fit.first.root @ (information - new_information)
+    news = lasting.T @ fit.first.root  # the share of each direction that this frame tells
+    news = min(1.0, max(seconds, 0.01) / tuning.PERSISTENCE) * news @ news * (before is not None)
+    information = new_information + news @ (information - new_information)
+    information = (information + information.T) / 2
+    gradient = new_gradient + news @ (gradient - new_gradient)
     state.information, state.gradient = state.information + information, state.gradient + gradient
-    if before is not None:
+    if before is not None and seconds:
         moving = [name for name, block in state.blocks.items() if name == SHAPE or block.anchor]
         which, rate = state.indices(moving), seconds / (tuning.SPEED_MEMORY + seconds)
         speeds = (state.values - before)[which] / seconds

@@ -241,7 +241,7 @@ class LiveEstimator:
         self._keep_or_lose(frame, feed, markers, findings)
 
         self._state = dynamics.absorb(
-            fitted, None if started or not seconds else before, seconds, frame.fresh(markers)
+            fitted, None if started else before, seconds, frame.fresh(markers)
         )
         if self._sticking:
             self._sticking.learn(self._state, fitted.second.root)

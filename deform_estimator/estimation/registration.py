@@ -88,7 +88,7 @@ def register(
     state.information[span, span] = np.linalg.inv(covariance)
     names, seen = [OFFSETS], np.zeros(len(offsets), dtype=bool)
     for name, recent in frames.items():
-        sensor, before = Sensor(name), None
+        sensor = Sensor(name)
         state.place(sensor.pose, poses[name], subject.centre, subject.twist(tuning.UNKNOWN))
         exact = 1.0 if recent[-1].is_camera else 1e-4
         state.add(sensor.calibration, np.diag((exact * tuning.CALIBRATION) ** -2.0))
@@ -98,8 +98,8 @@ def register(
             readings = frame.evidence(View(subject, state, sensor), noise, features=False)
             markers = frame.markers(sites)
             fitted = fit(subject, state, sensor, markers, [RestEvidence(), *readings.kinds])
-            state = absorb(fitted, before, 1 / 30, frame.fresh(markers))
-            state.velocity[:], before = 0, state.values
+            state = absorb(fitted, state.values, 4 / len(recent), frame.fresh(markers))
+            state.velocity[:] = 0
             seen[markers.ids] = True
         agreement = readings.agreement(fitted.view)
         if agreement and max(agreement.spill / 0.08, readings.residual / readings.gate * 2) > 1:

@@ -12,7 +12,7 @@ from deform_estimator.estimation import tuning
 from deform_estimator.estimation.evidence.free_space import Agreement
 from deform_estimator.estimation.evidence.markers import Markers
 from deform_estimator.estimation.filter import Fit, Solve
-from deform_estimator.estimation.view import OBJECT, SHAPE, View
+from deform_estimator.estimation.view import OBJECT, OFFSETS, SHAPE, View
 from deform_estimator.geometry.alignment import rigid_fit
 
 _RARE = 1e-6  # the chance that good markers miss their fit by more than is allowed
@@ -86,7 +86,7 @@ def assess(fit: Fit, markers: Markers, findings: Findings, shown: View | None = 
         in_object = variance
 
     _check_fit(fit, markers, vertices, findings)
-    _name_markers(markers, seen, findings)
+    _name_markers(fit, markers, seen, findings)
     # A camera's calibration blurs the place in proportion to its distance, whatever is seen.
     distance = np.linalg.norm(view.sensor_from_object.apply(subject.centre))
     blurred = (tuning.CALIBRATION[0] * distance) ** 2 * (view.calibration is not None)
@@ -197,12 +197,18 @@ def _check_fit(fit: Fit, markers: Markers, vertices: Floats, findings: Findings)
         )
 
 
-def _name_markers(markers: Markers, seen: Bools, findings: Findings) -> None:
+def _name_markers(fit: Fit, markers: Markers, seen: Bools, findings: Findings) -> None:
     names = np.array(markers.sites.names, dtype=object)
     findings.notes += [
         f"marker {name} contradicts the others and is left out"
         for name in names[markers.ids[markers.rejected]]
     ]
+    if OFFSETS in fit.state.blocks:
+        offsets = np.linalg.norm(fit.state[OFFSETS].reshape(-1, 3), axis=1)
+        findings.notes += [
+            f"marker {names[index]} is {1e3 * offsets[index]:.0f} mm from its plan; register"
+            for index in np.flatnonzero(offsets > 4 * tuning.STUCK_BY_HAND)
+        ]
     if not seen.all():
         findings.notes.append(f"not seen: {', '.join(names[: len(seen)][~seen])}")
 

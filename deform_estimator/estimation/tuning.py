@@ -3,7 +3,7 @@
 import numpy as np
 
 # What is believed before anything is seen, as one deviation.
-CALIBRATION = np.array([0.01, 0.003, 0.003, 0.006, 0.03])
+CALIBRATION = np.array([0.01, 0.006, 0.006, 0.007, 0.03])
 """A camera's depth scale, depth tilt in x and y over 1 rad, focal length, and depth delay in s."""
 STUCK_BY_HAND = 0.0015  # metres along the surface, until the markers show how well they were stuck
 OFF_THE_SURFACE = 0.25  # of that, along the normal
@@ -21,7 +21,7 @@ PERSISTENCE = 0.4  # seconds: depth and outlines err alike for so long, and coun
 # What may suddenly happen in a frame: its log odds, and its deviations.
 SHAPE_JUMP = (-3.0, (0.03, 0.2, 1.0))  # prior deviations
 CAMERA_JUMP = (-6.0, (0.004, 0.04, 0.4))  # sizes
-SLIP = (-9.0, (0.004, 0.04, 0.4))  # sizes
+SLIP = (-6.0, (0.004, 0.04, 0.4))  # sizes
 WRONG_MARKER = (-4.0, (0.025, 0.2))  # sizes
 
 # Depth, outlines and features. Their noise is learnt from the residuals, down to these floors.
