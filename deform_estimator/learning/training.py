@@ -7,6 +7,8 @@ from deform_estimator.core.body import Body
 from deform_estimator.core.dataset import Action, Samples
 from deform_estimator.core.markers import MarkerLayout
 from deform_estimator.core.progress import Progress, silent
+from deform_estimator.errors import DeformError
+from deform_estimator.geometry.embedding import marker_embedding
 from deform_estimator.learning.modes import fit_prior, own_displacements
 from deform_estimator.learning.network import Batches, train_network
 from deform_estimator.learning.sensors import Sensors
@@ -33,6 +35,9 @@ def train_robust(
     exact = bool(layout.on_object) and layout.noise < _EXACT * mesh.size
     modes = round(settings.modes * (1.4 if exact else 1))
     prior, tail = fit_prior(body, rest, displacements, modes, layout.noise)
+    at_markers = prior.points(marker_embedding(mesh, layout)).modes
+    if layout.on_object and np.abs(at_markers).max() <= 1e-6 * mesh.size:
+        raise DeformError("no marker moves in the data set; put the markers away from the clamp")
     sensors, rng = Sensors(body, prior, layout), np.random.default_rng(settings.seed)
     drawn = [sensors.any(rng) for _ in range(min(_MOST_SENSORS, 2 * settings.steps))]
     information, misstated = map(np.array, zip(*drawn, strict=True))

@@ -41,7 +41,7 @@ QUICK = Effort(
     scheme_steps=20,
     regions_left_out=1,
     schedule_cap=4,
-    robust=TrainingSettings(steps=40, batch=128, width=24, modes=24, rate=0.02),
+    robust=TrainingSettings(steps=60, batch=192, width=32, rate=0.02),
 )
 
 

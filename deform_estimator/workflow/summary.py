@@ -7,6 +7,8 @@ from deform_estimator.core.markers import Marker
 from deform_estimator.core.model import Model
 from deform_estimator.core.units import metres_per
 
+UNUSED = "the network is no better than the linear solve, so the model does not use it"
+
 
 def describe(model: Model) -> dict[str, Any]:
     """Return a model's facts. Lengths are in its unit, unless their name has another."""
@@ -22,6 +24,7 @@ def describe(model: Model) -> dict[str, Any]:
         "name": model.name,
         "unit": model.unit,
         "network": model.network,
+        "free": model.body.is_free,
         "vertices": len(mesh.vertices),
         "tetrahedra": len(mesh.tets),
         "fixed_vertices": len(model.body.fixed),
@@ -43,8 +46,5 @@ def describe(model: Model) -> dict[str, Any]:
 
 def headline(errors: Mapping[str, Any]) -> dict[str, Any]:
     """Return the measured errors without their longer tables."""
-    return {
-        key: value
-        for key, value in errors.items()
-        if key == "by_hidden" or not key.startswith("by_")
-    }
+    short = {k: v for k, v in errors.items() if k == "by_hidden" or not k.startswith("by_")}
+    return short if errors.get("network_used", True) else {"note": UNUSED, **short}

@@ -20,6 +20,7 @@ from deform_estimator.simulation.physics import with_paths_to_play
 from deform_estimator.workflow.layout import make_layout
 from deform_estimator.workflow.recipes.body import make_body
 from deform_estimator.workflow.recipes.recipe import Recipe
+from deform_estimator.workflow.summary import UNUSED
 
 _log = logging.getLogger(__name__)
 
@@ -63,7 +64,7 @@ def train(
     counts = {"training_samples": len(parts.training), "failed_samples": dataset.failed}
     model = replace(model, errors=counts | {"network_used": network_helps(model, parts.validation)})
     if not model.errors["network_used"]:
-        _log.warning("the network is no better than the linear solve, so the model does not use it")
+        _log.warning(UNUSED)
     model = replace(model, errors={**model.errors, **evaluate(model, parts.test)})
     progress("measuring", 1, 1)
     return with_paths_to_play(model)

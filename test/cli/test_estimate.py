@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import cv2
@@ -129,8 +130,11 @@ def test_a_worse_depth_camera_gives_a_larger_sigma(tmp_path, source):
     images, depths = write_folders(tmp_path)
     camera = "--camera-info", write_calibration(tmp_path / "camera.yaml"), "--depth", depths
     assert run("track", images, *camera, "-o", "tags.csv") == 0
-    sigmas = []
+    sigmas, rng = [], np.random.default_rng(0)
     for error in (0.0005, 0.02):
+        for file in depths.iterdir():  # the error of a whole surface is learnt, not believed
+            ripple = cv2.resize(rng.normal(1, error, (40, 53)), (640, 480))
+            cv2.imwrite(str(file), np.rint(cv2.imread(str(file), -1) * ripple).astype(np.uint16))
         assert run("estimate", "bar", source, *camera, "--depth-error", error, "-o", "out.csv") == 0
         sigmas.append(rms(numbers(rows_of(tmp_path / "out.csv"), ["sigma"])))
     assert sigmas[1] > 1.3 * sigmas[0]
@@ -174,6 +178,29 @@ def test_a_bag_gives_a_table_an_overlay_and_a_series(tmp_path, capsys):
     np.testing.assert_allclose(unloaded, bar().body.mesh.vertices, atol=1e-8)
 
 
+@pytest.mark.parametrize("stamps", ["fresh", "repeated"])
+def test_a_bag_with_ground_truth_gives_its_error(tmp_path, capsys, stamps):
+    pytest.importorskip("rosbags")
+    changes = "--set", f"stamps={stamps}", "--set", "fault_start=0"
+    assert run("simulate", "bar", "--seconds", 0.1, *changes, "-o", "bag") == 0
+    capsys.readouterr()
+    assert run("estimate", "bar", "bag", "--in-input-frame", "-o", "out.csv", "--json") == 0
+    summary = json.loads(capsys.readouterr().out)
+    truth = [frame.vertices for frame in film()[1][:3]]
+    error = 1e3 * rms(shapes_in(tmp_path / "out.csv") - truth)
+    assert summary["rmse_vertex_mm"] == pytest.approx(error, rel=0.05)
+    assert summary["ok"] + summary["degraded"] == 3
+
+
+def test_a_free_objects_markers_give_its_shape_in_its_own_frame(tmp_path):
+    free = replace(bar_without_fixture(), body=replace(bar().body, fixed=np.empty(0, int)))
+    save_model(free, tmp_path / "free.npz")
+    write_markers(tmp_path / "in.csv", [rest(bar())] * 2, looking())
+    for options, pose in (([], Pose()), (["--in-input-frame"], looking())):
+        assert run("estimate", "free.npz", "in.csv", *options, "-o", "out.csv") == 0
+        assert rms(shapes_in(tmp_path / "out.csv") - pose.apply(rest(bar()))) < 1e-3
+
+
 def test_a_video_needs_a_calibration(tmp_path, capsys):
     video = write_video(tmp_path / "in.avi")
     assert run("estimate", "bar", video) == 2
@@ -191,6 +218,7 @@ def test_a_video_needs_a_calibration(tmp_path, capsys):
         (["bare.npz", "tracked.csv"], "needs a registration"),
         (["bar", "in.csv", "--at-rest", "9"], "no frame '9'"),
         (["bar", "in.csv", "--at", "far.csv"], "Check --unit"),
+        (["bar", "in.csv", "--near", 1, 1], "no pixel to point at"),
         (["bar", "in.csv", "--unit", "yd"], "unknown unit"),
         (["bar", "in.csv", "--pose", *"0000000"], "unit quaternion"),
         (["bar", "out.csv"], "overwritten"),

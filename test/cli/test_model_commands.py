@@ -6,6 +6,9 @@ import pytest
 
 from deform_estimator import Estimator
 from deform_estimator.cli.main import main
+from deform_estimator.core.observation import Observation
+from deform_estimator.core.pose import Pose
+from deform_estimator.estimation.live import LiveEstimator
 
 RECIPE = """
 unit: cm
@@ -30,7 +33,7 @@ def run(*arguments):
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    pytest.importorskip("torch")
+    pytest.importorskip("numba")
     folder = tmp_path_factory.mktemp("rod")
     (folder / "rod.yaml").write_text(RECIPE)
     assert (
@@ -73,13 +76,40 @@ def test_a_moved_marker_needs_no_new_fem(folder, tmp_path):
     assert Estimator.load(tmp_path / "new.npz").model.markers.on_object[1].position[0] == 0.04
 
 
+def test_a_network_that_does_not_help_is_named_and_left_unused(
+    folder, tmp_path, monkeypatch, capsys
+):
+    from deform_estimator.workflow import training
+
+    def poorly(*arguments, train=training.train_robust):
+        weights = train(*arguments)
+        return weights | {"bias2": weights["bias2"] + 3}
+
+    monkeypatch.setattr(training, "train_robust", poorly)
+    assert retrain(folder, tmp_path, "", "") == 0
+    assert run("info", tmp_path / "new.npz") == 0
+    said = " ".join(capsys.readouterr().out.split())
+    assert said.count("no better than the linear solve") == 2
+    assert "no better than the linear solve" in (tmp_path / "new.report.html").read_text()
+    estimator = Estimator.load(tmp_path / "new.npz")
+    row = estimator.model.errors["by_hidden"][0]
+    assert row["network_mm"] == row["linear_mm"]
+    assert np.abs(estimator.estimate(estimator.model.markers.positions).displacements).max() < 1e-6
+
+
 def test_the_paper_network_needs_every_marker(folder, tmp_path):
+    pytest.importorskip("torch")
     assert retrain(folder, tmp_path, "samples: 800", "network: paper") == 0
     estimator = Estimator.load(tmp_path / "new.npz")
     positions = estimator.model.markers.positions + np.array([[0, 0.01, 0], [0, 0.0064, 0]])
     estimate = estimator.estimate(positions)
     assert estimate.status == "ok"
     assert estimate.displacements[:, 1].max() == pytest.approx(0.01, abs=0.001)
+    live, unstated = LiveEstimator(estimator.model, Pose()), np.full(2, np.nan)
+    for stamp in (0.0, 0.1):
+        followed = live.update(Observation(np.arange(2), positions, unstated, unstated, stamp))
+    assert followed.estimate.status == "ok"
+    np.testing.assert_allclose(followed.estimate.vertices, estimate.vertices, atol=5e-4)
     assert estimator.estimate(positions + np.array([0, 0.1, 0])).status == "unreliable"
     positions[1] = np.nan
     assert estimator.estimate(positions).status == "lost"

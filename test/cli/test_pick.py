@@ -39,7 +39,13 @@ def scene(tmp_path_factory):
 
 @pytest.fixture
 def pick(scene, tmp_path, monkeypatch, capsys):
-    def call(*options, model="bar", image="rest.png"):
+    """Runs `pick`, with five corners as anchors unless told otherwise."""
+    corners = np.array([[0, 0, 0], [256, 0, 0], [256, 51.2, 51.2], [0, 51.2, 51.2], [0, 0, 51.2]])
+    pixels = scene[1].camera.project(scene[2].camera_from_object.apply(corners / 1000))
+    anchors = [f"--anchor={','.join(map(str, row))}" for row in np.hstack([pixels, corners])]
+
+    def call(*options, model="bar", image="rest.png", anchored=True):
+        options = [*options, *(anchors if anchored else ())]
         files = (
             scene[0] / image,
             "--camera-info",
@@ -101,7 +107,7 @@ def test_chosen_features_make_a_recipe_and_are_followed_as_the_object_bends(scen
 
 
 def test_picked_markers_train_on_the_old_data_and_follow_a_recording(scene, pick, tmp_path):
-    pytest.importorskip("torch")
+    pytest.importorskip("numba")
     folder, stream, frame = scene
     part, data, model = (tmp_path / name for name in ("part.yaml", "data.npz", "part.npz"))
     recipe = {**yaml.safe_load(stream.model.recipe), "solver": {"element": "linear"}}
@@ -111,6 +117,10 @@ def test_picked_markers_train_on_the_old_data_and_follow_a_recording(scene, pick
     assert pick(dot, "--auto", 5)[0] == 0
     part.write_text(yaml.safe_dump({**recipe, "markers": written(tmp_path)}))
     assert run("train", part, data, "--steps", 100, "-o", model) == 0
+    if board := stream.model.markers.board:
+        np.testing.assert_allclose(
+            load_model(model).markers.board.corners, board.corners, atol=1e-4
+        )
     options = "--camera-info", folder / "camera.json", "--snapshot", tmp_path / "m.snapshot.npz"
     assert run("estimate", model, folder / "rest.png", *options, "-o", tmp_path / "out.csv") == 0
     rows = rows_of(tmp_path / "out.csv")
@@ -123,13 +133,32 @@ def test_anchors_place_an_object_that_has_no_tags(scene, pick, tmp_path):
     untagged = replace(stream.model.markers, dictionary="DICT_7X7_50")
     save_model(replace(stream.model, markers=untagged), tmp_path / "plain.npz")
     dot = "--dot={},{}".format(*stream.camera.project(frame.markers[0]))
-    assert "needs 4 known points" in pick(dot, model=tmp_path / "plain.npz")[1]
-    corners = np.array([[0, 0, 0], [256, 0, 0], [256, 51.2, 51.2], [0, 51.2, 51.2], [0, 0, 51.2]])
-    pixels = stream.camera.project(frame.camera_from_object.apply(corners / 1000))
-    anchors = [f"--anchor={','.join(map(str, row))}" for row in np.hstack([pixels, corners])]
-    assert pick(dot, *anchors, model=tmp_path / "plain.npz") == (0, "")
+    assert "needs 4 known points" in pick(dot, model=tmp_path / "plain.npz", anchored=False)[1]
+    assert pick(dot, model=tmp_path / "plain.npz") == (0, "")
     truth = 1000 * stream.model.markers.positions[0]
     assert written(tmp_path)["points"]["dot0"]["at"] == pytest.approx(truth, abs=0.3)
+
+
+def test_loose_fixture_tags_place_the_object_but_a_board_never_does(scene, pick, tmp_path):
+    _, stream, frame = scene
+    model, dot = stream.model, "--dot={},{}".format(*stream.camera.project(frame.markers[0]))
+    truth = 1000 * model.markers.positions[0]
+    moved = tuple(
+        replace(m, position=tuple(np.add(m.position, (0.02, 0, 0))))
+        for m in model.markers.on_fixture
+    )
+    layouts = {
+        "loose.npz": replace(model.markers, on_board=False),
+        "board.npz": replace(model.markers, on_fixture=moved, on_board=True),
+    }
+    for name, layout in layouts.items():
+        save_model(replace(model, markers=layout), tmp_path / name)
+    assert pick(dot, model=tmp_path / "loose.npz", anchored=False) == (0, "")
+    assert written(tmp_path)["points"]["dot0"]["at"] == pytest.approx(truth, abs=1.5)
+    assert "off the board" in pick(dot, model=tmp_path / "board.npz", anchored=False)[1]
+    assert pick(dot, model=tmp_path / "board.npz") == (0, "")
+    assert written(tmp_path)["points"]["dot0"]["at"] == pytest.approx(truth, abs=0.3)
+    assert written(tmp_path)["on_board"]
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -19,6 +20,11 @@ def tags(places=PLACES, without=()):
 
 def ids(tracked):
     return tracked.observation.ids.tolist()
+
+
+def test_a_clear_tag_is_found_where_five_thresholds_at_once_lose_it():
+    image = cv2.imread(str(Path(__file__).with_name("board.png")))  # a frame of the simulator
+    assert set(range(9, 15)) <= set(ids(Tracker().track(image)))
 
 
 def test_the_photographed_board_is_found_whole_and_fits_its_layout_within_a_pixel(shared):

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from measured import read_positions
 
-pytest.importorskip("torch")
 pytest.importorskip("numba")
 
 

@@ -1,0 +1,110 @@
+"""The commands on the shipped sponge, which is free and has no markers."""
+
+import json
+import re
+from functools import cache
+
+import cv2
+import numpy as np
+import pytest
+import yaml
+from filming import numbers, rows_of, run
+from scipy.spatial import KDTree
+from scipy.spatial.transform import Rotation
+from watching import moved, rms
+
+from deform_estimator.core.storage import load_model
+from deform_estimator.simulation.stream import MockStream, StreamSettings
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@cache
+def filmed(**settings):
+    stream = MockStream(load_model("sponge"), StreamSettings(**settings))
+    return stream.camera, [stream.frame(index) for index in range(4)]
+
+
+def folders(path, **settings):
+    """Write the first frames, and return the arguments that name them."""
+    camera, frames = filmed(**settings)
+    for kind in ("image", "depth"):
+        (path / kind).mkdir()
+        for index, frame in enumerate(frames):
+            cv2.imwrite(f"{kind}/{index}.png", getattr(frame, kind))
+    (path / "camera.yaml").write_text(yaml.dump({"k": camera.matrix.tolist()}))
+    return "image", "--camera-info", "camera.yaml", "--depth", "depth"
+
+
+def estimate(path, capsys, *arguments):
+    """Return the summary, and the last shape in metres."""
+    assert run("estimate", "sponge", *arguments, "-o", "out.csv", "--json") == 0
+    summary = json.loads(capsys.readouterr().out)
+    return summary, numbers(rows_of(path / "out.csv"))[-summary["points"] :] / 1000
+
+
+def test_it_is_found_with_no_hint_and_given_in_either_frame(tmp_path, capsys):
+    video = folders(tmp_path)
+    summary, own = estimate(tmp_path, capsys, *video, "--overlay", "out.avi")
+    assert summary["ok"] + summary["degraded"] == 4
+    assert rms(own - load_model("sponge").body.mesh.vertices) < 0.0015
+    assert summary["sigma_shape_mm"] < summary["sigma_in_input_frame_mm"]
+    assert cv2.VideoCapture("out.avi").get(cv2.CAP_PROP_FRAME_COUNT) == 4
+    placed = estimate(tmp_path, capsys, *video, "--in-input-frame")[1]
+    gaps = KDTree(filmed()[1][-1].vertices).query(placed)[0]  # any symmetric pose will do
+    assert rms(gaps[:, None]) < 0.0015
+
+
+def test_a_pose_10_mm_and_10_degrees_off_is_only_a_start(tmp_path, capsys):
+    truth = filmed()[1][-1]
+    pose = truth.camera_from_object @ moved(np.radians([0, 6, 8]), (0.006, 0.008, 0))
+    given = *1000 * pose.translation, *Rotation.from_matrix(pose.rotation).as_quat()
+    placed = estimate(tmp_path, capsys, *folders(tmp_path), "--pose", *given, "--in-input-frame")[1]
+    assert rms(placed - truth.vertices) < 0.0015
+
+
+def test_a_pixel_chooses_among_lookalikes(tmp_path, capsys):
+    video, (camera, frames) = folders(tmp_path, lookalike=True), filmed(lookalike=True)
+    copy = MockStream(load_model("sponge"), StreamSettings(lookalike=True)).scene.lookalike
+    for points in (frames[0].vertices, frames[0].camera_from_object.apply(copy)):
+        centre = (points.min(axis=0) + points.max(axis=0)) / 2
+        near = "--near", *camera.project(centre)
+        placed = estimate(tmp_path, capsys, *video, *near, "--in-input-frame")[1]
+        assert np.linalg.norm(placed.mean(axis=0) - centre) < 0.015
+
+
+@pytest.mark.parametrize(
+    ("settings", "arguments", "cause"),
+    [({}, 3, "no depth"), ({"away": True, "fault_start": 0.0}, 5, "not in view|shows nothing")],
+)
+def test_without_evidence_it_is_lost_and_the_summary_says_why(
+    tmp_path, capsys, settings, arguments, cause
+):
+    summary, shape = estimate(tmp_path, capsys, *folders(tmp_path, **settings)[:arguments])
+    assert summary["lost"] == summary["frames"] == 4
+    assert re.search(cause, summary["reasons"]["lost"][0]["reason"])
+    assert np.isnan(shape).all()
+
+
+def test_a_pixel_outside_the_image_and_a_table_are_refused(tmp_path, capsys):
+    assert run("estimate", "sponge", *folders(tmp_path), "--near", 700, 10) == 2
+    assert "outside the image of 640 x 480" in capsys.readouterr().err
+    (tmp_path / "in.csv").write_text("frame,marker,x,y,z\n0,a,1,2,3\n")
+    assert run("estimate", "sponge", "in.csv") == 2
+    assert "the model has none" in capsys.readouterr().err
+
+
+def test_the_other_commands_take_it(tmp_path, capsys):
+    assert run("info", "sponge", "--json") == 0
+    info = json.loads(capsys.readouterr().out)
+    assert (info["free"], info["markers"], info["errors"]["network_used"]) == (True, {}, True)
+    assert run("evaluate", "sponge", "--json") == 0
+    errors = json.loads(capsys.readouterr().out)["surface"]
+    assert errors["rmse_vertex_mm"] < errors["linear_rmse_vertex_mm"]
+    assert run("markers", "sponge") == 2
+    assert "has no markers" in capsys.readouterr().err
+    assert run("track", *folders(tmp_path), "--model", "sponge", "--overlay", "out.avi") == 0
+    assert "the model has no markers" in capsys.readouterr().err
