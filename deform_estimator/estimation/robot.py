@@ -132,6 +132,8 @@ class Robot:
                 findings.notes.append(f"the object slips in {grip.hand.jaws.name}")
             elif max(misses, default=0) > _CONTRADICTED:
                 hand = grips.pop(int(np.argmax(misses))).hand
+                if doubted := self._grasps.get(hand.jaws.name):
+                    findings.variance += doubted.variance
                 self._release(hand, state)
                 findings.notes.append(f"{hand.jaws.name} contradicts what is seen, and is left out")
             else:
@@ -142,6 +144,7 @@ class Robot:
         for grip in grips:
             if held := self._grasps.get(grip.hand.jaws.name):
                 held.holds = grip.holds
+            _leave_no_trace(fitted, grip)
         return fitted, readings
 
     @property
@@ -225,10 +228,18 @@ class Robot:
 
 
 def _bend(state: State, change: Floats) -> None:
-    """Hand a dent's coefficients (k,) to the shape, or take them from it: the mesh stays as it is."""
+    """Move a dent's coefficients (k,) into the shape or out of it, so that the mesh stays."""
     span = state.blocks[SHAPE].span
     state.values[span] += change
     state.gradient += state.information[:, span] @ change
+
+
+def _leave_no_trace(fit: Fit, grip: GripEvidence) -> None:
+    """Keep a grip's mere bounds out of the past evidence, where they would count as contacts."""
+    if grip.contact:
+        bounds, (information, gradient) = ~grip.contact.pressed, fit.evidence
+        rows, misses = grip.touching.jacobian[bounds], grip.touching.residuals[bounds]
+        fit.evidence = information - rows.T @ rows, gradient - (misses + rows @ grip.values) @ rows
 
 
 def _seen_through(hand: Hand, state: State, readings: Floats) -> bool:

@@ -36,7 +36,8 @@ GATE = 0.04  # of the size, beside the noise: a reading farther from the mesh is
 LEVEL = 0.98  # the least cosine between a table's normal and the fixed frame's z: 11 degrees
 
 # Grippers.
-PAD = 0.004  # of the size: how far the surface under a pad strays from it
+PAD = 0.001  # of the size: how far the surface under a pad strays from it
+TOUCHING = 0.008  # of the size: an opening this much wider than the mesh may still hold the object
 GRASP = (0.1, 0.012)  # radians and metres: how well it is known where a gripper took hold
 DENT = 0.25  # of the dent that linear elasticity gives: how far a real one strays from it
 LATENCY = 0.01  # seconds by which a robot's clock and a camera's may differ

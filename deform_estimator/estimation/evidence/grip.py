@@ -25,7 +25,7 @@ from deform_estimator.geometry.rays import cast
 SIDEWAYS = np.eye(3)[::2]
 """The directions along a pad."""
 
-_INDEPENDENT = 4  # readings in all that two fingers touch
+_INDEPENDENT = 12  # readings in all that two fingers touch
 _TIP = 9  # of a pad's probes lie on the square at its tip
 _LEAST_FACING = 0.5  # the cosine between a finger and a surface that it can press
 
@@ -103,7 +103,7 @@ class Touch:
         between = met[pads].all(axis=0) & (np.abs(aside) < 3 * hand.play)
         between &= (opening > tuning.TIGHTEST * widths) & (between[:_TIP].mean() > 0.5)
         pressed = np.zeros(len(probes), dtype=bool)
-        pressed[pads] = between & (widths > opening - 3 * tuning.PAD * mesh.size)
+        pressed[pads] = between & (widths > opening - tuning.TOUCHING * mesh.size)
         used = pressed | (met & (gaps < 0) & (gaps > -tuning.GATE * mesh.size))
         if not used.any():
             return None
