@@ -8,7 +8,7 @@ from deform_estimator.estimation import tuning
 from deform_estimator.estimation.filter import Event, Fit
 from deform_estimator.estimation.state import State
 from deform_estimator.estimation.subject import Subject
-from deform_estimator.estimation.view import OBJECT, SHAPE
+from deform_estimator.estimation.view import OBJECT, SHAPE, Sensor
 
 _AGILITY = 2.0  # a block may stray from its last value by this many times its recent step
 _JITTER = 0.25  # noise alone keeps the square of the mean speed below this share of the mean square
@@ -39,14 +39,20 @@ def pose_jump(subject: Subject, block: str) -> Event:
     return Event(block, odds, np.multiply.outer(sizes, kinds).reshape(-1, 6))
 
 
-def calibration_prior(reference: bool) -> Floats:
-    """Return the information of a camera's calibration.
+def add_calibration(state: State, sensor: Sensor, reference: bool) -> None:
+    """Add a camera's calibration to the state. Its depth is on time until it is shown to be late.
 
-    It is estimated only against a `reference`: markers, or a stated pose. A soft object's own size
-    is too loosely known to be one, so without it sigma covers the calibration instead.
+    The rest is estimated only against a `reference`: markers, or a stated pose. A soft object's own
+    size is too loosely known to be one, so without it sigma covers the calibration instead.
     """
     held = np.where(reference, 1.0, [1e-4, 1e-4, 1e-4, 1e-4, 1.0])
-    return np.diag((held * tuning.CALIBRATION) ** -2.0)
+    state.add(sensor.calibration, np.diag((held * tuning.CALIBRATION) ** -2.0))
+    state.information[-1, -1] = tuning.ON_TIME**-2
+
+
+def late_depth(sensor: Sensor) -> Event:
+    """The depth turns out to lag the colour, or to lead it."""
+    return Event(sensor.calibration, tuning.LATE_DEPTH, tuning.CALIBRATION * np.eye(5)[-1:])
 
 
 def predict(subject: Subject, state: State, seconds: float, restless: bool) -> None:

@@ -1,6 +1,7 @@
 """One observation as evidence: checked, and joined with what is remembered of its camera."""
 
 from collections import deque
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -113,20 +114,20 @@ class Frame:
         kinds += [surface, FreeSpaceEvidence(grid, self.surface, gate)]
         if self.support is not None and subject.free:
             kinds.append(SupportEvidence(self.support, depth.deviation))
-        return Readings(kinds, surface, grid, gate)
+        outline = noise.get("outline") if self._outline and self._outline.count >= 10 else None
+        return Readings(kinds, surface, grid, gate, outline, distance)
 
 
+@dataclass(frozen=True, eq=False)
 class Readings:
     """One frame's `kinds` of evidence, and the depth among them."""
 
-    def __init__(
-        self,
-        kinds: list[Evidence],
-        surface: SurfaceEvidence | None = None,
-        grid: DepthGrid | None = None,
-        gate: float = 0.0,
-    ) -> None:
-        self.kinds, self.surface, self.grid, self.gate = kinds, surface, grid, gate
+    kinds: list[Evidence]
+    surface: SurfaceEvidence | None = None
+    grid: DepthGrid | None = None
+    gate: float = 0.0
+    outline: Noise | None = None
+    distance: float = 0.0
 
     def agreement(self, view: View) -> Agreement | None:
         """Check the mesh against the depth, if there is any."""
@@ -134,8 +135,9 @@ class Readings:
 
     @property
     def residual(self) -> float:
-        """The deviation of the depth from the latest fit, in metres."""
-        return self.surface.noise.latest if self.surface else 0.0
+        """The deviation of the depth or the outline from the latest fit, in metres."""
+        sideways = self.outline.latest * self.distance if self.outline else 0.0
+        return max(self.surface.noise.latest, sideways) if self.surface else 0.0
 
 
 def cloud_of(name: str, points: Floats | None) -> Floats:

@@ -221,7 +221,7 @@ class LiveEstimator:
         seconds = max(frame.stamp - self._stamp, 0.0) if self._newest else 0.0
         self._stamp, self._newest = max(frame.stamp, self._stamp - TIMEOUT), sensor.frame
         if frame.is_camera and sensor.calibration not in self._state.blocks:
-            self._state.add(sensor.calibration, dynamics.calibration_prior(self._reference))
+            dynamics.add_calibration(self._state, sensor, self._reference)
         self._state_pose(sensor, feed)
         self._robot.prepare(frame, self._state)
         before, state = self._state.values.copy(), self._state
@@ -373,6 +373,7 @@ class LiveEstimator:
         movers = [OBJECT] if subject.free and feed.stated else [sensor.pose, OBJECT]
         events = [
             dynamics.shape_jump(subject),
+            *([dynamics.late_depth(sensor)] if sensor.calibration in state.blocks else []),
             *(dynamics.pose_jump(subject, name) for name in movers),
         ]
         return fit(subject, state, sensor, markers, [*readings.kinds, *grips], events), readings

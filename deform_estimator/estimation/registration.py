@@ -17,7 +17,7 @@ from deform_estimator.core.mesh import normalised
 from deform_estimator.core.pose import Pose
 from deform_estimator.errors import RegistrationError
 from deform_estimator.estimation import tuning
-from deform_estimator.estimation.dynamics import absorb, initial_state
+from deform_estimator.estimation.dynamics import absorb, add_calibration, initial_state
 from deform_estimator.estimation.evidence.markers import MarkerSites
 from deform_estimator.estimation.evidence.rest import RestEvidence
 from deform_estimator.estimation.evidence.rows import Noise
@@ -57,7 +57,7 @@ class Registration:
             state.place(
                 sensor.pose, fixed_from_sensor @ sensor_from_object, subject.centre, np.ones(6)
             )
-            state.add(sensor.calibration, np.diag(tuning.CALIBRATION**-2.0))
+            add_calibration(state, sensor, self.offsets.size > 0)
             names += [sensor.pose, sensor.calibration]
         which = state.indices(names)
         state.information[np.ix_(which, which)] = self.information
@@ -90,8 +90,7 @@ def register(
     for name, recent in frames.items():
         sensor = Sensor(name)
         state.place(sensor.pose, poses[name], subject.centre, subject.twist(tuning.UNKNOWN))
-        exact = 1.0 if recent[-1].is_camera else 1e-4
-        state.add(sensor.calibration, np.diag((exact * tuning.CALIBRATION) ** -2.0))
+        add_calibration(state, sensor, recent[-1].is_camera and len(offsets) > 0)
         names += [sensor.pose, sensor.calibration]
         noise: dict[str, Noise] = {}
         for frame in recent:

@@ -89,7 +89,9 @@ class Finder:
         """
         subject, self._searches = self._subject, self._searches + 1
         if len(frame.surface) < 30:
-            raise RegistrationError("the depth image shows nothing that could be the object")
+            raise RegistrationError(
+                "the object is not in view: nothing in the depth image is like it"
+            )
         cloud = Cloud(frame, subject.size)
         trials: list[Trial] = []
         for candidates in self._candidates(frame, cloud, hint, shape):

@@ -3,10 +3,11 @@
 import numpy as np
 
 # What is believed before anything is seen, as one deviation.
-CALIBRATION = np.array([0.01, 0.006, 0.006, 0.007, 0.03])
+CALIBRATION = np.array([0.01, 0.006, 0.006, 0.007, 0.1])
 """A camera's depth scale, depth tilt in x and y over 1 rad, focal length, and depth delay in s."""
 STUCK_BY_HAND = 0.0015  # metres along the surface, until the markers show how well they were stuck
 OFF_THE_SURFACE = 0.25  # of that, along the normal
+ON_TIME = 0.002  # seconds of delay, until a larger one shows
 CLAMPED = 0.0005  # of the size: play in the clamp
 STATED_POSE = 0.0002  # of the size
 HAND_EYE = (0.02, 0.003)  # radians and metres
@@ -22,11 +23,12 @@ PERSISTENCE = 0.4  # seconds: depth and outlines err alike for so long, and coun
 SHAPE_JUMP = (-3.0, (0.03, 0.2, 1.0))  # prior deviations
 CAMERA_JUMP = (-6.0, (0.004, 0.04, 0.4))  # sizes
 SLIP = (-6.0, (0.004, 0.04, 0.4))  # sizes
+LATE_DEPTH = -6.0
 WRONG_MARKER = (-4.0, (0.025, 0.2))  # sizes
 
 # Depth, outlines and features. Their noise is learnt from the residuals, down to these floors.
 DEPTH_NOISE = 0.007  # metres at 1 m, growing with the distance squared: a stereo camera, at first
-DEPTH_PATCH = 0.045  # radians: the side of a patch of depth that errs as one
+DEPTH_PATCH = 0.032  # radians: the side of a patch of depth that errs as one
 FINEST_DEPTH = 0.002  # of the size
 FINEST_OUTLINE = 0.0008  # radians
 INDEPENDENT_OUTLINE = 30  # readings in a whole outline

@@ -11,10 +11,14 @@ from deform_estimator.core.observation import Observation
 from deform_estimator.optics.camera import Camera
 from deform_estimator.optics.images import Depth
 from deform_estimator.vision.features.texture import TextureTracker
+from deform_estimator.vision.surface.appearance import Appearance
 from deform_estimator.vision.surface.outline import OutlineFinder
 from deform_estimator.vision.surface.segmenter import Segmenter
 
 _STALE = 1.5  # seconds after which an estimate no longer says where to look
+_LOOK_KEPT = (
+    8.0  # seconds without the object, after which it may show another side, or another light
+)
 
 
 class BareTracker:
@@ -23,6 +27,7 @@ class BareTracker:
     def __init__(self, mesh: TetMesh) -> None:
         self._mesh = mesh
         self._segmenter, self._outline = Segmenter(mesh), OutlineFinder(mesh)
+        self._last_seen = -np.inf
         self.reset()
 
     def reset(self) -> None:
@@ -53,8 +58,11 @@ class BareTracker:
             seen = self._segmenter.around(image, depth, camera, vertices)
         if seen is None:
             self.reset()
-            seen = self._segmenter.scene(depth, camera)
+            if abs(stamp - self._last_seen) > _LOOK_KEPT:
+                self._segmenter.appearance = Appearance()
+            seen = self._segmenter.scene(image, depth, camera)
         else:
+            self._last_seen = stamp
             look = self._segmenter.appearance
             outline, self.outline_pixels = self._outline.find(
                 image, depth, camera, vertices, seen, look

@@ -83,7 +83,12 @@ def make_layout(recipe: Recipe, dataset: Dataset, training: Samples) -> MarkerLa
             for name, place, tag in zip(_BOARD_NAMES, places, tags, strict=True)
         ]
     return MarkerLayout(
-        tuple(markers), tuple(fixture), noise, _vector(view), plan.dictionary, plan.on_board or bool(tags)
+        tuple(markers),
+        tuple(fixture),
+        noise,
+        _vector(view),
+        plan.dictionary,
+        plan.on_board or bool(tags),
     )
 
 

@@ -20,6 +20,7 @@ class OutlineEvidence:
         usable = np.abs(places - subject.centre).max(axis=1) < subject.size
         usable &= np.abs(normals).max(axis=1) < FARTHEST
         self._normals, self._points = normalised(normals[usable]), subject.tie(places[usable])
+        self.count = int(usable.sum())
         self.noise = Noise(2 * tuning.FINEST_OUTLINE, tuning.FINEST_OUTLINE)
 
     def linearise(self, view: View) -> Rows:

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from deform_estimator.core.arrays import Floats, Ints, Pixels
+from deform_estimator.core.arrays import Bools, Floats, Ints, Pixels
 
 OBJECT, NEIGHBOURS, BACKDROP = range(3)
 """The object; what is near enough to touch or hide it; the table and all that is far behind."""
@@ -12,6 +12,7 @@ _LEVELS = 16  # of each channel, evenly spaced in its root, so that dark colours
 _TO_LEVEL = (_LEVELS * np.sqrt(np.arange(256) / 256)).astype(np.uint8)
 _RATES = np.array([0.03, 0.1, 0.2])  # a frame: the surroundings change faster than the object
 _FLOOR = 2e-4  # the share of a colour that was never seen
+_ACQUAINTED = 10  # frames
 _SPREAD = np.array([[0.15, 0.7, 0.15]], dtype=np.float32)
 
 
@@ -31,6 +32,12 @@ class Appearance:
         self._lessons = np.zeros(3)
         self.against_neighbours: Floats = np.zeros(_LEVELS**3, dtype=np.float32)
         self.against_all: Floats = self.against_neighbours
+
+    def familiar(self, bins: Ints) -> Bools:
+        """Say which cells of an image of `bins` lie among the object's colours; all, until known."""
+        if self._lessons[OBJECT] < _ACQUAINTED:
+            return np.ones(bins.shape, dtype=bool)
+        return np.asarray(cv2.blur(np.float32(self.against_all[bins] > 0.5), (3, 3)) > 0.25)
 
     def learn(self, *bins: Ints) -> None:
         """Take one frame's bins of the object, of its neighbours and of the backdrop."""

@@ -69,7 +69,7 @@ class Segmenter:
         self._table: Table | None = None
         self._rays: tuple[tuple[object, ...], Floats] | None = None
 
-    def scene(self, depth: Depth, camera: Camera) -> Segmentation:
+    def scene(self, image: Pixels, depth: Depth, camera: Camera) -> Segmentation:
         """Return all that could be the object, while there is no mesh to go by."""
         stride = max(1, round((depth.size / _SCENE_POINTS) ** 0.5))
         window = self._window(depth, camera, np.zeros(2, int), np.array(depth.shape[::-1]), stride)
@@ -79,6 +79,7 @@ class Segmenter:
         if table is not None:  # what lies well behind the plane stays, for it may be a board
             heights = window.points @ table.plane.up - table.plane.height
             candidates = (heights > table.thickness) | (heights < -4 * table.thickness)
+        candidates = candidates & self.appearance.familiar(colour_bins(image[::stride, ::stride]))
         return Segmentation(window, candidates, np.zeros_like(valid), table, 0.0)
 
     def around(
