@@ -1,4 +1,4 @@
-"""`deform-estimator estimate`: shapes from a table of markers, or from a recording."""
+"""`deform-estimator estimate`: shapes from a table of markers, a recording or a scan."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -20,13 +20,13 @@ HEADER = ("frame", "point", "x", "y", "z", "sigma", "status")
 def command(
     model: Annotated[str, typer.Argument(help="A model file, or a shipped model's name.")],
     source: Annotated[
-        Path, typer.Argument(metavar="INPUT", help="A table of markers, or a recording.")
+        Path, typer.Argument(metavar="INPUT", help="A table of markers, a recording or a scan.")
     ],
     output: Output = None,
     at: Annotated[
         Path | None, typer.Option(metavar="POINTS", help="A CSV of unloaded point,x,y,z.")
     ] = None,
-    unit: Annotated[str | None, typer.Option(help="The tables' unit, if not the recipe's.")] = None,
+    unit: Annotated[str | None, typer.Option(help="The input's unit, if not the recipe's.")] = None,
     from_fixture: Annotated[
         bool, typer.Option("--from-fixture", help="Place a plain table by its fixture markers.")
     ] = False,
@@ -49,11 +49,15 @@ def command(
             metavar="U V", help="A pixel on the object, among lookalikes.", show_default=False
         ),
     ] = (nan, nan),
+    landmarks: Annotated[
+        tuple[Path, Path] | None,
+        typer.Option(metavar="UNLOADED SCANNED", help="Two CSVs of points that place a scan."),
+    ] = None,
     frame_id: Annotated[
         str, typer.Option(help="The name of the input's frame, where it is not a bag.")
     ] = "camera",
     in_input_frame: Annotated[
-        bool, typer.Option("--in-input-frame", help="Write positions in the camera's frame.")
+        bool, typer.Option("--in-input-frame", help="Write positions in the input's frame.")
     ] = False,
     smooth: Annotated[bool, typer.Option(help="Let earlier frames inform each estimate.")] = True,
     camera_info: shared.CameraInfo = None,
@@ -67,6 +71,9 @@ def command(
     snapshot: shared.Snapshot = None,
     overlay: shared.Overlay = None,
     series: Annotated[Path | None, typer.Option(help="Write meshes for ParaView: a .pvd.")] = None,
+    surface: Annotated[
+        Path | None, typer.Option(help="Write the last shape and its structures: .ply or .stl.")
+    ] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Write frame,point,x,y,z,sigma,status for each vertex, in the object's frame."""
@@ -75,7 +82,7 @@ def command(
     from deform_estimator.core.estimate import Status
     from deform_estimator.core.storage import load_model
     from deform_estimator.workflow.recordings.shot import Reading
-    from deform_estimator.workflow.replay.files import mesh_series, overlay_file
+    from deform_estimator.workflow.replay.files import mesh_series, overlay_file, surface_files
     from deform_estimator.workflow.replay.points import ReportedPoints
     from deform_estimator.workflow.replay.sources import EstimatedInput, Placing
     from deform_estimator.workflow.replay.tally import Tally
@@ -101,7 +108,7 @@ def command(
     )
     given = shared.given_pose("--pose", pose, scale)
     pixel = None if all(map(isnan, near)) else np.array(near)
-    placing = Placing(from_fixture, at_rest, registration, given, in_input_frame, pixel)
+    placing = Placing(from_fixture, at_rest, registration, given, in_input_frame, pixel, landmarks)
     estimated = EstimatedInput(loaded, source, unit, reading, placing, smooth)
     tally = Tally()
 
@@ -113,6 +120,8 @@ def command(
             positions, sigma = points.of(estimate)
             numbers = np.column_stack([shown.apply(positions), sigma]).round(9) / scale
             yield "" if as_json and not output else table.text(step.label, numbers, estimate.status)
+            if keep and estimate.status is not Status.LOST:
+                keep(shown.apply(estimate.vertices) / scale)
             if add_mesh and estimate.status is not Status.LOST:
                 values = {
                     "displacement": shown.rotate(estimate.displacements) / scale,
@@ -127,6 +136,7 @@ def command(
         progress = stack.enter_context(progress_bar()) if output else silent
         draw = stack.enter_context(overlay_file(overlay)) if overlay else None
         add_mesh = stack.enter_context(mesh_series(series, mesh.tets)) if series else None
+        keep = stack.enter_context(surface_files(surface, mesh)) if surface else None
         shared.deliver(output, as_json, HEADER, rows())
     if save_registration:
         estimated.replay.live.save_registration(save_registration)

@@ -1,5 +1,7 @@
 """The object that is estimated: a model, with all that the filter looks up in it prepared once."""
 
+from copy import copy
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -49,6 +51,13 @@ class Subject:
                 f"the weights of model {model.name!r} do not fit its mesh ({error}); train it again"
             ) from error
 
+    def with_prior(self, prior: ShapePrior, samples: int) -> "Subject":
+        """Return the object under another `prior` and no network, with `samples` skin points."""
+        twin = copy(self)
+        twin.prior, twin.network, twin.paper = prior, None, None
+        twin.skin = Skin(twin, samples)
+        return twin
+
     def twist(self, sizes: float) -> Floats:
         """Return the turn and shift (6,) that each move the object by about so many `sizes`."""
         return sizes * np.repeat([2.0, self.size], 3)
@@ -87,15 +96,15 @@ class Subject:
 class Skin:
     """`points` spread evenly over the finest surface, about `spacing` apart, at unloaded `places`."""
 
-    def __init__(self, subject: Subject) -> None:
+    def __init__(self, subject: Subject, samples: int = _SAMPLES) -> None:
         mesh, surface = subject.mesh, subject.mesh.finest_surface
-        spread, faces = sample_surface(surface, _SAMPLES)
+        spread, faces = sample_surface(surface, samples)
         self.places = spread.apply(surface.vertices)
         areas = area_normals(surface.vertices, surface.triangles)
-        self.spacing = float(np.sqrt(np.linalg.norm(areas, axis=1).sum() / _SAMPLES))
+        self.spacing = float(np.sqrt(np.linalg.norm(areas, axis=1).sum() / samples))
         embedding = embed(mesh, self.places)
         points = subject.prior.points(embedding)
-        self.points = MaterialPoints(points.mean, points.modes.astype(np.float32))
+        self.points = replace(points, modes=points.modes.astype(np.float32))
         tangents = axes_across(normalised(areas[faces]))
         self._corners = embedding.indices
         self._tangents = tangents @ gradient_weights(mesh, embedding).transpose(0, 2, 1)

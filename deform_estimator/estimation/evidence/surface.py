@@ -29,10 +29,12 @@ class SurfaceEvidence:
         *,
         camera: bool = True,
         normals: Floats | None = None,
+        most: int = MOST_POINTS,
     ) -> None:
         self._points, self._normals, self._camera = points, normals, camera
-        self.noise, self.patch, self.gate = noise, patch, gate
+        self.noise, self.patch, self.gate, self._most = noise, patch, gate, most
         self.matched = 0.0  # the share of the points that the latest fit used
+        self.used = points[:0], np.zeros(0)  # those points, and their weights
 
     def linearise(self, view: View) -> Rows:
         """Return one row for each matched point."""
@@ -40,7 +42,7 @@ class SurfaceEvidence:
         reach = self.gate + skin.spacing
         low, high = read.min(axis=0) - reach, read.max(axis=0) + reach
         inside = np.flatnonzero(((self._points > low) & (self._points < high)).all(axis=1))
-        near = inside[:: 1 + len(inside) // (MOST_POINTS + 1)]
+        near = inside[:: 1 + len(inside) // (self._most + 1)]
         points, targets, sources = self._points[near], read, self._points[near]
         candidates = np.arange(len(read))
         if self._camera:
@@ -69,6 +71,7 @@ class SurfaceEvidence:
         patches = shown[once].sum() * (skin.spacing / self.patch) ** 2 * _crowding(once, points)
         share = min(1.0, max(patches, 3.0) / max(len(points), 1))
         weights = self.noise.weights(residuals) * np.sqrt(share * trust)
+        self.used = points, weights
         return Rows.weighted(residuals, rows, weights)
 
 

@@ -1,19 +1,24 @@
-"""What a replay can write beside its table: an overlay video, and meshes for ParaView."""
+"""What a replay can write beside its table: an overlay, surfaces, and meshes for ParaView."""
 
 import os
+from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from urllib.parse import quote
 from xml.sax.saxutils import quoteattr
 
 import cv2
 
 from deform_estimator.core.arrays import Floats, Ints, Pixels
 from deform_estimator.core.files import whole_file
+from deform_estimator.core.mesh import TetMesh
 from deform_estimator.errors import FileError
+from deform_estimator.geometry.embedding import embed
 from deform_estimator.workflow.recordings.shot import USUAL_RATE
 
 _CODECS = {".mp4": "mp4v", ".avi": "MJPG"}
+_SURFACES = (".ply", ".stl", ".obj", ".vtu")
 _PICTURES = (".png", ".jpg")
 
 AddImage = Callable[[Pixels, float], None]
@@ -106,3 +111,25 @@ def mesh_series(path: Path, tets: Ints) -> Iterator[AddMesh]:
         folder.mkdir(exist_ok=True)
         for number in range(written):
             os.replace(drafts / f"{number:06d}.vtu", folder / f"{number:06d}.vtu")
+
+
+@contextmanager
+def surface_files(path: Path, mesh: TetMesh) -> Iterator[Callable[[Floats], None]]:
+    """Write the surface of the last vertices (n, 3) given, and each structure as `NAME.its.ply`."""
+    import meshio
+
+    if path.suffix.lower() not in _SURFACES:
+        raise FileError(f"the surface {path} must end in {', '.join(_SURFACES)}")
+    surfaces = {path: mesh.finest_surface}
+    for name, structure in mesh.structures.items():
+        safe = "".join(c if c.isalnum() else quote(c, safe=" ") for c in name)
+        surfaces[path.with_name(f"{path.stem}.{safe}{path.suffix}")] = structure
+    last: deque[Floats] = deque(maxlen=1)
+    yield last.append
+    if not last:
+        raise FileError(f"every frame is lost, so there is no shape to write to {path}")
+    with ExitStack() as stack:
+        for file, surface in surfaces.items():
+            points = embed(mesh, surface.vertices).apply(last[0])
+            cells = [("triangle", surface.triangles.astype("int32"))]
+            meshio.Mesh(points, cells).write(stack.enter_context(whole_file(file)))

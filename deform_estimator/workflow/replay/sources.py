@@ -15,6 +15,7 @@ from deform_estimator.optics.calibration import load_camera
 from deform_estimator.vision.locator import DEPTH_ERROR
 from deform_estimator.vision.tracker import Tracker
 from deform_estimator.workflow.recordings.recording import is_recording, read_recording
+from deform_estimator.workflow.recordings.scan import is_scan
 from deform_estimator.workflow.recordings.shot import Reading
 from deform_estimator.workflow.replay.files import AddImage
 from deform_estimator.workflow.replay.run import (
@@ -25,6 +26,7 @@ from deform_estimator.workflow.replay.run import (
     overlay_of,
     taught,
 )
+from deform_estimator.workflow.replay.scan import draw_fit, fit_scan, scan_step
 from deform_estimator.workflow.replay.table import match_names, table_observations
 from deform_estimator.workflow.tables import read_frames
 
@@ -41,6 +43,7 @@ class Placing:
     pose: Pose | None = None
     in_input_frame: bool = False  # whether shapes are shown there, or in the object's frame
     near: Floats | None = None  # (2,) a pixel on the object, to choose among lookalikes
+    landmarks: tuple[Path, Path] | None = None  # tables of points, unloaded and on a scan
 
     @property
     def stated(self) -> bool:
@@ -61,7 +64,11 @@ class EstimatedInput:
 
     def steps(self, draw: AddImage | None = None, progress: Progress = silent) -> Iterator[Step]:
         """Yield each frame's shape, and `draw` a recording's overlay."""
-        if is_recording(self._path):
+        if is_scan(self._path):
+            yield self._scan(draw)
+        elif self._placing.landmarks:
+            raise FileError(f"{self._path} is no scan, and only a scan takes --landmarks")
+        elif is_recording(self._path):
             yield from self._recording(draw, progress)
         elif self._placing.near is not None:
             raise FileError(f"{self._path} has no images, so --near has no pixel to point at")
@@ -70,6 +77,20 @@ class EstimatedInput:
         else:
             yield from self._table(progress)
         self.replay.finish()
+
+    def _scan(self, draw: AddImage | None) -> Step:
+        placing = self._placing
+        if (
+            placing.from_fixture
+            or placing.at_rest
+            or placing.registration
+            or placing.near is not None
+        ):
+            raise FileError(f"{self._path} is a scan, which only --pose or --landmarks can place")
+        fitted = fit_scan(self._model, self._path, self._unit, placing.pose, placing.landmarks)
+        if draw:
+            draw(draw_fit(self._model.body.mesh, fitted), 0.0)
+        return scan_step(fitted, placing.in_input_frame)
 
     def _recording(self, draw: AddImage | None, progress: Progress) -> Iterator[Step]:
         model, reading, placing = self._model, self._reading, self._placing

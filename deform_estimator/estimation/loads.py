@@ -1,0 +1,180 @@
+"""The shape prior of a body whose supports and pushes are unknown, from its elasticity alone.
+
+Each of some patches of the surface bears a random force, and the body's weight balances them:
+
+    stiffness @ displacements = sum of force[j] * patch[j],    force[j] ~ N(0, variance[j] I)
+
+So the inside, which nothing touches, is always in equilibrium. A linear solution stretches whatever
+it turns. `Turning` mends that, by keeping each element's strain and making its rotation a true one.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import splu
+from scipy.spatial.distance import cdist
+from scipy.spatial.transform import Rotation
+
+from deform_estimator.core.arrays import Floats
+from deform_estimator.core.body import Body
+from deform_estimator.core.mesh import TetMesh, area_normals, tet_volumes, vertex_normals
+from deform_estimator.estimation.prior import MaterialPoints, ShapePrior
+from deform_estimator.estimation.state import motion_jacobian
+from deform_estimator.geometry.embedding import Embedding, gradient_weights
+from deform_estimator.geometry.sampling import spread_out
+
+PATCHES = 80
+STRAIN = 0.05  # RMS, before a scan shows how strained the body is
+_CLAMPED = 10.0  # times as stiff is an element at the clamp
+_MOST_POISSON = 0.49
+_OVERLAP = 0.7  # a patch's radius, over the distance between patches
+_FRICTION = 0.5  # the force along the surface, over that across it
+_TRAINED = 0.7  # of the trained modes' deviations
+
+
+def _slopes(mesh: TetMesh) -> Floats:
+    """Return the gradients (t, 4, 3) of each element's shape functions."""
+    return gradient_weights(mesh, Embedding(mesh.tets, np.zeros(mesh.tets.shape)))
+
+
+def _assembled(columns: Floats, values: Floats, width: int) -> sparse.csr_matrix:
+    """Return the matrix with a row for each of `values` (..., c), which stand at `columns`."""
+    starts = np.arange(0, values.size + 1, values.shape[-1])
+    entries = values.ravel(), np.broadcast_to(columns, values.shape).ravel(), starts
+    return sparse.csr_matrix(entries, shape=(len(starts) - 1, width))
+
+
+def _stiffness(body: Body) -> sparse.csc_matrix:
+    """Return the linear stiffness (3 n, 3 n). Volume is kept at vertices, so nothing locks."""
+    mesh, count = body.mesh, len(body.mesh.vertices)
+    kinds = np.zeros(len(mesh.tets), dtype=int)
+    for kind, region in enumerate(body.regions, 1):
+        kinds[region.tets] = kind
+    young, poisson = np.array([(m.young_modulus, m.poisson_ratio) for m in body.materials])[kinds].T
+    volumes, poisson = tet_volumes(mesh.vertices, mesh.tets), np.minimum(poisson, _MOST_POISSON)
+    shear = volumes * young / body.material.young_modulus / (2 + 2 * poisson)
+    lame = shear * 2 * np.maximum(poisson, 0) / (1 - 2 * poisson)
+    shear[np.isin(mesh.tets, body.fixed).sum(axis=1) >= 3] *= _CLAMPED
+
+    slopes = _slopes(mesh)
+    freedoms = (3 * mesh.tets[:, :, None] + np.arange(3)).reshape(-1, 1, 12)
+    gradients = np.einsum("ik,taj->tijak", np.eye(3), slopes)
+    strains = (gradients + gradients.transpose(0, 2, 1, 3, 4)).reshape(-1, 9, 12)
+    strain = _assembled(freedoms, strains * np.sqrt(shear / 2)[:, None, None], 3 * count)
+    shares = _assembled(mesh.tets, np.repeat(volumes[:, None] / 4, 4, axis=1), count).T
+    swelling = shares @ _assembled(freedoms, slopes.reshape(-1, 1, 12), 3 * count)
+    softness = sparse.diags(1 / (shares @ (volumes / np.maximum(lame, 1e-9 * shear))))
+    return sparse.csc_matrix(strain.T @ strain + swelling.T @ softness @ swelling)
+
+
+class Turning:
+    """Turns linear displacements into large ones, in rotation-strain coordinates."""
+
+    def __init__(self, mesh: TetMesh) -> None:
+        count, volumes = len(mesh.vertices), tet_volumes(mesh.vertices, mesh.tets)
+        self._gradient = _assembled(mesh.tets[:, None], _slopes(mesh).transpose(0, 2, 1), count)
+        self._divergence = (self._gradient.T @ sparse.diags(volumes.repeat(3))).tocsr()
+        laplacian = self._divergence @ self._gradient
+        self._solve = splu((laplacian + 1e-9 * sparse.diags(laplacian.diagonal())).tocsc()).solve
+
+    def __call__(self, displacements: Floats) -> Floats:
+        """Return the displacements (n, 3) with the same strains and rotation vectors."""
+        slopes = (self._gradient @ displacements).reshape(-1, 3, 3)
+        strains = (slopes + slopes.transpose(0, 2, 1)) / 2
+        turns = Rotation.from_rotvec((strains - slopes)[:, [1, 2, 0], [2, 0, 1]]).as_matrix()
+        wanted = (np.eye(3) + strains) @ turns - np.eye(3)
+        moves: Floats = self._solve(self._divergence @ wanted.reshape(-1, 3))
+        return moves - moves.mean(axis=0)
+
+
+@dataclass(frozen=True, eq=False)
+class _TurnedPoints(MaterialPoints):
+    """Points that follow the large displacements. Their `modes` are the slopes at rest."""
+
+    prior: "LoadPrior"
+    embedding: Embedding
+
+    def at(self, coefficients: Floats) -> Floats:
+        return self.mean + self.embedding.apply(self.prior.moves(coefficients))
+
+
+@dataclass(frozen=True, eq=False)
+class LoadPrior(ShapePrior):
+    """Each three modes are the response to forces on one patch, about the vertices `centres`."""
+
+    turning: Turning
+    centres: Floats
+
+    def moves(self, coefficients: Floats) -> Floats:
+        """Return the displacements (n, 3) from the mean shape."""
+        return self.turning(np.tensordot(coefficients, self.modes, 1))
+
+    @cached_property
+    def vertices(self) -> MaterialPoints:
+        """The mesh's vertices."""
+        count = len(self.mean)
+        own = Embedding(np.arange(count)[:, None], np.ones((count, 1)))
+        modes = np.ascontiguousarray(self.modes.transpose(1, 2, 0), dtype=np.float32)
+        return _TurnedPoints(self.mesh.vertices + self.mean, modes, self, own)
+
+    def points(self, embedding: Embedding) -> MaterialPoints:
+        """Return points that ride on the mesh."""
+        count = len(self.mean)
+        carry = _assembled(embedding.indices, embedding.weights.astype(np.float32), count)
+        modes = (carry @ self.vertices.modes.reshape(count, -1)).reshape(-1, 3, len(self.modes))
+        return _TurnedPoints(embedding.apply(self.vertices.mean), modes, self, embedding)
+
+    def coarser(self, count: int) -> tuple["LoadPrior", Floats]:
+        """Return the prior of the `count` largest shapes, and their coefficients (count, k)."""
+        flat = self.modes.reshape(len(self.modes), -1)
+        mixes = np.linalg.eigh(flat @ flat.T)[1][:, ::-1][:, :count].T
+        modes = np.tensordot(mixes, self.modes, 1)
+        return replace(self, modes=modes, examples=np.zeros((1, len(modes)))), mixes
+
+
+def load_prior(body: Body, trained: ShapePrior, rest: Floats) -> LoadPrior:
+    """Return the prior of a `body` about its `rest` displacements (n, 3), without rigid motion.
+
+    It may be loaded anywhere on its surface, and may also take the `trained` shapes.
+    """
+    mesh, count, outer = body.mesh, len(body.mesh.vertices), body.mesh.surface_vertices
+    areas = np.linalg.norm(area_normals(mesh.vertices, mesh.triangles), axis=1)
+    areas = np.bincount(mesh.triangles.ravel(), areas.repeat(3), count) / 3
+    width = np.sqrt(areas.sum() / PATCHES)
+    # The normal keeps the two sides of a thin part apart.
+    normals = vertex_normals(mesh.vertices, mesh.triangles)
+    places = np.hstack([mesh.vertices, width / 2 * normals])
+    centres = outer[spread_out(places[outer], PATCHES)]
+    patches = np.exp(-cdist(places, places[centres], "sqeuclidean") / (_OVERLAP * width) ** 2)
+    forces = np.kron(patches * areas[:, None] / (areas @ patches), np.eye(3))
+
+    masses = np.bincount(mesh.tets.ravel(), tet_volumes(mesh.vertices, mesh.tets).repeat(4))
+    rigid = motion_jacobian(mesh.vertices - mesh.centroid).reshape(-1, 6)
+    inertial = masses.repeat(3)[:, None] * rigid
+    forces -= inertial @ np.linalg.solve(rigid.T @ inertial, rigid.T @ forces)
+    stiffness = _stiffness(body)
+    held = stiffness + sparse.diags(1e-6 * masses.repeat(3) / mesh.size**2)
+    modes = splu(held.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0).solve(forces)
+    # Every patch's load stores the same energy, or thin parts would take all the deformation.
+    energies = (forces * modes).sum(axis=0).reshape(-1, 3).sum(axis=1)
+    outward = normals[centres, :, None] * normals[centres, None]
+    spreads = (outward + _FRICTION * (np.eye(3) - outward)) / np.sqrt(energies)[:, None, None]
+    modes = (spreads @ modes.T.reshape(len(centres), 3, -1)).reshape(-1, count, 3)
+    modes *= 1e-4 * mesh.size / np.abs(modes).max()  # so small that their strain is linear
+    modes *= STRAIN / np.linalg.norm(trained.strain(mesh.vertices + modes))
+
+    modes = np.concatenate([modes, _TRAINED * trained.modes]).reshape(-1, 3 * count)
+    modes -= np.linalg.lstsq(rigid, modes.T, rcond=None)[0].T @ rigid.T
+    return LoadPrior(
+        mesh,
+        mean=rest,
+        modes=modes.reshape(-1, count, 3),
+        truncation=np.zeros(count),
+        reach=np.full(count, np.inf),
+        examples=np.zeros((1, len(modes))),
+        strangest=np.array(np.inf),
+        turning=Turning(mesh),
+        centres=centres,
+    )

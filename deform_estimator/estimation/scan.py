@@ -1,0 +1,316 @@
+"""The whole shape of an object from one scan of a part of its surface.
+
+Nothing says how the object is held or pushed, so the filter runs on the prior of `loads`. It starts
+from many poses with a few modes and points, and follows the best with more of both. Then it learns
+which patches bear a load (MacKay, 1992). A rival that fits almost as well widens sigma.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.spatial import cKDTree
+from scipy.special import softmax
+
+from deform_estimator.core.arrays import Floats
+from deform_estimator.core.estimate import Estimate, Status
+from deform_estimator.core.model import Model
+from deform_estimator.core.observation import Features
+from deform_estimator.core.pose import Pose
+from deform_estimator.errors import ObservationError
+from deform_estimator.estimation.evidence.features import FeatureEvidence
+from deform_estimator.estimation.evidence.markers import Markers, MarkerSites
+from deform_estimator.estimation.evidence.points import FARTHEST, checked
+from deform_estimator.estimation.evidence.ripples import RippledSurface
+from deform_estimator.estimation.evidence.rows import Evidence, Noise
+from deform_estimator.estimation.evidence.surface import SurfaceEvidence
+from deform_estimator.estimation.filter import Fit, fit
+from deform_estimator.estimation.loads import load_prior
+from deform_estimator.estimation.state import State, motion_jacobian
+from deform_estimator.estimation.status import Findings, assess
+from deform_estimator.estimation.subject import Subject
+from deform_estimator.estimation.view import OBJECT, SHAPE, Sensor, View
+from deform_estimator.geometry.alignment import in_a_line, rigid_fit
+from deform_estimator.geometry.clouds import oriented, thinned, without_strays
+
+# Lengths are shares of the mesh's diagonal.
+_START = (0.3, 0.08)  # radians and length: one deviation of the stated pose, about each axis
+_PICKED = 0.01  # one deviation of a landmark
+_CELL = 0.006  # over which the scan is smoothed
+_PATCH = 0.07  # the side of a piece of the scan that errs as one, while searching
+_RIPPLE = 0.04  # the distance over which the scan's errors are alike
+_FINEST = 0.0015  # the least noise: two scans of one surface never agree better
+_NEAR = 0.03  # a part of the mesh this near to the scan is seen
+_TOUCHED = 0.5  # the load on a patch that is seen, over that on a hidden one
+_OWN_BELIEF, _COMMON_BELIEF = 3.0, 8.0  # readings that a patch's usual load is worth, and all's
+_DISTINCT = 0.015  # the mean distance between two fits that are rivals
+
+# Beyond these, the scan is not one of this object.
+_FEWEST_POINTS = 30
+_SPAN = (0.08, 1.6)
+_LEAST_SEEN = 0.07  # of the surface
+_LEAST_MATCHED = 0.75  # of the scan
+_ROUGHEST = 0.006
+_MOST_STRAIN = 0.13
+
+
+@dataclass(frozen=True)
+class _Stage:
+    """It fits so many `modes` to scan `points` with skin `samples`, a step for each of `noises`."""
+
+    modes: int
+    points: int
+    samples: int
+    noises: tuple[float, ...]
+    kept: int = 1
+
+
+_SEARCH = (
+    _Stage(9, 80, 600, (0.02, 0.015, 0.01, 0.007, 0.005, 0.005, 0.005), kept=4),
+    _Stage(45, 250, 1600, (0.007, 0.005, 0.004, 0.003, 0.003, 0.003), kept=3),
+)
+_LAST = _Stage(0, 700, 6000, tuple(0.003 * 0.75 ** np.arange(10)))
+
+
+@dataclass(frozen=True, eq=False)
+class ScanFit:
+    """One shape, both `in_scan_frame` and `in_object_frame`, each with the sigma that holds there.
+
+    The object's frame follows its clamp, or a free object's best rigid fit.
+    """
+
+    in_scan_frame: Estimate
+    in_object_frame: Estimate
+    scan_from_object: Pose
+    points: Floats  # (p, 3) the scan, smoothed and thinned
+    misses: Floats  # (p,) how far each lies from the fitted surface
+    seen: float  # the share of the object's surface that the scan covers
+
+
+@dataclass(frozen=True, eq=False)
+class _Scan:
+    """Thinned `points` (p, 3) of an `area`, the stated pose, and any picked points."""
+
+    points: Floats
+    area: float
+    pose: Pose
+    picked: Features | None
+
+
+@dataclass(frozen=True, eq=False)
+class _Guess:
+    """The last stage's `values`, the scan's `normals`, and what a fit made of them."""
+
+    values: Floats
+    normals: Floats
+    vertices: Floats | None = None  # in the scan's frame
+    cost: float = 0.0  # less the log of its probability
+
+
+class ScanEstimator:
+    """Fits a model to scans. It keeps no state between them."""
+
+    def __init__(self, model: Model) -> None:
+        self.model, subject = model, Subject(model)
+        self._prior = prior = load_prior(model.body, subject.prior, model.rest)
+        # A scan shows no marker, and does not say where the clamp is.
+        subject.model = replace(model, markers=replace(model.markers, on_object=(), on_fixture=()))
+        subject.free = True
+        self._subject = subject.with_prior(prior, _LAST.samples)
+        self._coarser = [
+            (subject.with_prior(coarse, stage.samples), mixes)
+            for stage in _SEARCH
+            for coarse, mixes in [prior.coarser(stage.modes)]
+        ]
+
+    def estimate(
+        self,
+        points: ArrayLike,
+        pose: Pose | None = None,
+        landmarks: tuple[ArrayLike, ArrayLike] | None = None,
+    ) -> ScanFit:
+        """Fit a scan's `points` (n, 3), in metres, or raise ObservationError.
+
+        `pose` is roughly `scan_from_object`. `landmarks` are unloaded places (l, 3), and where they
+        were picked on the scan (l, 3). Three that are not in a line need no `pose`.
+        """
+        size = self._subject.size
+        scan, normals = self._prepared(points, pose or Pose(), landmarks)
+        twists = np.vstack([np.zeros(6), np.eye(6), -np.eye(6)]) * self._start_deviations
+        starts = np.pad(twists, ((0, 0), (len(self._prior.modes), 0)))
+        # A hollow scan may have been taken for the inside of the surface.
+        guesses = [_Guess(start, normals) for start in starts] + [_Guess(starts[0], -normals)]
+        for stage, (subject, mixes) in zip(_SEARCH, self._coarser, strict=True):
+            tried = [
+                _search(scan, self._state(subject, scan), each, stage, subject, mixes)
+                for each in guesses
+            ]
+            guesses = _distinct(tried, _DISTINCT * size)[: stage.kept]
+        fitted = self._refined(scan, guesses[0])
+        odds = softmax([-each.cost for each in guesses])
+        shapes = np.array([each.vertices for each in guesses])
+        return self._result(scan, fitted, odds @ np.square(shapes - shapes[0]).sum(axis=2))
+
+    @property
+    def _start_deviations(self) -> Floats:
+        return np.repeat([_START[0], _START[1] * self._subject.size], 3)
+
+    def _state(self, subject: Subject, scan: _Scan) -> State:
+        state = State()
+        state.add(SHAPE, np.eye(len(subject.prior.modes)))
+        state.place(OBJECT, scan.pose, subject.centre, self._start_deviations)
+        return state
+
+    def _prepared(
+        self, points: ArrayLike, pose: Pose, landmarks: tuple[ArrayLike, ArrayLike] | None
+    ) -> tuple[_Scan, Floats]:
+        """Return the scan and its outward normals, or refuse one that cannot be of the object."""
+        subject, size, picked = self._subject, self._subject.size, None
+        cloud = checked("the scan's points", points, (-1, 3))
+        cloud = without_strays(cloud[(np.abs(cloud) < FARTHEST).all(axis=1)])
+        if len(cloud) < _FEWEST_POINTS:
+            raise ObservationError(f"the scan has {len(cloud)} points, and needs {_FEWEST_POINTS}")
+        span = np.linalg.norm(np.ptp(np.quantile(cloud, [0.01, 0.99], axis=0), axis=0))
+        if not _SPAN[0] < span / size < _SPAN[1]:
+            other = "show more than the object" if span > size else "be too small to fix the pose"
+            raise ObservationError(
+                f"the scan spans {1e3 * span:.4g} mm, and the object {1e3 * size:.4g} mm. "
+                f"It may be in another unit, or {other}"
+            )
+        if not pose.is_rigid:
+            raise ObservationError("the pose must be a rotation and a finite translation")
+        if landmarks is not None:
+            places = checked("the landmarks' places", landmarks[0], (-1, 3))
+            positions = checked("the landmarks on the scan", landmarks[1], places.shape)
+            if not len(places) or not np.isfinite([places, positions]).all():
+                raise ObservationError("the landmarks must be finite, and at least one")
+            picked = Features(places, positions, *np.full((2, len(places)), _PICKED * size))
+            shift = (positions - pose.rotate(places)).mean(axis=0)
+            pose = Pose(pose.rotation, shift) if in_a_line(places) else rigid_fit(places, positions)
+        gap = np.median(cKDTree(pose.apply(subject.mesh.vertices)).query(cloud[::20])[0])
+        if gap > size / 3:
+            raise ObservationError(
+                f"the scan lies {1e3 * gap:.4g} mm from the object. Check its unit, "
+                "and give a rough pose or three landmarks"
+            )
+        cloud, normals, area = thinned(cloud, _CELL * size, _LAST.points)
+        return _Scan(cloud, area, pose, picked), oriented(
+            cloud, normals, pose.apply(subject.centre)
+        )
+
+    def _refined(self, scan: _Scan, guess: _Guess) -> Fit:
+        """Fit every mode. Each step also learns the noise, and how hard each patch is loaded."""
+        subject, size, centres = self._subject, self._subject.size, self._prior.centres
+        state = self._state(subject, scan)
+        state.values, shape = guess.values, state.blocks[SHAPE].span
+        assert guess.vertices is not None
+        seen = cKDTree(scan.points).query(guess.vertices[centres])[0] < _NEAR * size
+        # The trained modes come after the patches, and form one more group.
+        groups = np.minimum(np.arange(shape.stop) // 3, len(centres))
+        variances = usual = np.append(np.where(seen, _TOUCHED**2, 1.0), 1.0)[groups]
+        noise = Noise(0.0, _FINEST * size)
+        for step, least in enumerate(_LAST.noises):
+            state.prior[shape, shape] = np.diag(1 / variances)
+            noise.deviation = max(noise.latest, least * size)
+            surface = RippledSurface(scan.points, noise, _RIPPLE * size, _NEAR * size)
+            fitted = _step(subject, state, surface, scan)
+            if step > 1:
+                squares = np.square(state[SHAPE]) / usual
+                known = 1 - np.square(fitted.first.root[:, shape]).sum(axis=0) / variances
+                # A calm scan does not show that the hidden side is calm too.
+                level = max(1.0, (squares.sum() + _COMMON_BELIEF) / (known.sum() + _COMMON_BELIEF))
+                own = np.bincount(groups, squares) + _OWN_BELIEF * level
+                variances = usual * (own / (np.bincount(groups, known) + _OWN_BELIEF))[groups]
+        return fitted
+
+    def _result(self, scan: _Scan, fitted: Fit, rivalry: Floats) -> ScanFit:
+        """Return the fit with its status. `rivalry` (n,) is the variance among rival fits."""
+        view, size, body = fitted.view, self._subject.size, self.model.body
+        misses = _misses(view, scan.points)
+        gaps = cKDTree(scan.points).query(view.skin[1])[0]
+        spacing = np.sqrt(scan.area / len(scan.points))
+        seen = float(np.mean(gaps < max(0.8 * spacing, _CELL * size)))
+        matched = float(np.mean(misses < 3 * _ROUGHEST * size))
+        roughness, strain = 1.48 * np.median(misses), float(self._prior.strain(view.vertices))
+        findings, other = Findings(), "it may be of another object, or start too far off"
+        if seen < _LEAST_SEEN:
+            findings.faults.append(f"{seen:.0%} of the surface is too little to fix the pose")
+        if roughness > _ROUGHEST * size:
+            findings.faults.append(f"the scan misses by {1e3 * roughness:.1f} mm; {other}")
+        elif matched < _LEAST_MATCHED:
+            findings.faults.append(f"{1 - matched:.0%} of the scan is off the object; crop it")
+        elif strain > _MOST_STRAIN:
+            findings.faults.append(f"the scan fits only with {strain:.0%} of strain; {other}")
+        findings.variance = float(rivalry.mean())
+        found = assess(fitted, _no_markers(self._subject), findings)
+        unseen = np.zeros(len(self.model.markers.on_object), dtype=bool)
+        placed = replace(found.in_sensor_frame(), seen=unseen, rejected=unseen)
+        if placed.status is Status.DEGRADED:
+            reason = f"the scan covers {seen:.0%} of the surface, and leaves a part open by "
+            placed = replace(placed, reason=f"{reason}{1e3 * placed.sigma.max():.0f} mm")
+
+        rest = body.mesh.vertices
+        held = np.arange(len(rest)) if body.is_free else body.fixed
+        pose = rigid_fit(rest[held], placed.vertices[held])
+        vertices = pose.inverse().apply(placed.vertices)
+        rigid, modes = motion_jacobian(view.vertices), self._prior.vertices.modes
+        carried = np.linalg.pinv(rigid[held].reshape(-1, 6)) @ np.concatenate(modes[held])
+        spread = np.concatenate(modes - rigid @ carried) @ fitted.second.root[:, : modes.shape[2]].T
+        variance = np.square(spread).reshape(len(rest), -1).sum(axis=1)
+        sigma = np.sqrt(variance + view.allowance + findings.variance)
+        own = replace(placed, vertices=vertices, displacements=vertices - rest, sigma=sigma)
+        return ScanFit(placed, own, pose, scan.points, misses, seen)
+
+
+def _search(
+    scan: _Scan, state: State, guess: _Guess, stage: _Stage, subject: Subject, mixes: Floats
+) -> _Guess:
+    """Return where a `guess` leads with the few modes of `subject`, which are `mixes` of all."""
+    size, points, normals = subject.size, scan.points[: stage.points], guess.normals
+    state.values = np.append(mixes @ guess.values[:-6], guess.values[-6:])
+    for share in stage.noises:
+        noise = Noise(share * size, share * size)
+        surface = SurfaceEvidence(
+            points, noise, _PATCH * size, 10 * noise.deviation, camera=False, normals=normals
+        )
+        view = _step(subject, state, surface, scan).view
+    # Each patch's miss follows Student's t with four degrees of freedom.
+    misfit = 2.5 * np.log1p((_misses(view, points) / noise.deviation) ** 2 / 4).mean()
+    cost = misfit * scan.area / (_PATCH * size) ** 2
+    cost += state.values @ (state.prior + state.information) @ state.values / 2
+    if scan.picked is not None:
+        cost += np.square(FeatureEvidence(subject, scan.picked).linearise(view).residuals).sum() / 2
+    values = np.append(state[SHAPE] @ mixes, state[OBJECT])
+    return _Guess(values, normals, view.read(view.vertices), float(cost))
+
+
+def _step(subject: Subject, state: State, surface: Evidence, scan: _Scan) -> Fit:
+    """Move the `state` by one step of the filter."""
+    picked = [] if scan.picked is None else [FeatureEvidence(subject, scan.picked)]
+    fitted = fit(subject, state, Sensor(), _no_markers(subject), [surface, *picked], iterations=1)
+    state.values = fitted.state.values
+    return fitted
+
+
+@lru_cache(maxsize=len(_SEARCH) + 1)
+def _no_markers(subject: Subject) -> Markers:
+    ids = np.zeros(0, dtype=np.int64)
+    return Markers(MarkerSites(subject), ids, lambda expected, _: (expected, np.zeros((0, 3, 3))))
+
+
+def _misses(view: View, points: Floats) -> Floats:
+    """Return the distance (p,) of `points` from the skin."""
+    _, read, normals = view.skin
+    gaps, nearest = cKDTree(read, balanced_tree=False).query(points)
+    across = np.einsum("pc,pc->p", normals[nearest], points - read[nearest])
+    return np.asarray(np.maximum(np.abs(across), gaps - view.subject.skin.spacing))
+
+
+def _distinct(guesses: Sequence[_Guess], apart: float) -> list[_Guess]:
+    """Return the best of each group of guesses that led to the same shape, the likeliest first."""
+    ranked = sorted(guesses, key=lambda guess: guess.cost)
+    shapes = np.array([guess.vertices for guess in ranked])
+    alike = np.linalg.norm(shapes[:, None] - shapes, axis=3).mean(axis=2) < apart
+    return [guess for rank, guess in enumerate(ranked) if not alike[rank, :rank].any()]
