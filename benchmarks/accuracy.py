@@ -1,14 +1,19 @@
 """A shipped model's status, contact, and error against a finer mesh of another material."""
 
 import argparse
+import sys
+from pathlib import Path
 
 import numpy as np
-from deform_estimator.estimation.judge import MODEL_ERROR, ModelError
-from faults import misplaced, outcome, swapped
-from variants import at_twice_the_reach, on_a_finer_mesh
 
 from deform_estimator import Estimator
-from deform_estimator.learning.evaluation import measure, observe
+from deform_estimator.estimation.prior import MODEL_ERROR
+from deform_estimator.estimation.subject import Subject
+from deform_estimator.learning.evaluation import Bench
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "test"))
+from faults import misplaced, observed, outcome, swapped
+from variants import at_twice_the_reach, on_a_finer_mesh
 
 
 def status(estimator, paths):
@@ -28,9 +33,8 @@ def status(estimator, paths):
 
 def contact(estimator):
     model, unseen = estimator.model, estimator.model.unseen
-    rng = np.random.default_rng(0)
-    moves, _ = observe(model, unseen.displacements, model.markers.noise, 0, "tracker", rng)
-    pushes = [estimator.estimate(model.markers.positions[: len(m)] + m).push for m in moves]
+    frames = observed(model, unseen.displacements, np.random.default_rng(0))
+    pushes = [estimator.estimate(positions).push for positions in frames]
     found = unseen.take(np.array([push is not None for push in pushes]))
     places, forces = np.array([(p.position, p.force) for p in pushes if p]).swapaxes(0, 1)
     off = np.linalg.norm(places - found.contact - found.motion[:, :3], axis=1)
@@ -44,11 +48,14 @@ def contact(estimator):
 def finer_mesh(model, paths, poisson_ratio):
     usual, finer = on_a_finer_mesh(model, paths, poisson_ratio)
     gap = np.sqrt(3 * ((finer - usual) ** 2).mean())
-    factor = MODEL_ERROR * gap / np.sqrt((ModelError(model.body.mesh)(usual) ** 2).mean())
+    mesh, bench = model.body.mesh, Bench(model)
+    strain = np.sqrt(np.mean(Subject(model).prior.strain(mesh.vertices + usual) ** 2))
+    factor = gap / strain / mesh.volume ** (1 / 3)
     print(f"a mesh twice as fine at nu = {poisson_ratio}, {len(finer)} shapes:")
     print(f"  the meshes differ by {1000 * gap:.3f} mm, or {factor:.3f} x strain x volume^(1/3)")
+    print(f"  sigma allows for {MODEL_ERROR}")
     for hidden in (0, 2, 4):
-        same, other = (measure(model, s, model.markers.noise, hidden).row() for s in (usual, finer))
+        same, other = (bench.markers(s, model.markers.noise, hidden).row() for s in (usual, finer))
         print(f"  {hidden} hidden: {other}; on the model's own mesh {same['network_mm']}")
     print(f"  {outcome(Estimator(model), finer)}")
 

@@ -17,7 +17,7 @@ from deform_estimator.workflow.layout import make_layout
 from deform_estimator.workflow.recipes.body import make_body
 
 GOAL_MM = 0.114  # the paper's RMSE on RPP1, taken as that of a coordinate
-SMALL = TrainingSettings(batch=256, width=32, modes=24, rate=0.02, device="cpu")
+SMALL = TrainingSettings(batch=192, width=32, modes=24, rate=0.02)
 
 
 class Reached(Exception):

@@ -7,6 +7,7 @@ import numpy as np
 
 from deform_estimator.core.arrays import Floats, Ints
 from deform_estimator.core.estimate import Status
+from deform_estimator.core.model import Model
 from deform_estimator.estimation.estimator import Estimator
 from deform_estimator.geometry.embedding import marker_embedding
 from deform_estimator.learning.sensors import hide
@@ -40,6 +41,12 @@ def misplaced(distance: float) -> Fault:
     return spoil
 
 
+def observed(model: Model, shapes: Floats, rng: np.random.Generator) -> Floats:
+    """Return the markers (s, m, 3) of displacements `shapes`, with the model's noise."""
+    mesh, layout = model.body.mesh, model.markers
+    return rng.normal(marker_embedding(mesh, layout).apply(mesh.vertices + shapes), layout.noise)
+
+
 def outcome(
     estimator: Estimator,
     shapes: Floats,
@@ -50,12 +57,9 @@ def outcome(
     frames: int = 500,
 ) -> Outcome:
     """Estimate `frames` of the true `shapes` (s, vertices, 3), at the model's noise."""
-    rng, layout = np.random.default_rng(0), estimator.model.markers
+    rng, rows = np.random.default_rng(0), []
     truths = shapes[np.linspace(0, len(shapes), frames, endpoint=False).astype(int)]
-    moves = marker_embedding(estimator.model.body.mesh, layout).apply(truths)
-    observed = rng.normal(layout.positions[: moves.shape[1]] + moves, layout.noise)
-    rows = []
-    for truth, positions in zip(truths, observed, strict=True):
+    for truth, positions in zip(truths, observed(estimator.model, truths, rng), strict=True):
         seen = hide(hidden, len(positions), rng)
         positions[~seen] = np.nan
         markers = rng.permutation(np.flatnonzero(seen))

@@ -23,13 +23,13 @@ def in_a_folder(tmp_path, monkeypatch):
 
 
 @cache
-def filmed(**settings):
+def filmed(first=0, **settings):
     stream = MockStream(load_model("sponge"), StreamSettings(**settings))
-    return stream.camera, [stream.frame(index) for index in range(4)]
+    return stream.camera, [stream.frame(first + index) for index in range(4)]
 
 
 def folders(path, **settings):
-    """Write the first frames, and return the arguments that name them."""
+    """Write four frames, and return the arguments that name them."""
     camera, frames = filmed(**settings)
     for kind in ("image", "depth"):
         (path / kind).mkdir()
@@ -78,7 +78,7 @@ def test_a_pixel_chooses_among_lookalikes(tmp_path, capsys):
 
 @pytest.mark.parametrize(
     ("settings", "arguments", "cause"),
-    [({}, 3, "no depth"), ({"away": True, "fault_start": 0.0}, 5, "not in view|shows nothing")],
+    [({}, 3, "no depth"), ({"away": True, "first": 120}, 5, "not in view|shows nothing")],
 )
 def test_without_evidence_it_is_lost_and_the_summary_says_why(
     tmp_path, capsys, settings, arguments, cause

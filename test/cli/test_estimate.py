@@ -118,8 +118,15 @@ def test_the_output_of_track_is_understood(tmp_path, options):
 
 def test_depth_from_tags_printed_2_percent_off_is_not_taken_for_a_depth_cameras(tmp_path):
     camera = "--camera-info", write_calibration(tmp_path / "camera.yaml")
-    size = "--marker-size", 1.02 * bar().markers.all[0].size
-    assert run("track", write_folders(tmp_path)[0], *camera, *size, "-o", "tags.csv") == 0
+    layout = bar().markers
+    larger = (
+        tuple(replace(marker, size=1.02 * marker.size) for marker in markers)
+        for markers in (layout.on_object, layout.on_fixture)
+    )
+    layout = replace(layout, on_object=next(larger), on_fixture=next(larger))
+    save_model(replace(bar(), markers=layout), tmp_path / "larger.npz")
+    images = write_folders(tmp_path)[0]
+    assert run("track", images, *camera, "--model", "larger.npz", "-o", "tags.csv") == 0
     assert run("estimate", "bar", "tags.csv", "-o", "out.csv") == 0
     assert {row["status"] for row in rows_of(tmp_path / "out.csv")} <= {"ok", "degraded"}
     assert rms(shapes_in(tmp_path / "out.csv") - filmed_shapes()) < 2e-3
@@ -190,15 +197,6 @@ def test_a_bag_with_ground_truth_gives_its_error(tmp_path, capsys, stamps):
     error = 1e3 * rms(shapes_in(tmp_path / "out.csv") - truth)
     assert summary["rmse_vertex_mm"] == pytest.approx(error, rel=0.05)
     assert summary["ok"] + summary["degraded"] == 3
-
-
-def test_a_free_objects_markers_give_its_shape_in_its_own_frame(tmp_path):
-    free = replace(bar_without_fixture(), body=replace(bar().body, fixed=np.empty(0, int)))
-    save_model(free, tmp_path / "free.npz")
-    write_markers(tmp_path / "in.csv", [rest(bar())] * 2, looking())
-    for options, pose in (([], Pose()), (["--in-input-frame"], looking())):
-        assert run("estimate", "free.npz", "in.csv", *options, "-o", "out.csv") == 0
-        assert rms(shapes_in(tmp_path / "out.csv") - pose.apply(rest(bar()))) < 1e-3
 
 
 def test_a_video_needs_a_calibration(tmp_path, capsys):

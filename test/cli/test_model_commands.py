@@ -1,14 +1,16 @@
 import json
-import sys
 
 import numpy as np
 import pytest
+import yaml
+from filming import numbers, rows_of, run
+from watching import moved, rms
 
 from deform_estimator import Estimator
-from deform_estimator.cli.main import main
 from deform_estimator.core.observation import Observation
 from deform_estimator.core.pose import Pose
 from deform_estimator.estimation.live import LiveEstimator
+from deform_estimator.workflow.tables import write_table
 
 RECIPE = """
 unit: cm
@@ -21,14 +23,6 @@ contacts:
 markers: {points: {end: [10, 1, 2], middle: [6, 0, 1]}}
 training: {samples: 800}
 """
-
-
-def run(*arguments):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(sys, "argv", ["deform-estimator", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            main()
-    return stop.value.code
 
 
 @pytest.fixture(scope="module")
@@ -128,6 +122,24 @@ def test_a_recipe_that_does_not_suit_the_data_is_refused(folder, tmp_path, capsy
     assert retrain(folder, tmp_path, old, new) == 2
     assert cause in capsys.readouterr().err
     assert not (tmp_path / "new.npz").exists()
+
+
+def test_a_free_objects_markers_give_its_shape_in_its_own_frame_or_in_theirs(tmp_path):
+    pytest.importorskip("numba")
+    recipe = {key: yaml.safe_load(RECIPE)[key] for key in ("unit", "shape", "material", "solver")}
+    points = {"a": [1, 1, 2], "b": [4, 0, 1], "c": [6, 1, 2], "d": [9, 0, 1]}
+    recipe |= {"markers": {"points": points}, "training": {"samples": 300}}
+    part, model, table, out = (tmp_path / n for n in ("f.yaml", "f.npz", "in.csv", "out.csv"))
+    part.write_text(yaml.safe_dump(recipe))
+    assert run("build", part, "-o", model, "--steps=60", "--jobs=1") == 0
+    assert run("markers", model, "-o", tmp_path / "sheet.pdf") == 0
+    pose = moved((0.3, -1.0, 0.5), (20, -10, 50))  # in the recipe's centimetres
+    rows = ([0, name, *pose.apply(np.array(point))] for name, point in points.items())
+    write_table(table, ["frame", "marker", *"xyz"], rows)
+    rest = 100 * Estimator.load(model).model.body.mesh.vertices
+    for options, expected in (([], rest), (["--in-input-frame"], pose.apply(rest))):
+        assert run("estimate", model, table, *options, "-o", out) == 0
+        assert rms(numbers(rows_of(out)) - expected) < 0.05
 
 
 def test_training_never_replaces_its_data_set(folder, capsys):

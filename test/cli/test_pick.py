@@ -14,7 +14,7 @@ from deform_estimator.cli.pick_window import Clicks
 from deform_estimator.core.storage import load_model, save_model
 from deform_estimator.errors import CameraError
 from deform_estimator.geometry.embedding import embed
-from deform_estimator.simulation.stream import MockStream
+from deform_estimator.simulation.stream import MockStream, StreamSettings
 from deform_estimator.vision.features.snapshot import load_snapshot
 from deform_estimator.vision.tracker import Tracker
 
@@ -30,7 +30,7 @@ def scene(tmp_path_factory):
     """A snapshot of the shipped bar that has two dots and the fixture's tags, but no others."""
     folder, model = tmp_path_factory.mktemp("pick"), load_model("bar")
     dots = [replace(m, tag=None, colour=BLUE, size=0.01) for m in model.markers.on_object[:2]]
-    stream = MockStream(painted(model, dots))
+    stream = MockStream(painted(model, dots), StreamSettings(stereo=False, depth_noise=0.001))
     frame, camera = stream.frame(0), stream.camera
     cv2.imwrite(str(folder / "rest.png"), frame.image)
     (folder / "camera.json").write_text(json.dumps({"k": camera.matrix.tolist()}))
