@@ -6,11 +6,13 @@ import sys
 import time
 import traceback
 from collections.abc import Callable
+from functools import partial
 from typing import Any, ClassVar
 
 import rclpy
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from rclpy.clock import Clock, ClockType
+from rclpy.event_handler import PublisherEventCallbacks, SubscriptionEventCallbacks
 from rclpy.exceptions import ParameterException
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.signals import SignalHandlerOptions
@@ -25,10 +27,15 @@ from deform_estimator.nodes.process import enlarge_shared_memory
 QUEUE = 5
 _REPEAT_LOG_S = 5.0
 _PROBLEM_LASTS_S = 2.5
+_MOST_DRAINED = 100  # messages that may put off a deferred call
 
 
 class BaseNode:
-    """A ROS node whose `start` is tried again until it works, as when a model is still built."""
+    """A ROS node whose `start` is tried again until it works, as when a model is still built.
+
+    rclpy's executor lists all timers, subscriptions and event handlers anew for every message, and
+    that is most of a message's cost. So calls of one period share a timer, and no handler is made.
+    """
 
     NAME: ClassVar[str]
     PARAMETERS: ClassVar[tuple[Parameter, ...]]
@@ -44,6 +51,9 @@ class BaseNode:
         self._logged: dict[object, float] = {}
         self._problem = ("", -_PROBLEM_LASTS_S)
         self._counted = (0, 0.0, time.monotonic())
+        self._periodic: dict[float, list[Callable[[], None]]] = {}
+        self._deferred: Callable[[], None] | None = None
+        self._received = 0
         self._health = self.publisher(DiagnosticArray, "/diagnostics")
         self.every(1.0, self.check_in)
 
@@ -60,11 +70,35 @@ class BaseNode:
 
     def publisher(self, kind: type, topic: str) -> Any:
         """Return a reliable publisher that drops old messages rather than wait for a reader."""
-        return self.node.create_publisher(kind, topic, QUEUE)
+        silent = PublisherEventCallbacks(use_default_callbacks=False)
+        return self.node.create_publisher(kind, topic, QUEUE, event_callbacks=silent)
+
+    def subscribe(
+        self, kind: type, topic: str, receive: Callable[[Any], None], qos: Any = QUEUE
+    ) -> Any:
+        """Return a subscription. `Input` is one that adapts to its publisher."""
+
+        def take(message: Any) -> None:
+            self._received += 1
+            receive(message)
+
+        silent = SubscriptionEventCallbacks(use_default_callbacks=False)
+        return self.node.create_subscription(kind, topic, take, qos, event_callbacks=silent)
 
     def every(self, seconds: float, call: Callable[[], None]) -> None:
         """Call on a steady clock, which runs even when simulated time does not."""
-        self.node.create_timer(seconds, call, clock=self._steady)
+
+        def tick() -> None:
+            for each in tuple(self._periodic[seconds]):
+                self._survive(each)
+
+        if seconds not in self._periodic:
+            self.node.create_timer(seconds, tick, clock=self._steady)
+        self._periodic.setdefault(seconds, []).append(call)
+
+    def defer(self, call: Callable[[], None]) -> None:
+        """Call once the messages that wait have been received. It replaces an earlier such call."""
+        self._deferred = call
 
     def count_frame(self, started: float) -> None:
         """Count a frame, on which work began when `time.thread_time` read `started`."""
@@ -90,13 +124,19 @@ class BaseNode:
 
     def complain(self, problem: str) -> None:
         """Show a problem in the diagnostics, and log it unless its like was just logged."""
-        now = time.monotonic()
-        self._problem = (problem, now)
-        self._logged = {key: at for key, at in self._logged.items() if now - at < _REPEAT_LOG_S}
-        kind = "".join(filter(str.isalpha, problem))
-        if kind not in self._logged:
-            self._logged[kind] = now
+        self._problem = (problem, time.monotonic())
+        if self._is_news(problem):
             self.log.error(problem)
+
+    def warn(self, notice: str) -> None:
+        """Log something that the node works without, unless its like was just logged."""
+        if self._is_news(notice):
+            self.log.warning(notice)
+
+    def _is_news(self, text: str) -> bool:
+        now, kind = time.monotonic(), "".join(filter(str.isalpha, text))
+        self._logged = {key: at for key, at in self._logged.items() if now - at < _REPEAT_LOG_S}
+        return self._logged.setdefault(kind, now) is now
 
     def check_in(self) -> None:
         """Start if that is still to do, and publish the node's health."""
@@ -144,14 +184,29 @@ class BaseNode:
         try:
             self.check_in()
             while not stopping():
-                try:
-                    executor.spin_once(timeout_sec=0.2)
-                except DeformError as error:
-                    self.complain(str(error))
-                except Exception:  # one message must not take the mesh from a running robot
-                    self.complain(traceback.format_exc())
+                self._survive(partial(self._turn, executor))
         finally:
             self.close()
+
+    def _turn(self, executor: SingleThreadedExecutor) -> None:
+        if self._deferred is None:
+            executor.spin_once(timeout_sec=0.2)
+            return
+        for _ in range(_MOST_DRAINED):
+            before = self._received
+            self._survive(partial(executor.spin_once, timeout_sec=0))
+            if self._received == before:
+                break
+        call, self._deferred = self._deferred, None
+        call()
+
+    def _survive(self, call: Callable[[], None]) -> None:
+        try:
+            call()
+        except DeformError as error:
+            self.complain(str(error))
+        except Exception:  # one message must not take the mesh from a running robot
+            self.complain(traceback.format_exc())
 
 
 class _ToRosLog(logging.Handler):

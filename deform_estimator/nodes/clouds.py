@@ -10,18 +10,19 @@ from sensor_msgs.msg import PointCloud2, PointField
 from std_msgs.msg import Header
 
 from deform_estimator.core.arrays import Floats
-from deform_estimator.core.observation import Observation
+from deform_estimator.core.observation import Features, Observation
 from deform_estimator.errors import ObservationError
 from deform_estimator.nodes.messages.conversions import byte_array, seconds
 
 XYZ = ("x", "y", "z")
-_SIGMAS = ("sigma_across", "sigma_along")
+UNLOADED = ("unloaded_x", "unloaded_y", "unloaded_z")
+SIGMAS = ("sigma_across", "sigma_along")
 _TYPES = dict(enumerate(("i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8"), start=PointField.INT8))
 
 
 def make_cloud(header: Header, names: Sequence[str], table: NDArray[Any]) -> PointCloud2:
-    """Return the cloud of a `table` (n, len(names)). `id` is a uint32, and the rest float32."""
-    kinds = [PointField.UINT32 if name == "id" else PointField.FLOAT32 for name in names]
+    """Return the cloud of a `table` (n, len(names)), in float32 but for `id` and `rgb`."""
+    kinds = [PointField.UINT32 if name in ("id", "rgb") else PointField.FLOAT32 for name in names]
     rows = np.empty(len(table), [(n, "<" + _TYPES[k]) for n, k in zip(names, kinds, strict=True)])
     for name, column in zip(names, table.T, strict=True):
         rows[name] = column
@@ -86,23 +87,36 @@ def _point_type(layout: tuple[tuple[int, int, str], ...], step: int, big_endian:
 def observation_cloud(header: Header, seen: Observation) -> PointCloud2:
     """Return the message of an observation."""
     table = np.column_stack([seen.positions, seen.ids, seen.sigma_across, seen.sigma_along])
-    return make_cloud(header, (*XYZ, "id", *_SIGMAS), table)
+    return make_cloud(header, (*XYZ, "id", *SIGMAS), table)
 
 
 def read_observation(cloud: PointCloud2) -> Observation:
-    """Return the observation in any tracker's cloud. A point that is not finite is unseen."""
+    """Return the observation in any tracker's cloud. A point that is not finite is unseen.
+
+    A point with a finite unloaded place is a feature, and any other a marker with an id.
+    """
     present = {field.name for field in cloud.fields}
-    names = (*XYZ, "id", *(name for name in _SIGMAS if name in present))
-    table = read_cloud(cloud, names)
+    placed = bool(present.intersection(UNLOADED))
+    names = (*XYZ, "id", *SIGMAS, *UNLOADED)
+    needed = {*XYZ, *(UNLOADED if placed else ["id"])}
+    read = [place for place, name in enumerate(names) if name in present | needed]
+    columns = read_cloud(cloud, [names[place] for place in read])
+    table = np.full((len(columns), len(names)), np.nan)
+    table[:, read] = columns
     table = table[np.isfinite(table[:, :3]).all(axis=1)]
-    ids = table[:, 3]
+    if (table[:, 4:6] < 0).any():
+        raise ObservationError("sigma_across and sigma_along are deviations, never negative")
+    has_place = np.isfinite(table[:, 6:]).all(axis=1)
+    points, markers = table[has_place], table[~has_place & ("id" in present)]
+    ids = markers[:, 3]
     if not ((ids == np.rint(ids)) & (ids >= 0) & (ids < 2**32)).all():
         raise ObservationError("the field id holds values that are no marker's id; use a uint32")
-    if (table[:, 4:] < 0).any():
-        raise ObservationError("sigma_across and sigma_along are deviations, never negative")
-    across, along = (
-        table[:, names.index(name)] if name in names else np.full(len(ids), np.nan)
-        for name in _SIGMAS
+    return Observation(
+        ids.astype(np.int64),
+        markers[:, :3],
+        markers[:, 4],
+        markers[:, 5],
+        seconds(cloud.header.stamp),
+        cloud.header.frame_id,
+        features=Features(points[:, 6:], points[:, :3], *points[:, 4:6].T) if placed else None,
     )
-    stamp, frame = seconds(cloud.header.stamp), cloud.header.frame_id
-    return Observation(ids.astype(np.int64), table[:, :3], across, along, stamp, frame)

@@ -7,7 +7,6 @@ large images. So the subscription copies the publisher's QoS, and its type too.
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from rclpy.event_handler import SubscriptionEventCallbacks
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
 from deform_estimator.nodes.base import BaseNode
@@ -43,7 +42,7 @@ class Input:
         queue: int = 1,
         history: bool = False,
     ) -> None:
-        self._node = owner.node
+        self._owner, self._node = owner, owner.node
         self.published = False
         self._topics = topics
         self._kinds = {type_name(kind): kind for kind in kinds}
@@ -107,7 +106,4 @@ class Input:
             qos.reliability = ReliabilityPolicy.BEST_EFFORT
         if offer.latched:
             qos.durability = DurabilityPolicy.TRANSIENT_LOCAL
-        silent = SubscriptionEventCallbacks(use_default_callbacks=False)
-        return self._node.create_subscription(
-            offer.kind, offer.topic, self._receive, qos, event_callbacks=silent
-        )
+        return self._owner.subscribe(offer.kind, offer.topic, self._receive, qos)

@@ -1,5 +1,6 @@
 """All use of tf2, which is optional."""
 
+import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -20,6 +21,7 @@ except ImportError:
     tf2_ros = None
 
 _WAIT = Duration(seconds=0.05)
+_WAIT_AGAIN_S = 0.5
 
 
 class FrameSender:
@@ -70,16 +72,23 @@ class FrameTree:
         )
         self._listener = tf2_ros.TransformListener(self._buffer, listening, spin_thread=True)
         self._newest = 0
+        self._failed: dict[tuple[str, str], float] = {}
 
     def pose(self, parent: str, header: Header) -> Pose:
-        """Return the pose in `parent` of the header's frame at its stamp; zero means the newest."""
-        stamp = Time.from_msg(header.stamp)
-        if stamp.nanoseconds < self._newest - 10**9:
+        """Return the pose in `parent` of the header's frame at its stamp; zero means the newest.
+
+        It waits a little for TF, but not again for frames that have just failed.
+        """
+        stamp, pair = Time.from_msg(header.stamp), (parent, header.frame_id)
+        if 0 < stamp.nanoseconds < self._newest - 10**9:
             self._buffer.clear()  # after a bag loops, tf2 would refuse its transforms as old
-        self._newest = stamp.nanoseconds
+        self._newest = stamp.nanoseconds or self._newest
+        rested = time.monotonic() - self._failed.get(pair, -np.inf) > _WAIT_AGAIN_S
         try:
-            found = self._buffer.lookup_transform(parent, header.frame_id, stamp, _WAIT)
+            found = self._buffer.lookup_transform(*pair, stamp, _WAIT if rested else Duration())
         except tf2_ros.TransformException as error:
+            if rested:
+                self._failed[pair] = time.monotonic()
             raise RegistrationError(
                 f"TF does not place {header.frame_id} in {parent}: {error}"
             ) from error
@@ -90,3 +99,31 @@ class FrameTree:
         """End the listener's thread."""
         self._listener.executor.shutdown()
         self._listener.dedicated_listener_thread.join()
+
+
+class Frames:
+    """Places one frame in another. It listens to TF once two frames differ, or when told to."""
+
+    def __init__(self, node: Any) -> None:
+        self._node = node
+        self._tree: FrameTree | None = None
+
+    def listen(self) -> FrameTree:
+        """Start listening, or raise MissingExtraError."""
+        self._tree = self._tree or FrameTree(self._node)
+        return self._tree
+
+    def pose(self, parent: str, header: Header) -> Pose:
+        """Return what `FrameTree.pose` does. A header without a frame is in `parent`."""
+        if header.frame_id in ("", parent):
+            return Pose()
+        if not FrameTree.available:
+            raise MissingExtraError(
+                f"placing {header.frame_id} in {parent} needs the ROS package tf2_ros"
+            )
+        return self.listen().pose(parent, header)
+
+    def close(self) -> None:
+        """Stop listening."""
+        if self._tree is not None:
+            self._tree.close()

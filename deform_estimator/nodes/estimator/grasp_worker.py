@@ -4,11 +4,14 @@ import contextlib
 import multiprocessing
 import os
 import signal
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 
+from scipy import constants
+
+from deform_estimator.core.arrays import Floats
 from deform_estimator.core.estimate import Estimate
 from deform_estimator.core.loading import Support
 from deform_estimator.core.model import Model
@@ -18,10 +21,13 @@ from deform_estimator.grasping.planner import Grasp, GraspPlanner, Gripper
 
 
 class GraspWorker:
-    """Takes one estimate at a time, and only while idle. It starts when it is first needed."""
+    """Takes one estimate at a time, and only while idle. It starts when it is first needed.
 
-    def __init__(self, model: Model, gripper: Gripper, count: int) -> None:
-        self._arguments = (model, gripper, count)
+    A `soft` worker simulates each grasp's squeeze, which needs numba.
+    """
+
+    def __init__(self, model: Model, gripper: Gripper, count: int, soft: bool = False) -> None:
+        self._arguments = (soft, model, gripper, count)
         self._process: BaseProcess | None = None
         self._idle = False
 
@@ -30,6 +36,7 @@ class GraspWorker:
         estimate: Estimate,
         support: Support | None = None,
         holders: Sequence[tuple[Pose, float]] = (),
+        down: Floats | None = None,
     ) -> bool:
         """Begin `GraspPlanner.plan` if the worker is idle, and tell whether it was."""
         if self._process is None:
@@ -46,7 +53,7 @@ class GraspWorker:
             return False
         self._idle = False
         with contextlib.suppress(OSError):  # `collect` reports a dead worker
-            self._pipe.send((estimate, support, holders))
+            self._pipe.send((estimate, support, holders, down))
         return True
 
     def collect(self) -> list[Grasp] | None:
@@ -77,8 +84,20 @@ def _serve(pipe: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     with contextlib.suppress(EOFError, OSError):  # the node has gone
         pipe.send("started")
-        planner = GraspPlanner(*pipe.recv())
+        plan = _planner(*pipe.recv())
         os.nice(5)
         pipe.send("ready")
         while True:
-            pipe.send(planner.plan(*pipe.recv()))
+            pipe.send(plan(*pipe.recv()))
+
+
+def _planner(soft: bool, model: Model, gripper: Gripper, count: int) -> Callable[..., list[Grasp]]:
+    if not soft:
+        rigid = GraspPlanner(model, gripper, count)
+        return lambda estimate, support, holders, _: rigid.plan(estimate, support, holders)
+    from deform_estimator.grasping.soft import SoftGraspPlanner
+
+    planner = SoftGraspPlanner(model, gripper, count)
+    return lambda estimate, support, holders, down: planner.plan(
+        estimate, support, holders, None if down is None else constants.g * down
+    )

@@ -1,6 +1,8 @@
-"""The estimator node: `observations` in, the whole shape out. docs/nodes.md is its reference."""
+"""The estimator node: evidence in, the whole shape out. docs/nodes.md is its reference."""
 
 import time
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,26 +11,35 @@ from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import Header
 
 from deform_estimator.core.estimate import Estimate, Status
+from deform_estimator.core.observation import Observation
 from deform_estimator.core.pose import Pose
 from deform_estimator.core.storage import load_model
 from deform_estimator.errors import DeformError, RegistrationError
-from deform_estimator.estimation.live import TIMEOUT, LiveEstimator
+from deform_estimator.estimation.live import TIMEOUT, LiveEstimator, Result
 from deform_estimator.nodes.base import QUEUE, BaseNode
-from deform_estimator.nodes.clouds import XYZ, make_cloud, read_observation
-from deform_estimator.nodes.estimator.planner import PLANNER_PARAMETERS, PlannerOutputs
+from deform_estimator.nodes.clouds import XYZ, make_cloud
+from deform_estimator.nodes.estimator.grippers import GRIPPER_PARAMETERS, Grippers
+from deform_estimator.nodes.estimator.joining import Bundle, Joiner
+from deform_estimator.nodes.estimator.planner import (
+    PLANNER_PARAMETERS,
+    PlannerOutputs,
+    stated_gripper,
+)
+from deform_estimator.nodes.estimator.pointing import Pointing
 from deform_estimator.nodes.estimator.stamps import StampCheck, Timebase
 from deform_estimator.nodes.inputs import Input
 from deform_estimator.nodes.messages.conversions import LEVELS, pose_from_numbers, report, wanted
+from deform_estimator.nodes.messages.evidence import MARKERS, SURFACE, TOPICS, read_evidence
 from deform_estimator.nodes.messages.shape import Shape, status_values
 from deform_estimator.nodes.parameters import MODEL, Parameter
 from deform_estimator.nodes.rviz.view import VIEW_PARAMETERS, View
-from deform_estimator.nodes.transforms import FrameTree
+from deform_estimator.nodes.transforms import Frames
 
 _SILENCE_S = 5.0
 
 
 class EstimatorNode(BaseNode):
-    """Registers the object, runs the network, and publishes the shape with its status."""
+    """Finds and follows the object, and publishes the shape with its status."""
 
     NAME = "estimator_node"
     PARAMETERS = (
@@ -48,19 +59,21 @@ class EstimatorNode(BaseNode):
         Parameter(
             "fixed_frame",
             "",
-            "A TF frame in which the clamp stands still, and the planner's topics are; needs tf2",
+            "A TF frame that stands still with z up, and that the planner's topics are in; needs tf2",
         ),
         Parameter("smooth", True, "Filter jitter over time"),
         Parameter("timeout", TIMEOUT, "Seconds without input that make it `lost`", (0.1, 3600)),
         Parameter(
             "max_delay", 1.0, "Seconds by which a stamp may differ from the clock", (0.01, 3600)
         ),
+        *GRIPPER_PARAMETERS,
         *PLANNER_PARAMETERS,
         *VIEW_PARAMETERS,
     )
     _status = None
     _planner: PlannerOutputs | None = None
-    _tree: FrameTree | None = None
+    _frames: Frames | None = None
+    _pointing: Pointing | None = None
 
     def start(self) -> None:
         self._status = self._status or self.publisher(DiagnosticArray, "status")
@@ -75,21 +88,31 @@ class EstimatorNode(BaseNode):
             settings["smooth"],
             frame=settings["frame"],
             fixed_frame=settings["fixed_frame"],
+            gripper=stated_gripper(settings),
         )
-        if settings["fixed_frame"] and self._tree is None:
-            self._tree = FrameTree(self.node)
+        self._frames = frames = self._frames or Frames(self.node)
+        if settings["fixed_frame"] or any(settings[each.name] for each in GRIPPER_PARAMETERS):
+            frames.listen()
         self._planner = PlannerOutputs(self, model)
         self._view = View(self, model)
         self._displacements = self.publisher(PointCloud2, "displacements")
         self._predicted = self.publisher(PointCloud2, "predicted_markers")
+        self._expected = self.publisher(PointCloud2, "expected_mesh")
         self._estimate, self._frame = self._lost("no observation yet"), settings["frame"]
         self._last_input = self._last_status = time.monotonic()
         self._timed_out = self._refused = self._recorded = False
         self._stamps = StampCheck(self.node, settings["max_delay"])
         self._taken: dict[str, float] = {}  # when each sensor last gave evidence
-        self._input = Input(
-            self, lambda: ["observations"], [PointCloud2], self._on_cloud, queue=QUEUE
-        )
+        self._grippers = Grippers(self, frames)
+        if not model.markers.on_object:  # markers leave no choice
+            self._pointing = Pointing(self, frames, self._live.reset)
+        self._joiner, self._inputs = Joiner(self._published), {}
+        for topic in TOPICS:
+            receive = partial(self._on_cloud, topic)
+            self._inputs[topic] = Input(
+                self, partial(list, [topic]), [PointCloud2], receive, queue=QUEUE
+            )
+        self._input = self._inputs[MARKERS if model.markers.all else SURFACE]  # the one to name
         self.trigger("register", self._register)
         self.every(TIMEOUT / 10, self._watch)
 
@@ -98,7 +121,7 @@ class EstimatorNode(BaseNode):
         self._send_status(self.header(), Status.LOST, {"reason": problem})
 
     def close(self) -> None:
-        for part in (self._planner, self._tree):
+        for part in (self._planner, self._frames):
             if part is not None:
                 part.close()
 
@@ -106,41 +129,88 @@ class EstimatorNode(BaseNode):
         estimate = self._estimate
         return LEVELS[estimate.status], f"{estimate.status}: {estimate.reason}".rstrip(": ")
 
-    def _on_cloud(self, cloud: PointCloud2) -> None:
-        started = time.thread_time()
+    def _published(self) -> set[str]:
+        topics = {
+            topic for topic in TOPICS if self.node.count_publishers(self._inputs[topic].topic)
+        }
+        # The vision node has nothing to say there of a model without markers.
+        return topics - {MARKERS} if SURFACE in topics and not self._model.markers.all else topics
+
+    def _on_cloud(self, topic: str, cloud: PointCloud2) -> None:
+        self._joiner.add(topic, cloud)
+        if self._joiner.ready:
+            self.defer(self._take_next)
+
+    def _take_next(self) -> None:
+        started, bundle = time.thread_time(), self._joiner.ready.popleft()
+        if self._joiner.ready:
+            self.defer(self._take_next)
+        self._input = self._inputs[MARKERS if MARKERS in bundle.clouds else SURFACE]
         try:
-            shape = self._estimate_from(cloud)
+            shape = self._estimate_from(bundle)
         except DeformError as error:
-            self._refuse(cloud.header, error)
+            self._refuse(bundle.header, error)
             return
-        self._last_input = self._taken[cloud.header.frame_id] = time.monotonic()
+        self._last_input = self._taken[bundle.header.frame_id] = time.monotonic()
         self._timed_out = self._refused = False
         self._frame = shape.header.frame_id
         self._publish(shape)
         self.count_frame(started)
 
-    def _estimate_from(self, cloud: PointCloud2) -> Shape:
-        recorded = self._stamps.admit(cloud.header) == Timebase.RECORDING
+    def _estimate_from(self, bundle: Bundle) -> Shape:
+        header = bundle.header
+        recorded = self._stamps.admit(header) == Timebase.RECORDING
         if recorded and not self._recorded:
             self.log.warning(
                 "the stamps are a recording's, so by default the planner's topics are silent. "
                 "To feed a planner, use `ros2 bag play --clock` and use_sim_time:=true"
             )
         self._recorded = recorded
-        observation, moved = read_observation(cloud), self._fixed_from(cloud.header)
-        result = self._live.update(observation, moved)
-        header, pose = cloud.header, result.sensor_from_object
-        if observation.frame != result.frame:
+        seen, moved = read_evidence(header, bundle.clouds), self._fixed_from(header)
+        seen = replace(seen, grippers=self._grippers.at(header))
+        result = self._live.update(self._pointing.apply(seen) if self._pointing else seen, moved)
+        self._guide(header)
+        if seen.frame != result.frame:
             header = Header(stamp=header.stamp, frame_id=result.frame)
-            moved = self._fixed_from(header) if pose else None
-        if wanted(self._predicted):
-            markers = self._live.predicted(observation.frame)
-            self._predicted.publish(make_cloud(cloud.header, XYZ, markers))
-        table = result.support.moved(pose.inverse()) if result.support and pose else None
-        return Shape(header, result.estimate, pose or Pose(), moved, recorded, table)
+            moved = self._fixed_from(header) if result.sensor_from_object else None
+        shape = self._shape(header, seen, result, moved)
+        if self._pointing:
+            centre = shape.sensor_from_object.apply(shape.estimate.vertices.mean(axis=0))
+            self._pointing.note(result.frame, centre if np.isfinite(centre).all() else None)
+        return shape
+
+    def _guide(self, header: Header) -> None:
+        """Tell the camera that gave an observation where to look in its next image."""
+        if self._model.markers.all and wanted(self._predicted):
+            self._predicted.publish(make_cloud(header, XYZ, self._live.predicted(header.frame_id)))
+        if wanted(self._expected):
+            expected = self._live.expected(header.frame_id)
+            vertices = np.empty((0, 3)) if expected is None else expected.vertices
+            self._expected.publish(make_cloud(header, XYZ, vertices))
+
+    def _shape(
+        self, header: Header, seen: Observation, result: Result, moved: Pose | None
+    ) -> Shape:
+        pose = result.sensor_from_object or Pose()
+        inverse, grippers = pose.inverse(), seen.grippers
+        if result.held_by and seen.frame != result.frame:
+            grippers = self._grippers.at(header)
+        return Shape(
+            header,
+            result.estimate,
+            pose,
+            moved,
+            self._recorded,
+            support=result.support and result.support.moved(inverse),
+            holders=tuple(jaws.moved(inverse) for jaws in grippers if jaws.name in result.held_by),
+            down=None if result.down is None else inverse.rotate(result.down),
+            sigma_of_shape=result.sigma_in_object,
+            sigma_of_place=result.sigma_of_place,
+        )
 
     def _fixed_from(self, header: Header) -> Pose | None:
-        return self._tree.pose(self.settings["fixed_frame"], header) if self._tree else None
+        fixed = self.settings["fixed_frame"]
+        return self._frames.listen().pose(fixed, header) if fixed and self._frames else None
 
     def _refuse(self, header: Header, error: DeformError) -> None:
         """Name the cause. The estimate is lost, unless another sensor still feeds it."""
@@ -160,8 +230,8 @@ class EstimatorNode(BaseNode):
         self._send_status(shape.header, estimate.status, status_values(self._model, shape))
         if estimate.status != Status.LOST and wanted(self._displacements):
             columns = [pose.apply(estimate.vertices), pose.rotate(estimate.displacements)]
-            table = np.column_stack([*columns, estimate.sigma])
-            names = (*XYZ, "dx", "dy", "dz", "sigma")
+            table = np.column_stack([*columns, estimate.sigma, shape.sigma_of_shape])
+            names = (*XYZ, "dx", "dy", "dz", "sigma", "sigma_shape")
             self._displacements.publish(make_cloud(shape.header, names, table))
         assert self._planner is not None
         self._view.draw_mesh(shape)
@@ -174,6 +244,10 @@ class EstimatorNode(BaseNode):
         self._status.publish(report(header, "estimate", LEVELS[status], status.value, values))
 
     def _watch(self) -> None:
+        self._joiner.tick()
+        if self._joiner.ready:
+            self.defer(self._take_next)
+            return
         now = time.monotonic()
         silent = now - self._last_input
         just_said = self._timed_out and now - self._last_status < TIMEOUT

@@ -1,6 +1,9 @@
 """The topics that a grasp planner reads. They carry only shapes that a robot may act on."""
 
-from dataclasses import asdict
+from collections.abc import Mapping
+from dataclasses import asdict, astuple
+from importlib.util import find_spec
+from typing import Any
 
 import numpy as np
 from geometry_msgs.msg import PointStamped, PoseArray, Wrench, WrenchStamped
@@ -9,6 +12,7 @@ from shape_msgs.msg import Mesh
 
 from deform_estimator.core.mesh import Surface
 from deform_estimator.core.model import Model
+from deform_estimator.errors import MissingExtraError
 from deform_estimator.grasping.landmarks import Landmarks
 from deform_estimator.grasping.planner import Grasp, Gripper
 from deform_estimator.grasping.surface import PlannerSurface
@@ -48,6 +52,12 @@ PLANNER_PARAMETERS = (
         "The object's TF frame and MoveIt id; empty to name them after the model",
     ),
     Parameter("grasp_count", 10, "The most grasps in one message", limits=(1, 100)),
+    Parameter(
+        "soft_grasps",
+        "auto",
+        "Simulate each grasp's squeeze and lift; auto does for a free object, given `[steer]`",
+        choices=("auto", "true", "false"),
+    ),
     *(
         Parameter(f"gripper.{name}", value or -1.0, _GRIPPER[name], _LIMITS.get(name, (0, 5)))
         for name, value in asdict(Gripper()).items()
@@ -56,13 +66,28 @@ PLANNER_PARAMETERS = (
 )
 
 
+def stated_gripper(settings: Mapping[str, Any]) -> Gripper:
+    """Return the gripper that the parameters describe."""
+    sizes = {name: settings[f"gripper.{name}"] for name in _GRIPPER}
+    return Gripper(**{name: size for name, size in sizes.items() if size >= 0})
+
+
+def _plans_softly(choice: str, model: Model) -> bool:
+    installed = find_spec("numba") is not None
+    if choice == "true" and not installed:
+        raise MissingExtraError(
+            "soft_grasps:=true solves the FEM, which needs numba. Install the extra [steer] in the "
+            "checkout: pip install -c constraints.txt '.[steer]'"
+        )
+    return choice == "true" or (choice == "auto" and installed and model.body.is_free)
+
+
 class PlannerOutputs:
     """Surface, cloud, grasps, landmarks, contact, TF frames and the collision object."""
 
     def __init__(self, owner: BaseNode, model: Model) -> None:
         settings = owner.settings
-        sizes = {name: settings[f"gripper.{name}"] for name in _GRIPPER}
-        self.gripper = Gripper(**{name: size for name, size in sizes.items() if size >= 0})
+        self.gripper = stated_gripper(settings)
         self.grasps: list[Grasp] = []  # the newest, in the object's frame
         self._mode, self._name = settings["planner_outputs"], settings["object_name"] or model.name
         # TF is shared by all namespaces, and two of them may run the same model.
@@ -70,12 +95,15 @@ class PlannerOutputs:
         self._object_frame = settings["object_name"] or namespaced
         self._fixed_frame = settings["fixed_frame"]
         self._surface, self._landmarks = PlannerSurface(model), Landmarks(model)
-        self._worker = GraspWorker(model, self.gripper, settings["grasp_count"])
+        soft = _plans_softly(settings["soft_grasps"], model)
+        self._worker = GraspWorker(model, self.gripper, settings["grasp_count"], soft)
         self._planning: tuple[Shape, bool] | None = None  # and whether a planner may have it
+        self._waiting: tuple[Shape, bool] | None = None  # the newest, until the worker is idle
         self._why_silent = "no observation has told its source"
         self._mesh = owner.publisher(Mesh, "surface_mesh")
         self._points = owner.publisher(PointCloud2, "surface_points")
         self._grasps = owner.publisher(PoseArray, "grasps")
+        self._details = owner.publisher(PointCloud2, "grasp_details")
         self._poses = owner.publisher(PoseArray, "landmarks")
         self._landmark_points = owner.publisher(PointCloud2, "landmark_points")
         self._contact = owner.publisher(PointStamped, "contact")
@@ -94,10 +122,10 @@ class PlannerOutputs:
         allowed, estimate = not self._why_silent, shape.estimate
         shape = shape.in_frame(self._fixed_frame)
         if not estimate.status.usable:
-            self.grasps, self._planning = [], None
+            self.grasps, self._planning, self._waiting = [], None, None
             self._collision.withdraw(f"the status is {estimate.status}: {estimate.reason}")
             if allowed:
-                self._grasps.publish(pose_array(shape.header, []))
+                self._publish_grasps(shape)
             return
         if allowed:
             self._publish_shape(shape)
@@ -106,10 +134,9 @@ class PlannerOutputs:
             self._collision.withdraw(
                 f"planner topics are silent, as {self._why_silent}; see planner_outputs"
             )
+        asked = grasps_drawn or (allowed and (wanted(self._grasps) or wanted(self._details)))
+        self._waiting = (shape, allowed) if asked else None
         self._collect_grasps()
-        asked = grasps_drawn or (allowed and wanted(self._grasps))
-        if asked and self._worker.offer(estimate, shape.support):
-            self._planning = shape, allowed
 
     def _note_source(self, shape: Shape) -> None:
         if self._mode != "auto":
@@ -123,11 +150,28 @@ class PlannerOutputs:
 
     def _collect_grasps(self) -> None:
         grasps = self._worker.collect()
-        if grasps is None or self._planning is None:
-            return
-        (shape, allowed), self.grasps = self._planning, grasps
-        if allowed and wanted(self._grasps):
-            poses = [shape.sensor_from_object @ grasp.pose for grasp in grasps]
+        if grasps is not None and self._planning is not None:
+            (shape, allowed), self.grasps = self._planning, grasps
+            if allowed:
+                self._publish_grasps(shape)
+        if self._waiting is not None:
+            shape = self._waiting[0]
+            holders = [(jaws.pose, jaws.opening) for jaws in shape.holders]
+            if self._worker.offer(shape.estimate, shape.support, holders, shape.down):
+                self._planning, self._waiting = self._waiting, None
+
+    def _publish_grasps(self, shape: Shape) -> None:
+        poses = [shape.sensor_from_object @ grasp.pose for grasp in self.grasps]
+        if wanted(self._details):
+            names = (*XYZ, "width", "score", "closed_width", "force", "strain")
+            rows = [
+                (*pose.translation, grasp.width, grasp.score)
+                + (astuple(grasp.squeeze) if grasp.squeeze else (np.nan,) * 3)
+                for pose, grasp in zip(poses, self.grasps, strict=True)
+            ]
+            table = np.reshape(rows, (-1, len(names)))
+            self._details.publish(make_cloud(shape.header, names, table))
+        if wanted(self._grasps):
             self._grasps.publish(pose_array(shape.header, poses))
 
     def _publish_shape(self, shape: Shape) -> None:

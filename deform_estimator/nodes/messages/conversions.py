@@ -15,6 +15,7 @@ from std_msgs.msg import Header
 from deform_estimator.core.arrays import Floats
 from deform_estimator.core.estimate import Status
 from deform_estimator.core.pose import Pose
+from deform_estimator.errors import ObservationError
 from deform_estimator.simulation.stream import CAMERA_FRAME
 
 LEVELS = {
@@ -86,6 +87,17 @@ def report(
 def report_values(message: DiagnosticArray) -> dict[str, str]:
     """Return the keys and values of a report's first entry."""
     return {pair.key: pair.value for pair in message.status[0].values}
+
+
+def read_pose(message: geometry.PoseStamped, topic: str) -> Pose:
+    """Return the pose of a message, which must have a position and a unit quaternion."""
+    at, turn = message.pose.position, message.pose.orientation
+    numbers = np.array([at.x, at.y, at.z, turn.x, turn.y, turn.z, turn.w])
+    if not np.isfinite(numbers).all():
+        raise ObservationError(f"the pose on {topic} is not finite")
+    if abs(np.linalg.norm(numbers[3:]) - 1) > 0.01:
+        raise ObservationError(f"the orientation on {topic} is no unit quaternion")
+    return pose_from_numbers(numbers[:3], numbers[3:])
 
 
 def pose_from_numbers(translation: Iterable[float], quaternion: Iterable[float]) -> Pose:

@@ -5,9 +5,11 @@ from itertools import compress
 
 from std_msgs.msg import Header
 
+from deform_estimator.core.arrays import Floats
 from deform_estimator.core.estimate import Estimate, Status
 from deform_estimator.core.loading import Support
 from deform_estimator.core.model import Model
+from deform_estimator.core.observation import Jaws
 from deform_estimator.core.pose import Pose
 from deform_estimator.nodes.messages.conversions import is_simulated
 
@@ -22,6 +24,10 @@ class Shape:
     fixed_from_sensor: Pose | None = None  # with `fixed_frame`
     recorded: bool = False  # from a bag that plays without /clock
     support: Support | None = None  # the table, in the object's frame
+    holders: tuple[Jaws, ...] = ()  # the grippers that hold it, in the object's frame
+    down: Floats | None = None  # (3,) gravity's direction, in the object's frame
+    sigma_of_shape: Floats | None = None  # (n,) the part of sigma that holds in the object's frame
+    sigma_of_place: float = float("nan")
 
     @property
     def simulated(self) -> bool:
@@ -46,6 +52,9 @@ def status_values(model: Model, shape: Shape) -> dict[str, str]:
         names = [marker.name for marker in model.markers.on_object]
         values["hidden"] = ", ".join(compress(names, (~estimate.seen).tolist()))
         values["rejected"] = ", ".join(compress(names, estimate.rejected.tolist()))
-        sigma = estimate.sigma
-        values["sigma_mm"] = f"{1e3 * (sigma @ sigma / len(sigma)) ** 0.5:.2f}"
+        values["held_by"] = ", ".join(jaws.name for jaws in shape.holders)
+        for key, sigma in (("sigma_mm", estimate.sigma), ("sigma_shape_mm", shape.sigma_of_shape)):
+            if sigma is not None:
+                values[key] = f"{1e3 * (sigma @ sigma / len(sigma)) ** 0.5:.2f}"
+        values["sigma_place_mm"] = f"{1e3 * shape.sigma_of_place:.2f}"
     return values

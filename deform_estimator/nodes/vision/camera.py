@@ -195,8 +195,8 @@ class CameraInput:
             owner.complain(self._info.input.silence())
         elif self._depth and owner.frames and now - self._last_depth > _SILENCE_S:
             owner.log.warning(
-                f"no depth on {self._depth.topic} has the stamp of an image, so markers are "
-                "located from rays alone. For a camera without depth, set use_depth to false",
+                f"no depth on {self._depth.topic} has the stamp of an image, so only markers "
+                "are found, as rays. For a camera without depth, set use_depth to false",
                 throttle_duration_sec=30.0,
             )
 
@@ -214,9 +214,7 @@ class _Calibration:
         self._cameras: dict[object, Camera] = {}
         self._node, self._changed = owner.node, changed
         # A calibration that is sent once, best effort, is gone before `Input` can adapt.
-        self._early = self._node.create_subscription(
-            CameraInfo, topics()[0], self._keep, qos_profile_sensor_data
-        )
+        self._early = owner.subscribe(CameraInfo, topics()[0], self._keep, qos_profile_sensor_data)
         self.input = Input(owner, topics, [CameraInfo], self._receive, history=True)
 
     def camera(self, rectified: bool, image: Pixels | Depth) -> Camera:

@@ -1,4 +1,4 @@
-"""The vision node: camera topics in, `observations` out. docs/nodes.md is its reference."""
+"""The vision node: camera topics in, evidence out. docs/nodes.md is its reference."""
 
 from pathlib import Path
 
@@ -8,20 +8,24 @@ from diagnostic_msgs.msg import DiagnosticStatus
 from sensor_msgs.msg import PointCloud2
 
 from deform_estimator.core.arrays import Floats
+from deform_estimator.core.estimate import Expected
 from deform_estimator.core.storage import load_model
-from deform_estimator.nodes.base import QUEUE, BaseNode
-from deform_estimator.nodes.clouds import observation_cloud, read_cloud
+from deform_estimator.errors import CameraError
+from deform_estimator.nodes.base import BaseNode
+from deform_estimator.nodes.clouds import read_cloud
 from deform_estimator.nodes.messages.conversions import seconds
+from deform_estimator.nodes.messages.evidence import TOPICS, evidence_clouds
 from deform_estimator.nodes.parameters import MODEL, Parameter
 from deform_estimator.nodes.vision.camera import CAMERA_PARAMETERS, CameraFrame, CameraInput
 from deform_estimator.nodes.vision.overlay import Overlay
+from deform_estimator.nodes.vision.scene import SceneCloud
 from deform_estimator.vision.features.snapshot import load_snapshot
 from deform_estimator.vision.locator import DEPTH_ERROR, DEPTH_ERROR_RANGE
 from deform_estimator.vision.tracker import Tracker
 
 
 class VisionNode(BaseNode):
-    """Finds the model's markers in one camera's images, and lifts them to 3D."""
+    """Finds the object's markers, surface, outline and texture in one camera's images."""
 
     NAME = "vision_node"
     PARAMETERS = (
@@ -34,24 +38,29 @@ class VisionNode(BaseNode):
             limits=DEPTH_ERROR_RANGE,
         ),
         Parameter("snapshot", "", "The file from `pick` that shows how natural features look"),
+        Parameter("near", (), "A pixel u v of the object, to choose among lookalikes", live=True),
     )
     _camera: CameraInput | None = None
 
     def start(self) -> None:
         model = load_model(self.settings["model"])
-        self._tracker = Tracker(model.markers, depth_error=self.settings["depth_error"])
+        mesh = model.body.mesh
+        self._tracker = Tracker(model.markers, depth_error=self.settings["depth_error"], mesh=mesh)
         if self.settings["snapshot"]:
             self._tracker.learn(*load_snapshot(Path(self.settings["snapshot"]).expanduser()))
         cv2.setNumThreads(1)
 
-        self._marker_count = len(model.markers.all)
+        self._marker_count, self._vertex_count = len(model.markers.all), len(mesh.vertices)
         self._notices: tuple[str, ...] = ()
         self._predicted: Floats | None = None
+        self._expected: Expected | None = None
         self._frame, self._stamp = "", -np.inf
         self._camera = CameraInput(self, self._track)
-        self._observations = self.publisher(PointCloud2, "observations")
-        self._overlay = Overlay(self, model.body.mesh.triangles)
-        self.node.create_subscription(PointCloud2, "predicted_markers", self._on_predicted, QUEUE)
+        self._evidence = {topic: self.publisher(PointCloud2, topic) for topic in TOPICS}
+        self._overlay, self._scene = Overlay(self, mesh.triangles), SceneCloud(self)
+        self.subscribe(PointCloud2, "expected_mesh", self._on_expected)
+        if self._marker_count:
+            self.subscribe(PointCloud2, "predicted_markers", self._on_predicted)
 
     def close(self) -> None:
         if self._camera is not None:
@@ -67,14 +76,36 @@ class VisionNode(BaseNode):
             points = read_cloud(cloud)
             self._predicted = points if len(points) == self._marker_count else None
 
+    def _on_expected(self, cloud: PointCloud2) -> None:
+        if cloud.header.frame_id == self._frame:
+            points = read_cloud(cloud)
+            vertices = points if len(points) == self._vertex_count else None
+            stamp = seconds(cloud.header.stamp)
+            self._expected = None if vertices is None else Expected(vertices, stamp)
+            self._overlay.add_mesh(cloud.header, vertices)
+
     def _track(self, frame: CameraFrame) -> None:
         header, stamp = frame.header, seconds(frame.header.stamp)
         if stamp < self._stamp or header.frame_id != self._frame:
-            self._predicted = None
+            self._predicted = self._expected = None
         self._frame, self._stamp = header.frame_id, stamp
+        hints = self._predicted, self._expected, self._near(frame)
         tracked = self._tracker.track(
-            frame.pixels, frame.camera, frame.depth, stamp, self._frame, self._predicted
+            frame.pixels, frame.camera, frame.depth, stamp, self._frame, *hints
         )
-        self._observations.publish(observation_cloud(header, tracked.observation))
-        self._overlay.add(header, frame.pixels, frame.camera, tracked)
+        clouds = evidence_clouds(header, tracked.observation, self._marker_count > 0)
+        for topic, cloud in clouds.items():
+            self._evidence[topic].publish(cloud)
+        self._overlay.add(frame, tracked)
+        self._scene.add(frame)
         self._notices = tracked.notices
+
+    def _near(self, frame: CameraFrame) -> Floats | None:
+        near, (height, width) = self.settings["near"], frame.pixels.shape[:2]
+        if not near:
+            return None
+        if len(near) != 2 or not (0 <= near[0] < width and 0 <= near[1] < height):
+            raise CameraError(
+                f"the parameter near is {near}; it takes a pixel of the {width} x {height} image"
+            )
+        return np.array(near)
