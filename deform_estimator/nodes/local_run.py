@@ -8,15 +8,17 @@ from pathlib import Path
 from typing import Any, Self
 
 from diagnostic_msgs.msg import DiagnosticArray
+from geometry_msgs.msg import PoseArray
 from sensor_msgs.msg import Image, PointCloud2
 from std_srvs.srv import Trigger
 
 from deform_estimator.core.arrays import Floats, Pixels
 from deform_estimator.core.estimate import Status
+from deform_estimator.core.pose import Pose
 from deform_estimator.core.storage import load_model
 from deform_estimator.nodes.clouds import read_cloud
 from deform_estimator.nodes.loopback import Loopback
-from deform_estimator.nodes.messages.conversions import nanoseconds, report_values
+from deform_estimator.nodes.messages.conversions import nanoseconds, read_pose, report_values
 from deform_estimator.nodes.messages.images import read_colour
 from deform_estimator.simulation.stream import MockStream, StreamSettings
 from deform_estimator.vision.features.snapshot import save_snapshot
@@ -35,13 +37,15 @@ class Frame:
     status: Status
     reason: str
     overlay: Pixels | None  # BGR
+    grasps: tuple[Pose, ...] = ()  # best first
 
 
 class LocalRun(Loopback):
     """Runs the mock stream through the nodes. The mappings are each node's parameters.
 
     When `stepped`, an image is made only once the last has come back, so none is dropped however
-    slow the machine is. Otherwise the stream runs in real time.
+    slow the machine is. Otherwise the stream runs in real time. With `overlay` or `grasps`, each
+    frame waits for those too.
     """
 
     def __init__(
@@ -50,6 +54,7 @@ class LocalRun(Loopback):
         *,
         stepped: bool = True,
         overlay: bool = False,
+        grasps: bool = False,
         simulator: Mapping[str, Any] | None = None,
         vision: Mapping[str, Any] | None = None,
         estimator: Mapping[str, Any] | None = None,
@@ -57,15 +62,18 @@ class LocalRun(Loopback):
         self._model = load_model(model)  # the nodes would wait for a model that cannot be read
         super().__init__()
         self._stepped = stepped
+        own: dict[str, Any] = {"timeout": 3600} if stepped else {}
+        own |= {"planner_outputs": True} if grasps else {}
         self._parameters = {
             "simulator": {"model": model, "paused": stepped, **(simulator or {})},
             "vision": {"model": model, **(vision or {})},
-            "estimator": {"model": model, **(estimator or {})},
+            "estimator": {"model": model, **own, **(estimator or {})},
         }
         if self._parameters["simulator"].get("observations_only"):
             del self._parameters["vision"]
         self._topics = {"status": DiagnosticArray, "ground_truth": PointCloud2}
         self._topics |= {"displacements": PointCloud2} | ({"overlay": Image} if overlay else {})
+        self._topics |= {"grasps": PoseArray} if grasps else {}
         self._open: dict[int, dict[str, Any]] = {}
         self._complete: list[Frame] = []
 
@@ -103,11 +111,13 @@ class LocalRun(Loopback):
             save_snapshot(vision["snapshot"], *snapshot)
 
     def _connected(self) -> bool:
-        between = ["observations", *(["image", "depth"] if "vision" in self._parameters else [])]
+        between = ["observations"]
+        if "vision" in self._parameters:
+            between += ["image", "depth", "surface", "cues", "expected_mesh", "gripper_1/opening"]
         return (
             self._step.service_is_ready()
             and all(map(self.node.count_publishers, [*self._topics, *between]))
-            and all(map(self.node.count_subscribers, between[:2]))
+            and all(map(self.node.count_subscribers, between))
         )
 
     def _frame_is_back(self) -> bool:
@@ -138,4 +148,5 @@ def _frame(stamp: int, parts: Mapping[str, Any]) -> Frame:
         status=Status(parts["status"].status[0].message),
         reason=report_values(parts["status"])["reason"],
         overlay=read_colour(parts["overlay"]) if "overlay" in parts else None,
+        grasps=tuple(read_pose(pose, "grasps") for pose in parts.get("grasps", PoseArray()).poses),
     )

@@ -16,11 +16,10 @@ from deform_estimator.core.pose import Pose
 from deform_estimator.errors import DeformError, ObservationError
 from deform_estimator.nodes.base import BaseNode
 from deform_estimator.nodes.inputs import Input
-from deform_estimator.nodes.messages.conversions import read_pose, seconds
+from deform_estimator.nodes.messages.conversions import GRIPPERS, read_pose, seconds
 from deform_estimator.nodes.parameters import Parameter
 from deform_estimator.nodes.transforms import Frames
 
-GRIPPERS = ("gripper_1", "gripper_2")
 GRIPPER_PARAMETERS = tuple(
     Parameter(f"{name}.frame", "", f"A TF frame that replaces `{name}/pose`; needs tf2")
     for name in GRIPPERS
@@ -85,7 +84,7 @@ class Grippers:
             first, second, share, age = self._poses[name].around(seconds(header.stamp))
             if age > _FURTHEST_S or first.header.frame_id != second.header.frame_id:
                 raise ObservationError(f"its nearest pose is {age:.2f} s from the image's stamp")
-            start, end = (read_pose(each, f"{name}/pose") for each in (first, second))
+            start, end = (read_pose(each.pose, f"{name}/pose") for each in (first, second))
             frame, own = first.header.frame_id, _between(start, end, share)
         return self._frames.pose(header.frame_id, Header(stamp=header.stamp, frame_id=frame)) @ own
 

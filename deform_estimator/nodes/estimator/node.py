@@ -59,7 +59,7 @@ class EstimatorNode(BaseNode):
         Parameter(
             "fixed_frame",
             "",
-            "A TF frame that stands still with z up, and that the planner's topics are in; needs tf2",
+            "A TF frame that stands still with z up, and holds the planner's topics; needs tf2",
         ),
         Parameter("smooth", True, "Filter jitter over time"),
         Parameter("timeout", TIMEOUT, "Seconds without input that make it `lost`", (0.1, 3600)),
@@ -130,9 +130,8 @@ class EstimatorNode(BaseNode):
         return LEVELS[estimate.status], f"{estimate.status}: {estimate.reason}".rstrip(": ")
 
     def _published(self) -> set[str]:
-        topics = {
-            topic for topic in TOPICS if self.node.count_publishers(self._inputs[topic].topic)
-        }
+        count = self.node.count_publishers
+        topics = {name for name, each in self._inputs.items() if count(each.topic)}
         # The vision node has nothing to say there of a model without markers.
         return topics - {MARKERS} if SURFACE in topics and not self._model.markers.all else topics
 
@@ -145,6 +144,8 @@ class EstimatorNode(BaseNode):
         started, bundle = time.thread_time(), self._joiner.ready.popleft()
         if self._joiner.ready:
             self.defer(self._take_next)
+        if self._pointing and self._pointing.keeps_out(bundle.header):
+            return
         self._input = self._inputs[MARKERS if MARKERS in bundle.clouds else SURFACE]
         try:
             shape = self._estimate_from(bundle)

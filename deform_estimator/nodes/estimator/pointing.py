@@ -9,61 +9,68 @@ from std_msgs.msg import Header
 
 from deform_estimator.core.arrays import Floats
 from deform_estimator.core.observation import Observation
-from deform_estimator.core.pose import Pose
 from deform_estimator.errors import ObservationError
 from deform_estimator.nodes.base import BaseNode
+from deform_estimator.nodes.messages.conversions import seconds
 from deform_estimator.nodes.transforms import Frames
 
-_PATIENCE = 3.0  # seconds of images, after which a search in vain returns to the last object
+_PATIENCE = 3.0  # seconds of images for which a point is tried, if there is another
 
 
 class Pointing:
-    """Holds a point until the object is found there. Each new one calls `restart`."""
+    """Holds a point until the object is found there. Each new one calls `restart`.
+
+    A click may be a slip, or be meant for another object's estimator. So if the object was being
+    tracked, a search in vain goes back to where it was, and then everywhere.
+    """
 
     def __init__(self, owner: BaseNode, frames: Frames, restart: Callable[[], None]) -> None:
-        self._log, self._frames, self._restart = owner.log, frames, restart
-        self._frame: str | None = None  # of the outputs, and of the next two points
-        self._near: Floats | None = None
+        self._owner, self._frames, self._restart = owner, frames, restart
+        self._frame: str | None = None  # of the points
         self._tracked: Floats | None = None
-        self._since: float | None = None
-        self._stated: dict[str, bytes] = {}  # each vision node's `near`, which it repeats
+        self._points: list[Floats | None] = []  # to try in turn; the last holds for good
+        self._since = np.inf  # the first stamp of the search
+        self._stated: dict[str, tuple[bytes, float]] = {}  # each camera's latest `near` and stamp
         owner.subscribe(PointStamped, "/clicked_point", self._on_click)
+
+    def keeps_out(self, header: Header) -> bool:
+        """Whether another camera must wait, since it could find the wrong lookalike first."""
+        if not self._points:
+            return False
+        self._since = min(self._since, seconds(header.stamp))
+        return header.frame_id != self._frame and seconds(header.stamp) - self._since < _PATIENCE
 
     def apply(self, seen: Observation) -> Observation:
         """Return the observation with the point that holds for it, if one does."""
-        if seen.near is not None and self._stated.get(seen.frame) != seen.near.tobytes():
-            self._stated[seen.frame] = seen.near.tobytes()
-            if seen.frame != self._frame:
+        if seen.near is not None:
+            # A vision node repeats it. It is news if it has changed, or a bag has looped.
+            near, stamp = self._stated.get(seen.frame, (b"", 0.0))
+            self._stated[seen.frame] = seen.near.tobytes(), seen.stamp
+            if near != seen.near.tobytes() or seen.stamp < stamp:
                 self._frame, self._tracked = seen.frame, None
-            self._begin(seen.near)
-        if self._near is None or seen.frame != self._frame:
+                self._begin(seen.near)
+        if not self._points or seen.frame != self._frame:
             return replace(seen, near=None)
-        self._since = min(self._since or seen.stamp, seen.stamp)
-        if self._tracked is not None and seen.stamp - self._since > _PATIENCE:
-            # The click may have been meant for another object's estimator.
-            self._log.warning("the object is not where it was pointed at; back to the last one")
-            self._near, self._tracked = self._tracked, None
-        elif self._returned and seen.stamp - self._since > 2 * _PATIENCE:
-            self._near = None
-        return replace(seen, near=self._near)
+        turn = min(int(max(seen.stamp - self._since, 0) / _PATIENCE), len(self._points) - 1)
+        if turn:
+            self._owner.warn("the object was not found at the click, so the last one is sought")
+        return replace(seen, near=self._points[turn])
 
     def note(self, frame: str, centre: Floats | None) -> None:
         """Take the object's `centre` (3,) in the outputs' `frame`; None while it is lost."""
-        if centre is not None:
-            self._frame, self._near, self._tracked = frame, None, centre
-        elif self._near is None:
-            self._frame, self._tracked = frame, None
+        if centre is not None or not self._points:
+            self._frame, self._points, self._tracked = frame, [], centre
 
     def _on_click(self, click: PointStamped) -> None:
         point = np.array([click.point.x, click.point.y, click.point.z])
         if not np.isfinite(point).all():
             raise ObservationError(f"the clicked point {point.tolist()} is not finite")
         if self._frame is None:
-            self._frame = click.header.frame_id
-        source = Header(frame_id=click.header.frame_id)
-        pose: Pose = self._frames.pose(self._frame, source)
+            raise ObservationError("a click is left out, since no camera has delivered yet")
+        pose = self._frames.pose(self._frame, Header(frame_id=click.header.frame_id))
         self._begin(pose.apply(point))
 
     def _begin(self, near: Floats) -> None:
-        self._near, self._since, self._returned = near, None, self._tracked is not None
+        self._points = [near] if self._tracked is None else [near, self._tracked, None]
+        self._since = np.inf
         self._restart()

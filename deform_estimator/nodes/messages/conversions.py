@@ -18,6 +18,7 @@ from deform_estimator.core.pose import Pose
 from deform_estimator.errors import ObservationError
 from deform_estimator.simulation.stream import CAMERA_FRAME
 
+GRIPPERS = ("gripper_1", "gripper_2")
 LEVELS = {
     Status.OK: DiagnosticStatus.OK,
     Status.DEGRADED: DiagnosticStatus.WARN,
@@ -89,9 +90,9 @@ def report_values(message: DiagnosticArray) -> dict[str, str]:
     return {pair.key: pair.value for pair in message.status[0].values}
 
 
-def read_pose(message: geometry.PoseStamped, topic: str) -> Pose:
+def read_pose(message: geometry.Pose, topic: str) -> Pose:
     """Return the pose of a message, which must have a position and a unit quaternion."""
-    at, turn = message.pose.position, message.pose.orientation
+    at, turn = message.position, message.orientation
     numbers = np.array([at.x, at.y, at.z, turn.x, turn.y, turn.z, turn.w])
     if not np.isfinite(numbers).all():
         raise ObservationError(f"the pose on {topic} is not finite")

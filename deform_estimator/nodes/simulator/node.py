@@ -18,7 +18,7 @@ from deform_estimator.core.storage import load_model
 from deform_estimator.errors import DeformError, MissingExtraError
 from deform_estimator.nodes.base import BaseNode
 from deform_estimator.nodes.clouds import XYZ, make_cloud, observation_cloud
-from deform_estimator.nodes.messages.conversions import nanoseconds, pose_message, wanted
+from deform_estimator.nodes.messages.conversions import GRIPPERS, nanoseconds, pose_message, wanted
 from deform_estimator.nodes.messages.images import image_message, info_message
 from deform_estimator.nodes.parameters import MODEL, Parameter
 from deform_estimator.nodes.simulator.generation import GENERATION_PARAMETERS, Generation
@@ -27,8 +27,6 @@ from deform_estimator.simulation.stream import MockStream, StreamSettings
 
 if TYPE_CHECKING:
     from deform_estimator.simulation.physics import LiveMotion
-
-_GRIPPERS = ("gripper_1", "gripper_2")
 
 
 def _parameter(setting: "Field[Any]") -> Parameter:
@@ -72,7 +70,7 @@ class SimulatorNode(BaseNode):
                 self.publisher(PoseStamped, f"{name}/pose"),
                 self.publisher(JointState, f"{name}/opening"),
             )
-            for name in _GRIPPERS
+            for name in GRIPPERS
         ]
         if self.settings["observations_only"]:
             self._observations = self.publisher(PointCloud2, "observations")
@@ -82,9 +80,9 @@ class SimulatorNode(BaseNode):
             self._depth = self.publisher(Image, "depth")
             self._image = self.publisher(Image, "image")
         if live is not None:
-            for number, name in enumerate(_GRIPPERS[: len(live.at(0).grippers)]):
+            for number, name in enumerate(GRIPPERS[: len(live.at(0).grippers)]):
                 obey, qos = partial(self._obey, live, number), qos_profile_sensor_data
-                self.node.create_subscription(TwistStamped, f"{name}/twist", obey, qos)
+                self.subscribe(TwistStamped, f"{name}/twist", obey, qos)
         anchor(self.node, self._stream.frame_id)
         self.trigger("step", self._step)
         if not self.settings["paused"]:

@@ -20,12 +20,10 @@ from deform_estimator.geometry.alignment import rigid_fit
 from deform_estimator.nodes.base import QUEUE, BaseNode
 from deform_estimator.nodes.clouds import XYZ, read_cloud
 from deform_estimator.nodes.inputs import Input
-from deform_estimator.nodes.messages.conversions import pose_from_numbers, report_values
+from deform_estimator.nodes.messages.conversions import GRIPPERS, read_pose, report_values
 from deform_estimator.nodes.messages.shape import Shape
-from deform_estimator.nodes.transforms import FrameTree
 from deform_estimator.steering.patch import finite
 
-GRIPPERS = ("gripper_1", "gripper_2")
 _MESH_ERROR = 1e-3  # of its size: by this, the estimator's mesh may differ from ours
 
 
@@ -111,34 +109,6 @@ class GripperInputs:
         placed, joints = self._newest[f"{name}/pose"], self._newest[f"{name}/opening"].position
         if not joints:
             raise SteeringError(f"{name}/opening has no position")
-        return GripperState(placed.header, read_pose(placed, f"{name}/pose"), float(sum(joints)))
-
-
-def read_pose(message: PoseStamped, topic: str) -> Pose:
-    """Return the pose of a message, which must have a position and a unit quaternion."""
-    at, turn = message.pose.position, message.pose.orientation
-    numbers = finite([at.x, at.y, at.z, turn.x, turn.y, turn.z, turn.w], (7,), topic)
-    if abs(np.linalg.norm(numbers[3:]) - 1) > 0.01:
-        raise SteeringError(f"the orientation on {topic} is no unit quaternion")
-    return pose_from_numbers(numbers[:3], numbers[3:])
-
-
-class Frames:
-    """Places other frames in the estimate's. Only that needs tf2."""
-
-    def __init__(self, owner: BaseNode) -> None:
-        self._tree = FrameTree(owner.node) if FrameTree.available else None
-
-    def sensor_from(self, frame: str, shape: Shape) -> Pose:
-        """Return the pose of `frame` in that of `shape`, when the shape was seen."""
-        sensor = shape.header.frame_id
-        if frame in ("", sensor):
-            return Pose()
-        if self._tree is None:
-            raise SteeringError(f"placing {frame} in {sensor} needs the ROS package tf2_ros")
-        return self._tree.pose(sensor, Header(stamp=shape.header.stamp, frame_id=frame))
-
-    def close(self) -> None:
-        """Stop listening to TF."""
-        if self._tree is not None:
-            self._tree.close()
+        return GripperState(
+            placed.header, read_pose(placed.pose, f"{name}/pose"), float(sum(joints))
+        )

@@ -23,19 +23,25 @@ from deform_estimator.core.storage import load_model
 from deform_estimator.errors import DeformError, SteeringError
 from deform_estimator.nodes.base import QUEUE, BaseNode
 from deform_estimator.nodes.clouds import XYZ, make_cloud, read_cloud
-from deform_estimator.nodes.messages.conversions import point, report, seconds, vector, wanted
+from deform_estimator.nodes.messages.conversions import (
+    GRIPPERS,
+    point,
+    read_pose,
+    report,
+    seconds,
+    vector,
+    wanted,
+)
 from deform_estimator.nodes.messages.shape import Shape
 from deform_estimator.nodes.messages.splicing import marker_bytes
 from deform_estimator.nodes.parameters import MODEL, Parameter
 from deform_estimator.nodes.rviz.annotations import new_marker
 from deform_estimator.nodes.rviz.colouring import shaded
 from deform_estimator.nodes.steering.inputs import (
-    GRIPPERS,
-    Frames,
     GripperInputs,
     ShapeInput,
-    read_pose,
 )
+from deform_estimator.nodes.transforms import Frames, FrameTree
 from deform_estimator.steering.patch import finite
 from deform_estimator.steering.predictor import Goal, Limits, Patch, Prediction, Predictor
 from deform_estimator.steering.servo import Command, Servo, ServoSettings
@@ -96,7 +102,9 @@ class SteeringNode(BaseNode):
         self._holding: Holding | None = None
         self._goal: tuple[str, Goal] | None = None  # with its frame
         self._proposals: dict[str, PoseStamped] = {}
-        self._frames, self._grippers = Frames(self), GripperInputs(self)
+        self._frames, self._grippers = Frames(self.node), GripperInputs(self)
+        if FrameTree.available:
+            self._frames.listen()
         self._shapes = ShapeInput(self, model, self._steer)
         self._twists = {name: self.publisher(TwistStamped, f"{name}/twist") for name in GRIPPERS}
         self._wrenches = {
@@ -274,7 +282,10 @@ class SteeringNode(BaseNode):
             proposal = self._proposals.get(name)
             if proposal is not None and proposal.header.stamp == asked.stamp:
                 frame = self._sensor_from(proposal.header.frame_id, shape)
-                now, then = self._placed(name, shape), frame @ read_pose(proposal, "proposed_pose")
+                now, then = (
+                    self._placed(name, shape),
+                    frame @ read_pose(proposal.pose, "proposed_pose"),
+                )
                 turn = Rotation.from_matrix(then.rotation @ now.rotation.T).as_rotvec()
                 steps[:, index] = then.translation - now.translation, turn
         moves, turns = shape.sensor_from_object.inverse().rotate(steps)
@@ -302,7 +313,8 @@ class SteeringNode(BaseNode):
 
     def _sensor_from(self, frame: str, shape: Shape) -> Pose:
         assert self._frames is not None
-        return self._frames.sensor_from(frame, shape)
+        seen = shape.header
+        return self._frames.pose(seen.frame_id, Header(stamp=seen.stamp, frame_id=frame))
 
     def _age(self, header: Header) -> float:
         return seconds(self.header().stamp) - seconds(header.stamp)
