@@ -3,4 +3,4 @@
 # That applies this file, before your own params_file.
 /**/vision_node:
   ros__parameters:
-    depth_error: 0.003
+    depth_error: 0.004  # 2 mm at 0.5 m, measured on a D435's depth of a rigid cube

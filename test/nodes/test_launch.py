@@ -120,7 +120,7 @@ def test_a_realsense_is_connected_by_its_name_and_no_display_means_no_rviz(graph
     assert graph.says("launch", "there is no display")
 
 
-@pytest.mark.parametrize(("own", "expected"), [("model: bar", 0.003), ("depth_error: 0.01", 0.01)])
+@pytest.mark.parametrize(("own", "expected"), [("model: bar", 0.004), ("depth_error: 0.01", 0.01)])
 def test_a_realsenses_depth_error_applies_unless_the_params_file_has_one(
     graph, launch, tmp_path, own, expected
 ):

@@ -1,7 +1,7 @@
 """The topics that a grasp planner reads. They carry only shapes that a robot may act on."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, astuple
+from dataclasses import asdict, astuple, replace
 from importlib.util import find_spec
 from typing import Any
 
@@ -97,6 +97,8 @@ class PlannerOutputs:
         self._surface, self._landmarks = PlannerSurface(model), Landmarks(model)
         soft = _plans_softly(settings["soft_grasps"], model)
         self._worker = GraspWorker(model, self.gripper, settings["grasp_count"], soft)
+        # A bare free object's place errs by the camera's calibration, as the table under it does.
+        self._by_shape = model.body.is_free and not model.markers.all
         self._planning: tuple[Shape, bool] | None = None  # and whether a planner may have it
         self._waiting: tuple[Shape, bool] | None = None  # the newest, until the worker is idle
         self._why_silent = "no observation has told its source"
@@ -157,7 +159,10 @@ class PlannerOutputs:
         if self._waiting is not None:
             shape = self._waiting[0]
             holders = [(jaws.pose, jaws.opening) for jaws in shape.holders]
-            if self._worker.offer(shape.estimate, shape.support, holders, shape.down):
+            estimate = shape.estimate
+            if self._by_shape and shape.sigma_of_shape is not None:
+                estimate = replace(estimate, sigma=shape.sigma_of_shape)
+            if self._worker.offer(estimate, shape.support, holders, shape.down):
                 self._planning, self._waiting = self._waiting, None
 
     def _publish_grasps(self, shape: Shape) -> None:
