@@ -1,7 +1,9 @@
-"""The vision and estimator nodes' time from an image to the mesh, beside OpenCV's tag detection.
+"""The vision and estimator nodes' rate and CPU time from an image to the mesh, as a table.
 
-The frames are rendered beforehand, and stamped as they are sent at 30 Hz. Once a frame's mesh has
-come back, OpenCV's detector runs on the same image, on one thread and with its default thresholds.
+python benchmarks/image_to_mesh.py [--model sponge bar] [--size 640 480] [--frames 600]
+
+The frames are rendered beforehand, and stamped as they are sent at 30 Hz.
+Run it on a quiet machine.
 """
 
 import argparse
@@ -9,23 +11,21 @@ import itertools
 import time
 from pathlib import Path
 
-import cv2
 import numpy as np
 from diagnostic_msgs.msg import DiagnosticArray
 from sensor_msgs.msg import CameraInfo, Image, PointCloud2
 from std_msgs.msg import Header
 
-from deform_estimator.cli.output import print_summary
 from deform_estimator.core.storage import load_model
 from deform_estimator.nodes.clouds import read_cloud
 from deform_estimator.nodes.loopback import Loopback
 from deform_estimator.nodes.messages.conversions import nanoseconds, report_values
 from deform_estimator.nodes.messages.images import image_message, info_message
-from deform_estimator.optics.tags import tag_detector
 from deform_estimator.simulation.score import Score
 from deform_estimator.simulation.stream import CAMERA_FRAME, MockStream, StreamSettings
+from deform_estimator.workflow.twins import Twins
 
-RENDERED = 200  # frames, with two visits of the gripper; they are played forth and back
+RENDERED = 200  # frames, with a whole visit of the gripper; they are played forth and back
 WARM_UP = 60
 
 
@@ -51,8 +51,8 @@ class Player:
             publisher.publish(message)
         return nanoseconds(header.stamp)
 
-    def play(self, frames, between=lambda frame: None):
-        """Return each frame with its stamp. `between` runs while the nodes are idle."""
+    def play(self, frames):
+        """Return each frame with its stamp."""
         sent, start = [], time.monotonic()
         for count, frame in enumerate(frames, 1):
             sent.append((frame, self.send(frame)))
@@ -60,8 +60,6 @@ class Player:
             self.graph.wait_for(
                 lambda due=due: sent[-1][1] in self.arrived or time.monotonic() > due
             )
-            if time.monotonic() < due:
-                between(frame)
             time.sleep(max(0.0, due - time.monotonic()))
         return sent
 
@@ -83,57 +81,56 @@ def work_ms(reports, node):
     return np.mean([float(each["work_ms"]) for each in values if "work_ms" in each])
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", default="bar")
-    parser.add_argument("--size", type=int, nargs=2, default=(640, 480), metavar=("W", "H"))
-    parser.add_argument("--frames", type=int, default=600)
-    options = parser.parse_args()
-    cv2.setNumThreads(1)
-    stream = MockStream(load_model(options.model), StreamSettings(*options.size))
+def measure(name, size, count):
+    """Return one column of the table."""
+    stream = MockStream(load_model(name), StreamSettings(*size))
     rendered = list(stream.frames(RENDERED))
     frames = itertools.cycle(rendered + rendered[::-1])
-    detect, detections = tag_detector(stream.model.markers.dictionary), []
-
-    def time_opencv(frame):
-        start = time.thread_time()
-        detect(frame.image)
-        detections.append(time.thread_time() - start)
-
     with Loopback() as graph:
         player = Player(graph, stream.camera)
-        for name in ("vision", "estimator"):
-            graph.start(name, model=options.model)
+        for node in ("vision", "estimator"):
+            graph.start(node, model=name)
         graph.wait_for(lambda: player.play(rendered[:1]) and player.arrived, "the first mesh")
         player.play(itertools.islice(frames, WARM_UP))
         reports = []
         graph.node.create_subscription(DiagnosticArray, "/diagnostics", reports.append, 30)
         start, before = time.monotonic(), cpu_seconds(graph)
-        sent = player.play(itertools.islice(frames, options.frames), time_opencv)
+        sent = player.play(itertools.islice(frames, count))
         elapsed, after = time.monotonic() - start, cpu_seconds(graph)
 
-    score, latencies = Score(), []
+    score, twins, latencies = Score(), Twins(stream.model), []
     for frame, stamp in sent:
         if stamp in player.arrived:
             when, cloud = player.arrived[stamp]
             latencies.append((when - stamp) / 1e6)
-            score.add(read_cloud(cloud), frame.vertices, "")
-    cpu = {name: 1000 * (after[name] - before[name]) / len(latencies) for name in after}
-    work = {name: work_ms(reports, f"{graph.namespace}/{name}_node") for name in after}
-    opencv = 1000 * np.mean(detections)
-    summary = {
-        "meshes": f"{len(latencies)} of {len(sent)}",
-        "rate_hz": len(latencies) / elapsed,
-        "latency_median_ms": np.median(latencies),
-        "latency_99_percent_ms": np.percentile(latencies, 99),
-        "opencv_ms": opencv,
-        "work_ms": work,
-        "work_over_opencv": sum(work.values()) / opencv,
-        "with_middleware_ms": cpu,
-        "with_middleware_over_opencv": sum(cpu.values()) / opencv,
-        "rmse_vertex_mm": score.summary()["rmse_vertex_mm"],
+            vertices = read_cloud(cloud)
+            score.add(vertices, twins.nearest(frame.vertices, vertices), "")
+    work = {node: work_ms(reports, f"{graph.namespace}/{node}_node") for node in after}
+    cpu = 1000 * (sum(after.values()) - sum(before.values())) / len(latencies)
+    return {
+        "Images that gave a mesh": f"{len(latencies)} of {len(sent)}",
+        "Rate of `displacements`, Hz": f"{len(latencies) / elapsed:.1f}",
+        "Median delay from the stamp, ms": f"{np.median(latencies):.1f}",
+        "99th percentile of that delay, ms": f"{np.percentile(latencies, 99):.1f}",
+        "The vision node's work, ms": f"{work['vision']:.1f}",
+        "The estimator node's work, ms": f"{work['estimator']:.1f}",
+        "Work from image to mesh, ms": f"{sum(work.values()):.1f}",
+        "CPU time with the middleware, ms": f"{cpu:.1f}",
+        "Vertex RMSE, mm": f"{score.summary()['rmse_vertex_mm']:.2f}",
     }
-    print_summary(summary, as_json=False)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--model", nargs="+", default=["sponge", "bar"])
+    parser.add_argument("--size", type=int, nargs=2, default=(640, 480), metavar=("W", "H"))
+    parser.add_argument("--frames", type=int, default=600)
+    options = parser.parse_args()
+    columns = [measure(name, options.size, options.frames) for name in options.model]
+    print("| |", " | ".join(options.model), "|")
+    print("|---" * (1 + len(columns)) + "|")
+    for row in columns[0]:
+        print("|", " | ".join([row, *(column[row] for column in columns)]), "|")
 
 
 if __name__ == "__main__":

@@ -24,6 +24,7 @@ from deform_estimator.nodes.local_run import LocalRun
 from deform_estimator.nodes.loopback import Loopback
 from deform_estimator.simulation.score import Score
 from deform_estimator.simulation.stream import CAMERA_FRAME, MockStream
+from deform_estimator.workflow.twins import Twins
 
 OUTPUTS = {
     "overlay": Image,
@@ -87,7 +88,7 @@ def main():
     if options.memory:
         memory(options.model, options.memory)
         return
-    score, counts = Score(), Counter()
+    score, counts, twins = Score(), Counter(), Twins(load_model(options.model))
     with LocalRun(options.model, stepped=False, estimator={"planner_outputs": True}) as run:
         for topic in OUTPUTS if options.everything else ["deformed_mesh"]:
             # Raw, as the cost of Python's message objects would be this script's, not the nodes'.
@@ -99,7 +100,7 @@ def main():
         start, before = time.monotonic(), usage(run)
         while (elapsed := time.monotonic() - start) < options.seconds:
             for frame in run.frames(1):
-                score.add(frame.vertices, frame.truth, frame.status)
+                score.add(frame.vertices, twins.nearest(frame.truth, frame.vertices), frame.status)
         after = usage(run)
     frames = score.statuses.total()
     summary = {

@@ -19,7 +19,7 @@ SWITCH = ["auto", *BOOLEAN]
 # An empty default leaves the value to the params_file, or else to the node.
 ARGUMENTS = {
     "model": ("", "A model file, or the name of a shipped model; bar by default", None),
-    "source": ("sim", "The simulator, a camera, or your own tracker", ["sim", "camera", "points"]),
+    "source": ("sim", "The simulator, a camera, or your own points", ["sim", "camera", "points"]),
     "camera": ("none", "Takes the camera's topics from a known driver", CAMERAS),
     "image": ("", "The colour topic", None),
     "depth": ("", "The depth topic", None),

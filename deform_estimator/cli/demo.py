@@ -18,7 +18,7 @@ _FRAMES_AT_REST = 8
 
 
 def command(
-    model: Annotated[str, typer.Option(help="A model file, or a shipped model's name.")] = "bar",
+    model: Annotated[str, typer.Option(help="A model file, or a shipped model's name.")] = "sponge",
     frames: Annotated[int | None, typer.Option(min=1, help="How many frames to play.")] = None,
     output: Annotated[Path, typer.Option("--output", "-o", help="The GIF to write.")] = Path(
         "out/demo.gif"
@@ -31,20 +31,22 @@ def command(
     from deform_estimator.simulation.score import Score
     from deform_estimator.simulation.stream import MockStream
     from deform_estimator.workflow.animation import Animation
+    from deform_estimator.workflow.twins import Twins
 
     if output.suffix.lower() != ".gif":
         raise DeformError(f"the animation is a GIF, so {output} must end in .gif")
     stream = MockStream(load_model(model))
-    score, animation = Score(), Animation(stream)
+    score, animation, twins = Score(), Animation(stream), Twins(stream.model)
     frames, reason = frames or (stream.cycle if stream.scene.free else _TWO_PATHS), ""
-    with LocalRun(model, overlay=True) as run, progress_bar() as progress:
+    with LocalRun(model, overlay=True, grasps=True) as run, progress_bar() as progress:
         layout = stream.model.markers
         if layout.on_object and not layout.on_fixture and not stream.scene.free:
             _register(run)
         for index, frame in enumerate(run.frames(frames)):
-            error = score.add(frame.vertices, frame.truth, frame.status)
+            truth = twins.nearest(frame.truth, frame.vertices)
+            error = score.add(frame.vertices, truth, frame.status)
             if frame.overlay is not None and index % _EVERY == 0 and index < _MOST_ANIMATED:
-                animation.add(frame.overlay, frame.vertices, error)
+                animation.add(frame.overlay, frame.vertices, error, frame.grasps)
             reason = frame.reason
             progress("frames", index + 1, frames)
     if not score.errors:

@@ -54,6 +54,14 @@ class Gripper:
         centres = [(0, -y, z), (0, y, z), (0, 0, -self.reach - self.palm_depth / 2)]
         return np.array(centres), np.array([finger, finger, palm]) / 2
 
+    @property
+    def fork(self) -> Floats:
+        """The open gripper as four lines (4, 2, 3), to draw a grasp with."""
+        side, back, tip = self.opening / 2, -self.reach, self.finger_width / 2
+        ends = [(side, tip), (side, back), (side, back), (-side, back), (-side, back)]
+        ends += [(-side, tip), (0, back), (0, back - self.palm_depth / 2)]
+        return np.array([(0, y, z) for y, z in ends]).reshape(4, 2, 3)
+
     def meets(self, opening: float, starts: Floats, ends: Floats, margin: float) -> Bools:
         """Say which segments (p, 3), in the gripper's frame, come within `margin` of its boxes."""
         centres, halves = self.boxes(opening)

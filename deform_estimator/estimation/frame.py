@@ -15,7 +15,7 @@ from deform_estimator.estimation.evidence.features import FeatureEvidence
 from deform_estimator.estimation.evidence.free_space import Agreement, DepthGrid, FreeSpaceEvidence
 from deform_estimator.estimation.evidence.markers import Markers, MarkerSites, read_markers
 from deform_estimator.estimation.evidence.outline import OutlineEvidence
-from deform_estimator.estimation.evidence.points import FARTHEST, checked
+from deform_estimator.estimation.evidence.points import FARTHEST, Sightings, checked
 from deform_estimator.estimation.evidence.rows import Evidence, Noise
 from deform_estimator.estimation.evidence.support import SupportEvidence
 from deform_estimator.estimation.evidence.surface import SurfaceEvidence
@@ -77,6 +77,11 @@ class Frame:
     def feature_count(self) -> int:
         """The number of usable features."""
         return self._features.count if self._features else 0
+
+    def features_at_rest(self) -> tuple[Floats, Sightings]:
+        """Return the places (f, 3) and sightings of the features, of which there must be some."""
+        assert self._features is not None
+        return self._features.at_rest(self.subject)
 
     def markers(self, sites: MarkerSites) -> Markers:
         """Return the markers' evidence."""

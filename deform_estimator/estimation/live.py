@@ -1,6 +1,7 @@
 """From a stream of observations, in any cameras' frames, to shapes."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
@@ -302,6 +303,8 @@ class LiveEstimator:
             causes.append(f"the fixture's markers miss their layout (residual {1e3 * miss:.1f} mm)")
         if frame.has_depth:
             return self._search(frame, feed, markers)
+        if subject.free and frame.feature_count:
+            return self._placed_at(sensor, pose_from_points(*frame.features_at_rest(), 1e-3)[0])
         if not len(local):
             raise RegistrationError("there is no depth, and the model has no markers")
         if subject.free:
@@ -336,6 +339,9 @@ class LiveEstimator:
                 world_from_object
                 and sensor.mount @ self._state.pose(sensor.pose) @ world_from_object
             )
+        if frame.feature_count:  # they tell a symmetric object's poses apart
+            with suppress(RegistrationError):
+                hint, _ = pose_from_points(*frame.features_at_rest(), 1e-3)
         try:
             fitted = self._finder.find(frame, attempt, hint, shape)
         except RegistrationError as error:

@@ -13,6 +13,11 @@ def bar():
 
 
 @pytest.fixture(scope="session")
+def sponge():
+    return load_model("sponge")
+
+
+@pytest.fixture(scope="session")
 def stream(bar):
     return MockStream(bar)
 

@@ -77,13 +77,13 @@ class Graph(Loopback):
 class Tracker:
     """Publishes observations to an estimator node, and returns its answers."""
 
-    def __init__(self, graph, qos=5):
+    def __init__(self, graph, qos=5, topic="observations"):
         self.graph = graph
-        self.publisher = graph.node.create_publisher(PointCloud2, "observations", qos)
+        self.publisher = graph.node.create_publisher(PointCloud2, topic, qos)
         self.statuses = graph.listen(DiagnosticArray, "status")
         self.clouds = graph.listen(PointCloud2, "displacements")
 
-    def send(self, make, frame="camera", start=1000):
+    def send(self, make, frame="camera", start=1000, every=0.3):
         """Publish `make(header)` until a status answers it; return that status."""
         stamps = []
 
@@ -96,7 +96,7 @@ class Tracker:
             return [status for status in self.statuses if status.header.stamp in stamps]
 
         self.statuses.clear()
-        self.graph.repeat(publish, answers, every=0.3)
+        self.graph.repeat(publish, answers, every)
         return answers()[0]
 
     def observe(self, observation, frame="camera", start=1000):

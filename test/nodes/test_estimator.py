@@ -27,7 +27,14 @@ def test_a_bent_object_is_right_from_the_start_after_a_loop_and_after_a_restart(
     assert rmse(tracker.vertices(seen), truth) < 0.002
     cloud = tracker.clouds[-1]
     assert cloud.header.frame_id == "camera"
-    assert [field.name for field in cloud.fields] == [*XYZ, "dx", "dy", "dz", "sigma"]
+    assert [field.name for field in cloud.fields] == [
+        *XYZ,
+        "dx",
+        "dy",
+        "dz",
+        "sigma",
+        "sigma_shape",
+    ]
     unloaded = stream.frame(0).camera_from_object.apply(bar.body.mesh.vertices)
     assert rmse(read_cloud(cloud, ("dx", "dy", "dz")), truth - unloaded) < 0.002
 

@@ -85,6 +85,20 @@ def test_by_default_the_bar_deforms_in_rviz_and_ctrl_c_ends_all_quietly(graph, l
     assert not graph.says("launch", "Traceback")
 
 
+def test_the_sponge_is_lifted_in_rviz_with_grasps(graph, launch, tmp_path):
+    file = tmp_path / "params.yaml"  # slow enough for a busy machine
+    file.write_text("/**: {ros__parameters: {timeout: 30.0, max_delay: 30.0, rate: 10.0}}")
+    notes, clouds = graph.listen(MarkerArray, "annotations"), graph.listen(PointCloud2, "surface")
+    shapes = graph.listen(PointCloud2, "displacements")
+    launch("model:=sponge", f"params_file:={file}")
+    graph.wait_for(lambda: notes and any(marker.ns == "grasps" for marker in notes[-1].markers))
+    graph.wait_for(lambda: shapes and clouds)
+    start = read_cloud(shapes[0]).mean(axis=0)
+    graph.wait_for(lambda: np.linalg.norm(read_cloud(shapes[-1]).mean(axis=0) - start) > 0.03)
+    assert graph.stop("launch") == [0]
+    assert not graph.says("launch", "Traceback")
+
+
 def test_the_demo_steers_a_point_to_its_goal_through_camera_estimator_and_servo(
     graph, launch, tmp_path
 ):

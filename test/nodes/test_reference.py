@@ -60,6 +60,7 @@ def test_the_reference_lists_each_topic_service_and_parameter(graph, node):
 
     listed = set(rows(node, 3))
     listed -= {("observations", "out", "PointCloud2")} if node is SimulatorNode else set()
+    listed -= {("/clicked_point", "in", "PointStamped")}  # the bar has markers
     listed -= set() if collision_type() else {("collision_object", "out", "CollisionObject")}
     graph.wait_for(
         lambda: (node.NAME, graph.namespace) in graph.node.get_node_names_and_namespaces()

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from deform_estimator.core.arrays import Floats
 from deform_estimator.core.observation import Features
 from deform_estimator.estimation import tuning
-from deform_estimator.estimation.evidence.points import checked, sightings_of
+from deform_estimator.estimation.evidence.points import Sightings, checked, sightings_of
 from deform_estimator.estimation.evidence.rows import Noise, Rows
 from deform_estimator.estimation.subject import Subject
 from deform_estimator.estimation.view import View
@@ -28,6 +29,10 @@ class FeatureEvidence:
         usable &= np.abs(places - subject.centre).max(axis=1) < subject.size
         self._sightings, self._points = sightings[usable], subject.tie(places[usable])
         self.noise, self.count = Noise(1.0, 1.0), int(usable.sum())
+
+    def at_rest(self, subject: Subject) -> tuple[Floats, Sightings]:
+        """Return the features' places (f, 3) on the resting object, and where they are seen."""
+        return self._points.at(subject.prior.rest), self._sightings
 
     def linearise(self, view: View) -> Rows:
         """Return three rows for each feature."""

@@ -54,16 +54,16 @@ class Joiner:
         self._sensors[name] = sensor
         if len(self._sensors) > _MOST_SENSORS:
             del self._sensors[next(iter(self._sensors))]
-        known = topic in sensor.topics
         advances = stamp > sensor.newest.get(topic, -float("inf"))
         sensor.newest[topic] = stamp
-        sensor.topics.add(topic)
         # A stamp that repeats or jumps back is let through, for the estimator to judge.
-        if advances and 0 <= sensor.closed - stamp <= TIMEOUT:
-            if known:
-                raise ObservationError(
-                    f"a cloud on {topic} from {name!r} is left out: later ones came before it"
-                )
+        late = advances and 0 <= sensor.closed - stamp <= TIMEOUT
+        if late and stamp < sensor.closed:
+            raise ObservationError(
+                f"a cloud on {topic} from {name!r} came too late to join the others of its stamp"
+            )
+        sensor.topics.add(topic)
+        if late:  # only just, so the next will be waited for
             return
         bundle = sensor.open.setdefault(stamp, Bundle(cloud.header))
         bundle.clouds[topic] = cloud

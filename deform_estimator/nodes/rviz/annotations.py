@@ -123,10 +123,7 @@ class Annotations:
         return balls
 
     def _grasps(self, shape: Shape, grasps: list[Grasp], gripper: Gripper) -> Iterator[Marker]:
-        side, back, tip = gripper.opening / 2, -gripper.reach, gripper.finger_width / 2
-        fork = [(side, tip), (side, back), (side, back), (-side, back), (-side, back)]
-        fork += [(-side, tip), (0, back), (0, back - gripper.palm_depth / 2)]
-        outline = np.array([(0, y, z) for y, z in fork])
+        outline = gripper.fork.reshape(-1, 3)
         for rank, grasp in enumerate(grasps[:_DRAWN_GRASPS]):
             colour, width = ((*_BLUE, 0.5), 250) if rank else (_WHITE, 100)
             scale = (self._size / width, 0, 0)
