@@ -105,6 +105,6 @@ def test_a_topic_that_always_comes_too_late_is_named_and_holds_nothing_up_for_go
         send(joiner, number, "observations")
         joiner.tick()
         handled += taken(joiner)
-        with pytest.raises(ObservationError, match="surface .* came too late"):
+        with pytest.raises(ObservationError, match=r"surface .* came too late"):
             send(joiner, number - 12, "surface")
     assert [number for number, _ in handled][-6:] == [*range(14, 20)]

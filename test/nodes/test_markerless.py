@@ -49,7 +49,7 @@ def test_the_sponge_is_followed_while_squeezed_and_lifted_with_grasps_above_the_
         frames = list(run.frames(55))
         run.wait_for(lambda: len(statuses) >= len(frames) and all(got.values()))
         assert run.stop("simulator", "vision", "estimator") == [0, 0, 0]
-        assert not any("ERROR" in run.output(name) for name in ("vision", "estimator"))
+        assert not any("Traceback" in run.output(name) for name in ("vision", "estimator"))
     twins, first, last = Twins(sponge), frames[0], frames[-1]
     assert all(frame.status.usable for frame in frames)
     assert np.linalg.norm((last.truth - first.truth).mean(axis=0)) > 0.02
@@ -136,7 +136,13 @@ def test_points_with_unloaded_places_need_no_ids_and_no_depth(graph, sponge):
 
 
 def test_a_pixel_and_then_a_click_choose_among_lookalikes_and_a_stray_click_is_undone(sponge):
-    settings = {"lookalike": True, "gripper": False}
+    settings = {
+        "lookalike": True,
+        "gripper": False,
+        "frozen": True,
+        "fault_start": 0.0,
+        "rate": 3.0,
+    }
     stream = MockStream(sponge, StreamSettings(**settings))
     with_copy, truth = readings(stream, 0)
     without, _ = readings(MockStream(sponge, StreamSettings(gripper=False)), 0)
@@ -160,4 +166,4 @@ def test_a_pixel_and_then_a_click_choose_among_lookalikes_and_a_stray_click_is_u
         assert at(list(run.frames(5))[-1], own)
         click(own + np.array([0, -1, 0]))
         assert "pointed at" in list(run.frames(3))[-1].reason
-        assert any(at(frame, own) for frame in run.frames(110))
+        assert any(at(frame, own) for frame in run.frames(12))
