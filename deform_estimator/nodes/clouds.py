@@ -22,23 +22,29 @@ _TYPES = dict(enumerate(("i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8"), start=
 
 def make_cloud(header: Header, names: Sequence[str], table: NDArray[Any]) -> PointCloud2:
     """Return the cloud of a `table` (n, len(names)), in float32 but for `id` and `rgb`."""
-    kinds = [PointField.UINT32 if name in ("id", "rgb") else PointField.FLOAT32 for name in names]
-    rows = np.empty(len(table), [(n, "<" + _TYPES[k]) for n, k in zip(names, kinds, strict=True)])
-    for name, column in zip(names, table.T, strict=True):
-        rows[name] = column
+    fields = _fields(names)
+    rows = np.array(table, "<f4", order="C").reshape(len(table), len(names))
+    for place, field in enumerate(fields):
+        if field.datatype == PointField.UINT32:
+            rows.view("<u4")[:, place] = table[:, place]
     return PointCloud2(
         header=header,
         height=1,
         width=len(rows),
-        fields=[
-            PointField(name=name, offset=4 * place, datatype=kinds[place], count=1)
-            for place, name in enumerate(names)
-        ],
-        point_step=rows.itemsize,
+        fields=fields,
+        point_step=4 * len(names),
         row_step=rows.nbytes,
         data=byte_array(rows),
         is_dense=bool(np.isfinite(table[:, :3]).all()),
     )
+
+
+def _fields(names: Sequence[str]) -> list[PointField]:
+    kinds = [PointField.UINT32 if name in ("id", "rgb") else PointField.FLOAT32 for name in names]
+    return [
+        PointField(name=name, offset=4 * place, datatype=kinds[place], count=1)
+        for place, name in enumerate(names)
+    ]
 
 
 def read_cloud(cloud: PointCloud2, names: Sequence[str] = XYZ) -> Floats:

@@ -90,7 +90,8 @@ class Input:
             self._subscription = self._subscribe(self._offer)
 
     def _find(self) -> _Offer | None:
-        for topic in map(self._node.resolve_topic_name, self._topics()):
+        topics = map(self._node.resolve_topic_name, self._topics())
+        for topic in filter(self._node.count_publishers, topics):
             infos = self._node.get_publishers_info_by_topic(topic)
             if infos := [info for info in infos if info.topic_type in self._kinds]:
                 offers = [info.qos_profile for info in infos]
