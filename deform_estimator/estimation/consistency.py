@@ -35,8 +35,8 @@ class Consistency:
         record.stamp = frame.stamp
         return not record.frozen
 
-    def compare(self, frame: Frame, vertices: Floats, sigma: float) -> None:
-        """Take a frame's fit (n, 3), whose RMS `sigma` is that of the shape."""
+    def compare(self, frame: Frame, vertices: Floats, sigma: float) -> str:
+        """Take a frame's fit (n, 3) with its RMS `sigma`, and say why it is in doubt, if it is."""
         name, own = frame.sensor.frame, self._records[frame.sensor.frame]
         earlier, own.vertices = own.vertices, vertices
         for other_name, other in self._records.items():
@@ -55,15 +55,14 @@ class Consistency:
             else:
                 self._dispute = f"the cameras {other_name!r} and {name!r} disagree"
                 self._disputed = frame.stamp
+        if own.frozen:
+            return f"the camera {name!r} has frozen"
+        return self._dispute if frame.stamp - self._disputed < OVERLAP else ""
 
     def frozen(self, stamp: float) -> list[str]:
         """Return the cameras that are left out now."""
         records = self._records.items()
         return [name for name, each in records if each.frozen and stamp - each.stamp < _FORGIVEN]
-
-    def dispute(self, stamp: float) -> str:
-        """Return the disagreement for which no camera is to blame, if there is one."""
-        return self._dispute if stamp - self._disputed < OVERLAP else ""
 
 
 def unchanged(first: Frame, second: Frame) -> bool:

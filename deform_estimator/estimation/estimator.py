@@ -1,5 +1,6 @@
 """The whole shape of an object from the positions of its markers, one instant at a time."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,7 @@ from deform_estimator.estimation.view import OBJECT, Sensor
 from deform_estimator.geometry.alignment import in_a_line, rigid_fit
 
 _FARTHEST = 100.0  # object sizes; a marker beyond is as wrong as one there
+_SLIP = -9.0  # log odds of a slip in the clamp; with no past, only the prior speaks against one
 _FINEST = 1e-7  # of the size: no marker is believed to better than this
 
 
@@ -30,7 +32,9 @@ class Estimator:
         self._subject = subject = Subject(model)
         self._sites = MarkerSites(subject)
         self._state = initial_state(subject)
-        self._events = [] if subject.free else [pose_jump(subject, OBJECT)]
+        if not subject.free:  # the positions are in the clamp's own frame, so it has no play there
+            self._state.information *= 100
+        self._events = [] if subject.free else [replace(pose_jump(subject, OBJECT), log_odds=_SLIP)]
 
     @classmethod
     def load(cls, model: str | Path) -> "Estimator":

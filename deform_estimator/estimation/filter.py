@@ -18,6 +18,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.linalg import lapack
+from scipy.special import expit
 
 from deform_estimator.core.arrays import Floats
 from deform_estimator.estimation import tuning
@@ -72,10 +73,17 @@ class Fit:
 
 def log_odds(pull: Floats, curvature: Floats, deviations: Floats) -> Floats:
     """Return the log Bayes factors (...) of further `deviations` (..., b), from u and S."""
-    inner = curvature * deviations[..., None] * deviations[..., None, :] + np.eye(pull.shape[-1])
-    pull = pull * deviations
-    explained = (pull * np.linalg.solve(inner, pull[..., None])[..., 0]).sum(axis=-1)
-    odds: Floats = (explained - np.linalg.slogdet(inner)[1]) / 2
+    # With u as one more row, a Cholesky factor holds both the quadratic form and the determinant.
+    count, pull = pull.shape[-1], pull * deviations
+    joined = np.empty((*pull.shape[:-1], count + 1, count + 1))
+    joined[..., :-1, :-1] = curvature * deviations[..., None] * deviations[..., None, :]
+    joined[..., -1, :-1] = joined[..., :-1, -1] = pull
+    joined[..., -1, -1] = 1e300
+    diagonal = np.einsum("...ii->...i", joined)[..., :-1]
+    diagonal += 1 + 1e-9 * np.abs(diagonal)
+    factor = np.linalg.cholesky(joined)
+    roots, whitened = np.einsum("...ii->...i", factor)[..., :-1], factor[..., -1, :-1]
+    odds: Floats = (whitened * whitened / 2 - np.log(roots)).sum(axis=-1)
     return odds
 
 
@@ -142,7 +150,7 @@ def _step(
         sharper[shape, shape] += np.diag(proposal.precision - 1.0)
         pull[shape] += proposal.precision * proposal.mean
         second = Solve.of(sharper, pull)
-    state.values = second.mean
+    state.values = _mostly_exact(state, second)
     kept = Rows(
         misses[~markers.rejected].ravel(), slopes[~markers.rejected].reshape(-1, len(start))
     )
@@ -153,11 +161,32 @@ def _step(
     )
 
 
+def _mostly_exact(state: State, solve: Solve) -> Floats:
+    """Return the solve's mean, averaged with that for a bench without errors.
+
+    Many cameras are well calibrated and many markers exactly placed. Estimating errors that are not
+    there only adds noise, so each such block is drawn to zero as far as the evidence allows. The
+    odds of zero are the ratio of its densities after and before (Savage and Dickey).
+    """
+    mean = solve.mean
+    for name, block in state.blocks.items():
+        span, root = block.span, solve.root[:, block.span]
+        if name == SHAPE or not state.prior[span, span].any():
+            continue
+        covariance = root.T @ root
+        pull = np.linalg.solve(covariance, mean[span])
+        odds = -(pull @ mean[span] + np.linalg.slogdet(covariance @ state.prior[span, span])[1]) / 2
+        mean = mean - expit(tuning.EXACT + odds) * ((root @ pull) @ solve.root)
+    return mean
+
+
 def _wrong_marker_odds(
     subject: Subject, first: Solve, slopes: Floats, misses: Floats, markers: Markers
 ) -> Floats:
     """Return each marker's log odds (m,) of being wrong: the test on its leave-one-out residual."""
     prior_odds, sizes = tuning.WRONG_MARKER
+    if not len(misses):
+        return np.zeros(0)
     explained = slopes @ first.root.T
     curvature = np.eye(3) - explained @ explained.transpose(0, 2, 1)
     shift = np.sqrt(np.einsum("mrc,mrc->mr", markers.roots, markers.roots))

@@ -1,12 +1,11 @@
 """One observation as evidence: checked, and joined with what is remembered of its camera."""
 
-from collections import deque
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from deform_estimator.core.arrays import Bools, Floats, Ints
+from deform_estimator.core.arrays import Bools, Floats
 from deform_estimator.core.observation import Observation
 from deform_estimator.core.pose import Pose
 from deform_estimator.errors import ObservationError
@@ -23,23 +22,6 @@ from deform_estimator.estimation.subject import Subject
 from deform_estimator.estimation.view import Sensor, View
 
 MOST_DEPTH_POINTS = 20_000  # of a cloud are used; a denser one is thinned
-_RECENT = 24  # frames, for `register`
-
-
-class Feed:
-    """What is remembered of one camera or tracker."""
-
-    def __init__(self) -> None:
-        self.sensor = Sensor()
-        self.stamp = -np.inf
-        self.recent: deque[Frame] = deque(maxlen=_RECENT)
-        self.noise: dict[str, Noise] = {}
-        self.stated = False  # whether the user vouches for its pose
-        self.confirmed = -np.inf  # when evidence last fixed its pose
-        self.seen: tuple[Ints, float] = (
-            np.zeros(0, dtype=int),
-            -np.inf,
-        )  # markers, when it last saw the object
 
 
 class Frame:
@@ -88,8 +70,12 @@ class Frame:
         return Markers(sites, self.ids, self.sightings.near)
 
     def fresh(self, markers: Markers) -> Bools:
-        """Say which rows of the kept `markers` err anew in each frame. A camera's depth does not."""
-        return np.tile([True, True, not self.is_camera], int((~markers.rejected).sum()))
+        """Say which rows of the kept `markers` err anew in each frame. Ordinary depth does not."""
+        seen = self.sightings[~markers.rejected]
+        fresh = np.ones((len(seen.along), 3), dtype=bool)
+        if self.is_camera:
+            fresh[:, 2] = (not self.has_depth) & (seen.along < tuning.FINE_RANGE * seen.ranges)
+        return fresh.ravel()
 
     def grid(self, distance: float) -> DepthGrid:
         """Return all the depth readings, for an object at that `distance`."""

@@ -80,6 +80,12 @@ class ShapePrior:
         deviations: Floats = np.sqrt(3 * np.square(self.modes, dtype=float).mean(axis=(1, 2)))
         return deviations
 
+    @cached_property
+    def variances(self) -> Floats:
+        """The expected squared distance (n,) of each vertex from the mean."""
+        variances: Floats = np.square(self.modes, dtype=float).sum(axis=(0, 2))
+        return variances
+
     def points(self, embedding: Embedding) -> MaterialPoints:
         """Return points that ride on the mesh."""
         modes = self.vertices.modes.reshape(len(self.mean), -1)[embedding.indices]

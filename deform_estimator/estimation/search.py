@@ -33,7 +33,7 @@ class Candidate:
 
     pose: Pose
     coefficients: Floats
-    score: float
+    score: float = 0.0
 
 
 class Cloud:
@@ -72,7 +72,7 @@ class Match:
     @classmethod
     def of(cls, cloud: Cloud, points: Floats, normals: Floats) -> "Match":
         """Compare the skin's `points` and `normals` (p, 3) with the cloud."""
-        gaps, nearest = cKDTree(points).query(cloud.points, distance_upper_bound=0.25 * cloud.size)
+        gaps = cKDTree(points).query(cloud.points, distance_upper_bound=0.25 * cloud.size)[0]
         near = np.flatnonzero(np.isfinite(gaps))
         on = gaps[near] < 0.7 * cloud.gate + 0.4 * cloud.size / len(points) ** 0.5
         own, beyond = near[on], near[~on]

@@ -82,10 +82,10 @@ class Finder:
         self._subject, self._searches = subject, 0
         self._templates: dict[int, Template] = {}
 
-    def find(self, frame: Frame, attempt: Attempt, hint: Pose | None, shape: Floats | None) -> Fit:
+    def find(self, frame: Frame, attempt: Attempt, hint: Candidate | None, anywhere: bool) -> Fit:
         """Return the best fit that `attempt` makes of any candidate, or raise RegistrationError.
 
-        A `hint` is tried first, in the last `shape` that was known.
+        A `hint` is tried first. Unless the object may be `anywhere`, so are other shapes there.
         """
         subject, self._searches = self._subject, self._searches + 1
         if len(frame.surface) < 30:
@@ -94,7 +94,7 @@ class Finder:
             )
         cloud = Cloud(frame, subject.size)
         trials: list[Trial] = []
-        for candidates in self._candidates(frame, cloud, hint, shape):
+        for candidates in self._candidates(frame, cloud, hint, anywhere):
             trials += [self._try(*attempt(each), cloud) for each in candidates]
             if any(not trial.flaw and trial.score > _CONVINCING for trial in trials):
                 break
@@ -105,17 +105,20 @@ class Finder:
             raise RegistrationError(
                 f"the object is not in view, or its mesh is of the wrong size: {best.flaw}"
             )
-        if subject.free or not subject.symmetries:
+        if subject.free or not (anywhere and subject.symmetries):
             return best.fit
         return self._held_end(best.fit, attempt, frame)
 
     def _candidates(
-        self, frame: Frame, cloud: Cloud, hint: Pose | None, shape: Floats | None
+        self, frame: Frame, cloud: Cloud, hint: Candidate | None, anywhere: bool
     ) -> Iterator[list[Candidate]]:
         subject, near = self._subject, frame.observation.near
         examples = subject.prior.examples
         if hint is not None:
-            yield [Candidate(hint, subject.prior.rest if shape is None else shape, 0.0)]
+            yield [hint]
+            if not anywhere:
+                yield [Candidate(hint.pose, np.asarray(shape, float)) for shape in examples]
+                return
         turn = self._searches * _BENT_PER_SEARCH + np.arange(_BENT_PER_SEARCH)
         for group in ([0], np.unique(1 + turn % max(len(examples) - 1, 1)) % len(examples)):
             found = []
@@ -158,4 +161,4 @@ class Finder:
         elsewhere = np.linalg.norm(middles - middles[best], axis=1) > reach
         if elsewhere.any() and touching[best] < 2 * touching[elsewhere].max() + 10:
             raise RegistrationError("the object is symmetric, and its clamp cannot be made out")
-        return attempt(Candidate(poses[best], subject.prior.rest, 0.0))[0] if elsewhere[0] else fit
+        return attempt(Candidate(poses[best], subject.prior.rest))[0] if elsewhere[0] else fit

@@ -17,6 +17,8 @@ from deform_estimator.geometry.alignment import rigid_fit
 
 _RARE = 1e-6  # the chance that good markers miss their fit by more than is allowed
 _SLIPPED = 0.006  # of the size: a smaller slip is followed, but not worth a word
+_GUESSED = 0.35  # of a vertex's prior deviation; if more is left, it is hardly observed
+_SURE = 2.5  # sigmas
 _TOLERATED = 0.005  # of the size: an RMS error that a doubtful marker may cause
 
 
@@ -87,6 +89,8 @@ def assess(fit: Fit, markers: Markers, findings: Findings, shown: View | None = 
 
     _check_fit(fit, markers, vertices, findings)
     _name_markers(fit, markers, seen, findings)
+    if subject.free and subject.model.landmarks and not seen.any() and subject.symmetries:
+        findings.notes.append("the shape is symmetric, so its landmarks may have changed places")
     # A camera's calibration blurs the place in proportion to its distance, whatever is seen.
     distance = np.linalg.norm(view.sensor_from_object.apply(subject.centre))
     blurred = (tuning.CALIBRATION[0] * distance) ** 2 * (view.calibration is not None)
@@ -94,7 +98,7 @@ def assess(fit: Fit, markers: Markers, findings: Findings, shown: View | None = 
         vagueness = 1e3 * max(variance.mean(), in_object.mean()) ** 0.5
         findings.faults.append(f"what is seen leaves the object open by {vagueness:.0f} mm")
     elif not (findings.faults or findings.notes or subject.paper):
-        _check_every_part(fit, moves, vertices, variance, findings)
+        _check_every_part(fit, moves, in_object, variance, findings)
 
     sensor_from_object = view.sensor_from_object
     if not subject.free:
@@ -214,19 +218,20 @@ def _name_markers(fit: Fit, markers: Markers, seen: Bools, findings: Findings) -
 
 
 def _check_every_part(
-    fit: Fit, moves: Floats, vertices: Floats, variance: Floats, findings: Findings
+    fit: Fit, moves: Floats, in_object: Floats, variance: Floats, findings: Findings
 ) -> None:
     """`ok` needs every part to be known from the evidence, and not only guessed by the network."""
     subject, shape = fit.view.subject, fit.state.blocks[SHAPE].span
     linear = _spread(fit.first, moves[..., : shape.stop], np.arange(shape.stop))
-    worst = int(linear.argmax())
-    if 2 * linear[worst] ** 0.5 > tuning.WORST_OK * subject.size:
-        x, y, z = 1e3 * subject.mesh.vertices[worst]
-        findings.notes.append(f"nothing observes the part at ({x:.0f}, {y:.0f}, {z:.0f}) mm")
-    elif 2.5 * variance.max() ** 0.5 > tuning.WORST_OK * subject.size:
-        findings.notes.append(
-            f"the camera's calibration leaves its place open by {1e3 * variance.max() ** 0.5:.1f} mm"
-        )
+    limit = (tuning.WORST_OK * subject.size) ** 2
+    guessed = (4 * linear > limit) & (linear > _GUESSED**2 * subject.prior.variances)
+    open_ = np.where(guessed | (_SURE**2 * in_object > limit), linear, 0)
+    if open_.any():
+        x, y, z = 1e3 * subject.mesh.vertices[open_.argmax()]
+        findings.notes.append(f"too little is seen of the part at ({x:.0f}, {y:.0f}, {z:.0f}) mm")
+    elif _SURE**2 * variance.max() > limit:
+        blur = 1e3 * variance.max() ** 0.5
+        findings.notes.append(f"the camera's calibration leaves its place open by {blur:.1f} mm")
 
 
 def _push(fit: Fit, vertices: Floats, variance: Floats) -> Push | None:

@@ -79,10 +79,10 @@ class Sticking:
         self._unit = sites.sticking(np.ones(len(sites.places)))
         state.add(OFFSETS, self._unit / tuning.STUCK_BY_HAND**2)
 
-    def learn(self, state: State, root: Floats) -> None:
-        """Set the prior's width from a solve, whose covariance is root' root."""
+    def learn(self, state: State, mean: Floats, root: Floats) -> None:
+        """Set the prior's width from a solve's `mean`, and its covariance, which is root' root."""
         span = state.blocks[OFFSETS].span
-        offsets, spread = state[OFFSETS], root[:, span]
+        offsets, spread = mean[span], root[:, span]
         known = 1 - ((spread @ state.prior[span, span]) * spread).sum(axis=0)
         squares = np.bincount(self._groups, offsets * (self._unit @ offsets))
         counts = np.bincount(self._groups, known.clip(0))

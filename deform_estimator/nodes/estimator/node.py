@@ -15,7 +15,8 @@ from deform_estimator.core.observation import Observation
 from deform_estimator.core.pose import Pose
 from deform_estimator.core.storage import load_model
 from deform_estimator.errors import DeformError, RegistrationError
-from deform_estimator.estimation.live import TIMEOUT, LiveEstimator, Result
+from deform_estimator.estimation.live import LiveEstimator, Result
+from deform_estimator.estimation.rig import TIMEOUT
 from deform_estimator.nodes.base import QUEUE, BaseNode
 from deform_estimator.nodes.clouds import XYZ, make_cloud
 from deform_estimator.nodes.estimator.grippers import GRIPPER_PARAMETERS, Grippers

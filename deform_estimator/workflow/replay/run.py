@@ -15,7 +15,8 @@ from deform_estimator.core.observation import Observation
 from deform_estimator.core.pose import Pose
 from deform_estimator.errors import CameraError, RegistrationError
 from deform_estimator.estimation.estimator import Estimator
-from deform_estimator.estimation.live import TIMEOUT, LiveEstimator, Result
+from deform_estimator.estimation.live import LiveEstimator, Result
+from deform_estimator.estimation.rig import TIMEOUT
 from deform_estimator.vision.features.snapshot import load_snapshot
 from deform_estimator.vision.overlay import draw_overlay
 from deform_estimator.vision.tracker import Tracked, Tracker

@@ -1,0 +1,107 @@
+"""The cameras of one object: whose news is fresh, whose pose holds, and whether they agree."""
+
+from collections import deque
+
+import numpy as np
+
+from deform_estimator.core.arrays import Ints
+from deform_estimator.errors import ObservationError
+from deform_estimator.estimation.consistency import Consistency, unchanged
+from deform_estimator.estimation.frame import Frame
+from deform_estimator.estimation.status import Findings
+from deform_estimator.estimation.subject import Subject
+
+TIMEOUT = 0.5
+"""Seconds. A longer step back in time starts a new scene, and older news is none."""
+
+MAX_CAMERAS = 16
+LONG_GAP = 5.0  # seconds without input, after which only a stated pose is kept
+UNCONFIRMED = 3.0  # seconds after which a camera's pose, with nothing to confirm it, is unreliable
+TOGETHER = 0.1  # seconds within which one camera's view speaks for another's
+_DRIFT = 0.01  # of the object's size a second, by which an unconfirmed pose may be off
+_RECENT = 24  # frames, for `register`
+
+
+class Feed:
+    """One camera's `recent` frames, and when it last `saw` the object, with which `markers`."""
+
+    def __init__(self) -> None:
+        self.stamp = self.saw = -np.inf
+        self.heard = -np.inf  # the stamp of the newest evidence when its last frame came
+        self.recent: deque[Frame] = deque(maxlen=_RECENT)
+        self.markers: Ints = np.zeros(0, dtype=int)
+
+    def still(self) -> list[Frame]:
+        """Return the latest frames in which nothing moved, oldest first."""
+        frames = list(self.recent)
+        moved = [index for index, frame in enumerate(frames) if not unchanged(frame, frames[-1])]
+        return frames[max(moved, default=-1) + 1 :]
+
+
+class Rig:
+    """The `feeds` by frame. The `primary` one is named, or else the first to arrive."""
+
+    def __init__(self, subject: Subject, primary: str) -> None:
+        self._subject, self.primary, self.named = subject, primary, bool(primary)
+        self.feeds: dict[str, Feed] = {}
+        self.restart()
+
+    def restart(self) -> None:
+        """Forget all frames, but not the order in which the cameras came."""
+        self.feeds = {name: Feed() for name in self.feeds}
+        self.consistency = Consistency(0.003 * self._subject.size)
+        self._stamp, self._newest = -np.inf, None
+
+    def leap(self, frame: Frame) -> float:
+        """Return the seconds by which time has jumped, so that a new scene begins; else zero."""
+        name = frame.sensor.frame
+        if name not in self.feeds and len(self.feeds) >= MAX_CAMERAS:
+            raise ObservationError(f"frame {name!r} is past the limit of {MAX_CAMERAS} cameras")
+        if not (self.named or self.feeds):
+            self.primary = name
+        step = frame.stamp - self.feeds.setdefault(name, Feed()).stamp
+        gap = frame.stamp - self._stamp
+        if step < -TIMEOUT:
+            return step
+        return gap if min(step, gap) > LONG_GAP and step < np.inf else 0.0
+
+    def refusal(self, frame: Frame) -> str:
+        """Take a frame, and say why it is no evidence, if it is none."""
+        name, feed = frame.sensor.frame, self.feeds[frame.sensor.frame]
+        step, offset = frame.stamp - feed.stamp, frame.stamp - self._stamp
+        if step <= 0:
+            return f"the stamp of {name!r} does not advance: its news is old"
+        feed.stamp = frame.stamp
+        # The clocks differ if the newest evidence came since this camera's last frame, a step ago.
+        heard, feed.heard = feed.heard, self._stamp
+        follower = self._newest not in (None, name) and name != self.primary
+        if follower and abs(offset) > TIMEOUT and step < TIMEOUT and heard != self._stamp:
+            return f"the clock of {name!r} is {offset:+.1f} s from that of {self._newest!r}"
+        self._stamp, self._newest = frame.stamp, name
+        feed.recent.append(frame)
+        return "" if self.consistency.admits(frame) else f"the camera {name!r} has frozen"
+
+    def others_see(self, frame: Frame, within: float) -> bool:
+        """Whether another camera has seen the object `within` seconds of the newest evidence."""
+        others = (feed for name, feed in self.feeds.items() if name != frame.sensor.frame)
+        return any(abs(self._stamp - feed.saw) <= within for feed in others)
+
+    def describe(self, frame: Frame, ages: dict[str, float], findings: Findings) -> None:
+        """Add what the other cameras see, and the `ages` of the poses that the result rests on.
+
+        A bump that the object's markers can pass off as a bend grows likelier with time.
+        """
+        findings.seen_by_others = [
+            feed.markers for feed in self.feeds.values() if abs(feed.saw - frame.stamp) < TOGETHER
+        ]
+        for name, age in ages.items():
+            if age > TIMEOUT:
+                drift = _DRIFT * self._subject.size * min(age - TIMEOUT, UNCONFIRMED)
+                findings.variance += drift**2
+                (findings.faults if age > UNCONFIRMED else findings.notes).append(
+                    f"no fixture marker has confirmed the pose in {name!r} for {age:.1f} s"
+                )
+        findings.notes += [
+            f"the camera {name!r} has frozen, and is left out"
+            for name in self.consistency.frozen(frame.stamp)
+        ]

@@ -1,0 +1,288 @@
+"""One unbroken track of the object: find it, then predict, fit and absorb each frame in turn."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from deform_estimator.core.arrays import Bools, Floats
+from deform_estimator.core.gripper import Gripper
+from deform_estimator.core.pose import Pose
+from deform_estimator.errors import RegistrationError
+from deform_estimator.estimation import dynamics, tuning
+from deform_estimator.estimation.evidence.markers import Markers, MarkerSites, Sticking
+from deform_estimator.estimation.evidence.rows import Evidence, Noise
+from deform_estimator.estimation.filter import Fit, fit
+from deform_estimator.estimation.frame import Frame, Readings
+from deform_estimator.estimation.registration import Registration
+from deform_estimator.estimation.robot import Robot
+from deform_estimator.estimation.search import Candidate
+from deform_estimator.estimation.start import Finder, pose_from_points
+from deform_estimator.estimation.state import State
+from deform_estimator.estimation.status import Findings
+from deform_estimator.estimation.subject import Subject
+from deform_estimator.estimation.view import OBJECT, SHAPE, Sensor, View
+
+_SLACK = 0.001  # metres by which known points may miss a first pose
+_EAGER_SEARCHES, _SEARCH_PERIOD = 3, 0.3  # then seconds between searches, which are slow
+
+
+@dataclass(frozen=True, eq=False)
+class Setup:
+    """What outlasts a track. The `given` pose is the object's for the primary camera."""
+
+    subject: Subject
+    finder: Finder
+    sites: MarkerSites
+    registration: Registration | None
+    given: Pose | None
+    gripper: Gripper
+    fixed_frame: bool  # whether every camera comes with its pose in one frame
+
+
+class Track:
+    """The filter's `state` over time. Its methods raise RegistrationError for a frame of no use."""
+
+    def __init__(self, setup: Setup) -> None:
+        self._setup, self._subject, self._sites = setup, setup.subject, setup.sites
+        self.state = dynamics.initial_state(setup.subject)
+        self.robot = Robot(setup.subject, setup.gripper)
+        self._sticking = None
+        if setup.registration is not None:
+            setup.registration.restore(setup.subject, self.state)
+        elif len(setup.sites.places):
+            self._sticking = Sticking(setup.sites, self.state)
+        self._reference = len(setup.sites.places) > 0 or not (
+            setup.given is None or setup.subject.free
+        )
+        self.stamp = -np.inf
+        self.locked = False  # whether the object is being followed
+        self._sensors: dict[str, Sensor] = {}
+        self._stated = set(setup.registration.cameras if setup.registration else ())
+        self._confirmed: dict[str, float] = {}  # when evidence last fixed each camera's pose
+        self._noise: dict[str, dict[str, Noise]] = defaultdict(dict)
+        self._last_seen: Candidate | None = None  # in the world
+        self._searches, self._searched, self._not_found = 0, -np.inf, ""
+        self._doubted = np.inf  # since when the depth has contradicted the mesh
+
+    def view(self, name: str) -> View | None:
+        """Return the state as a camera sees it, if both are placed."""
+        sensor = self._sensors.get(name, Sensor(name))
+        if sensor.pose not in self.state.blocks or (self._subject.free and not self.locked):
+            return None
+        return View(self._subject, self.state, sensor)
+
+    def age(self, name: str) -> float:
+        """Return the seconds for which a pose that came from the fixture has gone unconfirmed."""
+        ageless = name in self._stated or not self._subject.model.markers.on_fixture
+        return 0.0 if ageless else self.stamp - self._confirmed.get(name, self.stamp)
+
+    def update(
+        self, frame: Frame, findings: Findings, primary: bool, forgetful: bool, alone: bool
+    ) -> tuple[Fit, Markers]:
+        """Take a frame, and add to its `findings`.
+
+        A `forgetful` step drops what was known of the shape. A camera that is `alone` in watching
+        the object loses it for all, when it no longer sees it.
+        """
+        subject, sensor, name = self._subject, frame.sensor, frame.sensor.frame
+        seconds = max(frame.stamp - self.stamp, 0.0) if self.stamp > -np.inf else 0.0
+        self.stamp = frame.stamp
+        self._admit(frame, primary)
+        self.robot.prepare(frame, self.state)
+        before, state = self.state.values.copy(), self.state
+        dynamics.predict(subject, state, seconds, frame.has_depth)
+        if forgetful:
+            state.forget(SHAPE)
+
+        markers = frame.markers(self._sites)
+        starting = not (self.locked and self.view(name))
+        if starting:
+            state = self._start(frame, markers)
+        solve = partial(self._fit, frame, self._noise[name], state, markers)
+        fitted, readings = self.robot.fit(frame, state, solve, findings)
+        findings.depth, findings.residual = readings.agreement(fitted.view), readings.residual
+        findings.calibrated = self._reference or not frame.is_camera
+        unseen = self._unseen(frame, markers, findings)
+        if unseen and (frame.has_depth or not len(markers.ids)):
+            raise self._lose(unseen, name, alone)
+
+        self.state = dynamics.absorb(
+            fitted, None if starting else before, seconds, frame.fresh(markers)
+        )
+        if self._sticking:
+            self._sticking.learn(self.state, fitted.second.mean, fitted.second.root)
+        if sensor.pose in fitted.events:
+            self._stated.discard(name)
+        by_depth = findings.depth is not None and findings.depth.seen > 0.3
+        if by_depth or (~markers.on_object & ~markers.rejected).any():
+            self._confirmed[name] = frame.stamp
+        if unseen:  # the fixture's markers have still placed the camera
+            raise self._lose(unseen, name, alone)
+        for noise in self._noise[name].values():
+            noise.learn()
+        self.locked = True
+        self._last_seen = Candidate(self.state.pose(OBJECT), self.state[SHAPE].copy())
+        return fitted, markers
+
+    def _admit(self, frame: Frame, primary: bool) -> None:
+        """Give a new camera its calibration, and the pose that is stated or that defines the world."""
+        subject, state, sensor, given = self._subject, self.state, frame.sensor, self._setup.given
+        new, self._sensors[sensor.frame] = sensor.frame not in self._sensors, sensor
+        if frame.is_camera and sensor.calibration not in state.blocks:
+            dynamics.add_calibration(state, sensor, self._reference)
+        if subject.free:
+            first = self._setup.fixed_frame or not self._stated
+            pose = Pose() if first and sensor.pose not in state.blocks else None
+        else:
+            pose = given if new and primary else None
+        if pose is not None:
+            state.place(sensor.pose, pose, subject.centre, subject.twist(tuning.STATED_POSE))
+            self._stated.add(sensor.frame)
+
+    def _fit(
+        self,
+        frame: Frame,
+        noise: dict[str, Noise],
+        state: State,
+        markers: Markers,
+        grips: Sequence[Evidence] = (),
+        slack: float = 1.0,
+    ) -> tuple[Fit, Readings]:
+        subject, sensor = self._subject, frame.sensor
+        readings = frame.evidence(View(subject, state, sensor), noise, slack)
+        events = [dynamics.shape_jump(subject), dynamics.pose_jump(subject, OBJECT)]
+        if not (subject.free and sensor.frame in self._stated):
+            events.insert(1, dynamics.pose_jump(subject, sensor.pose))
+        if sensor.calibration in state.blocks:
+            events.append(dynamics.late_depth(sensor))
+        return fit(subject, state, sensor, markers, [*readings.kinds, *grips], events), readings
+
+    def _unseen(self, frame: Frame, markers: Markers, findings: Findings) -> str:
+        """Say why the frame shows nothing of the object, or shows it gone; else nothing."""
+        depth, rough = findings.depth, findings.residual > tuning.ROUGHEST * self._subject.size
+        wrong = depth is not None and (rough or depth.spill > tuning.MOST_SPILL)
+        self._doubted = min(self._doubted, frame.stamp) if wrong else np.inf
+        if markers.on_object.any() or (depth is None and frame.feature_count):
+            return ""
+        if depth is None:
+            return "no marker is seen, and there is no depth"
+        if depth.seen >= tuning.LEAST_SEEN and frame.stamp - self._doubted < tuning.PATIENCE:
+            return ""
+        return f"the object is covered, or has left the view of {frame.sensor.frame!r}"
+
+    def _lose(self, reason: str, name: str, alone: bool) -> RegistrationError:
+        if alone:
+            self.locked, self._doubted = False, np.inf
+            self.state.velocity[:] = 0
+            self.state.forget(SHAPE)
+            self._noise[name].clear()
+        return RegistrationError(reason)
+
+    def _start(self, frame: Frame, markers: Markers) -> State:
+        """Return the state with the object found, and the camera or a free body placed."""
+        subject, sites, sensor = self._subject, self._sites, frame.sensor
+        placed = sensor.pose in self.state.blocks
+        if subject.free and not (placed or self.locked):
+            raise RegistrationError(
+                f"{sensor.frame!r} has no pose until another camera finds the object"
+            )
+        view = View(subject, self.state, sensor)
+        local, causes = sites.local(view)[0], []
+        state = self.state if placed and not subject.free else None
+        # A clamped body's own markers cannot tell a bend from a move, unless there is depth too.
+        own = sites.count > 0 and (subject.free or frame.has_depth)
+        for on_object in [False] * (sites.count < len(local)) + [True] * own:
+            group = markers.on_object == on_object
+            try:
+                state = state or self._by_markers(
+                    sensor, view, local[markers.ids[group]], frame, group, on_object
+                )
+            except RegistrationError as error:
+                causes.append(str(error))
+        if state is not None and (markers.on_object.any() or not frame.has_depth):
+            return state
+        if frame.has_depth:
+            self.state = state or self.state
+            return self._search(frame, markers)
+        if subject.free and frame.feature_count:
+            return self._placed_at(sensor, pose_from_points(*frame.features_at_rest(), _SLACK)[0])
+        if not len(local):
+            raise RegistrationError("there is no depth, and the model has no markers")
+        if subject.free:
+            raise RegistrationError(f"there is no depth, and {causes[0]}")
+        if registration := self._setup.registration:
+            causes.append(f"the registration is for {', '.join(map(repr, registration.cameras))}")
+        cause = "; ".join(causes) or "the model has no fixture markers"
+        raise RegistrationError(
+            f"no registration in frame {sensor.frame!r}: {cause}. Register with the object at rest."
+        )
+
+    def _by_markers(
+        self, sensor: Sensor, view: View, local: Floats, frame: Frame, group: Bools, on_object: bool
+    ) -> State:
+        pose, miss = pose_from_points(local, frame.sightings[group], _SLACK)
+        if on_object:
+            return self._placed_at(sensor, pose)
+        if miss > 0.03 * self._subject.size:
+            raise RegistrationError(
+                f"the fixture's markers miss their layout (residual {1e3 * miss:.1f} mm)"
+            )
+        return self._placed_at(sensor, pose @ view.world_from_object)
+
+    def _search(self, frame: Frame, markers: Markers) -> State:
+        subject, sensor = self._subject, frame.sensor
+        if self._searches >= _EAGER_SEARCHES and frame.stamp - self._searched < _SEARCH_PERIOD:
+            raise RegistrationError(self._not_found)
+        self._searches, self._searched = self._searches + 1, frame.stamp
+        view, hint = View(subject, self.state, sensor), None
+        placed = sensor.pose in self.state.blocks
+        known = placed and not subject.free and (sensor.frame in self._stated or self._reference)
+        if placed and (known or frame.observation.near is None):
+            given = self._setup.given if subject.free else Pose()
+            last = self._last_seen or (given and Candidate(given, subject.prior.rest))
+            hint = last and Candidate(view.sensor_from_world @ last.pose, last.coefficients)
+
+        if frame.feature_count and not known:  # they tell a symmetric object's poses apart
+            with suppress(RegistrationError):
+                pose = pose_from_points(*frame.features_at_rest(), _SLACK)[0]
+                hint = Candidate(pose, subject.prior.rest)
+
+        def start_at(pose: Pose, coefficients: Floats) -> State:
+            state = self.state.copy() if known else self._placed_at(sensor, pose)
+            state.values[state.blocks[SHAPE].span] = (
+                view.coefficients if self.locked else coefficients
+            )
+            return state
+
+        def attempt(candidate: Candidate) -> tuple[Fit, Readings]:
+            state, noise = (
+                start_at(candidate.pose, candidate.coefficients),
+                deepcopy(self._noise[sensor.frame]),
+            )
+            state.values = self._fit(frame, noise, state, markers, slack=2.0)[0].state.values
+            return self._fit(frame, noise, state, markers)
+
+        try:
+            found = self._setup.finder.find(frame, attempt, hint, anywhere=not known).view
+        except RegistrationError as error:
+            self._not_found = str(error)
+            raise
+        self._searches = 0
+        return start_at(found.sensor_from_object, found.coefficients)
+
+    def _placed_at(self, sensor: Sensor, sensor_from_object: Pose) -> State:
+        """Return a copy of the state in which the pose that is unknown puts the object there."""
+        subject, state = self._subject, self.state.copy()
+        loose = subject.twist(tuning.UNKNOWN / 4)
+        if subject.free and not self.locked:
+            pose = (sensor.mount @ state.pose(sensor.pose)).inverse() @ sensor_from_object
+            state.place(OBJECT, pose, subject.centre, loose)
+        else:
+            pose = sensor.mount.inverse() @ sensor_from_object @ state.pose(OBJECT).inverse()
+            state.place(sensor.pose, pose, state.pose(OBJECT).apply(subject.centre), loose)
+        return state
