@@ -187,7 +187,7 @@ def _wrong_marker_odds(
     prior_odds, sizes = tuning.WRONG_MARKER
     if not len(misses):
         return np.zeros(0)
-    explained = slopes @ first.root.T
+    explained = (slopes * ~markers.rejected[:, None, None]) @ first.root.T
     curvature = np.eye(3) - explained @ explained.transpose(0, 2, 1)
     shift = np.sqrt(np.einsum("mrc,mrc->mr", markers.roots, markers.roots))
     odds = log_odds(misses, curvature, np.multiply.outer(np.array(sizes) * subject.size, shift))
