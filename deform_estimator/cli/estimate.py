@@ -60,6 +60,15 @@ def command(
         bool, typer.Option("--in-input-frame", help="Write positions in the input's frame.")
     ] = False,
     smooth: Annotated[bool, typer.Option(help="Let earlier frames inform each estimate.")] = True,
+    grippers: Annotated[bool, typer.Option(help="Use a bag's gripper_N/pose and /opening.")] = True,
+    fingers: Annotated[
+        tuple[float, float, float],
+        typer.Option(
+            metavar="LENGTH WIDTH THICKNESS",
+            help="The size of their fingers, if not 50, 20 and 10 mm.",
+            show_default=False,
+        ),
+    ] = (nan, nan, nan),
     camera_info: shared.CameraInfo = None,
     depth: shared.Depth = None,
     depth_error: shared.DepthError = None,
@@ -80,6 +89,7 @@ def command(
     import numpy as np
 
     from deform_estimator.core.estimate import Status
+    from deform_estimator.core.gripper import Gripper
     from deform_estimator.core.storage import load_model
     from deform_estimator.workflow.recordings.shot import Reading
     from deform_estimator.workflow.replay.files import mesh_series, overlay_file, surface_files
@@ -94,6 +104,10 @@ def command(
     unit = unit or loaded.unit
     scale, mesh = metres_per(unit), loaded.body.mesh
     points = ReportedPoints(mesh, at, unit)
+    gripper = Gripper()
+    if not all(map(isnan, fingers)):
+        length, width, thickness = (scale * each for each in fingers)
+        gripper = Gripper(finger_length=length, finger_width=width, finger_thickness=thickness)
     reading = Reading(
         camera_info,
         rectified,
@@ -105,6 +119,7 @@ def command(
         depth_unit=shared.depth_metres(depth_unit),
         depth_camera_info=depth_camera_info,
         colour_from_depth=shared.given_pose("--depth-pose", depth_pose),
+        gripper=gripper if grippers else None,
     )
     given = shared.given_pose("--pose", pose, scale)
     pixel = None if all(map(isnan, near)) else np.array(near)

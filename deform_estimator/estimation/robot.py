@@ -66,8 +66,8 @@ class Robot:
 
         Grippers that the depth shows to be elsewhere are dropped, and the notes name them.
         """
-        if not observation.grippers:
-            return observation, []
+        if not observation.grippers or self._subject.paper:  # the paper's network reads markers
+            return replace(observation, grippers=()), []
         self._check(observation.grippers)
         surface = cloud_of("the surface", observation.surface)
         others = cloud_of("the surroundings", observation.surroundings)

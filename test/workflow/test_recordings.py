@@ -16,15 +16,13 @@ from deform_estimator.workflow.recordings.shot import Reading
 
 pytest.importorskip("rosbags")
 import zstandard
-from rosbags import rosbag1, rosbag2
+from bags import new, transform, write
 from rosbags.highlevel import AnyReader
-from rosbags.typesys import Stores, get_typestore
 
 FAULTS = Path(__file__).parents[1] / "faults"
 PIXELS = [[44.5, 40.5], [114.5, 78.5]]
 PLACES = [[-0.075, -0.0281, 0.300], [0.075, 0.0575, 0.400]]
 ALIGNED = [0.304, 0.394]  # the tags' z in the RealSense's scene; its depth camera is 15 mm along x
-STORE = get_typestore(Stores.ROS2_JAZZY)
 STILL = "--camera-info camera.yaml --depth depth.png"
 
 
@@ -40,40 +38,11 @@ def track(tmp_path, monkeypatch):
     return tracked
 
 
-def new(kind, *values, store=STORE):
-    return store.types[kind.replace("/", "/msg/")](*values)
-
-
-def transform(x, quaternion=(0, 0, 0, 1)):
-    return new(
-        "geometry_msgs/Transform",
-        new("geometry_msgs/Vector3", x, 0, 0),
-        new("geometry_msgs/Quaternion", *quaternion),
-    )
-
-
 def messages_of(case):
     with AnyReader([FAULTS / case]) as bag:
         return [
             (c.topic, time, bag.deserialize(data, c.msgtype)) for c, time, data in bag.messages()
         ]
-
-
-def write(path, messages, storage="MCAP", compression=None):
-    old = storage == "ros1"
-    store = get_typestore(Stores.ROS1_NOETIC) if old else STORE
-    plugin = None if old else rosbag2.StoragePlugin[storage]
-    writer = rosbag1.Writer(path) if old else rosbag2.Writer(path, version=8, storage_plugin=plugin)
-    if compression:
-        writer.set_compression(rosbag2.CompressionMode[compression], rosbag2.CompressionFormat.ZSTD)
-    with writer:
-        topics = {}
-        for topic, time, message in messages:
-            kind = message.__msgtype__
-            topics[topic] = topics.get(topic) or writer.add_connection(topic, kind, typestore=store)
-            serialise = store.serialize_ros1 if old else store.serialize_cdr
-            writer.write(topics[topic], time, serialise(message, kind))
-    return path
 
 
 @pytest.mark.parametrize(

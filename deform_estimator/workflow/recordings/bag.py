@@ -16,11 +16,14 @@ from deform_estimator.optics.calibration import load_camera
 from deform_estimator.optics.camera import Camera, camera_from_message, is_rectified
 from deform_estimator.optics.pairing import RecordedPairing
 from deform_estimator.workflow.recordings.bag_files import Bag
+from deform_estimator.workflow.recordings.robot import RecordedGrippers
 from deform_estimator.workflow.recordings.shot import Reading, Shot
 from deform_estimator.workflow.recordings.topics import (
     Topics,
     choose_topics,
-    pose_between,
+    fixed_links,
+    pose_along,
+    stamp_of,
     stated_depth_unit,
 )
 
@@ -57,9 +60,10 @@ def _shots(bag: Bag, reading: Reading, given: Camera | None) -> Iterator[Shot]:
     depths, truths = _partners(bag, topics.depth if usable else None), _partners(bag, truth)
     # A region of interest may move between images.
     infos = _partners(bag, topics.info if info and info.roi.width and not given else None)
+    robot = RecordedGrippers(bag) if reading.gripper else None
     total, paired = bag.counts[topics.image], 0
     for index, colour in enumerate(bag.messages(topics.image)):
-        stamp = _stamp(colour)
+        stamp = stamp_of(colour)
         if (latest := infos.at(stamp, np.inf)) and info and latest.roi != info.roi:
             info, own = latest, _camera(latest, rectified, size)
             aligner = aligner and _alignment(bag, topics, reading, size, own, own)[1]
@@ -74,9 +78,12 @@ def _shots(bag: Bag, reading: Reading, given: Camera | None) -> Iterator[Shot]:
             _colour(colour),
             aligner.align(metres) if aligner and metres is not None else metres,
             given or own,
-            None if depth is None else _stamp(depth),
+            None if depth is None else stamp_of(depth),
             None if cloud is None else _points(cloud),
+            robot.at(stamp, colour.header.frame_id) if robot else (),
         )
+    if robot:
+        robot.report()
     if usable and paired < total / 2:
         _log.warning("only %d of %d images have depth at their stamp", paired, total)
 
@@ -103,7 +110,7 @@ def _alignment(
     alike = not (camera and own) or np.allclose(camera.matrix, own.matrix, atol=0.1)
     if frames[0] == frames[1] and size == depth_size and alike and not reading.colour_from_depth:
         return True, None
-    pose = reading.colour_from_depth or pose_between(bag, *frames)
+    pose = reading.colour_from_depth or pose_along(fixed_links(bag), *frames)
     if pose and camera and colour:
         return True, DepthAligner(camera.sized(*depth_size), colour.sized(*size), pose)
     needs = {"--depth-pose": pose, "--depth-camera-info": camera, "--camera-info": colour}
@@ -116,11 +123,9 @@ def _alignment(
 
 
 def _partners(bag: Bag, topic: str | None) -> RecordedPairing[Any]:
-    return RecordedPairing((_stamp(each), each) for each in (bag.messages(topic) if topic else ()))
-
-
-def _stamp(message: Any) -> float:
-    return float(message.header.stamp.sec + 1e-9 * message.header.stamp.nanosec)
+    return RecordedPairing(
+        (stamp_of(each), each) for each in (bag.messages(topic) if topic else ())
+    )
 
 
 def _camera(info: Any, rectified: bool, size: Any, quiet: bool = False) -> Camera | None:

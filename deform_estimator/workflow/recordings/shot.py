@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from deform_estimator.core.arrays import Floats, Pixels
+from deform_estimator.core.gripper import Gripper
+from deform_estimator.core.observation import Jaws
 from deform_estimator.core.pose import Pose
 from deform_estimator.optics.camera import Camera
 
@@ -25,6 +27,7 @@ class Shot:
     camera: Camera | None
     depth_stamp: float | None = None  # a bag's depth image has a stamp of its own
     truth: Floats | None = None  # (n, 3) the vertices on a bag's `ground_truth`, at this stamp
+    grippers: tuple[Jaws, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,7 @@ class Reading:
     depth_unit: float | None = None  # metres for a reading of 1
     depth_camera_info: Path | None = None  # for depth that is not aligned with colour
     colour_from_depth: Pose | None = None  # likewise
+    gripper: Gripper | None = None  # the size of a bag's grippers; without it they are not read
 
 
 def counting_order(path: Path) -> list[str | int]:

@@ -20,6 +20,9 @@ _VIDEO_TRANSPORTS = ("/theora", "/ffmpeg", "/foxglove")
 _IMAGE_PROC = ("image_raw", "image_color", "image_rect_color", "image", "image_mono", "image_rect")
 _SDK_STREAM = re.compile(r"/device_\d+/sensor_\d+/\w+_\d+(?=/)")  # of the RealSense Viewer
 
+Links = dict[str, tuple[str, Pose]]
+"""Each frame's parent, and `parent_from_frame`."""
+
 
 @dataclass(frozen=True)
 class Topics:
@@ -64,9 +67,14 @@ def choose_topics(bag: Bag, reading: Reading) -> Topics:
     return Topics(image, info_of(image, lone), depth, depth and info_of(depth, False), first)
 
 
-def pose_between(bag: Bag, target: str, source: str) -> Pose | None:
-    """Return `target_from_source` from the bag's fixed transforms, if they join those frames."""
-    parents: dict[str, tuple[str, Pose]] = {}
+def stamp_of(message: Any) -> float:
+    """Return the seconds of a message's header."""
+    return float(message.header.stamp.sec + 1e-9 * message.header.stamp.nanosec)
+
+
+def fixed_links(bag: Bag) -> Links:
+    """Return the bag's transforms that never change."""
+    parents: Links = {}
     for topic, kind in bag.types.items():
         if topic.endswith("tf_static") and kind == "tf2_msgs/msg/TFMessage":
             for link in (link for message in bag.messages(topic) for link in message.transforms):
@@ -76,6 +84,11 @@ def pose_between(bag: Bag, target: str, source: str) -> Pose | None:
             # The SDK writes stream_from_reference on STREAM/tf/REFERENCE.
             reference = f"reference {topic.rpartition('/')[2]}"
             parents[stream[0].lstrip("/")] = reference, _pose(bag.first(topic)).inverse()
+    return parents
+
+
+def pose_along(parents: Links, target: str, source: str) -> Pose | None:
+    """Return `target_from_source`, if the links join those frames."""
 
     def from_root(frame: str) -> tuple[str, Pose]:
         pose, left = Pose(), dict(parents)

@@ -112,7 +112,8 @@ def follow(
         )
         result = None
         if replay and shot.camera:
-            result = replay.step(str(shot.index), tracked.observation)
+            observation = replace(tracked.observation, grippers=shot.grippers)
+            result = replay.step(str(shot.index), observation)
             near = near if result.estimate.status is Status.LOST else None
         yield shot, tracked, result
 

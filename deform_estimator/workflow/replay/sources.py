@@ -59,7 +59,9 @@ class EstimatedInput:
     ) -> None:
         self._model, self._path, self._unit = model, path, unit
         self._reading, self._placing = reading, placing
-        live = LiveEstimator(model, placing.pose, placing.registration, smooth)
+        live = LiveEstimator(
+            model, placing.pose, placing.registration, smooth, gripper=reading.gripper
+        )
         self.replay = Replay(live, placing.at_rest)
 
     def steps(self, draw: AddImage | None = None, progress: Progress = silent) -> Iterator[Step]:

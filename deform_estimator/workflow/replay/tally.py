@@ -27,12 +27,14 @@ class Tally:
         self._variances: list[list[float]] = []  # of the shape, and in the input's frame
         self._score, self._ratios = Score(), list[float]()
         self._other_mesh = False
+        self._held: Counter[str] = Counter()
 
     def add(self, step: Step) -> None:
         """Count one frame."""
         estimate, result = step.estimate, step.result
         status, kind = estimate.status, _FIGURE.sub("", estimate.reason)
         self.counts[status] += 1
+        self._held.update(result.held_by if result else ())
         self._reasons[status][kind] += 1
         self._first.setdefault((status, kind), {"first": step.label, "reason": estimate.reason})
         sigmas = [result.sigma_in_object, result.estimate.sigma] if result else [estimate.sigma] * 2
@@ -60,6 +62,8 @@ class Tally:
         summary: dict[str, Any] = {status.value: count for status, count in self.counts.items()}
         flagged = [status for status in Status if status is not Status.OK and self.counts[status]]
         summary["reasons"] = {status.value: self.reasons(status) for status in flagged}
+        if self._held:
+            summary["frames_held_by"] = dict(self._held)
         if self._variances:
             shape, placed = (1e3 * np.sqrt(np.mean(self._variances, axis=0))).tolist()
             summary |= {"sigma_shape_mm": shape, "sigma_in_input_frame_mm": placed}

@@ -1,0 +1,51 @@
+"""A source of estimates for the closed loop: the stereo camera, the tracker and the estimator."""
+
+from dataclasses import replace
+from itertools import count
+
+import numpy as np
+
+from deform_estimator.core.pose import Pose
+from deform_estimator.estimation.live import LiveEstimator
+from deform_estimator.simulation.motion import Moment, Motion
+from deform_estimator.simulation.physics import end_holds
+from deform_estimator.simulation.stories import downward
+from deform_estimator.simulation.stream import MockStream, StreamSettings
+from deform_estimator.workflow.mock_run import follow
+
+REACH = 0.06  # metres by which the object may move and stay in view
+
+
+class Filmed(Motion):
+    """The plant as it is now, with a gripper on each end that it holds."""
+
+    def __init__(self, plant):
+        body = plant.truth.model.body
+        self.mesh, self.down, self.period = body.mesh, downward(body), np.inf
+        self._plant, self._ties = plant, plant.truth.tie(None)
+        self._holds = end_holds(body)
+        shifts = REACH * np.concatenate([np.eye(3), -np.eye(3)])
+        self.extremes = self.at(0.0).vertices + shifts[:, None]
+
+    def at(self, time):
+        vertices = self._plant.at(self._ties)
+        return Moment(vertices, tuple(hold.jaws_on(vertices) for hold in self._holds))
+
+
+def from_images(model, plant, random):
+    """Return the function that films the plant, and gives the estimate and pose in its frame.
+
+    The estimator is told the first pose, since a bare bar looks the same from four sides.
+    """
+    settings = StreamSettings(seed=int(random.integers(2**31)))
+    bare = replace(model.markers, on_object=(), on_fixture=(), on_board=False)
+    stream = MockStream(replace(model, markers=bare), settings, Filmed(plant))
+    mount = stream.scene.mount
+    estimator = LiveEstimator(stream.model, mount, gripper=stream.gripper)
+    steps = follow(stream, map(stream.frame, count()), estimator=estimator, grippers=True)
+
+    def look():
+        result = next(steps).result
+        return result.estimate, mount.inverse() @ (result.sensor_from_object or Pose())
+
+    return look
