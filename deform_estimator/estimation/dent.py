@@ -18,6 +18,7 @@ from deform_estimator.geometry.embedding import Embedder
 
 _STEP = 0.04  # of the size: about the error of a pad's place, over which its slope is taken
 _GIVE = 0.01  # of the body's compliance, so that lines in one triangle share their force
+_BOWING = np.array([-0.5, -0.5, 1.0])  # the forces on the ends of a line, and on its middle
 
 
 class Elastic:
@@ -30,18 +31,13 @@ class Elastic:
         inertia = sparse.diags(1e-6 / self.mesh.size**2 * masses)
         self._factor = splu(sparse.csc_matrix(stiffness + inertia), "MMD_AT_PLUS_A")
 
-    def pinched(self, ends: Floats) -> tuple[Floats, Floats]:
-        """Return the loads and the moves (l, 3 n) as a unit force draws each pair of `ends` in.
-
-        The `ends` (2, l, 3) are unloaded places.
-        """
-        count, inward = ends.shape[1], normalised(ends[1] - ends[0])
+    def loaded(self, places: Floats, forces: Floats) -> tuple[Floats, Floats]:
+        """Return the loads and the moves (l, 3 n) of l sets of `forces` at `places` (k, l, 3)."""
+        count = places.shape[1]
         loads = np.zeros((count, len(self.mesh.vertices), 3))
-        for side, force in zip(ends, (inward, -inward), strict=True):
-            tied = self._embedder(side)
-            loads[np.arange(count)[:, None], tied.indices] += (
-                tied.weights[..., None] * force[:, None]
-            )
+        for some, force in zip(places, np.broadcast_to(forces, places.shape), strict=True):
+            tied = self._embedder(some)
+            loads[np.arange(count)[:, None], tied.indices] += tied.weights[..., None] * force[:, None]
         loads, moves = loads.reshape(count, -1), np.zeros((count, self.mesh.vertices.size))
         moves[:, self._moving] = self._factor.solve(loads[:, self._moving].T).T
         return loads, moves
@@ -50,26 +46,32 @@ class Elastic:
 class Dent:
     """Pads that close along l lines, whose `ends` (2, l, 3) lie on the unloaded surface.
 
-    `sideways` (2, 3) are the directions in which the pads' place is uncertain.
+    `sideways` (2, 3) are the directions along the pads. The pads' place is uncertain in both, and
+    a hard squeeze may buckle the material between them in both.
     """
 
     def __init__(self, elastic: Elastic, ends: Floats, sideways: Floats) -> None:
-        loads, moves = elastic.pinched(ends)
-        step = _STEP * elastic.mesh.size
-        slopes = [
-            (elastic.pinched(ends + way)[1] - elastic.pinched(ends - way)[1]) / (2 * step)
-            for way in step * sideways
-        ]
-        self._moves = np.array([moves, *slopes])
+        pinch, step = normalised(ends[::-1] - ends), _STEP * elastic.mesh.size
+        loads, moves = elastic.loaded(ends, pinch)
+        slopes, bows = [], []
+        for way in sideways:
+            ahead, behind = (elastic.loaded(ends + shift * way, pinch)[1] for shift in (step, -step))
+            slopes.append((ahead - behind) / (2 * step))
+            places = np.array([*ends, ends.mean(axis=0)])
+            load, bow = np.mean(elastic.loaded(places, _BOWING[:, None, None] * way), axis=1)
+            bows.append(bow / (load @ bow + 1e-12))
+        self._moves, self._bows = np.array([moves, *slopes]), np.array(bows)
         self._widths = np.linalg.norm(ends[1] - ends[0], axis=1)
         compliance = loads @ moves.T
         give = _GIVE * compliance.diagonal().max() + 1e-12
         self._root = np.linalg.cholesky(compliance + give * np.eye(len(loads)))
 
     def at(self, opening: float) -> Floats:
-        """Return the displacements at an `opening`, and their slopes by both ways: (3, n, 3).
+        """Return the dent at an `opening`, its two slopes, and two bows as deep as it: (5, n, 3).
 
         The forces only push, and are those of least energy that leave no line wider than it.
         """
-        forces = nnls(self._root.T, np.linalg.solve(self._root, self._widths - opening))[0]
-        return np.asarray(forces @ self._moves).reshape(3, -1, 3)
+        overlaps = self._widths - opening
+        forces = nnls(self._root.T, np.linalg.solve(self._root, overlaps))[0]
+        fields = np.vstack([forces @ self._moves, overlaps.max(initial=0) * self._bows])
+        return fields.reshape(len(fields), -1, 3)

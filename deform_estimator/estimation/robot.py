@@ -104,7 +104,8 @@ class Robot:
 
     def prepare(self, frame: Frame, state: State) -> None:
         """Give the state the blocks of each new gripper, and end the grasps of the silent."""
-        hand_eye, grasp = np.repeat(tuning.HAND_EYE, 3), [*np.repeat(tuning.GRASP, 3), tuning.DENT]
+        hand_eye = np.repeat(tuning.HAND_EYE, 3)
+        grasp = np.repeat([*tuning.GRASP, tuning.DENT], 3)
         for hand in self._hands(frame.observation):
             for name, deviations in ((hand.hand_eye, hand_eye), (hand.grasp, grasp)):
                 if name not in state.blocks:
@@ -172,8 +173,8 @@ class Robot:
             state.forget(hand.grasp)
 
         # Material that lies farther along the pads than it was tied is pressed farther back.
-        whole, along_x, along_z = grasp.dent.at(hand.jaws.opening)
-        fields = np.array([whole, *[no_detail] * 3, -along_x, no_detail, -along_z, whole])
+        whole, along_x, along_z, *bows = grasp.dent.at(hand.jaws.opening)
+        fields = np.array([whole, *[no_detail] * 3, -along_x, no_detail, -along_z, *bows, whole])
         prior = subject.prior
         bends = prior.coefficients(fields + prior.mean)
         state.blocks[hand.grasp] = replace(state.blocks[hand.grasp], bends=bends)

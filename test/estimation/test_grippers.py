@@ -107,7 +107,7 @@ def gripped(opening, pose=AHEAD):
     state.place(OBJECT, AHEAD, subject.centre, np.ones(6))
     state.values[state.blocks[SHAPE].span] = subject.prior.rest
     state.add(hand.hand_eye, np.eye(6))
-    state.add(hand.grasp, np.eye(7))
+    state.add(hand.grasp, np.eye(9))
     none = np.zeros_like(subject.mesh.vertices)
     return View(subject, state, Sensor()), GripEvidence(hand, None, none, np.ones(len(none)))
 
@@ -115,7 +115,7 @@ def gripped(opening, pose=AHEAD):
 def test_the_jacobian_matches_finite_differences():
     view, grip = gripped(0.0799)
     state, name = view.state, grip.hand.grasp
-    bends = np.random.default_rng(0).normal(size=(8, len(view.coefficients)))
+    bends = np.random.default_rng(0).normal(size=(10, len(view.coefficients)))
     bends[0] = 0
     state.blocks[name] = replace(state.blocks[name], bends=bends)
     view = View(view.subject, state, view.sensor)

@@ -90,7 +90,7 @@ def test_a_gripper_that_cannot_be_used_is_left_out_with_the_cause(
 
 def test_estimate_takes_the_grip_from_a_simulated_bag(tmp_path, capsys):
     bag, settings = tmp_path / "bag", ("--set", "rate=6", "--set", "large_gripper=true")
-    assert run("simulate", "sponge", "-o", bag, "--frames", 18, *settings) == 0
+    assert run("simulate", "sponge", "-o", bag, "--seconds", 3, *settings) == 0
     summaries = []
     for options in (("--fingers", 61, 20, 9), ("--no-grippers",)):
         capsys.readouterr()

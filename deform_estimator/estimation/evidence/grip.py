@@ -16,6 +16,7 @@ from deform_estimator.core.mesh import Surface, TetMesh, area_normals, normalise
 from deform_estimator.core.observation import Jaws
 from deform_estimator.core.pose import Pose
 from deform_estimator.estimation import tuning
+from deform_estimator.estimation.evidence.points import FARTHEST
 from deform_estimator.estimation.evidence.rows import Rows
 from deform_estimator.estimation.state import State, motion_jacobian
 from deform_estimator.estimation.view import View
@@ -45,7 +46,7 @@ class Hand:
 
     @property
     def grasp(self) -> str:
-        """The state's block for its grasp: a turn and a shift, and the dent's relative error."""
+        """The state's block for its grasp: a turn, a shift, and the dent's two bows and depth."""
         return f"grasp of {self.jaws.name}"
 
     @property
@@ -93,7 +94,7 @@ class Touch:
             return None
         probes, ways = hand.probes
         hits = cast(Surface(vertices, mesh.triangles), probes - reach * ways, ways)
-        corners, gaps = mesh.triangles[hits.faces], hits.distances - reach
+        corners, gaps = mesh.triangles[hits.faces], np.minimum(hits.distances - reach, FARTHEST)
         normals = normalised(area_normals(vertices, corners))
         met = (hits.faces >= 0) & (-(normals * ways).sum(axis=1) > _LEAST_FACING)
 
