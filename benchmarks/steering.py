@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import typer
+from filmed_loop import from_images
 
 from deform_estimator.core.mesh import normalised
 from deform_estimator.core.storage import load_model
@@ -153,10 +154,16 @@ def closed_loop(goals: int = 100, vertices: int = 260, seed: int = 0):
     steer_to_goals(noisy_truth, goals, vertices, seed)
 
 
-def steer_to_goals(source, goals, vertices, seed):
+@app.command()
+def filmed(free_bar: Path, goals: int = 100, vertices: int = 260, seed: int = 0):
+    """The same from images, with no markers. FREE_BAR is the model of recipes/free_bar.yaml."""
+    steer_to_goals(from_images, goals, vertices, seed, load_model(free_bar))
+
+
+def steer_to_goals(source, goals, vertices, seed, free_bar=None):
     """`source(model, plant, random)` returns the function that gives each estimate and pose."""
     bar = load_model("bar")
-    for name, model, grips in (("clamped", bar, ENDS[:1]), ("free", freed(bar), ENDS)):
+    for name, model, grips in (("clamped", bar, ENDS[:1]), ("free", free_bar or freed(bar), ENDS)):
         ours, truth = holding(model, grips, 0.04), holding(finer(model, vertices), grips, 0.04)
         random, misses = np.random.default_rng(seed), SimpleNamespace(fem=[], broyden=[])
         for _ in range(goals):
@@ -168,7 +175,13 @@ def steer_to_goals(source, goals, vertices, seed):
                 ends.append(1e3 * run(each, plant, source(model, plant, random), goal))
         for kind, ends in vars(misses).items():
             met = np.less(ends, 1.5).sum()
-            show(f"{name}, {kind}", goals=goals, met=met, median_mm=np.median(ends))
+            show(
+                f"{name}, {kind}",
+                goals=goals,
+                met=met,
+                median_mm=np.median(ends),
+                worst_mm=max(ends),
+            )
 
 
 if __name__ == "__main__":

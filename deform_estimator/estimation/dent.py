@@ -37,7 +37,9 @@ class Elastic:
         loads = np.zeros((count, len(self.mesh.vertices), 3))
         for some, force in zip(places, np.broadcast_to(forces, places.shape), strict=True):
             tied = self._embedder(some)
-            loads[np.arange(count)[:, None], tied.indices] += tied.weights[..., None] * force[:, None]
+            loads[np.arange(count)[:, None], tied.indices] += (
+                tied.weights[..., None] * force[:, None]
+            )
         loads, moves = loads.reshape(count, -1), np.zeros((count, self.mesh.vertices.size))
         moves[:, self._moving] = self._factor.solve(loads[:, self._moving].T).T
         return loads, moves
@@ -55,7 +57,9 @@ class Dent:
         loads, moves = elastic.loaded(ends, pinch)
         slopes, bows = [], []
         for way in sideways:
-            ahead, behind = (elastic.loaded(ends + shift * way, pinch)[1] for shift in (step, -step))
+            ahead, behind = (
+                elastic.loaded(ends + shift * way, pinch)[1] for shift in (step, -step)
+            )
             slopes.append((ahead - behind) / (2 * step))
             places = np.array([*ends, ends.mean(axis=0)])
             load, bow = np.mean(elastic.loaded(places, _BOWING[:, None, None] * way), axis=1)

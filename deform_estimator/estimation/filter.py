@@ -145,10 +145,11 @@ def _step(
     second, proposal, shape = first, None, state.blocks[SHAPE].span
     if subject.network is not None:
         deviation = np.sqrt(np.einsum("dk,dk->k", first.root[:, shape], first.root[:, shape]))
-        proposal = subject.network(first.mean[shape], deviation)
+        dents = view.coefficients - start[shape]  # the network reads the whole shape
+        proposal = subject.network(first.mean[shape] + dents, deviation)
         sharper = known + information
         sharper[shape, shape] += np.diag(proposal.precision - 1.0)
-        pull[shape] += proposal.precision * proposal.mean
+        pull[shape] += proposal.precision * (proposal.mean - dents)
         second = Solve.of(sharper, pull)
     state.values = _mostly_exact(state, second)
     kept = Rows(

@@ -1,8 +1,8 @@
 """The robot's grippers over time: what they hide, when they hold, and whether to believe them.
 
 Nothing that the robot reports is taken on trust. A gripper that the camera sees through is left
-out. So is one whose touch the rest of the evidence contradicts. Where only its ties are
-contradicted, the object has slipped, and is tied anew.
+out. So is one whose touch the rest of the evidence contradicts. Where only the place of its
+grasp is contradicted, the object has slipped, and is taken anew.
 """
 
 from collections.abc import Callable, Sequence
@@ -33,6 +33,7 @@ from deform_estimator.estimation.view import SHAPE, View
 MAX_GRIPPERS = 8
 _WIDEST = 1.0  # metres: a wider opening is in another unit
 _FORGOTTEN = 0.3  # seconds without a report, after which a grasp is no longer known
+_DISCREDITED = 0.4  # seconds of contradiction, after which a gripper must let go to be heard
 _CONTRADICTED = chdtri(6, 1e-3)  # a grip tells about as much as a pose
 _SHIFTS = np.array([(x, y, 0) for x in range(-4, 5) for y in range(-4, 5)]) / 2  # deviations
 
@@ -59,6 +60,7 @@ class Robot:
     def __init__(self, subject: Subject, gripper: Gripper) -> None:
         self._subject, self._gripper = subject, gripper
         self._grasps: dict[str, _Grasp] = {}
+        self._doubts: dict[str, tuple[float, float]] = {}  # when each run of them began and ended
         self._last: dict[tuple[str, str], tuple[Floats, float]] = {}  # by name and sensor
 
     def screen(self, observation: Observation, state: State) -> tuple[Observation, list[str]]:
@@ -123,6 +125,12 @@ class Robot:
     ) -> tuple[Fit, Readings]:
         """Return what `solve` makes of the `state` and of the grips that stand their test."""
         grips = [self._grip(hand, frame, state) for hand in self._hands(frame.observation)]
+        for grip in list(grips):
+            name = grip.hand.jaws.name
+            first, last = self._doubts.get(name, (0.0, 0.0))
+            if last - first > _DISCREDITED and name in self._grasps:
+                grips.remove(grip)
+                self._leave_out(grip.hand, frame.stamp, state, findings)
         while True:
             fitted, readings = solve(grips)
             slips = [_innovation(fitted, grip.sticking, grip.values) for grip in grips]
@@ -133,16 +141,14 @@ class Robot:
                 findings.notes.append(f"the object slips in {grip.hand.jaws.name}")
             elif max(misses, default=0) > _CONTRADICTED:
                 hand = grips.pop(int(np.argmax(misses))).hand
-                if doubted := self._grasps.get(hand.jaws.name):
-                    findings.variance += doubted.variance
-                self._release(hand, state)
-                findings.notes.append(f"{hand.jaws.name} contradicts what is seen, and is left out")
+                self._leave_out(hand, frame.stamp, state, findings)
             else:
                 break
         for grasp in self._grasps.values():
             findings.detail += grasp.detail
             findings.variance += grasp.variance
         for grip in grips:
+            self._doubts.pop(grip.hand.jaws.name, None)
             if held := self._grasps.get(grip.hand.jaws.name):
                 held.holds = grip.holds
             _leave_no_trace(fitted, grip)
@@ -185,6 +191,15 @@ class Robot:
         squares = np.square(whole).sum(axis=1)
         grasp.variance, grasp.stamp = tuning.DENT**2 * (squares + squares.mean()), frame.stamp
         return GripEvidence(hand, grasp.taken, grasp.detail, blur + grasp.variance)
+
+    def _leave_out(self, hand: Hand, stamp: float, state: State, findings: Findings) -> None:
+        """Do without a gripper. Its dent may be real all the same, so sigma covers that."""
+        name = hand.jaws.name
+        self._doubts[name] = self._doubts.get(name, (stamp,))[0], stamp
+        if name in self._grasps:
+            findings.variance += self._grasps[name].variance
+        self._release(hand, state)
+        findings.notes.append(f"{name} contradicts what is seen, and is left out")
 
     def _release(self, hand: Hand, state: State) -> None:
         self._grasps.pop(hand.jaws.name, None)

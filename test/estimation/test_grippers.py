@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+from closed_loop import finer
 from gripping import Errors, delayed, displaced, miscalibrated
 
 from deform_estimator.core.body import Body, Material
@@ -23,6 +24,8 @@ from deform_estimator.estimation.subject import Subject
 from deform_estimator.estimation.view import OBJECT, SHAPE, Sensor, View
 from deform_estimator.meshing.box import box_mesh
 from deform_estimator.simulation.motion import rigid_motion
+from deform_estimator.simulation.physics import squeeze_and_lift
+from deform_estimator.simulation.stories import squeeze_and_carry
 from deform_estimator.simulation.stream import MockStream, StreamSettings
 from deform_estimator.workflow.mock_run import follow
 
@@ -32,8 +35,11 @@ AHEAD = Pose(translation=np.array([0, 0, 0.5]))
 
 @cache
 def filmed():
-    """The sponge is grasped, carried and let go. Also which frames show it fully squeezed."""
-    stream = MockStream(load_model("sponge"), StreamSettings(large_gripper=True))
+    """A finer sponge is grasped, carried and let go. Also which frames show it fully squeezed."""
+    model = load_model("sponge")
+    body = finer(model, 800, poisson_ratio=0.35).body
+    motion = squeeze_and_carry(body, body.mesh.vertices + squeeze_and_lift(body))
+    stream = MockStream(model, StreamSettings(large_gripper=True), motion)
     frames = list(stream.frames(stream.cycle // 2, 4))
     openings = np.array([frame.grippers[0].opening for frame in frames])
     return stream, frames, openings < openings.min() + 1e-4
@@ -75,7 +81,7 @@ def test_a_wrong_report_is_named_and_does_no_harm(report, reason):
     assert errors.rmse() < 1.2 * unaided().rmse()
 
 
-def test_a_gripper_that_closes_out_of_view_or_on_something_else_changes_nothing():
+def test_a_gripper_that_closes_far_from_the_object_changes_nothing():
     stream, frames, _ = filmed()
     errors = Errors.of(stream, displaced(frames[:20], (0, 0, -0.3), opening=-0.05))
     assert not any(result.held_by for result in errors.results)
