@@ -7,6 +7,7 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
+import loky
 import numpy as np
 
 from deform_estimator import __version__
@@ -34,7 +35,8 @@ def reproduce(
     progress: Progress = silent,
 ) -> list[Results]:
     """Measure each set, keeping the work under `folder`."""
-    return [_measure(each, effort, folder, device, jobs, progress) for each in sets]
+    workers = jobs or loky.cpu_count()
+    return [_measure(each, effort, folder, device, workers, progress) for each in sets]
 
 
 def _measure(
@@ -42,7 +44,7 @@ def _measure(
     effort: Effort,
     folder: Path,
     device: str,
-    jobs: int | None,
+    jobs: int,
     progress: Progress,
 ) -> Results:
     name, recipe = paper_set.name, paper_set.recipe()
