@@ -16,4 +16,4 @@ gravity: [0, -9.81, 0]  # the patient lay on the back, and y points forward
 support: underside  # on the organs and the ribs behind it
 fixed: {group: vessels}
 contacts: anywhere
-markers: {count: 9, view: [-1, -2, -2]}  # from the front, the right and above: both lobes show
+markers: {count: 12, view: [-1, -2, -2]}  # from the front, the right and above: both lobes show

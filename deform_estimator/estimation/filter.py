@@ -29,6 +29,7 @@ from deform_estimator.estimation.state import State, cholesky
 from deform_estimator.estimation.subject import Subject
 from deform_estimator.estimation.view import SHAPE, Sensor, View
 
+DOUBTFUL = -4.0  # log odds above which a marker that is kept may still be wrong
 _SETTLED = 0.002  # of the size: a step after which no correspondence would change
 _MOST_EVENTS = 12  # in one frame
 
@@ -98,12 +99,15 @@ def fit(
 ) -> Fit:
     """Fit the state to one frame by Gauss-Newton, from the `predicted` state's values."""
     view = View(subject, predicted, sensor)
-    for _ in range(iterations):
+    for iteration in range(iterations):
         state = predicted.copy()
         state.values = view.state.values
         result = _step(view, state, markers, [each.linearise(view) for each in evidence], events)
         step, view = result.state.values - view.state.values, result.view
-        if _settled(subject, state, step, bool(evidence)):
+        # What seemed wrong is tested again, now that the strain and so the model's error are known.
+        doubtful = markers.rejected.any() or result.suspicion.max(initial=-np.inf) > DOUBTFUL
+        again = iteration == 0 and (doubtful or bool(set(result.events) - {SHAPE}))
+        if _settled(subject, state, step, bool(evidence)) and not again:
             break
     return result
 
@@ -120,10 +124,15 @@ def _step(
     gradient = np.concatenate([each.residuals for each in (rows, *others)]) @ every
     gradient += information @ start
 
+    # Under a large load every mode is larger than usual, so the tests get a prior as much wider.
+    shape, lengths = state.blocks[SHAPE].span, subject.prior.deviations
+    load = np.square(start[shape] * lengths).sum() / (lengths @ lengths)
+    wider = np.zeros(len(start))
+    wider[shape] = 1 / max(1.0, tuning.LOAD * load) - 1
     markers.rejected[:], happened = False, []
     while True:
-        known, pull = state.information + state.prior, state.gradient + gradient
-        first = Solve.of(known + information, pull)
+        known, pull = state.information + state.prior + information, state.gradient + gradient
+        first = Solve.of(known + np.diag(wider), pull)
         misses = targets - slopes @ first.mean
         suspicion = _wrong_marker_odds(subject, first, slopes, misses, markers)
         suspect = int(suspicion.argmax()) if len(suspicion) else -1
@@ -142,15 +151,17 @@ def _step(
             state.widen(roots)
             happened.append(block)
 
-    second, proposal, shape = first, None, state.blocks[SHAPE].span
+    if wider.any():
+        first = Solve.of(known, pull)
+        misses = targets - slopes @ first.mean
+    second, proposal = first, None
     if subject.network is not None:
         deviation = np.sqrt(np.einsum("dk,dk->k", first.root[:, shape], first.root[:, shape]))
         dents = view.coefficients - start[shape]  # the network reads the whole shape
         proposal = subject.network(first.mean[shape] + dents, deviation)
-        sharper = known + information
-        sharper[shape, shape] += np.diag(proposal.precision - 1.0)
+        known[shape, shape] += np.diag(proposal.precision - 1.0)
         pull[shape] += proposal.precision * (proposal.mean - dents)
-        second = Solve.of(sharper, pull)
+        second = Solve.of(known, pull)
     state.values = _mostly_exact(state, second)
     kept = Rows(
         misses[~markers.rejected].ravel(), slopes[~markers.rejected].reshape(-1, len(start))

@@ -11,7 +11,7 @@ from deform_estimator.core.pose import Pose
 from deform_estimator.estimation import tuning
 from deform_estimator.estimation.evidence.free_space import Agreement
 from deform_estimator.estimation.evidence.markers import Markers
-from deform_estimator.estimation.filter import Fit, Solve
+from deform_estimator.estimation.filter import DOUBTFUL, Fit, Solve
 from deform_estimator.estimation.view import OBJECT, OFFSETS, SHAPE, View
 from deform_estimator.geometry.alignment import rigid_fit
 
@@ -145,7 +145,7 @@ def _doubt(
     fit: Fit, markers: Markers, moves: Floats, indices: Floats, findings: Findings
 ) -> Floats | float:
     """Return the variance (n,) from the marker that is likeliest to be wrong, but was kept."""
-    if fit.suspicion.max(initial=-np.inf) < -3:
+    if fit.suspicion.max(initial=-np.inf) < DOUBTFUL:
         return 0.0
     suspect = int(fit.suspicion.argmax())
     rows = slice(3 * suspect, 3 * suspect + 3)

@@ -24,6 +24,7 @@ PERSISTENCE = 0.4  # seconds: depth and outlines err alike for so long, and coun
 SHAPE_JUMP = (-3.0, (0.03, 0.2, 1.0))  # prior deviations
 CAMERA_JUMP = (-6.0, (0.004, 0.04, 0.4))  # sizes
 SLIP = (-6.0, (0.004, 0.04, 0.4))  # sizes
+LOAD = 1.4  # times the load's square, in prior variances: the width of the prior in these tests
 LATE_DEPTH = -6.0
 WRONG_MARKER = (-4.0, (0.025, 0.2))  # sizes
 
