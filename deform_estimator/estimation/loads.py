@@ -31,6 +31,7 @@ _CLAMPED = 10.0  # times as stiff is an element at the clamp
 _MOST_POISSON = 0.49
 _OVERLAP = 0.7  # a patch's radius, over the distance between patches
 _FRICTION = 0.5  # the force along the surface, over that across it
+_EVENNESS = 0.75  # of a patch's stiffness, as a power: 0 gives equal forces, and 1 equal dents
 _TRAINED = 0.7  # of the trained modes' deviations
 
 
@@ -157,10 +158,10 @@ def load_prior(body: Body, trained: ShapePrior, rest: Floats) -> LoadPrior:
     stiffness = _stiffness(body)
     held = stiffness + sparse.diags(1e-6 * masses.repeat(3) / mesh.size**2)
     modes = splu(held.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0).solve(forces)
-    # Every patch's load stores the same energy, or thin parts would take all the deformation.
+    # Soft places bear less, or thin parts would take all the deformation.
     energies = (forces * modes).sum(axis=0).reshape(-1, 3).sum(axis=1)
     outward = normals[centres, :, None] * normals[centres, None]
-    spreads = (outward + _FRICTION * (np.eye(3) - outward)) / np.sqrt(energies)[:, None, None]
+    spreads = (outward + _FRICTION * (np.eye(3) - outward)) / energies[:, None, None] ** _EVENNESS
     modes = (spreads @ modes.T.reshape(len(centres), 3, -1)).reshape(-1, count, 3)
     modes *= 1e-4 * mesh.size / np.abs(modes).max()  # so small that their strain is linear
     modes *= STRAIN / np.linalg.norm(trained.strain(mesh.vertices + modes))

@@ -45,6 +45,7 @@ _FINEST = 0.0015  # the least noise: two scans of one surface never agree better
 _NEAR = 0.03  # a part of the mesh this near to the scan is seen
 _TOUCHED = 0.5  # the load on a patch that is seen, over that on a hidden one
 _OWN_BELIEF, _COMMON_BELIEF = 3.0, 8.0  # readings that a patch's usual load is worth, and all's
+_SLIDING = 2.0  # the error along the surface that goes with each unit of misfit across it
 _DISTINCT = 0.015  # the mean distance between two fits that are rivals
 
 # Beyond these, the scan is not one of this object.
@@ -53,7 +54,7 @@ _SPAN = (0.08, 1.6)
 _LEAST_SEEN = 0.07  # of the surface
 _LEAST_MATCHED = 0.75  # of the scan
 _ROUGHEST = 0.006
-_MOST_STRAIN = 0.13
+_MOST_STRAIN = 0.15
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ class _Stage:
 
 _SEARCH = (
     _Stage(9, 80, 600, (0.02, 0.015, 0.01, 0.007, 0.005, 0.005, 0.005), kept=4),
-    _Stage(45, 250, 1600, (0.007, 0.005, 0.004, 0.003, 0.003, 0.003), kept=3),
+    _Stage(45, 200, 1600, (0.007, 0.005, 0.004, 0.003, 0.003, 0.003, 0.003, 0.003), kept=3),
 )
 _LAST = _Stage(0, 700, 6000, tuple(0.003 * 0.75 ** np.arange(10)))
 
@@ -234,16 +235,18 @@ class ScanEstimator:
         seen = float(np.mean(gaps < max(0.8 * spacing, _CELL * size)))
         matched = float(np.mean(misses < 3 * _ROUGHEST * size))
         roughness, strain = 1.48 * np.median(misses), float(self._prior.strain(view.vertices))
-        findings, other = Findings(), "it may be of another object, or start too far off"
+        findings = Findings()
         if seen < _LEAST_SEEN:
             findings.faults.append(f"{seen:.0%} of the surface is too little to fix the pose")
-        if roughness > _ROUGHEST * size:
-            findings.faults.append(f"the scan misses by {1e3 * roughness:.1f} mm; {other}")
+        # Another object fits either roughly or under great strain, or with some of both.
+        if np.hypot(roughness / (_ROUGHEST * size), strain / _MOST_STRAIN) > 1:
+            findings.faults.append(
+                f"the scan misses by {1e3 * roughness:.1f} mm at {strain:.0%} of strain; "
+                "it may be of another object, or start too far off"
+            )
         elif matched < _LEAST_MATCHED:
             findings.faults.append(f"{1 - matched:.0%} of the scan is off the object; crop it")
-        elif strain > _MOST_STRAIN:
-            findings.faults.append(f"the scan fits only with {strain:.0%} of strain; {other}")
-        findings.variance = float(rivalry.mean())
+        findings.variance = float(rivalry.mean() + (_SLIDING * roughness) ** 2)
         found = assess(fitted, _no_markers(self._subject), findings)
         unseen = np.zeros(len(self.model.markers.on_object), dtype=bool)
         placed = replace(found.in_sensor_frame(), seen=unseen, rejected=unseen)

@@ -62,7 +62,7 @@ def draw_fit(mesh: TetMesh, fitted: ScanFit) -> Pixels:
     ramp = cv2.applyColorMap(np.arange(256, dtype=np.uint8)[None], cv2.COLORMAP_VIRIDIS)
     picture[-28:-12, 110:366] = ramp
     key = (
-        f"{1e3 * _VAGUE * mesh.size:.0f} mm or more      dots: the scan, red where it misses by over "
+        f"{1e3 * _VAGUE * mesh.size:.0f} mm or more      dots: the scan, red if it misses by over "
         f"{1e3 * _FAR * mesh.size:.1f} mm      magenta: structures"
     )
     texts = [(f"{estimate.status}: {estimate.reason}", 10, 22)]
