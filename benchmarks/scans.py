@@ -4,8 +4,9 @@
     python benchmarks/scans.py tumour liver
     python benchmarks/scans.py phantom MODEL ../shared/data/opencas_liver
 
-The simulated truth has eight times the model's tetrahedra, another Poisson's ratio, and supports
-and pushes that the model does not know. It is kept in the folder $DEFORM_TRUTH, or out/truth.
+The simulated truth has eight times the model's tetrahedra, another Poisson's ratio, an uneven
+stiffness, and supports and pushes that the model does not know. It is kept in the folder
+$DEFORM_TRUTH, or out/truth.
 """
 
 import hashlib
@@ -85,6 +86,26 @@ def bending(body, front, random):
     return Loading((held, Grip(free[end], force=force)))
 
 
+def waves(points, length, random):
+    """Return a smooth random field (p,) of variance 1, which is alike over `length`."""
+    phases = points @ random.normal(0, 1 / length, (3, 32)) + random.uniform(0, 2 * np.pi, 32)
+    return np.sin(phases).sum(axis=1) / 4
+
+
+def uneven(body, random):
+    """Return the body with a stiffness that varies from place to place, by a factor of 1.5."""
+    mesh, material = body.mesh, body.material
+    levels = waves(mesh.vertices[mesh.tets].mean(axis=1), 0.03, random).round()
+    regions = [
+        MaterialRegion(
+            np.flatnonzero(levels == level),
+            replace(material, young_modulus=material.young_modulus * 1.5**level),
+        )
+        for level in np.unique(levels)
+    ]
+    return replace(body, regions=(*regions, *body.regions))
+
+
 def truth(body, case, front=FRONT, load=unknown_loading):
     """Return the finer mesh and its deformed vertices. In odd cases the clamp does not hold."""
     fine = replace(finer(body), under_gravity=False, supported=body.fixed[:0])
@@ -94,6 +115,7 @@ def truth(body, case, front=FRONT, load=unknown_loading):
     digest = hashlib.sha256(np.concatenate([np.ravel(f) for f in facts]).round(7)).hexdigest()[:10]
     path = Path(os.environ.get("DEFORM_TRUTH", "out/truth")) / f"{load.__name__}{case}-{digest}.npy"
     random = np.random.default_rng(case)
+    fine = uneven(fine, random)
     while not path.exists():
         try:
             solver = Solver(fine, LINEAR)
@@ -122,8 +144,7 @@ def scan_of(mesh, vertices, share, random, front=FRONT, noise=0.0005):
     for hole in points[random.choice(seen, 3)]:
         seen = seen[np.linalg.norm(points[seen] - hole, axis=1) > 0.008]
     points, normals = points[seen], normals[seen]
-    waves = np.sin(points @ random.normal(0, 1 / 0.012, (3, 32)) + random.uniform(0, 7, 32))
-    points = points + normals * (0.0005 * waves.sum(axis=1) / 4)[:, None]
+    points = points + 0.0005 * normals * waves(points, 0.012, random)[:, None]
     points += random.normal(0, noise, points.shape)
     strays = random.uniform(points.min(axis=0), points.max(axis=0), (len(points) // 20, 3))
     return np.concatenate([points, strays])
@@ -245,9 +266,8 @@ def phantom(model: str, folder: Path) -> None:
     estimate = estimator.estimate(points).in_scan_frame
     print(f"set-up {ready - start:.2f} s, estimate {time.process_time() - ready:.2f} s")
     misses, sigma = errors(estimate, loaded.body.mesh, *np.hsplit(targets / 1e3, 2))
-    print(
-        f"{estimate.status}: {estimate.reason}\nerrors {misses.round(2)}, sigmas {sigma.round(2)}"
-    )
+    print(f"{estimate.status}: {estimate.reason}")
+    print(f"errors {misses.round(2)}, sigmas {sigma.round(2)}")
     print(f"mean {misses.mean():.2f} mm, error / sigma {np.mean((misses / sigma) ** 2) ** 0.5:.2f}")
 
 

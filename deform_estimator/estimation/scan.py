@@ -41,11 +41,12 @@ _PICKED = 0.01  # one deviation of a landmark
 _CELL = 0.006  # over which the scan is smoothed
 _PATCH = 0.07  # the side of a piece of the scan that errs as one, while searching
 _RIPPLE = 0.04  # the distance over which the scan's errors are alike
-_FINEST = 0.0015  # the least noise: two scans of one surface never agree better
+_FINEST = 0.0025  # the least noise: two scans of one surface never agree better
 _NEAR = 0.03  # a part of the mesh this near to the scan is seen
 _TOUCHED = 0.5  # the load on a patch that is seen, over that on a hidden one
 _OWN_BELIEF, _COMMON_BELIEF = 3.0, 8.0  # readings that a patch's usual load is worth, and all's
 _SLIDING = 2.0  # the error along the surface that goes with each unit of misfit across it
+_WIDER = 1.1  # the likeliest factor on sigma in simulation, where the stiffness is uneven
 _DISTINCT = 0.015  # the mean distance between two fits that are rivals
 
 # Beyond these, the scan is not one of this object.
@@ -72,7 +73,7 @@ _SEARCH = (
     _Stage(9, 80, 600, (0.02, 0.015, 0.01, 0.007, 0.005, 0.005, 0.005), kept=4),
     _Stage(45, 200, 1600, (0.007, 0.005, 0.004, 0.003, 0.003, 0.003, 0.003, 0.003), kept=3),
 )
-_LAST = _Stage(0, 700, 6000, tuple(0.003 * 0.75 ** np.arange(10)))
+_POINTS, _SAMPLES, _STEPS = 700, 6000, 10  # of the last stage, which fits every mode
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,7 +120,7 @@ class ScanEstimator:
         # A scan shows no marker, and does not say where the clamp is.
         subject.model = replace(model, markers=replace(model.markers, on_object=(), on_fixture=()))
         subject.free = True
-        self._subject = subject.with_prior(prior, _LAST.samples)
+        self._subject = subject.with_prior(prior, _SAMPLES)
         self._coarser = [
             (subject.with_prior(coarse, stage.samples), mixes)
             for stage in _SEARCH
@@ -196,7 +197,7 @@ class ScanEstimator:
                 f"the scan lies {1e3 * gap:.4g} mm from the object. Check its unit, "
                 "and give a rough pose or three landmarks"
             )
-        cloud, normals, area = thinned(cloud, _CELL * size, _LAST.points)
+        cloud, normals, area = thinned(cloud, _CELL * size, _POINTS)
         return _Scan(cloud, area, pose, picked), oriented(
             cloud, normals, pose.apply(subject.centre)
         )
@@ -211,10 +212,10 @@ class ScanEstimator:
         # The trained modes come after the patches, and form one more group.
         groups = np.minimum(np.arange(shape.stop) // 3, len(centres))
         variances = usual = np.append(np.where(seen, _TOUCHED**2, 1.0), 1.0)[groups]
-        noise = Noise(0.0, _FINEST * size)
-        for step, least in enumerate(_LAST.noises):
+        noise = Noise(_SEARCH[-1].noises[-1] * size, _FINEST * size)
+        for step in range(_STEPS):
             state.prior[shape, shape] = np.diag(1 / variances)
-            noise.deviation = max(noise.latest, least * size)
+            noise.deviation = noise.latest
             surface = RippledSurface(scan.points, noise, _RIPPLE * size, _NEAR * size)
             fitted = _step(subject, state, surface, scan)
             if step > 1:
@@ -249,7 +250,8 @@ class ScanEstimator:
         findings.variance = float(rivalry.mean() + (_SLIDING * roughness) ** 2)
         found = assess(fitted, _no_markers(self._subject), findings)
         unseen = np.zeros(len(self.model.markers.on_object), dtype=bool)
-        placed = replace(found.in_sensor_frame(), seen=unseen, rejected=unseen)
+        placed = found.in_sensor_frame()
+        placed = replace(placed, sigma=_WIDER * placed.sigma, seen=unseen, rejected=unseen)
         if placed.status is Status.DEGRADED:
             reason = f"the scan covers {seen:.0%} of the surface, and leaves a part open by "
             placed = replace(placed, reason=f"{reason}{1e3 * placed.sigma.max():.0f} mm")
@@ -262,7 +264,7 @@ class ScanEstimator:
         carried = np.linalg.pinv(rigid[held].reshape(-1, 6)) @ np.concatenate(modes[held])
         spread = np.concatenate(modes - rigid @ carried) @ fitted.second.root[:, : modes.shape[2]].T
         variance = np.square(spread).reshape(len(rest), -1).sum(axis=1)
-        sigma = np.sqrt(variance + view.allowance + findings.variance)
+        sigma = _WIDER * np.sqrt(variance + view.allowance + findings.variance)
         own = replace(placed, vertices=vertices, displacements=vertices - rest, sigma=sigma)
         return ScanFit(placed, own, pose, scan.points, misses, seen)
 
