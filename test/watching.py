@@ -19,7 +19,7 @@ def bar():
 
 @cache
 def bar_without_fixture():
-    return replace(bar(), markers=replace(bar().markers, on_fixture=()))
+    return replace(bar(), markers=replace(bar().markers, on_fixture=(), on_board=False))
 
 
 def rest(model):

@@ -210,7 +210,7 @@ def _outvoted(markers: Markers, suspect: int, other_evidence: bool) -> bool:
     """Whether enough is left, on the object or on the fixture, to leave a marker out."""
     peers = (markers.on_object == markers.on_object[suspect]) & ~markers.rejected
     fewest = tuning.FEWEST_TO_OUTVOTE - (not markers.on_object[suspect])
-    return other_evidence or bool(peers.sum() > fewest)
+    return not markers.trusted and (other_evidence or bool(peers.sum() > fewest))
 
 
 def _likeliest(

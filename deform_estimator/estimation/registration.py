@@ -1,10 +1,11 @@
 """Registration: the object is stated to be at rest, so the filter can learn where all else is.
 
-The latest still frames are run through the filter with the shape held at rest. The markers are free
+The mean of the latest still frames is run through the filter with the shape held at rest. The markers are free
 to be anywhere near their plan on the object, and anywhere at all on the fixture.
 """
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
 from itertools import permutations
 from typing import Any
@@ -17,10 +18,10 @@ from deform_estimator.core.mesh import normalised
 from deform_estimator.core.pose import Pose
 from deform_estimator.errors import RegistrationError
 from deform_estimator.estimation import tuning
-from deform_estimator.estimation.dynamics import absorb, add_calibration, initial_state
+from deform_estimator.estimation.dynamics import add_calibration, initial_state
 from deform_estimator.estimation.evidence.markers import MarkerSites
+from deform_estimator.estimation.evidence.points import FARTHEST, Sightings
 from deform_estimator.estimation.evidence.rest import RestEvidence
-from deform_estimator.estimation.evidence.rows import Noise
 from deform_estimator.estimation.filter import fit
 from deform_estimator.estimation.frame import Frame
 from deform_estimator.estimation.start import pose_from_points
@@ -32,6 +33,8 @@ from deform_estimator.geometry.alignment import rigid_fit
 PER_CAMERA = 6 + len(tuning.CALIBRATION)
 _FROM_PLAN = 0.010  # metres along the surface, within which a marker may be stuck
 _BY_HAND = 0.003  # metres: how far a careful person misses, and how far a marker may stand off
+_MOST_AVERAGED = 9  # frames; more would claim to average out what is a bias
+_MOST_SPILL = 0.08  # of the side that faces the camera
 _SCALE_TOLERANCE = 0.04
 
 
@@ -65,56 +68,37 @@ class Registration:
 
 
 def register(
-    subject: Subject, frames: Mapping[str, Sequence[Frame]], known: Mapping[str, Pose]
+    subject: Subject, still: Mapping[str, Sequence[Frame]], known: Mapping[str, Pose]
 ) -> tuple[Registration, dict[str, Any]]:
-    """Register each camera's still `frames`, or raise RegistrationError with the cause.
+    """Register each camera's `still` frames, or raise RegistrationError with the cause.
 
     `known` holds the `sensor_from_object` that was last estimated, for where no marker tells it.
     """
     sites, poses = MarkerSites(subject), {}
-    for name, recent in frames.items():
+    frames = {name: _averaged(recent) for name, recent in still.items()}
+    for name, frame in frames.items():
         try:
-            poses[name] = _pose(subject, sites, recent[-1], known.get(name))
+            poses[name] = _pose(subject, sites, frame, known.get(name))
         except RegistrationError as error:
             raise RegistrationError(f"registration refused in {name!r}: {error}") from None
-    offsets, covariance = _expected_offsets(subject, sites, frames, poses)
-    sites = MarkerSites(subject, offsets)
-
-    state = initial_state(subject)
-    state.values[state.blocks[SHAPE].span] = subject.prior.rest
-    state.place(OBJECT, Pose(), subject.centre, subject.twist(1e-6))
-    state.add(OFFSETS, np.zeros_like(covariance))
-    span = state.blocks[OFFSETS].span
-    state.information[span, span] = np.linalg.inv(covariance)
-    names, seen = [OFFSETS], np.zeros(len(offsets), dtype=bool)
-    for name, recent in frames.items():
-        sensor = Sensor(name)
-        state.place(sensor.pose, poses[name], subject.centre, subject.twist(tuning.UNKNOWN))
-        add_calibration(state, sensor, recent[-1].is_camera and len(offsets) > 0)
-        names += [sensor.pose, sensor.calibration]
-        noise: dict[str, Noise] = {}
-        for frame in recent:
-            readings = frame.evidence(View(subject, state, sensor), noise, features=False)
-            markers = frame.markers(sites)
-            fitted = fit(subject, state, sensor, markers, [RestEvidence(), *readings.kinds])
-            state = absorb(fitted, state.values, 4 / len(recent), frame.fresh(markers))
-            state.velocity[:] = 0
-            seen[markers.ids] = True
-        agreement = readings.agreement(fitted.view)
-        if agreement and max(agreement.spill / 0.08, readings.residual / readings.gate * 2) > 1:
-            raise RegistrationError(
-                f"registration refused in {name!r}: the depth image shows that the object is not "
-                f"at rest (residual {1e3 * readings.residual:.1f} mm, and {agreement.spill:.0%} of "
-                "the mesh lies in empty space)"
+    expected, covariance = _expected_offsets(subject, sites, frames, poses)
+    sites, seen = MarkerSites(subject, expected), np.zeros(len(expected), dtype=bool)
+    seen[np.concatenate([frame.ids for frame in frames.values()])] = True
+    # The first pass shows how well the markers were stuck, and the second expects no worse.
+    found = _at_rest(subject, sites, covariance, frames, poses)[OFFSETS].reshape(-1, 3)
+    residual = _check_offsets(subject, sites, expected + found, seen)
+    usual = np.sqrt(covariance.diagonal().reshape(-1, 3).sum(axis=1))
+    narrower = np.ones(len(expected))
+    for group in np.split(np.arange(len(expected)), [sites.count]):
+        if seen[group].all() and len(group) and not expected[group].any():
+            narrower[group] = np.clip(
+                1.3 * np.linalg.norm(found[group]) / np.linalg.norm(usual[group]), 0.03, 1
             )
-        if markers.rejected.any():
-            raise RegistrationError(
-                f"registration refused in {name!r}: marker "
-                f"{sites.names[markers.ids[markers.rejected][0]]!r} is not where the model has it"
-            )
+    covariance = covariance * np.outer(narrower.repeat(3), narrower.repeat(3))
+    state = _at_rest(subject, sites, covariance, frames, poses)
 
-    offsets = offsets + state[OFFSETS].reshape(-1, 3)
-    residual = _check_offsets(subject, sites, offsets, seen)
+    offsets = expected + state[OFFSETS].reshape(-1, 3)
+    names = [OFFSETS, *(n for s in map(Sensor, frames) for n in (s.pose, s.calibration))]
     which = state.indices(names)
     information = state.information[np.ix_(which, which)]
     # The offsets are now counted from where they were found.
@@ -122,12 +106,71 @@ def register(
     values[: offsets.size] = 0
     gradient = (information + state.prior[np.ix_(which, which)]) @ values
     cameras = {
-        name: (state.pose(Sensor(name).pose), recent[-1].sensor.mount.inverse())
-        for name, recent in frames.items()
+        name: (state.pose(Sensor(name).pose), frame.sensor.mount.inverse())
+        for name, frame in frames.items()
     }
     message = f"registered {seen.sum()} of {len(seen)} markers, residual {1e3 * residual:.2f} mm"
     summary = {"residual_mm": 1e3 * residual, "markers": int(seen.sum()), "frames": [*frames]}
     return Registration(offsets, cameras, information, gradient), summary | {"message": message}
+
+
+def _at_rest(
+    subject: Subject,
+    sites: MarkerSites,
+    covariance: Floats,
+    frames: Mapping[str, Frame],
+    poses: Mapping[str, Pose],
+) -> State:
+    """Return the state that the `frames` give at rest, for offsets of that prior `covariance`."""
+    state = initial_state(subject)
+    state.values[state.blocks[SHAPE].span] = subject.rest
+    state.place(OBJECT, Pose(), subject.centre, subject.twist(1e-6))
+    state.add(OFFSETS, np.zeros_like(covariance))
+    span = state.blocks[OFFSETS].span
+    state.information[span, span] = np.linalg.inv(covariance)
+    for name, frame in frames.items():
+        sensor, markers = Sensor(name), frame.markers(sites)
+        markers.trusted = True  # one that is far off is named from its offset
+        state.place(sensor.pose, poses[name], subject.centre, subject.twist(tuning.UNKNOWN))
+        add_calibration(state, sensor, frame.is_camera and len(covariance) > 0)
+        readings = frame.evidence(View(subject, state, sensor), {}, features=False)
+        fitted = fit(subject, state, sensor, markers, [RestEvidence(), *readings.kinds])
+        state = fitted.state
+        state.information += fitted.evidence[0]
+        state.gradient += fitted.evidence[1]
+        state.recentre()
+        agreement = readings.agreement(fitted.view)
+        if agreement and (agreement.spill > _MOST_SPILL or readings.residual > readings.gate / 2):
+            raise RegistrationError(
+                f"registration refused in {name!r}: the depth image shows that the object is not "
+                f"at rest (residual {1e3 * readings.residual:.1f} mm, and {agreement.spill:.0%} of "
+                "the mesh lies in empty space)"
+            )
+    return state
+
+
+def _averaged(frames: Sequence[Frame]) -> Frame:
+    """Return the last of the `frames`, with each marker that any of them saw at its mean."""
+    ids, which, counts = np.unique(
+        np.concatenate([frame.ids for frame in frames]), return_inverse=True, return_counts=True
+    )
+    if not len(ids):
+        return frames[-1]
+    columns = zip(*(vars(frame.sightings).values() for frame in frames), strict=True)
+    rays, ranges, angles, along = map(np.concatenate, columns)
+    rays = normalised(np.column_stack([np.bincount(which, part) for part in rays.T]))
+    sharpness = np.bincount(which, along**-2.0 + 1e-30)
+    ranges = np.bincount(which, ranges * (along**-2.0 + 1e-30)) / sharpness
+    angles = np.sqrt(np.bincount(which, angles**2) / counts / np.minimum(counts, _MOST_AVERAGED))
+    along = np.sqrt(
+        counts / sharpness / (1 if frames[-1].has_depth else np.minimum(counts, _MOST_AVERAGED))
+    )
+    mean = copy(frames[-1])
+    mean.ids, mean.sightings = (
+        ids,
+        Sightings(rays, ranges, angles, np.where(along < FARTHEST, along, np.inf)),
+    )
+    return mean
 
 
 def _tolerance(subject: Subject, metres: float) -> float:
@@ -137,7 +180,7 @@ def _tolerance(subject: Subject, metres: float) -> float:
 
 def _pose(subject: Subject, sites: MarkerSites, frame: Frame, known: Pose | None) -> Pose:
     """Return `sensor_from_object` by the object's own markers, or else by all, or else as known."""
-    at_rest = np.concatenate([sites.points.at(subject.prior.rest), sites.places[sites.count :]])
+    at_rest = np.concatenate([sites.points.at(subject.rest), sites.places[sites.count :]])
     own = frame.ids < sites.count
     if own.sum() < 3 and frame.has_depth and known is not None:
         return known
@@ -169,7 +212,7 @@ def _pose(subject: Subject, sites: MarkerSites, frame: Frame, known: Pose | None
 def _expected_offsets(
     subject: Subject,
     sites: MarkerSites,
-    frames: Mapping[str, Sequence[Frame]],
+    frames: Mapping[str, Frame],
     poses: Mapping[str, Pose],
 ) -> tuple[Floats, Floats]:
     """Return where the markers are expected (all, 3), from their plan, and the covariance of that.
@@ -180,8 +223,8 @@ def _expected_offsets(
     offsets, deviations = np.zeros_like(sites.places), np.full(len(sites.places), near / 2)
     deviations[:count] = _tolerance(subject, _FROM_PLAN) / 2.5
     covariance = np.linalg.inv(sites.sticking(deviations)) if len(offsets) else np.zeros((0, 0))
-    name = max(frames, key=lambda name: (frames[name][-1].ids >= count).sum())
-    frame, object_from_sensor = frames[name][-1], poses[name].inverse()
+    name = max(frames, key=lambda name: (frames[name].ids >= count).sum())
+    frame, object_from_sensor = frames[name], poses[name].inverse()
     ids, seen = frame.ids[frame.ids >= count], frame.sightings[frame.ids >= count]
     expected = poses[name].apply(sites.places[ids])
     found = object_from_sensor.apply(seen.near(expected, 0.0)[0])
@@ -196,7 +239,9 @@ def _expected_offsets(
         board = (object_from_sensor @ pose).apply(sites.places[count:])
         offsets[count:] = board - sites.places[count:]
         together = motion_jacobian(board - board.mean(axis=0)).reshape(-1, 6) * subject.twist(0.1)
-        covariance[fixture, fixture] = together @ together.T + (near / 4) ** 2 * np.eye(board.size)
+        covariance[fixture, fixture] = together @ together.T + max(miss, near / 20) ** 2 * np.eye(
+            board.size
+        )
     else:
         offsets[ids] = found - sites.places[ids]
         covariance[fixture, fixture] = anywhere**2 * np.eye(offsets[count:].size)
@@ -219,8 +264,8 @@ def _check_offsets(subject: Subject, sites: MarkerSites, offsets: Floats, seen: 
             (off[index], 2 * limit) if off[index] > 2 * limit else (lengths[index], farthest)
         )
         raise RegistrationError(
-            f"registration refused: marker {sites.names[own[index]]!r} is not where the model has "
-            f"it (residual {1e3 * distance:.1f} mm, limit {1e3 * most:.1f} mm). Stick it again"
+            f"registration refused: residual {1e3 * distance:.1f} mm (limit {1e3 * most:.1f} mm): "
+            f"marker {sites.names[own[index]]!r} is not where the model has it. Stick it again"
         )
     for distances, most, where in (
         (off, limit / 2, "off the surface"),

@@ -161,4 +161,4 @@ class Finder:
         elsewhere = np.linalg.norm(middles - middles[best], axis=1) > reach
         if elsewhere.any() and touching[best] < 2 * touching[elsewhere].max() + 10:
             raise RegistrationError("the object is symmetric, and its clamp cannot be made out")
-        return attempt(Candidate(poses[best], subject.prior.rest))[0] if elsewhere[0] else fit
+        return attempt(Candidate(poses[best], subject.rest))[0] if elsewhere[0] else fit

@@ -207,7 +207,8 @@ def _name_markers(fit: Fit, markers: Markers, seen: Bools, findings: Findings) -
         f"marker {name} contradicts the others and is left out"
         for name in names[markers.ids[markers.rejected]]
     ]
-    if OFFSETS in fit.state.blocks:
+    unregistered = OFFSETS in fit.state.blocks and not markers.sites.offsets.any()
+    if unregistered:
         offsets = np.linalg.norm(fit.state[OFFSETS].reshape(-1, 3), axis=1)
         findings.notes += [
             f"marker {names[index]} is {1e3 * offsets[index]:.0f} mm from its plan; register"

@@ -67,6 +67,11 @@ class Subject:
         return self.prior.points(self._embedder(places))
 
     @cached_property
+    def rest(self) -> Floats:
+        """The coefficients (k,) of the untouched body."""
+        return self.prior.coefficients(self.model.rest)
+
+    @cached_property
     def skin(self) -> "Skin":
         """Points spread over the surface."""
         return Skin(self)

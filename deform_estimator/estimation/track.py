@@ -244,13 +244,13 @@ class Track:
         known = placed and not subject.free and (sensor.frame in self._stated or self._reference)
         if placed and (known or frame.observation.near is None):
             given = self._setup.given if subject.free else Pose()
-            last = self._last_seen or (given and Candidate(given, subject.prior.rest))
+            last = self._last_seen or (given and Candidate(given, subject.rest))
             hint = last and Candidate(view.sensor_from_world @ last.pose, last.coefficients)
 
         if frame.feature_count and not known:  # they tell a symmetric object's poses apart
             with suppress(RegistrationError):
                 pose = pose_from_points(*frame.features_at_rest(), _SLACK)[0]
-                hint = Candidate(pose, subject.prior.rest)
+                hint = Candidate(pose, subject.rest)
 
         def start_at(pose: Pose, coefficients: Floats) -> State:
             state = self.state.copy() if known else self._placed_at(sensor, pose)

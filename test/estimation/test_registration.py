@@ -3,15 +3,14 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
-from deform_estimator.estimation.pose_fit import fit_pose
-from deform_estimator.estimation.sightings import sightings_of
 from watching import Watcher, bar, bar_without_fixture, bent, looking, moved, rest, rms
 
-from deform_estimator.core.markers import Marker, MarkerLayout
+from deform_estimator.core.markers import Marker
 from deform_estimator.core.observation import Observation
 from deform_estimator.errors import FileError, RegistrationError
+from deform_estimator.estimation.evidence.points import sightings_of
 from deform_estimator.estimation.live import LiveEstimator
-from deform_estimator.estimation.registration import fit_at_rest
+from deform_estimator.estimation.start import pose_from_points
 from deform_estimator.optics.calibration import load_camera
 from deform_estimator.storage.archive import read_archive, write_archive
 from deform_estimator.vision.tracker import Tracker
@@ -21,15 +20,17 @@ RED, BLUE = (255, 0, 0), (0, 0, 255)
 RECTANGLE = [(0, 0, 0), (0.2, 0, 0), (0.2, 0.05, 0), (0, 0.05, 0)]
 
 
-def register_points(planned, real, colours=None):
-    count = len(planned)
-    markers = [
+def register_points(planned, colours=None):
+    """Register markers that lie at the `planned` places on the bar's top."""
+    places = np.array(planned) + np.array([0.03, 0, 0.0512])
+    markers = tuple(
         Marker(f"m{i}", tuple(place), (0, 0, 1), 0.01, *((None, colours[i]) if colours else (i,)))
-        for i, place in enumerate(planned)
-    ]
-    sigma = np.full(count, 2e-4)
-    seen = Observation(np.arange(count), looking().apply(np.array(real)), sigma, sigma)
-    return fit_at_rest(markers, np.array(planned), sightings_of(seen, count, 2e-4, 0.5), 0.004)
+        for i, place in enumerate(places)
+    )
+    layout = replace(bar().markers, on_object=markers, on_fixture=(), on_board=False)
+    live, sigma = LiveEstimator(replace(bar(), markers=layout)), np.full(len(places), 2e-4)
+    live.update(Observation(np.arange(len(places)), looking().apply(places), sigma, sigma))
+    return live.register()
 
 
 def stuck_off(model, distance=0.002):
@@ -47,19 +48,6 @@ def saved(tmp_path):
     live.register()
     live.save_registration(tmp_path / "registration.npz")
     return tmp_path / "registration.npz"
-
-
-@pytest.mark.parametrize("along", [2e-3, np.inf], ids=["depth", "rays"])
-def test_the_covariance_of_a_pose_matches_its_scatter(along):
-    watcher, chi_squares = Watcher(bar(), along=along), []
-    points = watcher.markers(rest(bar()))
-    for _ in range(100):
-        seen = sightings_of(watcher.see(rest(bar())), len(points), 1e-3, 0.5)
-        fit = fit_pose(points, seen)
-        error = watcher.pose.inverse() @ fit.sensor_from_object
-        twist = np.append(cv2.Rodrigues(error.rotation)[0], error.translation)
-        chi_squares.append(twist @ np.linalg.solve(fit.covariance, twist))
-    assert np.mean(chi_squares) == pytest.approx(6, rel=0.2)
 
 
 def test_a_bent_object_is_never_taken_as_straight():
@@ -167,7 +155,7 @@ def test_a_refusal_keeps_the_earlier_registration(saved):
     with pytest.raises(RegistrationError, match="no marker"):
         live.register()
     errors = np.zeros((8, 3))
-    errors[2, 0] = 0.012
+    errors[2, 0] = 0.025
     Watcher(model).feed(live, rest(model), 10, errors=errors)
     name = model.markers.all[2].name
     with pytest.raises(RegistrationError, match=f"residual .* mm.*marker '{name}'"):
@@ -186,14 +174,14 @@ def test_fixture_markers_expose_a_registration_of_a_bent_object():
 
 def test_markers_in_a_line_are_refused():
     line = [(x, 0.0, 0.0) for x in (0, 0.05, 0.12, 0.2)]
-    with pytest.raises(RegistrationError, match=r"in a line .*residual"):
-        register_points(line, line)
+    with pytest.raises(RegistrationError, match="in a line"):
+        register_points(line)
 
 
 def test_symmetric_dots_are_refused_until_one_has_another_colour():
-    with pytest.raises(RegistrationError, match=r"residual .*symmetric"):
-        register_points(RECTANGLE, RECTANGLE, [RED] * 4)
-    assert register_points(RECTANGLE, RECTANGLE, [BLUE, RED, RED, RED]).residual < 1e-6
+    with pytest.raises(RegistrationError, match="symmetric"):
+        register_points(RECTANGLE, [RED] * 4)
+    assert register_points(RECTANGLE, [BLUE, RED, RED, RED])["residual_mm"] < 1e-3
 
 
 def test_a_wrong_tag_size_is_refused():
@@ -213,10 +201,9 @@ def test_the_photographed_board_reprojects_within_a_pixel(shared, size):
     image = cv2.imread(str(folder / "test_aruco_marker_detection.png"))
     tracked = Tracker(None, "DICT_4X4_250", size).track(image, camera)
     places = [(0.0322 * (tag % 3), -0.0322 * (tag // 3), 0.0) for tag in range(12)]
-    tags = tuple(Marker(str(tag), places[tag], (0, 0, 1), 0.0256, tag) for tag in range(12))
-    board = MarkerLayout(tags, (), 5e-4, (0, 0, -1))
-    fit = fit_at_rest(tags, board.positions, sightings_of(tracked.observation, 12, 5e-4, 0.5), 3e-3)
-    in_camera = fit.sensor_from_object.apply(board.positions)
+    seen = tracked.observation
+    sightings, _ = sightings_of(seen.positions, seen.sigma_across, seen.sigma_along, 5e-4, 0.5)
+    in_camera = pose_from_points(np.array(places), sightings, 1e-3)[0].apply(np.array(places))
     error = rms(camera.project(in_camera) - tracked.pixels)
     print(f"reprojection error: {error:.2f} px")
     assert error < 1

@@ -117,6 +117,7 @@ class Markers:
         self.sites, self.ids, self._reader = sites, ids, reader
         self.on_object: Bools = ids < sites.count
         self.rejected: Bools = np.zeros(len(ids), dtype=bool)
+        self.trusted = False  # if so, none is left out
         self.roots: Floats = np.zeros((len(ids), 3, 3))
 
     def linearise(self, view: View, slack: float) -> Rows:

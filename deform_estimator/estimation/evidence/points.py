@@ -9,6 +9,7 @@ from deform_estimator.core.mesh import normalised
 from deform_estimator.errors import ObservationError
 
 FARTHEST = 1e6  # metres
+_CLOSE = np.cos(0.01)  # a ray farther from the expected one differs by more than noise
 _SMALLEST = 1e-7  # metres; no sigma or range counts as less
 
 
@@ -40,17 +41,22 @@ class Sightings:
     def near(self, expected: Floats, slack: float) -> tuple[Floats, Floats]:
         """Return positions (p, 3), and roots (p, 3, 3) of their information; the last is the ray.
 
-        A ray is placed as far away as its `expected` point. `slack` is a further variance.
+        Direction and range are compared apart, about the `expected` ray. Rays that were taken as
+        lines would all meet at the camera, and pull the point there. `slack` is a further variance.
         """
-        guessed = np.sqrt(np.einsum("pc,pc->p", expected, expected))
-        ranges = np.maximum(np.where(self.ranged, self.ranges, guessed), _SMALLEST)
+        guessed = np.sqrt(np.einsum("pc,pc->p", expected, expected)) + _SMALLEST
+        ranges = np.where(self.ranged, self.ranges, guessed)
         across = (self.angles * ranges) ** 2
         weights = (np.column_stack([across, across, self.along**2]) + slack) ** -0.5
+        sight = expected / guessed[:, None]
+        close = np.einsum("pc,pc->p", sight, self.rays)[:, None] > _CLOSE
+        sight = np.where(close, sight, self.rays)
+        positions = self.rays * guessed[:, None] + sight * (ranges - guessed)[:, None]
         # The reflection that turns the z axis into each ray turns x and y across it.
-        sign = np.where(self.rays[:, 2:] > 0, 1.0, -1.0)
-        mirror = normalised(self.rays + sign * [0, 0, 1])
+        sign = np.where(sight[:, 2:] > 0, 1.0, -1.0)
+        mirror = normalised(sight + sign * [0, 0, 1])
         axes = (2 * mirror[:, :, None] * mirror[:, None] - np.eye(3)) * sign[:, None]
-        return self.rays * ranges[:, None], axes * weights[:, :, None]
+        return positions, axes * weights[:, :, None]
 
 
 def sightings_of(

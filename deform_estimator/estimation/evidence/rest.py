@@ -14,4 +14,4 @@ class RestEvidence:
     def linearise(self, view: View) -> Rows:
         """Return one row for each mode."""
         rows = np.eye(len(view.state.values))[view.state.blocks[SHAPE].span]
-        return Rows.weighted(view.subject.prior.rest - view.coefficients, rows, _CERTAIN)
+        return Rows.weighted(view.subject.rest - view.coefficients, rows, _CERTAIN)
