@@ -38,8 +38,8 @@ def command(
 
     sets = list(dict.fromkeys(find_set(name) for name in names)) if names else list(SETS)
     effort = QUICK if quick else Effort()
-    effort = replace(effort, folds=folds, repeats=repeats, studies=folds == FOLDS)
-    effort = replace(effort, sweep_widths=widths or effort.sweep_widths)
+    effort = replace(effort, folds=min(folds, effort.folds), studies=folds == FOLDS)
+    effort = replace(effort, repeats=repeats, sweep_widths=widths or effort.sweep_widths)
     with progress_bar() as progress:
         results = reproduce(
             sets, effort, output / "work", str(choose_device(device)), jobs, progress

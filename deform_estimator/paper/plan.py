@@ -35,13 +35,14 @@ class Effort:
 
 
 QUICK = Effort(
+    folds=1,
     sweep_widths=2,
     targets=300,
     scheme_targets=15,
     scheme_steps=20,
     regions_left_out=1,
     schedule_cap=4,
-    robust=TrainingSettings(steps=60, batch=192, width=32, rate=0.02),
+    robust=TrainingSettings(steps=500, batch=384, width=64, modes=54, rate=0.02),
 )
 
 
