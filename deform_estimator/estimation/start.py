@@ -50,7 +50,8 @@ def pose_from_points(points: Floats, seen: Sightings, slack: float) -> tuple[Pos
         expected = pose.apply(points)
         positions, roots = seen.near(expected, slack**2)
         misses = (roots @ (positions - expected)[..., None])[..., 0]
-        metres = misses / np.maximum(np.linalg.norm(roots, axis=2), 1e-12) * (roots.any(axis=2))
+        # Only what two deviations do not cover is a miss: a range from a tag's size is vague.
+        metres = (np.abs(misses) - 2).clip(0) / np.maximum(np.linalg.norm(roots, axis=2), 1e-12)
         fits.append((float(np.square(misses).sum()), float(np.sqrt(3 * np.mean(metres**2))), pose))
     (cost, miss, best), *others = sorted(fits, key=lambda each: each[0])
     for other_cost, _, other in others:

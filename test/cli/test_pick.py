@@ -33,6 +33,7 @@ def scene(tmp_path_factory):
     stream = MockStream(painted(model, dots), StreamSettings(stereo=False, depth_noise=0.001))
     frame, camera = stream.frame(0), stream.camera
     cv2.imwrite(str(folder / "rest.png"), frame.image)
+    cv2.imwrite(str(folder / "depth.png"), frame.depth)
     (folder / "camera.json").write_text(json.dumps({"k": camera.matrix.tolist()}))
     return folder, stream, frame
 
@@ -122,10 +123,13 @@ def test_picked_markers_train_on_the_old_data_and_follow_a_recording(scene, pick
             load_model(model).markers.board.corners, board.corners, atol=1e-4
         )
     options = "--camera-info", folder / "camera.json", "--snapshot", tmp_path / "m.snapshot.npz"
-    assert run("estimate", model, folder / "rest.png", *options, "-o", tmp_path / "out.csv") == 0
-    rows = rows_of(tmp_path / "out.csv")
+    for depth in ("none", folder / "depth.png"):
+        files = folder / "rest.png", "--depth", depth, "-o", tmp_path / "out.csv"
+        assert run("estimate", model, *files, *options) == 0
+        rows = rows_of(tmp_path / "out.csv")
+        assert rows[0]["status"] in ("ok", "degraded")  # six rays alone leave the tip vague
+        assert rms(numbers(rows) / 1000 - stream.model.body.mesh.vertices) < 0.002
     assert {row["status"] for row in rows} == {"ok"}
-    assert rms(numbers(rows) / 1000 - stream.model.body.mesh.vertices) < 0.002
 
 
 def test_anchors_place_an_object_that_has_no_tags(scene, pick, tmp_path):
