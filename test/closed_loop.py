@@ -107,6 +107,8 @@ class Broyden:
         return (shares[..., None, None] * rigid).swapaxes(1, 2).reshape(points.size, -1)
 
     def update(self, estimate, pose, grippers, goal, age):
+        if not estimate.status.usable:
+            return Command(np.zeros((len(grippers), 6)))
         points, settings = pose.apply(self._ties.apply(estimate.vertices)).ravel(), ServoSettings()
         if self._last is None:
             self._jacobian = self._first_guess(points.reshape(-1, 3), grippers)

@@ -68,17 +68,36 @@ def test_knowing_the_grip_cuts_the_error_by_a_third_and_sigma_stays_honest(calib
     ("report", "reason"),
     [
         (lambda frames: displaced(frames, (0.09, 0, 0)), "the depth shows no gripper_1"),
-        (lambda frames: displaced(frames, opening=-0.02), "gripper_1 contradicts"),
         (lambda frames: delayed(frames, stuck_at=len(frames) // 2), "the depth shows no gripper_1"),
     ],
-    ids=["elsewhere", "too tight", "stale"],
+    ids=["elsewhere", "stale"],
 )
-def test_a_wrong_report_is_named_and_does_no_harm(report, reason):
+def test_a_wrong_pose_is_named_and_does_no_harm(report, reason):
     stream, frames, _ = filmed()
     errors = Errors.of(stream, report(frames))
     assert any(reason in result.estimate.reason for result in errors.results)
     assert errors.confidently_wrong(stream.model.body.mesh.size) == 0
     assert errors.rmse() < 1.2 * unaided().rmse()
+
+
+def test_sigma_covers_a_wrong_opening_whose_dent_is_hidden():
+    stream, frames, squeezed = filmed()
+    errors = Errors.of(stream, displaced(frames, opening=-0.02))
+    assert errors.confidently_wrong(stream.model.body.mesh.size) == 0
+    assert max(errors.over_sigma(squeezed)) < 1.5
+
+
+def test_a_gripper_that_keeps_contradicting_the_image_is_not_heard_until_it_lets_go():
+    stream, frames, _ = filmed()
+    frame = next(frame for frame in frames if frame.grippers[0].opening < 0.09)  # not yet touching
+    openings = [0.1, *[0.04] * 6, 0.079, 0.1, 0.079]
+    still = [
+        replace(frame, stamp=0.1 * n, grippers=(replace(frame.grippers[0], opening=opening),))
+        for n, opening in enumerate(openings)
+    ]
+    results = Errors.of(stream, [replace(frames[0], stamp=-0.1), *still]).results[1:]
+    assert all("gripper_1 contradicts" in result.estimate.reason for result in results[1:8])
+    assert [bool(result.held_by) for result in results] == [False] * 9 + [True]
 
 
 def test_a_gripper_that_closes_far_from_the_object_changes_nothing():
