@@ -40,9 +40,9 @@ class Elastic:
             loads[np.arange(count)[:, None], tied.indices] += (
                 tied.weights[..., None] * force[:, None]
             )
-        loads, moves = loads.reshape(count, -1), np.zeros((count, self.mesh.vertices.size))
-        moves[:, self._moving] = self._factor.solve(loads[:, self._moving].T).T
-        return loads, moves
+        flat, moves = loads.reshape(count, -1), np.zeros((count, self.mesh.vertices.size))
+        moves[:, self._moving] = self._factor.solve(flat[:, self._moving].T).T
+        return flat, moves
 
 
 class Dent:
@@ -76,6 +76,6 @@ class Dent:
         The forces only push, and are those of least energy that leave no line wider than it.
         """
         overlaps = self._widths - opening
-        forces = nnls(self._root.T, np.linalg.solve(self._root, overlaps))[0]
+        forces = nnls(self._root.T, np.linalg.solve(self._root, overlaps), maxiter=1000)[0]
         fields = np.vstack([forces @ self._moves, overlaps.max(initial=0) * self._bows])
         return fields.reshape(len(fields), -1, 3)

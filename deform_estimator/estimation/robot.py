@@ -112,9 +112,10 @@ class Robot:
             for name, deviations in ((hand.hand_eye, hand_eye), (hand.grasp, grasp)):
                 if name not in state.blocks:
                     state.add(name, np.diag(np.power(deviations, -2.0)))
-        for each in list(self._grasps.values()):
-            if frame.stamp - each.stamp > _FORGOTTEN:
-                self._release(each.hand, state)
+        self._grasps = {n: g for n, g in self._grasps.items() if frame.stamp - g.stamp < _FORGOTTEN}
+        held = {each.hand.grasp for each in self._grasps.values()}
+        for name in [name for name in state.blocks if name not in held]:
+            _drop_dent(state, name)
 
     def fit(
         self,
@@ -203,10 +204,7 @@ class Robot:
 
     def _release(self, hand: Hand, state: State) -> None:
         self._grasps.pop(hand.jaws.name, None)
-        block = state.blocks[hand.grasp]
-        if block.bends is not None:
-            state.blocks[hand.grasp] = replace(block, bends=None)
-            _bend(state, np.append(1.0, state[hand.grasp]) @ block.bends)
+        _drop_dent(state, hand.grasp)
 
     def _contradiction(self, fit: Fit, grip: GripEvidence) -> float:
         """Return the chi-square of a grip's touch and of its dent's depth."""
@@ -241,6 +239,13 @@ class Robot:
                 raise ObservationError(
                     f"the opening of {jaws.name} is {jaws.opening}; give metres between the pads"
                 )
+
+
+def _drop_dent(state: State, name: str) -> None:
+    block = state.blocks[name]
+    if block.bends is not None:
+        state.blocks[name] = replace(block, bends=None)
+        _bend(state, np.append(1.0, state[name]) @ block.bends)
 
 
 def _bend(state: State, change: Floats) -> None:

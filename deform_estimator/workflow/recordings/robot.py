@@ -3,7 +3,7 @@
 import logging
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
@@ -26,7 +26,7 @@ _log = logging.getLogger(__name__)
 class Track:
     """Rows of numbers that each start with a stamp. Those that are not finite are left out."""
 
-    def __init__(self, rows: Iterable[Sequence[float]]) -> None:
+    def __init__(self, rows: Iterable[tuple[float, ...]]) -> None:
         self._rows = np.array(sorted(row for row in rows if np.isfinite(row).all()), ndmin=2)
         self._stamps = self._rows[:, :1].ravel().copy()
 
