@@ -106,7 +106,7 @@ class Bench:
             )
             evidence = true @ information + rng.standard_normal(true.shape) @ root.T
             *means, sharper = solve_twice(self._subject.network, information, evidence)
-            found = (np.float32(means) @ modes).reshape(2, *truth.shape) + prior.mean
+            found = (np.array(means, np.float32) @ modes).reshape(2, *truth.shape) + prior.mean
             first, second = np.square(found - truth) @ np.ones(3)
             spread = np.float32(np.linalg.inv(np.linalg.cholesky(sharper))) @ modes
             variance = np.square(spread).sum(axis=0).reshape(-1, 3).sum(axis=1)

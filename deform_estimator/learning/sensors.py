@@ -51,7 +51,8 @@ def hide(hidden: int, markers: int, rng: np.random.Generator) -> Bools:
 def ray_roots(rays: Floats, across: Floats | float, along: Floats | float) -> Floats:
     """Return three directions (m, 3, 3) for each unit ray (m, 3), each over its deviation."""
     weights = np.broadcast_to(1 / np.column_stack([across, across, along]), rays.shape)
-    return np.concatenate([axes_across(rays), rays[:, None]], axis=1) * weights[..., None]
+    roots: Floats = np.concatenate([axes_across(rays), rays[:, None]], axis=1) * weights[..., None]
+    return roots
 
 
 class Sensors:
@@ -93,7 +94,7 @@ class Sensors:
         if not parts or rng.random() < 0.3:
             noise = self._size * _between(0.001, 0.02, rng)
             hidden = rng.uniform(0, 0.75) * (rng.random() < 0.6)
-            features = rng.integers(40) * (rng.random() < 0.6)
+            features = int(rng.integers(40)) * (rng.random() < 0.6)
             parts.append(self.depth(view, noise, hidden, features, rng.random() < 0.8, rng))
             misstated = _MISSTATED_DEPTH
         doubt = self._size * _between(3e-4, 0.03, rng) * (rng.random() < 0.7)
