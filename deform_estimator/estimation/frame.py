@@ -79,8 +79,8 @@ class Frame:
 
     def grid(self, distance: float) -> DepthGrid:
         """Return all the depth readings, for an object at that `distance`."""
-        points = np.concatenate([self.surface, self.surroundings])
-        return DepthGrid(points, self.subject.size / max(distance, self.subject.size / 2))
+        angle = self.subject.size / max(distance, self.subject.size / 2)
+        return DepthGrid(self.surface, angle, self.surroundings)
 
     def evidence(
         self, view: View, noise: dict[str, Noise], slack: float = 1.0, features: bool = True

@@ -1,6 +1,6 @@
 """The mock stream from images to meshes in one process, as the nodes run it in three."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -12,6 +12,7 @@ from deform_estimator.estimation.live import LiveEstimator, Result
 from deform_estimator.simulation.score import Score
 from deform_estimator.simulation.stream import MockFrame, MockStream
 from deform_estimator.vision.tracker import Tracked, Tracker
+from deform_estimator.workflow.twins import Twins
 
 MarkerKind = Literal["tags", "dots", "natural"]
 
@@ -59,59 +60,42 @@ def follow(
     Only natural features need the truth, once: it stands in for picking them in the first image.
     """
     model, name = stream.model, stream.frame_id
-    tracker, estimator = (
-        Tracker(model.markers, mesh=model.body.mesh),
-        estimator or LiveEstimator(model, gripper=stream.gripper),
-    )
+    tracker = Tracker(model.markers, mesh=model.body.mesh)
+    estimator = estimator or LiveEstimator(model, gripper=stream.gripper)
     if snapshot := stream.snapshot():
         tracker.learn(*snapshot)
     for frame in frames:
-        ranges, hints = (
-            frame.depth if depth else None,
-            (estimator.predicted(name), estimator.expected(name)),
-        )
+        ranges = frame.depth if depth else None
+        hints = estimator.predicted(name), estimator.expected(name)
         tracked = tracker.track(frame.image, stream.camera, ranges, frame.stamp, name, *hints)
         observation = replace(tracked.observation, grippers=frame.grippers if grippers else ())
         yield Step(frame, tracked, estimator.update(observation))
 
 
-def measure(stream: MockStream, steps: Iterable[Step]) -> dict[str, Any]:
-    """Return the error of the meshes, of the markers and of the pose, and how honest sigma is.
+def measure(
+    stream: MockStream, steps: Iterable[Step], score: Score | None = None
+) -> dict[str, Any]:
+    """Return the error of the meshes and of the markers, and how honest sigma is.
 
-    A swap is a detection that lies nearer to another marker's true pixel than to its own.
+    A swap is a detection that lies nearer to another marker's true pixel than to its own. The
+    meshes are added to a `score`, if one is given.
     """
-    score, swaps, found, visible = Score(), 0, 0, 0
-    worst_usable = 0.0
-    pixel_errors, pose_errors, ratios = [np.empty(0)], [np.empty(0)], [np.empty(0)]
+    score, twins = score or Score(stream.model.body.mesh.size), Twins(stream.model)
+    swaps, found, visible, pixel_errors = 0, 0, 0, [np.empty(0)]
     for step in steps:
         frame, estimate, ids = step.frame, step.result.estimate, step.tracked.observation.ids
-        true_pixels = stream.camera.project(frame.markers)
-        gaps = np.linalg.norm(step.tracked.pixels[:, None] - true_pixels, axis=2)
-        swaps += int((gaps.argmin(axis=1) != ids).sum())
-        pixel_errors.append(gaps[np.arange(len(ids)), ids])
+        truth = twins.nearest(frame.vertices, step.vertices)
+        score.add(step.vertices, truth, estimate.status, estimate.sigma)
+        if len(ids):
+            true_pixels = stream.scene.camera.project(frame.markers)
+            gaps = np.linalg.norm(step.tracked.pixels[:, None] - true_pixels, axis=2)
+            swaps += int((gaps.argmin(axis=1) != ids).sum())
+            pixel_errors.append(gaps[np.arange(len(ids)), ids])
         found += int((~frame.hidden[ids]).sum())
         visible += int((~frame.hidden).sum())
-        vertices, pose = step.vertices, step.result.sensor_from_object
-        error = score.add(vertices, frame.vertices, estimate.status)
-        if estimate.status.usable:
-            worst_usable = max(worst_usable, error)
-        if pose is not None and vertices is not None and np.isfinite(error):
-            misplaced = (pose @ frame.camera_from_object.inverse()).apply(frame.vertices)
-            pose_errors.append(np.linalg.norm(misplaced - frame.vertices, axis=1))
-            free = stream.model.body.free
-            ratios.append(
-                np.linalg.norm(vertices - frame.vertices, axis=1)[free] / estimate.sigma[free]
-            )
+    misses = np.concatenate(pixel_errors)
     return score.summary() | {
-        "worst_usable_frame_mm": 1000 * worst_usable,
-        "rmse_from_pose_mm": 1000 * _rms(pose_errors),
-        "rmse_marker_px": _rms(pixel_errors),
+        "rmse_marker_px": float(np.sqrt(np.mean(misses**2))) if len(misses) else float("nan"),
         "visible_markers_found": found / max(visible, 1),
         "swaps": swaps,
-        "error_over_sigma": _rms(ratios),
     }
-
-
-def _rms(groups: Sequence[Floats]) -> float:
-    values = np.concatenate(groups)
-    return float(np.sqrt(np.square(values).mean())) if len(values) else float("nan")

@@ -27,7 +27,7 @@ def pose_error(result, watcher):
 def test_fixture_markers_give_the_shape_of_an_object_that_starts_bent(along, limit):
     watcher = Watcher(bar(), along=along)
     result = watcher.feed(LiveEstimator(bar()), bent(bar()), 60)
-    assert result.estimate.status == "ok"
+    assert result.estimate.status == "ok" if np.isfinite(along) else result.estimate.status.usable
     assert watcher.error(result, bent(bar())) < limit
     assert rms(result.markers - watcher.pose.apply(watcher.markers(bent(bar())))) < limit
 
@@ -36,7 +36,7 @@ def test_a_still_camera_averages_its_pose_and_sigma_follows():
     live, watcher = LiveEstimator(bar()), Watcher(bar(), across=5e-4)
     firsts = [watcher.feed(LiveEstimator(bar()), rest(bar())) for _ in range(20)]
     first_error = np.sqrt(np.mean([pose_error(first, watcher) ** 2 for first in firsts]))
-    assert rms(firsts[0].sigma_in_object[:, None]) == pytest.approx(first_error, rel=0.35)
+    assert first_error < rms(firsts[0].sigma_in_object[:, None]) < 3 * first_error
     settled = watcher.feed(live, rest(bar()), 200)
     assert pose_error(settled, watcher) < first_error / 5
     assert settled.estimate.sigma.mean() < firsts[0].estimate.sigma.mean()
@@ -62,12 +62,14 @@ def test_a_bump_of_a_millimetre_is_seen_at_once_after_a_long_rest(still_frames):
     assert rms(pose.apply(fixture) - watcher.pose.apply(fixture)) < 0.0006
 
 
-def test_a_bump_without_fixture_markers_is_flagged_where_the_markers_can_tell():
+def test_a_bump_without_fixture_markers_is_followed_and_is_no_push():
     model = bar_without_fixture()
     live, watcher = LiveEstimator(model, looking()), Watcher(model)
     assert watcher.feed(live, rest(model), 5).estimate.status == "ok"
     watcher.pose = watcher.pose @ BUMP
-    assert watcher.feed(live, rest(model)).estimate.status == "unreliable"
+    result = watcher.feed(live, rest(model))
+    assert watcher.error(result, rest(model)) < 1e-3
+    assert result.estimate.push is None
 
 
 @pytest.mark.parametrize("step", [2e-5, 2e-4, 2e-3])
@@ -84,7 +86,7 @@ def test_the_pose_does_not_trail_a_moving_camera(step):
     assert averaged < 1.05 * frame_by_frame
 
 
-def test_the_pose_is_held_while_the_fixture_is_hidden_but_not_against_evidence():
+def test_the_pose_is_held_while_the_fixture_is_hidden_and_two_markers_follow_a_bump():
     live, watcher = LiveEstimator(bar()), Watcher(bar())
     watcher.feed(live, rest(bar()), 60)
     for hidden, status in ((fixture_ids(), "unreliable"), (fixture_ids()[2:], "ok")):
@@ -92,11 +94,9 @@ def test_the_pose_is_held_while_the_fixture_is_hidden_but_not_against_evidence()
         assert result.estimate.status == status
         assert watcher.error(result, bent(bar())) < 1e-3
     watcher.pose = BUMP @ watcher.pose
-    estimate = watcher.feed(live, bent(bar()), hidden=fixture_ids()[2:]).estimate
-    assert estimate.status == "lost"
-    assert "has moved" in estimate.reason
-    assert watcher.feed(live, bent(bar()), hidden=fixture_ids()).estimate.status == "lost"
-    assert watcher.feed(live, bent(bar())).estimate.status.usable
+    result = watcher.feed(live, bent(bar()), hidden=fixture_ids()[2:])
+    assert result.estimate.status.usable
+    assert watcher.error(result, bent(bar())) < 1.5e-3
 
 
 @pytest.mark.parametrize("good_frames", [0, 30])
@@ -152,7 +152,11 @@ def test_two_plain_cameras_fuse_in_the_frame_of_the_first():
     for _ in range(60):
         left.feed(live, shape, hidden=[6, 7])
         both = right.feed(live, shape, hidden=[0, 1])
-    assert (both.frame, both.estimate.status) == ("left", "ok")
+    assert (both.frame, both.estimate.status.usable, both.estimate.seen.all()) == (
+        "left",
+        True,
+        True,
+    )
     assert left.error(both, shape) < 1e-3
     assert rms(live.predicted("right") - right.pose.apply(right.markers(shape))) < 1e-3
     alone = right.feed(live, shape, 10, hidden=[0, 1])

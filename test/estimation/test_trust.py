@@ -1,11 +1,13 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
-from deform_estimator.estimation.judge import MODEL_ERROR, ModelError
-
-from deform_estimator import Estimator
-from deform_estimator.geometry.embedding import marker_embedding
-from deform_estimator.learning.evaluation import measure
 from deform_estimator.learning.faults import misplaced, outcome, swapped
+
+from deform_estimator.core.storage import load_model
+from deform_estimator.estimation.subject import Subject
+from deform_estimator.geometry.embedding import marker_embedding
+from deform_estimator.learning.evaluation import Bench
 
 
 @pytest.fixture(scope="module", params=["bar", "liver"])
@@ -16,7 +18,9 @@ def estimator(request):
 def test_sigma_is_honest_for_every_number_of_hidden_markers(estimator):
     model = estimator.model
     for hidden in range(len(model.markers.on_object)):
-        errors = measure(model, model.unseen.displacements, model.markers.noise, hidden)
+        errors = Bench(model).markers(
+            model.unseen.displacements, model.markers.noise, hidden, each=20
+        )
         assert 0.7 <= errors.sigma_ratio <= 1.4, hidden
 
 
@@ -79,9 +83,9 @@ def test_twice_the_trained_reach_gives_no_confident_wrong_shape(estimator):
     assert outcome(estimator, shapes, frames=100).safe >= 0.95
 
 
-def test_the_allowance_for_a_real_object_follows_strain_and_not_rigid_motion(estimator):
-    mesh = estimator.model.body.mesh
-    allowance = ModelError(mesh)
-    assert allowance(mesh.vertices[:, [1, 2, 0]] - mesh.vertices + 0.1) < 1e-12
-    expected = MODEL_ERROR * 0.05 * mesh.volume ** (1 / 3)
-    assert allowance(0.05 * mesh.vertices) == pytest.approx(expected)
+def test_the_allowance_for_a_real_object_follows_strain_and_not_rigid_motion():
+    prior = Subject(load_model("bar")).prior
+    exact, vertices = replace(prior, truncation=0 * prior.truncation), prior.mesh.vertices
+    assert exact.allowance(vertices[:, [1, 2, 0]] + 0.1).max() < 1e-24
+    # A strain of 5 % in a bar of 671 cubic centimetres, whose cube root is 87.6 mm.
+    assert np.sqrt(exact.allowance(1.05 * vertices)) == pytest.approx(0.000438, rel=0.01)

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from scipy.spatial import cKDTree
 
-from deform_estimator.core.arrays import Floats, Ints
+from deform_estimator.core.arrays import Bools, Floats, Ints
 from deform_estimator.core.mesh import normalised
 from deform_estimator.estimation.evidence.rows import Rows
 from deform_estimator.estimation.view import View
@@ -19,27 +19,38 @@ _READINGS_PER_SIDE = 100  # independent ones, were the whole side that faces the
 class DepthGrid:
     """A coarse depth image of `points` (s, 3), fine enough for an object that spans `angle`.
 
-    Each cell holds the nearest reading about it, so empty space is never claimed at an outline.
+    Each cell holds its nearest reading, so empty space is never claimed at an outline. The `others`
+    (b, 3) are readings that are known not to be the object.
     """
 
-    def __init__(self, points: Floats, angle: float) -> None:
-        points = points[points[:, 2] > 0.05 * np.abs(points[:, :2]).sum(axis=1)]
-        flat = np.vstack([points[:, :2] / points[:, 2:], np.zeros((int(not len(points)), 2))])
-        low, high = flat.min(axis=0), flat.max(axis=0)
+    def __init__(self, points: Floats, angle: float, others: Floats | None = None) -> None:
+        count, points = len(points), points if others is None else np.concatenate([points, others])
+        x, y, z = points.T.astype(np.float32)
+        ahead = np.flatnonzero(z > 0.05 * (np.abs(x) + np.abs(y)))
+        z = z[ahead]
+        flat = np.array([x[ahead], y[ahead]]) / z if len(z) else np.zeros((2, 1))
+        low, high = flat.min(axis=1), flat.max(axis=1)
         self.cell = max(angle / _CELLS, float((high - low).max()) / _MOST_CELLS)
         self._origin = low - 2.5 * self.cell
         self._shape = ((high - low) / self.cell).astype(np.intp) + 6
-        nearest = np.full(self._shape.prod(), np.inf, dtype=np.float32)
-        order = np.argsort(-points[:, 2])
-        nearest[self._cells(points[order])] = points[order, 2]
-        around = cv2.erode(nearest.reshape(self._shape), np.ones((3, 3), np.uint8)).ravel()
-        self._depths = np.where(
-            np.isfinite(nearest), nearest, np.where(around < 1e30, around, np.nan)
-        )
+        rows, columns = ((flat - self._origin[:, None]) / self.cell).astype(np.intp)[:, : len(z)]
+        cells, around = rows * self._shape[1] + columns, np.ones((3, 3), np.uint8)
+        nearest = np.full(self._shape, np.inf, dtype=np.float32)
+        np.minimum.at(nearest.ravel(), cells, z)
+        nearest = np.where(np.isfinite(nearest), nearest, cv2.erode(nearest, around))
+        self._depths = np.where(nearest < 1e30, nearest, np.nan).ravel()
+        own = np.zeros(self._shape, np.uint8)
+        own.ravel()[cells[ahead < count]] = 1
+        self._own = cv2.dilate(own, around).ravel().view(bool)
 
     def behind(self, points: Floats) -> Floats:
         """Return how far (...) behind `points` (..., 3) the readings lie; NaN for no reading."""
-        return self._depths[self._cells(points)] - points[..., 2]
+        return self.compare(points)[0]
+
+    def compare(self, points: Floats) -> tuple[Floats, Bools]:
+        """Return `behind`, and whether the readings there may be the object."""
+        cells = self._cells(points)
+        return self._depths[cells] - points[..., 2], self._own[cells]
 
     def _cells(self, points: Floats) -> Ints:
         flat = points[..., :2] / np.maximum(points[..., 2:], 1e-6)
@@ -65,8 +76,8 @@ class Agreement:
         """
         shown = np.maximum(-np.einsum("...c,...c->...", normals, normalised(points)), 0)
         facing = np.maximum(shown, 0.5)
-        behind, total = grid.behind(points), shown.sum(axis=-1) + 1e-12
-        seen, spill = np.abs(behind) * facing <= strict * gate, behind > 1.5 * gate
+        (behind, own), total = grid.compare(points), shown.sum(axis=-1) + 1e-12
+        seen, spill = own & (np.abs(behind) * facing <= strict * gate), behind > 1.5 * gate
         return cls((shown * seen).sum(axis=-1) / total, (shown * spill).sum(axis=-1) / total)
 
 

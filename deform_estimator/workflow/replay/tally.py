@@ -25,7 +25,7 @@ class Tally:
         self._reasons: dict[Status, Counter[str]] = {status: Counter() for status in Status}
         self._first: dict[tuple[Status, str], dict[str, str]] = {}
         self._variances: list[list[float]] = []  # of the shape, and in the input's frame
-        self._score, self._ratios = Score(), list[float]()
+        self._score = Score()
         self._other_mesh = False
         self._held: Counter[str] = Counter()
 
@@ -48,9 +48,8 @@ class Tally:
             _log.warning("the bag's ground_truth is of another mesh, so no error is given")
             return
         pose = result.sensor_from_object
-        error = self._score.add(pose.apply(estimate.vertices) if pose else None, step.truth, status)
-        if np.isfinite(error):
-            self._ratios.append(error**2 / variances[1])
+        vertices = pose.apply(estimate.vertices) if pose else None
+        self._score.add(vertices, step.truth, status, result.estimate.sigma)
 
     def reasons(self, status: Status) -> list[dict[str, Any]]:
         """Return the commonest reasons, each with its count of `frames` and the `first` of them."""
@@ -67,8 +66,8 @@ class Tally:
         if self._variances:
             shape, placed = (1e3 * np.sqrt(np.mean(self._variances, axis=0))).tolist()
             summary |= {"sigma_shape_mm": shape, "sigma_in_input_frame_mm": placed}
-        if self._ratios:
+        if self._score.honesty:
             score = self._score.summary()
-            summary |= {key: score[key] for key in ("rmse_vertex_mm", "worst_frame_mm")}
-            summary["error_over_sigma"] = float(np.sqrt(np.mean(self._ratios)))
+            keys = "rmse_vertex_mm", "worst_frame_mm", "error_over_sigma"
+            summary |= {key: score[key] for key in keys}
         return summary

@@ -1,0 +1,146 @@
+"""How often the estimator is confidently wrong on a faulty bench, against our own simulator.
+
+Each case films a scene with the stereo camera, and scores the meshes against a finer FEM.
+"""
+
+from dataclasses import replace
+from typing import Annotated
+
+import cv2
+import numpy as np
+import typer
+from scenes import scene
+
+from deform_estimator.core.pose import Pose
+from deform_estimator.core.storage import load_model
+from deform_estimator.estimation.live import LiveEstimator
+from deform_estimator.simulation.score import Score
+from deform_estimator.simulation.settings import StreamSettings, with_changes
+from deform_estimator.simulation.stream import MockStream
+from deform_estimator.workflow.mock_run import follow, measure
+
+# A case is a model, a scene, and its runs. Each run changes settings; `plain` drops the depth.
+FAULTS = {
+    "frozen second camera": ("bar", "grasps", ["second frozen=true", "second frozen=true plain"]),
+    "old stamps": ("bar", "grasps", ["stamps=repeated frozen=true", "stamps=zero"]),
+    "focal length": ("bar", "grasps", [f"focal_error={e}" for e in (0.01, -0.02, "0.02 plain")]),
+    "depth tilt": ("bar", "grasps", ["depth_tilt=0.01,0", "depth_tilt=0,-0.01"]),
+    "late depth": ("bar", "grasps", ["depth_delay=0.067"]),
+    "late depth, free": ("sponge", "carry", ["depth_delay=0.067"]),
+    "bump, fixture hidden": (
+        "bar",
+        "grasps",
+        [f"register fixture_hidden=true bump_turn={t}" for t in ("0,0.035,0", "0.035,0,0 plain")],
+    ),
+    "liver slips": ("liver", "grasps", ["slip_shift=0.01,0,0", "slip_shift=0,0,-0.01"]),
+    "bar turns": ("bar", "grasps", ["slip_turn=0.175,0,0", "slip_turn=0,0,0.175"]),
+    "pinch": ("bar", "pinch", [""]),
+    "two grippers": ("bar", "opposed", ["", "plain"]),
+    "left lobe": ("liver", "lobe", ["", "plain"]),
+    "upside down": ("sponge", "upside_down", [""]),
+    "fixture tags off": ("bar", "grasps", ["fixture_scatter=0.002", "fixture_scatter=0.002 plain"]),
+    "marker 10 mm off": (
+        "bar",
+        "grasps",
+        [f"wrong_marker={m} marker_offset={o} hide4" for m, o in ((6, "0.01,0"), (3, "0,0.01"))],
+    ),
+}
+BENCHES = {
+    "bench, bar": ("bar", "grasps", ""),
+    "bench, bar, plain camera": ("bar", "grasps", "plain"),
+    "bench, liver": ("liver", "grasps", ""),
+    "bench, sponge": ("sponge", "carry", ""),
+}
+REGISTERED = {
+    "exact tags": ("bar", "grasps", "register"),
+    "tags and board anywhere": ("bar", "grasps", "register anywhere"),
+}
+
+
+def misplanned(model, random):
+    """Return the model with its tags up to 10 mm from where they are, and its board far away."""
+    layout, board = (
+        model.markers,
+        Pose(cv2.Rodrigues(np.array([0, 0, 0.8]))[0], np.array([0.1, -0.1, 0])),
+    )
+
+    def moved(marker):
+        along = np.cross(marker.normal, random.normal(size=3))
+        shift = 0.01 * random.random() ** 0.5 * along / np.linalg.norm(along)
+        return replace(marker, position=tuple(marker.position + shift))
+
+    fixture = [
+        replace(m, position=tuple(board.apply(np.array(m.position)))) for m in layout.on_fixture
+    ]
+    layout = replace(
+        layout, on_object=tuple(map(moved, layout.on_object)), on_fixture=tuple(fixture)
+    )
+    return replace(model, markers=layout)
+
+
+def play(model, name, run, score, frames, every):
+    """Add one run to the `score`."""
+    words = run.split()
+    changes, depth = [word for word in words if "=" in word], "plain" not in words
+    settings = with_changes(StreamSettings(fault_start=1.0), changes)
+    stream = scene(name, model, replace(settings, frozen=settings.frozen and "second" not in words))
+    random = np.random.default_rng(settings.seed)
+    live = LiveEstimator(misplanned(model, random) if "anywhere" in words else model)
+    if "hide4" in words:
+        hidden = random.permutation(np.setdiff1d(np.arange(8), [settings.wrong_marker]))[:4]
+        live.update = lambda seen, update=live.update: update(without(seen, hidden))
+    if "register" in words:
+        still = MockStream(model, replace(stream.settings, gripper=False), stream.scene.motion)
+        at_rest = [replace(still.frame(i % 3), stamp=i / 30 - 1) for i in range(12)]
+        list(follow(still, at_rest, depth, live))
+        live.register()
+    count = min(frames, stream.cycle)
+    steps = follow(stream, stream.frames(count, every), depth, live)
+    if "second" in words:
+        other = stream.second_camera(frozen=settings.frozen)
+        both = zip(steps, follow(other, other.frames(count, every), depth, live), strict=True)
+        steps = (replace(a, result=result) for a, b in both for result in (a.result, b.result))
+    measure(stream, steps, score)
+
+
+def without(observation, hidden):
+    keep = ~np.isin(observation.ids, hidden)
+    names = "ids", "positions", "sigma_across", "sigma_along"
+    return replace(observation, **{name: getattr(observation, name)[keep] for name in names})
+
+
+def main(
+    only: Annotated[list[str] | None, typer.Argument(help="Words in the cases' names.")] = None,
+    frames: int = 150,
+    every: int = 2,
+    benches: Annotated[int, typer.Option(help="Draws of the uncalibrated bench.")] = 12,
+) -> None:
+    """Print a table's row for each case."""
+    cv2.setNumThreads(1)
+    cases = dict(FAULTS)
+    for name, (model, story, run) in BENCHES.items():
+        cases[name] = model, story, [f"{run} bench=true seed={seed}" for seed in range(benches)]
+    for name, (model, story, run) in REGISTERED.items():
+        cases[name] = model, story, [f"{run} seed={seed}" for seed in range(max(benches // 3, 1))]
+    print(
+        "| Case | Frames | RMSE, mm | Error / sigma | Within 3 sigmas, % | Usable, % | Confidently wrong, % |"
+    )
+    for name, (model, story, runs) in cases.items():
+        if only and not any(word in name for word in only):
+            continue
+        model = load_model(model)
+        score = Score(model.body.mesh.size)
+        for run in runs:
+            play(model, story, run, score, frames, every)
+        s = score.summary()
+        shares = (100 * s[key] for key in ("within_three_sigmas", "usable", "confidently_wrong"))
+        cells = [
+            f"{s['rmse_vertex_mm']:.2f}",
+            f"{s['error_over_sigma']:.2f}",
+            *(f"{x:.1f}" for x in shares),
+        ]
+        print(f"| {name} | {s['frames']} | {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    typer.run(main)
