@@ -11,7 +11,7 @@ import yaml
 from watching import bar
 
 from deform_estimator.cli.main import main
-from deform_estimator.simulation.stream import MockStream
+from deform_estimator.simulation.stream import MockStream, StreamSettings
 
 
 def run(*arguments):
@@ -34,9 +34,9 @@ def numbers(rows, columns="xyz"):
 
 
 @cache
-def film():
-    """The camera, and frames that go from rest to a bend."""
-    stream = MockStream(bar())
+def film(stereo=True):
+    """The camera, and frames from rest to a bend. Without `stereo`, the depth's noise is white."""
+    stream = MockStream(bar(), StreamSettings(stereo=stereo, depth_noise=0 if stereo else 0.001))
     return stream.camera, [stream.frame(index) for index in (0, 1, 2, 3, 30, 40)]
 
 
@@ -47,10 +47,10 @@ def write_calibration(path):
     return path
 
 
-def write_folders(folder):
+def write_folders(folder, stereo=True):
     for kind in ("image", "depth"):
         (folder / kind).mkdir()
-        for index, frame in enumerate(film()[1]):
+        for index, frame in enumerate(film(stereo)[1]):
             cv2.imwrite(str(folder / kind / f"{8 + index}.png"), getattr(frame, kind))
     return folder / "image", folder / "depth"
 
@@ -63,7 +63,9 @@ def write_video(path):
     return path
 
 
-def write_bag(path, storage, compressed=False, depth_frame="optical", cameras=("/camera",)):
+def write_bag(
+    path, storage, compressed=False, depth_frame="optical", cameras=("/camera",), stereo=True
+):
     """A bag with RealSense's names, depth 5 ms off and recorded late, and one CameraInfo."""
     from rosbags import rosbag1, rosbag2
     from rosbags.typesys import Stores, get_typestore
@@ -71,7 +73,7 @@ def write_bag(path, storage, compressed=False, depth_frame="optical", cameras=("
     old = storage == "ros1"
     store = get_typestore(Stores.ROS1_NOETIC if old else Stores.ROS2_JAZZY)
     serialise = store.serialize_ros1 if old else store.serialize_cdr
-    camera, frames = film()
+    camera, frames = film(stereo)
 
     def new(kind, *values):
         return store.types[kind.replace("/", "/msg/")](*values)

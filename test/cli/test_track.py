@@ -16,8 +16,8 @@ from filming import (
 from watching import bar, rms
 
 
-def position_error(path):
-    rows = rows_of(path)
+def position_error(path, tags=50):
+    rows = [row for row in rows_of(path) if int(row["marker"]) < tags]
     assert {int(row["frame"]) for row in rows} == set(range(len(film()[1])))
     truth = [film()[1][int(row["frame"])].markers[int(row["marker"])] for row in rows]
     assert rms(numbers(rows, "uv") - film()[0].project(np.array(truth))) < 0.5
@@ -64,7 +64,7 @@ def test_a_bag_gives_positions_from_its_own_depth_and_calibration(
     tmp_path, name, storage, compressed
 ):
     pytest.importorskip("rosbags")
-    bag = write_bag(tmp_path / name, storage, compressed)
+    bag = write_bag(tmp_path / name, storage, compressed, stereo=False)
     for source in (bag, *bag.glob("bag*")):  # a ROS 2 bag's file opens without its folder too
         assert run("track", source, "-o", tmp_path / "tags.csv") == 0
         assert position_error(tmp_path / "tags.csv") < 1e-3
@@ -87,7 +87,7 @@ def test_a_bags_faults_are_named(tmp_path, capsys, caplog):
 
 
 def test_folders_are_read_in_counting_order(tmp_path):
-    images, depths = write_folders(tmp_path)
+    images, depths = write_folders(tmp_path, stereo=False)
     options = "--camera-info", write_calibration(tmp_path / "camera.yaml"), "--depth", depths
     assert run("track", images, *options, "-o", tmp_path / "tags.csv") == 0
     assert position_error(tmp_path / "tags.csv") < 1e-3
@@ -98,7 +98,7 @@ def test_a_video_gives_depth_from_the_tags_size_and_an_overlay_at_its_rate(tmp_p
     size = bar().markers.all[0].size
     options = "--camera-info", write_calibration(tmp_path / "camera.yaml"), "--marker-size", size
     assert run("track", video, *options, "--overlay", overlay, "-o", tmp_path / "tags.csv") == 0
-    assert position_error(tmp_path / "tags.csv") < 0.02
+    assert position_error(tmp_path / "tags.csv", tags=8) < 0.02  # the board's tags are larger
     written = cv2.VideoCapture(str(overlay))
     assert (written.get(cv2.CAP_PROP_FRAME_COUNT), written.get(cv2.CAP_PROP_FPS)) == (6, 15)
 
