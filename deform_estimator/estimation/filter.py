@@ -128,7 +128,7 @@ def _step(
     shape, lengths = state.blocks[SHAPE].span, subject.prior.deviations
     load = np.square(start[shape] * lengths).sum() / (lengths @ lengths)
     wider = np.zeros(len(start))
-    wider[shape] = 1 / max(1.0, tuning.LOAD * load) - 1
+    wider[shape] = (1 / max(1.0, tuning.LOAD * load) - 1) * state.prior.diagonal()[shape]
     markers.rejected[:], happened = False, []
     while True:
         known, pull = state.information + state.prior + information, state.gradient + gradient

@@ -57,7 +57,8 @@ def test_a_scan_in_a_frame_of_its_own_is_placed_by_a_pose_or_by_landmarks(way):
     seven = [*1e3 * rough.translation, *Rotation.from_matrix(rough.rotation).as_quat()]
     values = " ".join(map(str, seven)) if way == "pose" else "ct.csv picked.csv"
     shell(
-        f"deform-estimator estimate liver scan.xyz --{way} {values} --at at.csv --in-input-frame -o found.csv"
+        f"deform-estimator estimate liver scan.xyz --{way} {values} "
+        "--at at.csv --in-input-frame -o found.csv"
     )
     assert np.linalg.norm(found()[0] - target_in(far)) < 2
 
