@@ -17,7 +17,7 @@ from scipy.sparse.linalg import splu
 from scipy.spatial.distance import cdist
 from scipy.spatial.transform import Rotation
 
-from deform_estimator.core.arrays import Floats
+from deform_estimator.core.arrays import Floats, Ints
 from deform_estimator.core.body import Body
 from deform_estimator.core.mesh import TetMesh, area_normals, tet_volumes, vertex_normals
 from deform_estimator.estimation.prior import MaterialPoints, ShapePrior
@@ -40,7 +40,7 @@ def _slopes(mesh: TetMesh) -> Floats:
     return gradient_weights(mesh, Embedding(mesh.tets, np.zeros(mesh.tets.shape)))
 
 
-def _assembled(columns: Floats, values: Floats, width: int) -> sparse.csr_matrix:
+def _assembled(columns: Ints, values: Floats, width: int) -> sparse.csr_matrix:
     """Return the matrix with a row for each of `values` (..., c), which stand at `columns`."""
     starts = np.arange(0, values.size + 1, values.shape[-1])
     entries = values.ravel(), np.broadcast_to(columns, values.shape).ravel(), starts
@@ -87,7 +87,8 @@ class Turning:
         turns = Rotation.from_rotvec((strains - slopes)[:, [1, 2, 0], [2, 0, 1]]).as_matrix()
         wanted = (np.eye(3) + strains) @ turns - np.eye(3)
         moves: Floats = self._solve(self._divergence @ wanted.reshape(-1, 3))
-        return moves - moves.mean(axis=0)
+        moves -= moves.mean(axis=0)
+        return moves
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,10 +104,10 @@ class _TurnedPoints(MaterialPoints):
 
 @dataclass(frozen=True, eq=False)
 class LoadPrior(ShapePrior):
-    """Each three modes are the response to forces on one patch, about the vertices `centres`."""
+    """Three modes for the force on the patch about each of `centres`, then the trained modes."""
 
     turning: Turning
-    centres: Floats
+    centres: Ints
 
     def moves(self, coefficients: Floats) -> Floats:
         """Return the displacements (n, 3) from the mean shape."""

@@ -89,7 +89,7 @@ def test_the_page_s_commands_lead_from_a_segmentation_and_a_scan_to_the_tumour(s
     assert (cv2.imread("fit.png") == (255, 0, 255)).all(axis=2).any()  # the tumour's outline
 
 
-def test_the_phantom_s_six_targets_are_found_within_3_mm(shared):
+def test_the_phantom_s_six_targets_are_found_within_3_mm_and_their_sigmas(shared):
     pytest.importorskip("torch")
     data = shared / "data" / "opencas_liver"
     recipe = (shared / "recipes" / "opencas_liver.yaml").read_text()
@@ -102,5 +102,5 @@ def test_the_phantom_s_six_targets_are_found_within_3_mm(shared):
     )
     measured = np.loadtxt(data / "targets.csv", delimiter=",", skiprows=1, usecols=(4, 5, 6))
     misses = np.linalg.norm(found()[0] - measured, axis=1)
-    print(misses.mean(), np.sqrt(np.mean((misses / found()[1]) ** 2)))
     assert misses.mean() < 3.0
+    assert np.sqrt(np.mean((misses / found()[1]) ** 2)) < 1.5

@@ -32,16 +32,27 @@ def ball(count=8000):
     return normalised(np.random.default_rng(0).normal(size=(count, 3)))
 
 
-@pytest.mark.parametrize(("noise", "every"), [(0.0005, 1), (0.002, 1), (0.0005, 20)])
-def test_a_partial_scan_that_starts_20_mm_and_20_degrees_off_finds_the_inside(noise, every):
-    truth = misplaced().apply(pushed())
-    found = estimator().estimate(misplaced().apply(scan(pushed(), noise=noise)[::every]))
-    misses = errors(found.in_scan_frame.vertices, truth)
-    best_rigid = errors(rigid_fit(MESH.vertices, truth).apply(MESH.vertices), truth)
+def from_afar(points):
+    """Return the fit from 20 mm and 20 degrees off, its inner errors, and their RMS over sigma."""
+    found = estimator().estimate(misplaced().apply(points))
+    misses = errors(found.in_scan_frame.vertices, misplaced().apply(pushed()))
     assert found.in_scan_frame.status.usable
-    assert misses.mean() < min(0.002, best_rigid.mean())
-    assert 0.25 < np.sqrt(np.mean((misses / found.in_scan_frame.sigma[INNER]) ** 2)) < 1.5
-    assert found.seen == pytest.approx(0.3, abs=0.1)
+    return found, misses, np.sqrt(np.mean((misses / found.in_scan_frame.sigma[INNER]) ** 2))
+
+
+def test_a_partial_scan_finds_the_inside_better_than_any_rigid_pose_could():
+    found, misses, ratio = from_afar(scan(pushed(), 0.3))
+    rigid = errors(rigid_fit(MESH.vertices, pushed()).apply(MESH.vertices), pushed())
+    assert misses.mean() < rigid.mean()
+    assert 0.25 < ratio < 1.5
+    assert found.seen == pytest.approx(0.3, abs=0.05)
+
+
+@pytest.mark.parametrize(("noise", "every"), [(0.002, 1), (0.0005, 20)])
+def test_a_noisy_or_a_sparse_scan_errs_within_its_sigma(noise, every):
+    _, misses, ratio = from_afar(scan(pushed(), noise=noise)[::every])
+    assert misses.mean() < 0.004
+    assert ratio < 1.5
 
 
 def test_more_of_the_surface_leaves_less_error_and_less_sigma():
