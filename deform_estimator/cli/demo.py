@@ -38,7 +38,11 @@ def command(
     stream = MockStream(load_model(model))
     score, animation, twins = Score(), Animation(stream), Twins(stream.model)
     frames, reason = frames or (stream.cycle if stream.scene.free else _TWO_PATHS), ""
-    with LocalRun(model, overlay=True, grasps=True) as run, progress_bar() as progress:
+    planner = {"soft_grasps": False, "grasp_count": 3}  # only their poses are drawn
+    with (
+        LocalRun(model, overlay=True, grasps=True, estimator=planner) as run,
+        progress_bar() as progress,
+    ):
         layout = stream.model.markers
         if layout.on_object and not layout.on_fixture and not stream.scene.free:
             _register(run)

@@ -31,6 +31,22 @@ def test_the_demo_registers_prints_the_error_and_saves_an_animation(tmp_path):
         assert animation.n_frames > 3
 
 
+@pytest.mark.ros
+def test_the_default_demo_finds_the_bare_sponge_and_draws_its_grasps(tmp_path, capsys):
+    pytest.importorskip("rclpy")
+    image = pytest.importorskip("PIL.Image")
+    from deform_estimator.cli.demo import command
+
+    command(frames=7, output=tmp_path / "demo.gif", as_json=True)
+    summary = json.loads(capsys.readouterr().out)
+    assert (summary["model"], summary["frames_without_shape"]) == ("sponge", 0)
+    assert 0 < summary["rmse_vertex_mm"] < 1.5
+    with image.open(tmp_path / "demo.gif") as animation:
+        animation.seek(animation.n_frames - 1)
+        above_the_caption = np.array(animation.convert("RGB"))[:320, animation.width // 2 :]
+    assert (above_the_caption.min(axis=2) > 230).sum() > 100  # only the best grasp is white
+
+
 def test_a_simulated_bag_reads_back_as_the_stream(tmp_path, capsys):
     pytest.importorskip("rosbags")
     from deform_estimator.cli.simulate import command
