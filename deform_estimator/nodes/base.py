@@ -27,7 +27,7 @@ from deform_estimator.nodes.process import enlarge_shared_memory
 QUEUE = 5
 _REPEAT_LOG_S = 5.0
 _PROBLEM_LASTS_S = 2.5
-_MOST_DRAINED = 100  # messages that may put off a deferred call
+_MOST_DRAINED = 100  # messages and ticks that may put off a deferred call
 
 
 class BaseNode:
@@ -53,7 +53,7 @@ class BaseNode:
         self._counted = (0, 0.0, time.monotonic())
         self._periodic: dict[float, list[Callable[[], None]]] = {}
         self._deferred: Callable[[], None] | None = None
-        self._received = 0
+        self._calls = 0  # of subscriptions and timers
         self._health = self.publisher(DiagnosticArray, "/diagnostics")
         self.every(1.0, self.check_in)
 
@@ -79,7 +79,7 @@ class BaseNode:
         """Return a subscription. `Input` is one that adapts to its publisher."""
 
         def take(message: Any) -> None:
-            self._received += 1
+            self._calls += 1
             receive(message)
 
         silent = SubscriptionEventCallbacks(use_default_callbacks=False)
@@ -89,6 +89,7 @@ class BaseNode:
         """Call on a steady clock, which runs even when simulated time does not."""
 
         def tick() -> None:
+            self._calls += 1
             for each in tuple(self._periodic[seconds]):
                 self._survive(each)
 
@@ -193,9 +194,9 @@ class BaseNode:
             executor.spin_once(timeout_sec=0.2)
             return
         for _ in range(_MOST_DRAINED):
-            before = self._received
+            before = self._calls
             self._survive(partial(executor.spin_once, timeout_sec=0))
-            if self._received == before:
+            if self._calls == before:
                 break
         call, self._deferred = self._deferred, None
         call()

@@ -22,7 +22,7 @@ _WIDTH, _HEIGHT = 480, 360
 _SIDE_VIEW = np.array([-0.5, 0.3, 0.8])  # in the camera's frame
 _BACKGROUND = (40, 34, 30, 255)
 _STILL = 10  # grey levels; smaller changes are noise, which a GIF stores badly
-_COLOURS = 255
+_COLOURS = 63  # more make the file larger, and little better
 _GRASP_INKS = ((255, 255, 255, 255), *[(255, 180, 100, 255)] * 2)  # the best, and the next two
 _PIECES = 24  # of a grasp's line, each drawn or hidden as a whole
 

@@ -2,15 +2,17 @@
 
 import shutil
 import signal
+import time
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from diagnostic_msgs.msg import DiagnosticArray
+from geometry_msgs.msg import PoseStamped
 from nodes.graph import Tracker, bent, only, rmse, without_fixture
 from rclpy.qos import qos_profile_sensor_data
 from scipy.spatial.transform import Rotation
-from sensor_msgs.msg import PointCloud2
+from sensor_msgs.msg import JointState, PointCloud2
 
 from deform_estimator.core.pose import Pose
 from deform_estimator.core.resources import shipped
@@ -151,6 +153,25 @@ def test_a_node_that_fell_behind_skips_to_the_newest_observation(graph, stream):
     graph.processes["estimator"].send_signal(signal.SIGCONT)
     graph.wait_for(lambda: any(s.header.stamp == headers[-1].stamp for s in tracker.statuses))
     assert len(tracker.statuses) < 100
+
+
+def test_a_node_that_fell_behind_catches_up_with_the_gripper_before_it_estimates(graph, stream):
+    seen, _ = stream.observation(0)
+    poses = graph.node.create_publisher(PoseStamped, "gripper_1/pose", 20)
+    openings = graph.node.create_publisher(JointState, "gripper_1/opening", 20)
+    graph.start("estimator")
+    tracker = Tracker(graph)
+    tracker.observe(seen)
+    graph.wait_for(lambda: poses.get_subscription_count() and openings.get_subscription_count())
+    graph.processes["estimator"].send_signal(signal.SIGSTOP)
+    for header in [graph.header() for _ in range(15)]:
+        poses.publish(PoseStamped(header=header))
+        openings.publish(JointState(header=header, position=[0.05]))
+    tracker.publisher.publish(observation_cloud(header, seen))
+    time.sleep(0.3)  # so that its timers are due too
+    graph.processes["estimator"].send_signal(signal.SIGCONT)
+    graph.wait_for(lambda: tracker.statuses[-1].header.stamp == header.stamp)
+    assert not graph.says("estimator", "left out")
 
 
 def test_a_node_names_a_bad_model_and_starts_once_it_is_whole(graph, stream, tmp_path):

@@ -1,7 +1,5 @@
 """A free object without markers, from the vision node and from sensors that stand in for it."""
 
-from importlib.util import find_spec
-
 import numpy as np
 import pytest
 from diagnostic_msgs.msg import DiagnosticArray
@@ -12,6 +10,7 @@ from scipy.spatial.transform import Rotation
 from sensor_msgs.msg import JointState, PointCloud2
 from std_msgs.msg import Header
 
+from deform_estimator.core.gripper import Gripper
 from deform_estimator.core.pose import Pose
 from deform_estimator.nodes.clouds import UNLOADED, XYZ, make_cloud, read_cloud
 from deform_estimator.nodes.local_run import LocalRun
@@ -40,9 +39,8 @@ def readings(stream, index):
 
 
 def test_the_sponge_is_followed_while_squeezed_and_lifted_with_grasps_above_the_table(sponge):
-    with LocalRun(
-        "sponge", grasps=True, simulator={"rate": 15}, estimator={"grasp_count": 2}
-    ) as run:
+    planner = {"grasp_count": 2, "soft_grasps": False}
+    with LocalRun("sponge", grasps=True, simulator={"rate": 15}, estimator=planner) as run:
         got = {t: listen(run, PointCloud2, t) for t in ("surface", "grasp_details", "scene")}
         clouds = listen(run, PointCloud2, "displacements")
         statuses = listen(run, DiagnosticArray, "status")
@@ -71,13 +69,28 @@ def test_the_sponge_is_followed_while_squeezed_and_lifted_with_grasps_above_the_
     assert all(
         abs(g.rotation[:, 1] @ down) < 0.2 < g.rotation[:, 2] @ down for g in frames[5].grasps
     )
-    width, closed, force, strain = read_cloud(got["grasp_details"][5], DETAILS).T
+    width, *squeeze = read_cloud(got["grasp_details"][5], DETAILS).T
     assert width == pytest.approx(0.08, abs=0.003)
-    if find_spec("numba"):
-        weight = 9.81 * sponge.body.material.density * sponge.body.mesh.volume
-        assert ((closed < width) & (2 * 0.5 * force > weight) & (strain > 0)).all()
-    else:
-        assert np.isnan([closed, force, strain]).all()
+    assert np.isnan(squeeze).all()
+
+
+def test_with_the_fem_a_grasp_says_how_far_and_how_hard_to_close(graph, sponge):
+    pytest.importorskip("numba")
+    unloaded = sponge.body.mesh.vertices
+    table = np.hstack([unloaded + np.array([0, 0, 0.5]), unloaded])[::4]
+    details = graph.listen(PointCloud2, "grasp_details")
+    graph.start("estimator", model="sponge", grasp_count=1)
+    tracker = Tracker(graph)
+    graph.repeat(
+        lambda: tracker.send(lambda header: make_cloud(header, (*XYZ, *UNLOADED), table)),
+        lambda: details and np.isfinite(read_cloud(details[-1], ["force"])).any(),
+        every=0.3,
+    )
+    ((width, closed, force, strain),) = read_cloud(details[-1], DETAILS)
+    weight = 9.81 * sponge.body.material.density * sponge.body.mesh.volume
+    assert 2 * Gripper().friction * force > weight
+    assert 0 < (width - closed) / width < strain
+    assert graph.stop("estimator") == [0]
 
 
 def test_a_plain_cloud_on_surface_is_enough_and_a_gripper_may_be_a_topic_or_a_tf_frame(

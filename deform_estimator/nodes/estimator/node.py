@@ -219,6 +219,7 @@ class EstimatorNode(BaseNode):
         source, now = header.frame_id, time.monotonic()
         reason = f"an observation from {source!r} on {self._input.topic} was refused: {error}"
         self.complain(reason)
+        self._expected.publish(make_cloud(header, XYZ, np.empty((0, 3))))
         self._taken.pop(source, None)
         if all(now - at > self.settings["timeout"] for at in self._taken.values()):
             self._last_input, self._timed_out, self._refused = now, False, True
@@ -232,6 +233,7 @@ class EstimatorNode(BaseNode):
         self._send_status(shape.header, estimate.status, status_values(self._model, shape))
         if estimate.status != Status.LOST and wanted(self._displacements):
             columns = [pose.apply(estimate.vertices), pose.rotate(estimate.displacements)]
+            assert shape.sigma_of_shape is not None
             table = np.column_stack([*columns, estimate.sigma, shape.sigma_of_shape])
             names = (*XYZ, "dx", "dy", "dz", "sigma", "sigma_shape")
             self._displacements.publish(make_cloud(shape.header, names, table))

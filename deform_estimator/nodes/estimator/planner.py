@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, astuple, replace
+from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
@@ -96,7 +97,11 @@ class PlannerOutputs:
         self._fixed_frame = settings["fixed_frame"]
         self._surface, self._landmarks = PlannerSurface(model), Landmarks(model)
         soft = _plans_softly(settings["soft_grasps"], model)
-        self._worker = GraspWorker(model, self.gripper, settings["grasp_count"], soft)
+        worker = partial(GraspWorker, model, self.gripper, settings["grasp_count"])
+        # The FEM's first plan takes seconds, or a minute while it compiles. Plain ones bridge it.
+        bridged = soft and settings["soft_grasps"] == "auto"
+        self._worker = worker(soft and not bridged)
+        self._successor = worker(True) if bridged else None
         # A bare free object's place errs by the camera's calibration, as the table under it does.
         self._by_shape = model.body.is_free and not model.markers.all
         self._planning: tuple[Shape, bool] | None = None  # and whether a planner may have it
@@ -115,8 +120,9 @@ class PlannerOutputs:
         owner.every(0.05, self._collect_grasps)
 
     def close(self) -> None:
-        """End the grasp planner's process."""
-        self._worker.close()
+        """End the grasp planner's processes."""
+        for worker in filter(None, (self._worker, self._successor)):
+            worker.close()
 
     def update(self, shape: Shape, grasps_drawn: bool) -> None:
         """Publish what `shape` allows. RViz may want grasps even where the planner gets none."""
@@ -162,7 +168,14 @@ class PlannerOutputs:
             estimate = shape.estimate
             if self._by_shape and shape.sigma_of_shape is not None:
                 estimate = replace(estimate, sigma=shape.sigma_of_shape)
-            if self._worker.offer(estimate, shape.support, holders, shape.down):
+            request = estimate, shape.support, holders, shape.down
+            if self._successor is not None:
+                if self._successor.collect() is None:
+                    self._successor.offer(*request)
+                else:
+                    self._worker.close()
+                    self._worker, self._successor = self._successor, None
+            if self._worker.offer(*request):
                 self._planning, self._waiting = self._waiting, None
 
     def _publish_grasps(self, shape: Shape) -> None:

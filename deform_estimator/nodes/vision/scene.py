@@ -32,7 +32,7 @@ class SceneCloud:
         ranges = metres(frame.depth[::stride, ::stride])
         rows, columns = np.nonzero(ranges > 0)
         pixels = stride * np.column_stack([columns, rows])
-        points = frame.camera.rays(pixels) * ranges[rows, columns, None]
+        points = frame.camera.rays(pixels.astype(float)) * ranges[rows, columns, None]
         colours = np.atleast_3d(frame.pixels)[pixels[:, 1], pixels[:, 0]]
         packed = (colours * np.array([1, 1 << 8, 1 << 16])).sum(axis=1)
         table = np.column_stack([points, packed])
