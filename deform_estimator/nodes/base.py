@@ -27,7 +27,7 @@ from deform_estimator.nodes.process import enlarge_shared_memory
 QUEUE = 5
 _REPEAT_LOG_S = 5.0
 _PROBLEM_LASTS_S = 2.5
-_MOST_DRAINED = 100  # messages and ticks that may put off a deferred call
+_MOST_DRAINED = 200  # turns of the executor that may put off a deferred call
 
 
 class BaseNode:
@@ -193,11 +193,13 @@ class BaseNode:
         if self._deferred is None:
             executor.spin_once(timeout_sec=0.2)
             return
+        busy = False  # the executor also returns without a call at the end of each batch
         for _ in range(_MOST_DRAINED):
             before = self._calls
             self._survive(partial(executor.spin_once, timeout_sec=0))
-            if self._calls == before:
+            if self._calls == before and not busy:
                 break
+            busy = self._calls != before
         call, self._deferred = self._deferred, None
         call()
 

@@ -171,7 +171,7 @@ def test_a_node_that_fell_behind_catches_up_with_the_gripper_before_it_estimates
     time.sleep(0.3)  # so that its timers are due too
     graph.processes["estimator"].send_signal(signal.SIGCONT)
     graph.wait_for(lambda: tracker.statuses[-1].header.stamp == header.stamp)
-    assert not graph.says("estimator", "left out")
+    assert "left out" not in graph.output("estimator")
 
 
 def test_a_node_names_a_bad_model_and_starts_once_it_is_whole(graph, stream, tmp_path):

@@ -89,7 +89,8 @@ def test_with_the_fem_a_grasp_says_how_far_and_how_hard_to_close(graph, sponge):
     ((width, closed, force, strain),) = read_cloud(details[-1], DETAILS)
     weight = 9.81 * sponge.body.material.density * sponge.body.mesh.volume
     assert 2 * Gripper().friction * force > weight
-    assert 0 < (width - closed) / width < strain
+    side = 0.04 * round(width / 0.04)
+    assert 0 < (side - closed) / side < strain
     assert graph.stop("estimator") == [0]
 
 
