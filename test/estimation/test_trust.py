@@ -2,8 +2,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from deform_estimator.learning.faults import misplaced, outcome, swapped
+from faults import misplaced, outcome, swapped
 
+from deform_estimator import Estimator
 from deform_estimator.core.storage import load_model
 from deform_estimator.estimation.subject import Subject
 from deform_estimator.geometry.embedding import marker_embedding
@@ -76,7 +77,7 @@ def test_the_reason_names_the_marker_that_is_left_out(estimator):
 
 def test_twice_the_trained_reach_gives_no_confident_wrong_shape(estimator):
     pytest.importorskip("numba")
-    from deform_estimator.learning.variants import at_twice_the_reach
+    from variants import at_twice_the_reach
 
     shapes = at_twice_the_reach(estimator.model, 8)
     assert len(shapes) >= 4

@@ -1,0 +1,106 @@
+"""A faulty bench never gives a confident wrong mesh, and stays usable where it can."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from watching import Watcher, bar, bent, looking, moved, rest
+
+from deform_estimator.estimation.live import LiveEstimator
+from deform_estimator.simulation.stream import MockStream, StreamSettings
+from deform_estimator.workflow.mock_run import follow, measure
+
+FAULTS = {
+    "focal length": ({"focal_error": 0.02}, ""),
+    "depth tilt": ({"depth_tilt": (-0.01, 0)}, ""),
+    "late depth": ({"depth_delay": 0.067}, ""),
+    "bump": ({"bump_turn": (0, 0.035, 0), "fixture_hidden": True}, ""),
+    "slip": ({"slip_shift": (0, 0.01, 0)}, "slipped by"),
+    "turn in the clamp": ({"slip_turn": (0.175, 0, 0)}, "slipped by"),
+    "fixture tags off": ({"fixture_scatter": 0.002}, ""),
+    "marker off": ({"wrong_marker": 4, "marker_offset": (0.01, 0)}, "marker m4"),
+    "uncalibrated bench": ({"bench": True, "seed": 5}, ""),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_fault_is_followed_or_covered_where_there_is_depth(fault):
+    changes, named = FAULTS[fault]
+    stream = MockStream(bar(), StreamSettings(fault_start=0.6, **changes))
+    steps = list(follow(stream, stream.frames(60, every=3)))
+    figures = measure(stream, steps)
+    assert figures["confidently_wrong"] == 0
+    assert figures["usable"] >= 0.9
+    assert named in steps[-1].result.estimate.reason
+
+
+@pytest.mark.parametrize("frozen", [0, 1], ids=["the first", "the second"])
+def test_a_frozen_camera_is_named_and_left_out(frozen):
+    watchers = [Watcher(bar(), looking((x, 1.5, -1)), frame=f"c{x}") for x in (1, -1)]
+    live, still, goal = LiveEstimator(bar()), rest(bar()), bent(bar())
+    for step in range(-15, 30):
+        shape = still + max(step, 0) / 30 * (goal - still)
+        for index, watcher in enumerate(watchers):
+            result = watcher.feed(live, still if index == frozen else shape)
+            if result.estimate.status.usable:
+                assert watchers[0].error(result, shape) < 0.002
+    assert result.estimate.status == "degraded"
+    assert f"{watchers[frozen].frame!r} has frozen" in result.estimate.reason
+
+
+def test_a_repeated_stamp_is_no_news_until_time_goes_on():
+    live, watcher = LiveEstimator(bar()), Watcher(bar())
+    seen = watcher.see(rest(bar()))
+    assert live.update(seen).estimate.status.usable
+    estimate = live.update(seen).estimate
+    assert estimate.status == "lost"
+    assert "stamp" in estimate.reason
+    assert watcher.feed(live, rest(bar())).estimate.status.usable
+
+
+@pytest.mark.parametrize("offset", [-30, 3600])
+def test_a_second_camera_with_another_clock_is_left_out(offset):
+    first, second = Watcher(bar(), frame="first"), Watcher(bar(), frame="second")
+    live, second.stamp = LiveEstimator(bar()), offset
+    for _ in range(10):
+        first.feed(live, bent(bar()))
+        result = second.feed(live, rest(bar()))
+    assert "clock of 'second'" in result.estimate.reason
+    assert first.error(result, bent(bar())) < 1e-3
+
+
+@pytest.mark.parametrize("change", [moved(shift=(0, 0.003, 0)), moved((0, 0, 0.009))])
+def test_a_small_slip_or_bump_is_no_contact(change):
+    live, watcher = LiveEstimator(bar(), looking()), Watcher(bar())
+    fixture = np.arange(8, 14)
+    watcher.feed(live, rest(bar()), 20, hidden=fixture)
+    watcher.pose = watcher.pose @ change
+    pushes = [watcher.feed(live, rest(bar()), hidden=fixture).estimate.push for _ in range(10)]
+    assert pushes == [None] * 10
+
+
+@pytest.mark.parametrize("fixture", ["board", "loose"])
+def test_tags_far_from_their_plan_and_a_fixture_anywhere_are_learnt_by_one_register(fixture):
+    model, random = bar(), np.random.default_rng(0)
+    places, normals = model.markers.positions, np.array([m.normal for m in model.markers.all])
+    along = np.cross(normals, random.normal(size=places.shape))
+    stuck = 0.008 * along / np.linalg.norm(along, axis=1, keepdims=True)
+    stuck[8:] = moved((0, 0, 0.7), (0.1, -0.05, 0)).apply(places[8:]) - places[8:]
+    if fixture == "loose":
+        stuck[8:] += random.uniform(-0.04, 0.04, (6, 3))
+    live, watcher = LiveEstimator(model), Watcher(model, stuck=stuck)
+    watcher.feed(live, rest(model), 20)
+    live.register()
+    watcher.pose = moved((0, 0.05, 0), (0.02, 0, 0)) @ watcher.pose
+    result = watcher.feed(live, rest(model), 10)
+    assert result.estimate.status.usable
+    assert np.abs(result.estimate.displacements).max() < 1e-3
+
+
+def test_a_marker_can_be_moved_without_training():
+    markers = list(bar().markers.on_object)
+    markers[2] = replace(markers[2], position=(0.15, 0.015, 0.0512))
+    markers.append(replace(markers[6], name="new", tag=30, position=(0.21, 0.01, 0.0512)))
+    model = replace(bar(), markers=replace(bar().markers, on_object=tuple(markers)))
+    watcher = Watcher(model)
+    assert watcher.error(watcher.feed(LiveEstimator(model), bent(model), 10), bent(model)) < 1e-3
