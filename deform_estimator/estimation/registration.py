@@ -237,11 +237,13 @@ def _expected_offsets(
         pose, miss = Pose(), np.inf
     if miss < near:
         board = (object_from_sensor @ pose).apply(sites.places[count:])
+        lying = pose.apply(sites.places[ids])
+        scatter = np.sqrt(1.5 * np.mean((seen.near(lying, 0.0)[0] - lying)[:, :2] ** 2))
         offsets[count:] = board - sites.places[count:]
         together = motion_jacobian(board - board.mean(axis=0)).reshape(-1, 6) * subject.twist(0.1)
-        covariance[fixture, fixture] = together @ together.T + max(miss, near / 20) ** 2 * np.eye(
-            board.size
-        )
+        covariance[fixture, fixture] = together @ together.T + max(
+            scatter, near / 20
+        ) ** 2 * np.eye(board.size)
     else:
         offsets[ids] = found - sites.places[ids]
         covariance[fixture, fixture] = anywhere**2 * np.eye(offsets[count:].size)

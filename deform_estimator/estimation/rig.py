@@ -69,13 +69,18 @@ class Rig:
         """Take a frame, and say why it is no evidence, if it is none."""
         name, feed = frame.sensor.frame, self.feeds[frame.sensor.frame]
         step, offset = frame.stamp - feed.stamp, frame.stamp - self._stamp
+        feed.stamp = frame.stamp
         if step <= 0:
             return f"the stamp of {name!r} does not advance: its news is old"
-        feed.stamp = frame.stamp
         # The clocks differ if the newest evidence came since this camera's last frame, a step ago.
         heard, feed.heard = feed.heard, self._stamp
         follower = self._newest not in (None, name) and name != self.primary
-        if follower and abs(offset) > TIMEOUT and step < TIMEOUT and heard != self._stamp:
+        if (
+            follower
+            and abs(offset) > TIMEOUT
+            and not TIMEOUT < step < np.inf
+            and heard != self._stamp
+        ):
             return f"the clock of {name!r} is {offset:+.1f} s from that of {self._newest!r}"
         self._stamp, self._newest = frame.stamp, name
         feed.recent.append(frame)

@@ -24,6 +24,7 @@ _MODEL_POINTS = 200
 _STEPS = 16  # of distance across the object
 _TURNS = 24  # steps of angle in a whole turn
 _VOTERS, _PARTNERS, _BUCKET = 240, 96, 24
+_SCALES = (0.65, 0.8, 1.25, 1.5)
 _REFINED, _ROUNDS = 64, 7
 
 
@@ -123,7 +124,7 @@ class Template:
         centres = turns[order] @ self.points.mean(axis=0) + shifts[order]
         crowd = np.tril(cdist(centres, centres) < self._size / 4).sum(axis=1)
         best = order[np.argsort(np.arange(len(order)) + 12 * crowd)[:_REFINED]]
-        turns, shifts = self._refine(turns[best], shifts[best], cloud, cloud.gate)
+        turns, shifts = refine(cloud, self.points, self.normals, turns[best], shifts[best])
         scores = self._score(turns, shifts, cloud)
         found: list[Candidate] = []
         trees: list[cKDTree] = []
@@ -194,39 +195,52 @@ class Template:
         depth = Agreement.of(cloud.grid, *self._placed(turns, shifts), cloud.gate, 0.5)
         return depth.seen - 2 * depth.spill
 
-    def _refine(
-        self, turns: Floats, shifts: Floats, cloud: Cloud, gate: float
-    ) -> tuple[Floats, Floats]:
-        """Point-to-plane ICP of all the poses at once, from the points that face the camera."""
-        for reach in gate * np.geomspace(3, 1.2, _ROUNDS):
-            points, normals = self._placed(turns, shifts)
-            facing = np.einsum("hpc,hpc->hp", normals, normalised(points)) < -0.2
-            gaps, nearest = np.full(facing.shape, np.inf), np.zeros(facing.shape, dtype=np.intp)
-            gaps[facing], nearest[facing] = cloud.tree.query(
-                points[facing], distance_upper_bound=reach
-            )
-            nearest[gaps >= reach] = 0
-            alike = np.einsum("hpc,hpc->hp", normals, cloud.normals[nearest]) > 0.5
-            weights, centres = ((gaps < reach) & alike)[..., None], points.mean(axis=1)
-            levers, offsets = (
-                (points - centres[:, None]) / self._size,
-                cloud.points[nearest] - points,
-            )
-            # A little of point-to-point keeps a flat face from sliding off.
-            slopes = np.concatenate([cross(levers, normals), normals], axis=2) * weights
-            across = np.einsum("hpc,hpc->hp", normals, offsets)[..., None]
-            pulls = (np.concatenate([cross(levers, offsets), offsets], axis=2) * weights).sum(
-                axis=1
-            )
-            damping = np.diag([0.02] * 3 + [0.1] * 3) * (1 + weights.sum(axis=1))[:, None]
-            back = slopes.transpose(0, 2, 1)
-            steps = np.linalg.solve(
-                back @ slopes + damping / 2, back @ across + 0.1 * pulls[..., None]
-            )[..., 0]
-            spins = Rotation.from_rotvec(steps[:, :3] / self._size).as_matrix()
-            turns = spins @ turns
-            shifts = (spins @ (shifts - centres)[..., None])[..., 0] + centres + steps[:, 3:]
-        return turns, shifts
+
+def refine(
+    cloud: Cloud, own: Floats, own_normals: Floats, turns: Floats, shifts: Floats
+) -> tuple[Floats, Floats]:
+    """Point-to-plane ICP of many poses at once, from the `own` points that face the camera."""
+    for reach in cloud.gate * np.geomspace(3, 1.2, _ROUNDS):
+        back = turns.transpose(0, 2, 1)
+        points, normals = own @ back + shifts[:, None], own_normals @ back
+        facing = np.einsum("hpc,hpc->hp", normals, normalised(points)) < -0.2
+        gaps, nearest = np.full(facing.shape, np.inf), np.zeros(facing.shape, dtype=np.intp)
+        gaps[facing], nearest[facing] = cloud.tree.query(points[facing], distance_upper_bound=reach)
+        nearest[gaps >= reach] = 0
+        alike = np.einsum("hpc,hpc->hp", normals, cloud.normals[nearest]) > 0.5
+        weights, centres = ((gaps < reach) & alike)[..., None], points.mean(axis=1)
+        levers, offsets = (points - centres[:, None]) / cloud.size, cloud.points[nearest] - points
+        slopes = np.concatenate([cross(levers, normals), normals], axis=2) * weights
+        across = np.einsum("hpc,hpc->hp", normals, offsets)[..., None]
+        # A little of point-to-point keeps a flat face from sliding off.
+        pulls = (np.concatenate([cross(levers, offsets), offsets], axis=2) * weights).sum(axis=1)
+        damping = np.diag([0.01] * 3 + [0.05] * 3) * (1 + weights.sum(axis=1))[:, None]
+        back = slopes.transpose(0, 2, 1)
+        steps = np.linalg.solve(back @ slopes + damping, back @ across + 0.1 * pulls[..., None])
+        spins = Rotation.from_rotvec(steps[:, :3, 0] / cloud.size).as_matrix()
+        turns = spins @ turns
+        shifts = (spins @ (shifts - centres)[..., None])[..., 0] + centres + steps[:, 3:, 0]
+    return turns, shifts
+
+
+def best_scale(cloud: Cloud, points: Floats, normals: Floats, margin: float) -> float:
+    """Return the factor by which a placed skin (p, 3) should grow to explain the cloud, or 1.
+
+    Another size must score better by a `margin`.
+    """
+    few = spread_out(points, _MODEL_POINTS)
+    points, normals = points[few], normals[few]
+    scores = {1.0: Match.of(cloud, points, normals).score + margin}
+    anchors = np.vstack([points.mean(axis=0), points[:8]])  # the centre, and the corners
+    for scale in _SCALES:
+        still = np.tile(np.eye(3), (len(anchors), 1, 1))
+        turns, shifts = refine(cloud, scale * points, normals, still, (1 - scale) * anchors)
+        back = turns.transpose(0, 2, 1)
+        placed = scale * points @ back + shifts[:, None], normals @ back
+        depth = Agreement.of(cloud.grid, *placed, cloud.gate, 0.5)
+        best = int((depth.seen - 2 * depth.spill).argmax())
+        scores[scale] = Match.of(cloud, placed[0][best], placed[1][best]).score
+    return max(scores, key=lambda scale: scores[scale])
 
 
 def _frames(normals: Floats) -> Floats:

@@ -13,7 +13,7 @@ from deform_estimator.estimation import tuning
 from deform_estimator.estimation.evidence.points import Sightings
 from deform_estimator.estimation.filter import Fit
 from deform_estimator.estimation.frame import Frame, Readings
-from deform_estimator.estimation.search import Candidate, Cloud, Match, Template
+from deform_estimator.estimation.search import Candidate, Cloud, Match, Template, best_scale
 from deform_estimator.estimation.subject import Subject
 from deform_estimator.geometry.alignment import in_a_line, perspective_fits, rigid_fit
 
@@ -23,6 +23,8 @@ _BENT_PER_SEARCH = 4
 
 # A find scores the share of the object that is seen, less what speaks against it.
 _LEAST_SCORE, _CONVINCING = 0.3, 0.45  # at the second, no other shape is searched for
+_CLEARLY_BETTER = 0.12
+_MOST_SPILL = 0.1
 _MISMATCH = 0.017  # of the size: how far a mesh may be from the real surface
 
 
@@ -102,9 +104,12 @@ class Finder:
         if not trials:
             raise RegistrationError("the depth image shows nothing where it was pointed at")
         best = max(trials, key=lambda trial: (not trial.flaw, trial.score))
-        if best.flaw:
+        flaw = best.flaw
+        if not flaw and (scale := best_scale(cloud, *best.fit.view.skin[1:], _CLEARLY_BETTER)) != 1:
+            flaw = f"the best match is about {scale} times as large as the mesh"
+        if flaw:
             raise RegistrationError(
-                f"the object is not in view, or its mesh is of the wrong size: {best.flaw}"
+                f"the object is not in view, or its mesh is of the wrong size: {flaw}"
             )
         if subject.free or not (anywhere and subject.symmetries):
             return best.fit
@@ -143,7 +148,7 @@ class Finder:
             "the best match has another shape": 2 * strain + 0.2 * roughness,
         }
         score = float(match.depth.seen - sum(flaws.values()))
-        found = score >= _LEAST_SCORE and roughness <= 1
+        found = score >= _LEAST_SCORE and roughness <= 1 and match.depth.spill <= _MOST_SPILL
         return Trial(fit, score, "" if found else max(flaws, key=lambda flaw: flaws[flaw]))
 
     def _held_end(self, fit: Fit, attempt: Attempt, frame: Frame) -> Fit:

@@ -18,7 +18,7 @@ from deform_estimator.geometry.alignment import rigid_fit
 _RARE = 1e-6  # the chance that good markers miss their fit by more than is allowed
 _SLIPPED = 0.006  # of the size: a smaller slip is followed, but not worth a word
 _GUESSED = 0.35  # of a vertex's prior deviation; if more is left, it is hardly observed
-_SURE = 2.5  # sigmas
+_SURE, _SURE_OF_SHAPE = 2.5, 3.5  # sigmas; the errors of a shape have longer tails than a Gaussian
 _TOLERATED = 0.005  # of the size: an RMS error that a doubtful marker may cause
 
 
@@ -73,6 +73,12 @@ def assess(fit: Fit, markers: Markers, findings: Findings, shown: View | None = 
     if names != own:
         variance = _spread(fit.second, moves, indices) + further
         place = float(_spread(fit.second, moves.mean(axis=0, keepdims=True), indices)[0]) ** 0.5
+    if findings.depth is not None and fit.view.calibration is not None:
+        # A moving object is where the depth had it a moment ago, and that moment is ill known.
+        lag = tuning.UNSEEN_DELAY**2 + fit.view.calibration[4] ** 2 / 2
+        variance = variance + lag * np.square(
+            moves @ state.velocity[indices].astype(np.float32)
+        ).sum(axis=1)
     if not findings.calibrated:
         x, y, z = np.square(view.sensor_from_object.apply(vertices)).T
         scale, tilt, _, focal, _ = tuning.CALIBRATION**2
@@ -226,7 +232,7 @@ def _check_every_part(
     linear = _spread(fit.first, moves[..., : shape.stop], np.arange(shape.stop))
     limit = (tuning.WORST_OK * subject.size) ** 2
     guessed = (4 * linear > limit) & (linear > _GUESSED**2 * subject.prior.variances)
-    open_ = np.where(guessed | (_SURE**2 * in_object > limit), linear, 0)
+    open_ = np.where(guessed | (_SURE_OF_SHAPE**2 * in_object > limit), linear, 0)
     if open_.any():
         x, y, z = 1e3 * subject.mesh.vertices[open_.argmax()]
         findings.notes.append(f"too little is seen of the part at ({x:.0f}, {y:.0f}, {z:.0f}) mm")

@@ -7,6 +7,7 @@ CALIBRATION = np.array([0.01, 0.006, 0.006, 0.007, 0.1])
 """A camera's depth scale, depth tilt in x and y over 1 rad, focal length, and depth delay in s."""
 STUCK_BY_HAND = 0.0015  # metres along the surface, until the markers show how well they were stuck
 OFF_THE_SURFACE = 0.25  # of that, along the normal
+UNSEEN_DELAY = 0.02  # seconds of delay that may go unnoticed, and that sigma covers
 ON_TIME = 0.002  # seconds of delay, until a larger one shows
 EXACT = 1.0  # log odds that a calibration, or the markers' places, have no error worth estimating
 CLAMPED = 0.0005  # of the size: play in the clamp
@@ -22,8 +23,8 @@ PERSISTENCE = 0.4  # seconds: depth and outlines err alike for so long, and coun
 
 # What may suddenly happen in a frame: its log odds, and its deviations.
 SHAPE_JUMP = (-3.0, (0.03, 0.2, 1.0))  # prior deviations
-CAMERA_JUMP = (-6.0, (0.004, 0.04, 0.4))  # sizes
-SLIP = (-6.0, (0.004, 0.04, 0.4))  # sizes
+CAMERA_JUMP = (-7.5, (0.004, 0.04, 0.4))  # sizes
+SLIP = (-8.0, (0.004, 0.04, 0.4))  # sizes
 LOAD = 1.4  # times the load's square, in prior variances: the width of the prior in these tests
 LATE_DEPTH = -6.0
 WRONG_MARKER = (-4.0, (0.025, 0.2))  # sizes

@@ -159,7 +159,7 @@ def test_two_plain_cameras_fuse_in_the_frame_of_the_first():
     )
     assert left.error(both, shape) < 1e-3
     assert rms(live.predicted("right") - right.pose.apply(right.markers(shape))) < 1e-3
-    alone = right.feed(live, shape, 10, hidden=[0, 1])
+    alone = right.feed(live, bent(bar(), 0.06), 10, hidden=[0, 1])
     assert (alone.frame, alone.estimate.status) == ("left", "degraded")
     assert alone.estimate.sigma.mean() > both.estimate.sigma.mean()
 

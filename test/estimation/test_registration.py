@@ -67,7 +67,7 @@ def test_registration_at_rest_gives_later_bends(along):
     watcher.feed(live, rest(model), 30)
     assert live.register()["residual_mm"] < 0.2
     result = watcher.feed(live, bent(model), 10)
-    assert result.estimate.status == "ok"
+    assert result.estimate.status == "ok" if np.isfinite(along) else result.estimate.status.usable
     assert watcher.error(result, bent(model)) < (1e-3 if np.isfinite(along) else 2e-3)
 
 

@@ -2,13 +2,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from faults import misplaced, outcome, swapped
+from faults import misplaced, observed, outcome, swapped
 
 from deform_estimator import Estimator
 from deform_estimator.core.storage import load_model
 from deform_estimator.estimation.subject import Subject
 from deform_estimator.geometry.embedding import marker_embedding
 from deform_estimator.learning.evaluation import Bench
+from deform_estimator.simulation.score import Score
 
 
 @pytest.fixture(scope="module", params=["bar", "liver"])
@@ -50,7 +51,7 @@ def test_a_marker_ten_millimetres_off_gives_no_confident_wrong_shape(estimator):
     assert outcome(estimator, shapes, misplaced(0.01), frames=300).safe >= 0.95
 
 
-def test_a_wrong_marker_costs_the_frame_where_the_others_leave_the_shape_uncertain():
+def test_a_wrong_marker_leaves_a_sigma_that_covers_the_error_however_sharp_the_others_are():
     bar = Estimator.load("bar")
     bent = marker_embedding(bar.model.body.mesh, bar.model.markers).apply(
         bar.model.unseen.displacements
@@ -60,8 +61,11 @@ def test_a_wrong_marker_costs_the_frame_where_the_others_leave_the_shape_uncerta
     sharp, blurred = (
         bar.estimate(positions, np.tile(np.eye(3) / noise**2, (8, 1, 1))) for noise in (5e-4, 15e-4)
     )
-    assert (sharp.status, blurred.status) == ("degraded", "unreliable")
-    assert "marker m3 " in blurred.reason
+    assert sharp.sigma.mean() < blurred.sigma.mean()
+    for estimate in (sharp, blurred):
+        assert "marker m3 " in estimate.reason
+        errors = np.linalg.norm(estimate.displacements - bar.model.unseen.displacements[10], axis=1)
+        assert np.mean(errors**2) < 9 * np.mean(estimate.sigma**2)
 
 
 def test_the_reason_names_the_marker_that_is_left_out(estimator):
@@ -75,13 +79,20 @@ def test_the_reason_names_the_marker_that_is_left_out(estimator):
     assert np.abs(estimate.displacements).max() < 0.001
 
 
-def test_twice_the_trained_reach_gives_no_confident_wrong_shape(estimator):
+def test_twice_a_grasps_usual_reach_gives_no_confident_wrong_shape(estimator):
     pytest.importorskip("numba")
     from variants import at_twice_the_reach
 
     shapes = at_twice_the_reach(estimator.model, 8)
     assert len(shapes) >= 4
-    assert outcome(estimator, shapes, frames=100).safe >= 0.95
+    model = estimator.model
+    score, unloaded = Score(model.body.mesh.size), model.body.mesh.vertices
+    for shape, positions in zip(
+        shapes, observed(model, shapes, np.random.default_rng(0)), strict=True
+    ):
+        estimate = estimator.estimate(positions)
+        score.add(estimate.vertices, unloaded + shape, estimate.status, estimate.sigma)
+    assert score.summary()["confidently_wrong"] == 0
 
 
 def test_the_allowance_for_a_real_object_follows_strain_and_not_rigid_motion():

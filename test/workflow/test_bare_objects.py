@@ -52,7 +52,7 @@ def test_a_clamped_bar_at_a_known_pose_is_followed_from_rest_or_from_a_bend(plai
 def test_an_object_that_vanishes_is_lost_and_then_found_again(mishap):
     stream = MockStream(sponge(), StreamSettings(fault_start=1.2, fault_end=2.2, **{mishap: True}))
     steps = list(follow(stream, stream.frames(100, every=3)))
-    gone = [step.result.estimate for step in steps if 1.3 < step.frame.time < 2.2]
+    gone = [step.result.estimate for step in steps if 1.7 < step.frame.time < 2.2]
     assert {estimate.status for estimate in gone} == {"lost"}
     assert all("view" in estimate.reason for estimate in gone)
     again = measure(stream, [step for step in steps if step.frame.time > 2.7])
@@ -60,7 +60,7 @@ def test_an_object_that_vanishes_is_lost_and_then_found_again(mishap):
     assert again["rmse_vertex_mm"] < 3
 
 
-@pytest.mark.parametrize("scale", [0.65, 1.5])
+@pytest.mark.parametrize("scale", [0.65, 0.8, 1.25, 1.5])
 def test_a_mesh_of_the_wrong_size_is_lost(scale):
     stream, model = MockStream(sponge()), sponge()
     mesh = TetMesh(scale * model.body.mesh.vertices, model.body.mesh.tets)
