@@ -11,7 +11,7 @@ from deform_estimator.estimation.subject import Subject
 from deform_estimator.estimation.view import OBJECT, SHAPE, Sensor
 
 _AGILITY = 2.0  # a block may stray from its last value by this many times its recent step
-_JITTER = 0.25  # noise alone keeps the square of the mean speed below this share of the mean square
+_JITTER = 0.32  # noise alone keeps the square of the mean speed below this share of the mean square
 
 
 def initial_state(subject: Subject) -> State:

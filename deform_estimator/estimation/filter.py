@@ -14,7 +14,7 @@ camera, a slip in the clamp, or a marker that is not where it should be.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import lapack
@@ -68,8 +68,9 @@ class Fit:
     proposal: Proposal | None
     evidence: tuple[Floats, Floats]  # its information, and that times its mean
     markers: Rows  # three rows for each that was kept, at the first solve's mean
-    events: list[str] = field(default_factory=list)  # the blocks that jumped
-    suspicion: Floats = field(default_factory=lambda: np.zeros(0))  # log odds of each kept marker
+    left_out: Rows  # the same for those that were rejected
+    events: list[str]  # the blocks that jumped
+    suspicion: Floats  # the log odds that each kept marker is wrong
 
 
 def log_odds(pull: Floats, curvature: Floats, deviations: Floats) -> Floats:
@@ -125,8 +126,8 @@ def _step(
     gradient += information @ start
 
     # Under a large load every mode is larger than usual, so the tests get a prior as much wider.
-    shape, lengths = state.blocks[SHAPE].span, subject.prior.deviations
-    load = np.square(start[shape] * lengths).sum() / (lengths @ lengths)
+    shape = state.blocks[SHAPE].span
+    load = subject.prior.load(start[shape])
     wider = np.zeros(len(start))
     wider[shape] = (1 / max(1.0, tuning.LOAD * load) - 1) * state.prior.diagonal()[shape]
     markers.rejected[:], happened = False, []
@@ -163,14 +164,13 @@ def _step(
         pull[shape] += proposal.precision * (proposal.mean - dents)
         second = Solve.of(known, pull)
     state.values = _mostly_exact(state, second)
-    kept = Rows(
-        misses[~markers.rejected].ravel(), slopes[~markers.rejected].reshape(-1, len(start))
+    kept, left_out = (
+        Rows(misses[which].ravel(), slopes[which].reshape(-1, len(start)))
+        for which in (~markers.rejected, markers.rejected)
     )
-    view = View(subject, state, view.sensor)
-    evidence = information, gradient
-    return Fit(
-        state, view, first, second, proposal, evidence, kept, happened, suspicion[~markers.rejected]
-    )
+    view, evidence = View(subject, state, view.sensor), (information, gradient)
+    suspicion = suspicion[~markers.rejected]
+    return Fit(state, view, first, second, proposal, evidence, kept, left_out, happened, suspicion)
 
 
 def _mostly_exact(state: State, solve: Solve) -> Floats:

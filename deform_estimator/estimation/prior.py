@@ -97,6 +97,12 @@ class ShapePrior:
         flat = (displacements - self.mean).reshape(*displacements.shape[:-2], -1)
         return flat @ self._inverse
 
+    def load(self, coefficients: Floats) -> float:
+        """Return the squared size of a deformation, over that of the prior's average one."""
+        return float(
+            np.square(coefficients * self.deviations).sum() / np.square(self.deviations).sum()
+        )
+
     @staticmethod
     def strangeness(mean: Floats, deviation: Floats) -> Floats:
         """Return the mean square of the coefficients that a first solve (..., k) has observed."""

@@ -228,9 +228,9 @@ def best_scale(cloud: Cloud, points: Floats, normals: Floats, margin: float) -> 
 
     Another size must score better by a `margin`.
     """
-    few = spread_out(points, _MODEL_POINTS)
-    points, normals = points[few], normals[few]
     scores = {1.0: Match.of(cloud, points, normals).score + margin}
+    few = spread_out(points, _MODEL_POINTS)
+    skin, points, normals = (points, normals), points[few], normals[few]
     anchors = np.vstack([points.mean(axis=0), points[:8]])  # the centre, and the corners
     for scale in _SCALES:
         still = np.tile(np.eye(3), (len(anchors), 1, 1))
@@ -239,7 +239,8 @@ def best_scale(cloud: Cloud, points: Floats, normals: Floats, margin: float) -> 
         placed = scale * points @ back + shifts[:, None], normals @ back
         depth = Agreement.of(cloud.grid, *placed, cloud.gate, 0.5)
         best = int((depth.seen - 2 * depth.spill).argmax())
-        scores[scale] = Match.of(cloud, placed[0][best], placed[1][best]).score
+        pose = Pose(turns[best], shifts[best])
+        scores[scale] = Match.of(cloud, pose.apply(scale * skin[0]), pose.rotate(skin[1])).score
     return max(scores, key=lambda scale: scores[scale])
 
 

@@ -24,7 +24,7 @@ _BENT_PER_SEARCH = 4
 # A find scores the share of the object that is seen, less what speaks against it.
 _LEAST_SCORE, _CONVINCING = 0.3, 0.45  # at the second, no other shape is searched for
 _CLEARLY_BETTER = 0.12
-_MOST_SPILL = 0.1
+_MOST_SPILL, _MOST_EXCESS = 0.1, 0.35
 _MISMATCH = 0.017  # of the size: how far a mesh may be from the real surface
 
 
@@ -148,7 +148,12 @@ class Finder:
             "the best match has another shape": 2 * strain + 0.2 * roughness,
         }
         score = float(match.depth.seen - sum(flaws.values()))
-        found = score >= _LEAST_SCORE and roughness <= 1 and match.depth.spill <= _MOST_SPILL
+        found = (
+            score >= _LEAST_SCORE
+            and roughness <= 1
+            and match.depth.spill <= _MOST_SPILL
+            and match.excess <= _MOST_EXCESS
+        )
         return Trial(fit, score, "" if found else max(flaws, key=lambda flaw: flaws[flaw]))
 
     def _held_end(self, fit: Fit, attempt: Attempt, frame: Frame) -> Fit:

@@ -11,6 +11,7 @@ from deform_estimator.core.pose import Pose
 from deform_estimator.estimation import tuning
 from deform_estimator.estimation.evidence.free_space import Agreement
 from deform_estimator.estimation.evidence.markers import Markers
+from deform_estimator.estimation.evidence.rows import Rows
 from deform_estimator.estimation.filter import DOUBTFUL, Fit, Solve
 from deform_estimator.estimation.view import OBJECT, OFFSETS, SHAPE, View
 from deform_estimator.geometry.alignment import rigid_fit
@@ -19,6 +20,8 @@ _RARE = 1e-6  # the chance that good markers miss their fit by more than is allo
 _SLIPPED = 0.006  # of the size: a smaller slip is followed, but not worth a word
 _GUESSED = 0.35  # of a vertex's prior deviation; if more is left, it is hardly observed
 _SURE, _SURE_OF_SHAPE = 2.5, 3.5  # sigmas; the errors of a shape have longer tails than a Gaussian
+_LOADED = 2.0  # times the load widens the variance of such a part
+_LOCAL_LOAD = 0.15  # of the size: how far a local load can move one marker alone
 _TOLERATED = 0.005  # of the size: an RMS error that a doubtful marker may cause
 
 
@@ -53,37 +56,25 @@ class Assessment:
         return replace(estimate, vertices=vertices, displacements=moved)
 
 
+@dataclass(frozen=True, eq=False)
+class _Variances:
+    """Of each vertex (n,): in the object's frame, in the sensor's, and by the first solve alone."""
+
+    shape: Floats
+    total: Floats
+    linear: Floats
+    place: float  # of the object's centre
+
+
 def assess(fit: Fit, markers: Markers, findings: Findings, shown: View | None = None) -> Assessment:
     """Return the estimate of a `fit`, as `shown` to a sensor; by default the one that made it."""
     view = shown or fit.view
-    subject, state, prior = view.subject, fit.state, view.subject.prior
-    vertices, size = view.vertices + findings.detail, subject.size
-    count = markers.sites.count
+    subject, count = view.subject, markers.sites.count
+    vertices = view.vertices + findings.detail
     seen, rejected = np.zeros((2, count), dtype=bool)
     seen[np.concatenate([markers.ids[markers.on_object], *findings.seen_by_others])] = True
     rejected[markers.ids[markers.on_object & markers.rejected]] = True
-
-    own = [SHAPE] if subject.free else [SHAPE, OBJECT]
-    names = [name for name in (SHAPE, OBJECT, view.sensor.pose) if name in state.blocks]
-    indices, width = state.indices(names), len(state.indices(own))
-    moves = view.moves(prior.vertices, vertices, names)
-    further = view.allowance + findings.variance + _doubt(fit, markers, moves, indices, findings)
-    variance = in_object = _spread(fit.second, moves[..., :width], indices[:width]) + further
-    place = 0.0
-    if names != own:
-        variance = _spread(fit.second, moves, indices) + further
-        place = float(_spread(fit.second, moves.mean(axis=0, keepdims=True), indices)[0]) ** 0.5
-    if findings.depth is not None and fit.view.calibration is not None:
-        # A moving object is where the depth had it a moment ago, and that moment is ill known.
-        lag = tuning.UNSEEN_DELAY**2 + fit.view.calibration[4] ** 2 / 2
-        variance = variance + lag * np.square(
-            moves @ state.velocity[indices].astype(np.float32)
-        ).sum(axis=1)
-    if not findings.calibrated:
-        x, y, z = np.square(view.sensor_from_object.apply(vertices)).T
-        scale, tilt, _, focal, _ = tuning.CALIBRATION**2
-        blur = scale * (x + y + z) + (tilt + focal) * (x + y)
-        variance, place = variance + blur, float(np.hypot(place, blur.mean() ** 0.5))
+    variances = _variances(fit, view, markers, findings)
     if subject.paper is not None:
         if not seen.all() or rejected.any() or not markers.roots[markers.on_object, 2].any(1).all():
             lacking = ", ".join(np.array(markers.sites.names[:count])[~seen | rejected]) or "depth"
@@ -91,80 +82,115 @@ def assess(fit: Fit, markers: Markers, findings: Findings, shown: View | None = 
             lost = Estimate.lost(len(vertices), count, reason)
             return Assessment(lost, view.sensor_from_object, lost.sigma, np.nan)
         vertices, variance = _by_the_paper(view, markers, findings)
-        in_object = variance
+        variances = _Variances(variance, variance + variances.place, 0 * variance, variances.place)
 
     _check_fit(fit, markers, vertices, findings)
     _name_markers(fit, markers, seen, findings)
     if subject.free and subject.model.landmarks and not seen.any() and subject.symmetries:
         findings.notes.append("the shape is symmetric, so its landmarks may have changed places")
-    # A camera's calibration blurs the place in proportion to its distance, whatever is seen.
-    distance = np.linalg.norm(view.sensor_from_object.apply(subject.centre))
-    blurred = (tuning.CALIBRATION[0] * distance) ** 2 * (view.calibration is not None)
-    if max(variance.mean() - blurred, in_object.mean()) > (tuning.VAGUEST * size) ** 2:
-        vagueness = 1e3 * max(variance.mean(), in_object.mean()) ** 0.5
-        findings.faults.append(f"what is seen leaves the object open by {vagueness:.0f} mm")
-    elif not (findings.faults or findings.notes or subject.paper):
-        _check_every_part(fit, moves, in_object, variance, findings)
-
+    _check_sigma(view, variances, findings)
     sensor_from_object = view.sensor_from_object
     if not subject.free:
-        slipped, sensor_from_object = view.world_from_object.apply(vertices), view.sensor_from_world
-        slip = float(np.linalg.norm((slipped - vertices)[subject.model.body.fixed], axis=1).max())
-        if slip > _SLIPPED * size:
-            findings.notes.append(f"the object has slipped by {1e3 * slip:.0f} mm in its clamp")
-        # Less than that is play, and the clamp is given as still.
-        vertices = (
-            slipped if slip > tuning.CLAMPED * size * 4 else _clamped(view, slipped, vertices)
-        )
+        sensor_from_object, vertices = view.sensor_from_world, _slipped(view, vertices, findings)
 
-    status = (
-        Status.UNRELIABLE if findings.faults else Status.DEGRADED if findings.notes else Status.OK
-    )
-    reason = "; ".join(findings.faults or findings.notes) or "all that is seen fits"
+    problems = findings.faults or findings.notes
+    status = Status.UNRELIABLE if findings.faults else Status.DEGRADED if problems else Status.OK
     estimate = Estimate(
         vertices=vertices,
         displacements=vertices - subject.mesh.vertices,
-        sigma=np.sqrt(variance),
+        sigma=np.sqrt(variances.total),
         status=status,
-        reason=reason,
+        reason="; ".join(problems) or "all that is seen fits",
         seen=seen,
         rejected=rejected,
-        push=_push(fit, vertices, in_object) if status.usable else None,
+        push=_push(fit, vertices, variances.shape) if status.usable else None,
     )
-    return Assessment(estimate, sensor_from_object, np.sqrt(in_object), place)
+    return Assessment(estimate, sensor_from_object, np.sqrt(variances.shape), variances.place**0.5)
 
 
-def _clamped(view: View, slipped: Floats, vertices: Floats) -> Floats:
-    fixed = view.subject.model.body.fixed
-    slipped[fixed] = vertices[fixed]
-    return slipped
+def _variances(fit: Fit, view: View, markers: Markers, findings: Findings) -> _Variances:
+    """Return the second solve's variances, with what it cannot know of."""
+    subject, state, calibration = view.subject, fit.state, fit.view.calibration
+    own = [SHAPE] if subject.free else [SHAPE, OBJECT]
+    names = [name for name in (SHAPE, OBJECT, view.sensor.pose) if name in state.blocks]
+    indices, width = state.indices(names), state.blocks[own[-1]].span.stop
+    moves = view.moves(subject.prior.vertices, view.vertices, names)
+    modes = state.blocks[SHAPE].span.stop
+    linear = _spread(fit.first, moves[..., :modes], indices[:modes])
+    further = view.allowance + findings.variance + _doubt(fit, markers, moves, indices, findings)
+    if fit.proposal is not None:
+        further = further + tuning.FALLIBLE * linear
+    total = shape = _spread(fit.second, moves[..., :width], indices[:width]) + further
+    place = 0.0
+    if names != own:
+        total = _spread(fit.second, moves, indices) + further
+        place = float(_spread(fit.second, moves.mean(axis=0, keepdims=True), indices)[0])
+    if findings.depth is not None and calibration is not None:
+        # A moving object is where the depth had it a moment ago, and that moment is ill known.
+        speeds = moves @ state.velocity[indices].astype(np.float32)
+        total = total + (tuning.UNSEEN_DELAY**2 + calibration[4] ** 2 / 2) * (speeds**2).sum(axis=1)
+    if not findings.calibrated:
+        x, y, z = np.square(view.sensor_from_object.apply(view.vertices)).T
+        scale, tilt, _, focal, _ = tuning.CALIBRATION**2
+        blur = scale * (x + y + z) + (tilt + focal) * (x + y)
+        total, place = total + blur, place + float(blur.mean())
+    return _Variances(shape, total, linear, place)
 
 
-def _spread(solve: Solve, moves: Floats, indices: Floats) -> Floats:
+def _spread(solve: Solve, moves: Floats, indices: Ints) -> Floats:
     """Return the variance (p,) of points whose slopes by the unknowns `indices` are `moves`."""
-    root = solve.root[:, indices].T.astype(np.float32)
-    spread = (moves.reshape(-1, len(indices)) @ root).reshape(len(moves), -1)
-    return np.asarray(np.einsum("pk,pk->p", spread, spread), dtype=float)
+    root = solve.root[:, indices]
+    slopes = moves.reshape(-1, len(indices))
+    products = (slopes @ (root.T @ root).astype(np.float32)).reshape(len(moves), -1)
+    return np.einsum("pk,pk->p", products, slopes.reshape(len(moves), -1)).clip(0).astype(float)
 
 
 def _doubt(
-    fit: Fit, markers: Markers, moves: Floats, indices: Floats, findings: Findings
+    fit: Fit, markers: Markers, moves: Floats, indices: Ints, findings: Findings
 ) -> Floats | float:
-    """Return the variance (n,) from the marker that is likeliest to be wrong, but was kept."""
+    """Return the variance (n,) from having kept a wrong marker, or left out a right one."""
+    root, variance = fit.first.root, 0.0
+
+    def change(rows: Rows, sign: int) -> Floats:
+        """Return each vertex's squared move if the `rows` were added, or with -1 taken away."""
+        explained = rows.jacobian @ root.T
+        inner = (1 + 1e-9) * np.eye(len(explained)) + sign * explained @ explained.T
+        shift = np.linalg.solve(inner, rows.residuals) @ explained @ root[:, indices]
+        return np.asarray(np.square(moves @ shift).sum(axis=1))
+
+    size = fit.view.subject.size
+    if markers.rejected.any() and findings.depth is None:
+        # A marker that is far beyond any local load is wrong for sure.
+        gaps = fit.left_out.residuals.reshape(-1, 3) / (
+            np.linalg.norm(markers.roots[markers.rejected], axis=2) + 1e-9
+        )
+        near = (np.linalg.norm(gaps, axis=1) < _LOCAL_LOAD * size).repeat(3)
+        variance = tuning.FALLIBLE * change(
+            Rows(fit.left_out.residuals[near], fit.left_out.jacobian[near]), 1
+        )
     if fit.suspicion.max(initial=-np.inf) < DOUBTFUL:
-        return 0.0
+        return variance
     suspect = int(fit.suspicion.argmax())
-    rows = slice(3 * suspect, 3 * suspect + 3)
-    explained = fit.markers.jacobian[rows] @ fit.first.root.T
-    left_out = np.linalg.solve(
-        np.eye(3) * (1 + 1e-9) - explained @ explained.T, fit.markers.residuals[rows]
+    own = slice(3 * suspect, 3 * suspect + 3)
+    kept = expit(fit.suspicion[suspect]) * change(
+        Rows(fit.markers.residuals[own], fit.markers.jacobian[own]), -1
     )
-    change = moves @ (left_out @ explained @ fit.first.root[:, indices])
-    variance: Floats = expit(fit.suspicion[suspect]) * np.square(change).sum(axis=1)
-    if variance.mean() > (_TOLERATED * fit.view.subject.size) ** 2:
+    if kept.mean() > (_TOLERATED * size) ** 2:
         name = markers.sites.names[markers.ids[~markers.rejected][suspect]]
         findings.faults.append(f"marker {name} may be wrong, and too little else is seen to tell")
-    return variance
+    return variance + kept
+
+
+def _slipped(view: View, vertices: Floats, findings: Findings) -> Floats:
+    """Return a clamped body's `vertices` in its fixture's frame, and name a slip."""
+    fixed, size = view.subject.model.body.fixed, view.subject.size
+    slipped = view.world_from_object.apply(vertices)
+    slip = float(np.linalg.norm(slipped[fixed] - vertices[fixed], axis=1).max())
+    if slip > _SLIPPED * size:
+        findings.notes.append(f"the object has slipped by {1e3 * slip:.0f} mm in its clamp")
+    elif slip < 4 * tuning.CLAMPED * size:  # that is play, and the clamp is given as still
+        slipped[fixed] = vertices[fixed]
+    return slipped
 
 
 def _by_the_paper(view: View, markers: Markers, findings: Findings) -> tuple[Floats, Floats]:
@@ -224,20 +250,28 @@ def _name_markers(fit: Fit, markers: Markers, seen: Bools, findings: Findings) -
         findings.notes.append(f"not seen: {', '.join(names[: len(seen)][~seen])}")
 
 
-def _check_every_part(
-    fit: Fit, moves: Floats, in_object: Floats, variance: Floats, findings: Findings
-) -> None:
-    """`ok` needs every part to be known from the evidence, and not only guessed by the network."""
-    subject, shape = fit.view.subject, fit.state.blocks[SHAPE].span
-    linear = _spread(fit.first, moves[..., : shape.stop], np.arange(shape.stop))
-    limit = (tuning.WORST_OK * subject.size) ** 2
-    guessed = (4 * linear > limit) & (linear > _GUESSED**2 * subject.prior.variances)
-    open_ = np.where(guessed | (_SURE_OF_SHAPE**2 * in_object > limit), linear, 0)
-    if open_.any():
-        x, y, z = 1e3 * subject.mesh.vertices[open_.argmax()]
+def _check_sigma(view: View, variances: _Variances, findings: Findings) -> None:
+    """Find whether the shape is too vague to use, or any part of it too vague for `ok`."""
+    subject, prior = view.subject, view.subject.prior
+    # A camera's calibration blurs the place in proportion to its distance, whatever is seen.
+    centre = view.sensor_from_object.apply(subject.centre)
+    blurred = tuning.CALIBRATION[0] ** 2 * (centre @ centre) * (view.calibration is not None)
+    shape, total = variances.shape.mean(), variances.total.mean()
+    if max(total - blurred, shape) > (tuning.VAGUEST * subject.size) ** 2:
+        vagueness = 1e3 * max(total, shape) ** 0.5
+        findings.faults.append(f"what is seen leaves the object open by {vagueness:.0f} mm")
+    if findings.faults or findings.notes:
+        return
+    # A part must be known from the evidence, and not only guessed; the more so under a large load.
+    limit, linear = (tuning.WORST_OK * subject.size) ** 2, variances.linear
+    loaded = 4 * linear * max(1.0, _LOADED * prior.load(view.coefficients))
+    guessed = (loaded > limit) & (linear > _GUESSED**2 * prior.variances)
+    vague = np.where(guessed | (_SURE_OF_SHAPE**2 * variances.shape > limit), variances.shape, 0)
+    if vague.any():
+        x, y, z = 1e3 * subject.mesh.vertices[vague.argmax()]
         findings.notes.append(f"too little is seen of the part at ({x:.0f}, {y:.0f}, {z:.0f}) mm")
-    elif _SURE**2 * variance.max() > limit:
-        blur = 1e3 * variance.max() ** 0.5
+    elif _SURE**2 * variances.total.max() > limit:
+        blur = 1e3 * variances.total.max() ** 0.5
         findings.notes.append(f"the camera's calibration leaves its place open by {blur:.1f} mm")
 
 

@@ -77,16 +77,16 @@ class Sensors:
         wander = 0.3 if markers and rng.random() < 0.7 else 3.0
         view = normalised(self._view + wander * rng.standard_normal(3))
         kind, parts, misstated = rng.random(), [], _MISSTATED_POINTS
-        if markers and kind < 0.65:
+        if markers and kind < 0.7:
             odds = 0.8 ** np.linspace(0, 7, markers)
             odds[0] *= 1.5
             seen = hide(rng.choice(markers, p=odds / odds.sum()), markers, rng)
-            if kind < 0.45:
+            if kind < 0.4:
                 return self.information(
                     self.points(self._markers[seen], view, self._noise)
                 ), misstated
             parts.append(self._any_points(self._markers[seen], view, rng))
-        elif kind > (0.85 if markers else 0.92):
+        elif kind > (0.9 if markers else 0.92):
             count = round(_between(3, 30, rng))
             parts.append(
                 self._any_points(self._surface[rng.choice(_SURFACE_POINTS, count)], view, rng)
@@ -166,7 +166,7 @@ class Sensors:
         self, points: MaterialPoints, view: Floats, rng: np.random.Generator
     ) -> Readings:
         across = self._noise * _between(0.1, 4, rng)
-        along = across * rng.choice([1, _between(1, 12, rng), _between(12, 200, rng), np.inf])
+        along = across * rng.choice([_between(1, 12, rng), _between(12, 200, rng), np.inf])
         return self.points(points, view, across, along)
 
     def _rays(self, points: Floats, view: Floats) -> Floats:
