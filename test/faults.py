@@ -14,6 +14,7 @@ from deform_estimator.learning.sensors import hide
 
 Fault = Callable[[Floats, Ints, np.random.Generator], None]
 """Spoils positions (m, 3) in place. It is given the seen markers, in random order."""
+from deform_estimator.simulation.score import Score
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Outcome:
     unreliable: float
     safe: float  # within the tolerance, or marked unreliable
     named: float  # the first of the spoilt markers was left out
+    confidently_wrong: float
 
 
 def swapped(positions: Floats, markers: Ints, rng: np.random.Generator) -> None:
@@ -57,7 +59,7 @@ def outcome(
     frames: int = 500,
 ) -> Outcome:
     """Estimate `frames` of the true `shapes` (s, vertices, 3), at the model's noise."""
-    rng, rows = np.random.default_rng(0), []
+    rng, rows, score = np.random.default_rng(0), [], Score(estimator.model.body.mesh.size)
     truths = shapes[np.linspace(0, len(shapes), frames, endpoint=False).astype(int)]
     for truth, positions in zip(truths, observed(estimator.model, truths, rng), strict=True):
         seen = hide(hidden, len(positions), rng)
@@ -67,7 +69,8 @@ def outcome(
             fault(positions, markers, rng)
         estimate = estimator.estimate(positions)
         flagged = estimate.status == Status.UNRELIABLE
+        score.add(estimate.displacements, truth, estimate.status, estimate.sigma)
         close = 3 * ((estimate.displacements - truth) ** 2).mean() <= tolerance**2
         named = estimate.rejected[markers[0]]
         rows.append((estimate.status == Status.OK, flagged, flagged or close, named))
-    return Outcome(*np.mean(rows, axis=0).tolist())
+    return Outcome(*np.mean(rows, axis=0).tolist(), score.summary()["confidently_wrong"])

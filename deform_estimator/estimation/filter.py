@@ -15,6 +15,7 @@ camera, a slip in the clamp, or a marker that is not where it should be.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import lapack
@@ -71,6 +72,13 @@ class Fit:
     left_out: Rows  # the same for those that were rejected
     events: list[str]  # the blocks that jumped
     suspicion: Floats  # the log odds that each kept marker is wrong
+
+    @cached_property
+    def strange(self) -> bool:
+        """Whether the shape is unlike all that training saw."""
+        prior, shape = self.view.subject.prior, self.state.blocks[SHAPE].span
+        deviation = np.sqrt(np.square(self.first.root[:, shape]).sum(axis=0))
+        return bool(prior.strangeness(self.first.mean[shape], deviation) > prior.strangest)
 
 
 def log_odds(pull: Floats, curvature: Floats, deviations: Floats) -> Floats:

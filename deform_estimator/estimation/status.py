@@ -117,7 +117,9 @@ def _variances(fit: Fit, view: View, markers: Markers, findings: Findings) -> _V
     moves = view.moves(subject.prior.vertices, view.vertices, names)
     modes = state.blocks[SHAPE].span.stop
     linear = _spread(fit.first, moves[..., :modes], indices[:modes])
-    further = view.allowance + findings.variance + _doubt(fit, markers, moves, indices, findings)
+    further = (
+        view.allowance + findings.variance + _doubt(fit, markers, moves, indices, linear, findings)
+    )
     if fit.proposal is not None:
         further = further + tuning.FALLIBLE * linear
     total = shape = _spread(fit.second, moves[..., :width], indices[:width]) + further
@@ -146,7 +148,7 @@ def _spread(solve: Solve, moves: Floats, indices: Ints) -> Floats:
 
 
 def _doubt(
-    fit: Fit, markers: Markers, moves: Floats, indices: Ints, findings: Findings
+    fit: Fit, markers: Markers, moves: Floats, indices: Ints, linear: Floats, findings: Findings
 ) -> Floats | float:
     """Return the variance (n,) from having kept a wrong marker, or left out a right one."""
     root, variance = fit.first.root, 0.0
@@ -175,7 +177,7 @@ def _doubt(
     kept = expit(fit.suspicion[suspect]) * change(
         Rows(fit.markers.residuals[own], fit.markers.jacobian[own]), -1
     )
-    if kept.mean() > (_TOLERATED * size) ** 2:
+    if kept.mean() > max((_TOLERATED * size) ** 2, linear.mean()):
         name = markers.sites.names[markers.ids[~markers.rejected][suspect]]
         findings.faults.append(f"marker {name} may be wrong, and too little else is seen to tell")
     return variance + kept
@@ -211,7 +213,6 @@ def _by_the_paper(view: View, markers: Markers, findings: Findings) -> tuple[Flo
 def _check_fit(fit: Fit, markers: Markers, vertices: Floats, findings: Findings) -> None:
     """Find whether the evidence contradicts the mesh, or the mesh all that was trained."""
     subject, misses, depth = fit.view.subject, fit.markers.residuals, findings.depth
-    prior, shape = subject.prior, fit.state.blocks[SHAPE].span
     if len(misses) and misses @ misses > 2 * chdtri(len(misses), _RARE):
         findings.faults.append(
             "the markers fit no trained shape: some may be misplaced or swapped, "
@@ -221,15 +222,15 @@ def _check_fit(fit: Fit, markers: Markers, vertices: Floats, findings: Findings)
         findings.faults.append(f"the depth shows empty space at {depth.spill:.0%} of the mesh")
     if depth is not None and findings.residual > tuning.ROUGHEST * subject.size:
         findings.faults.append(f"the depth misses the mesh by {1e3 * findings.residual:.0f} mm")
-    deviation = np.linalg.norm(fit.first.root[:, shape], axis=0)
-    travel = np.linalg.norm(vertices - subject.mesh.vertices, axis=1)
-    strange = prior.strangeness(fit.first.mean[shape], deviation) > prior.strangest
-    if strange or (travel > prior.reach).any():
-        confirmed = depth is not None and depth.seen > 0.5
-        (findings.notes if confirmed else findings.faults).append(
+    # Without markers, a strange shape is as likely to be a mesh that has slid off the object.
+    confirmed = depth is not None and depth.seen > 0.5
+    if fit.strange:
+        (findings.notes if confirmed and markers.on_object.any() else findings.faults).append(
             "the load is beyond training"
-            if strange
-            else "the object has moved beyond the trained reach"
+        )
+    elif (np.linalg.norm(vertices - subject.mesh.vertices, axis=1) > subject.prior.reach).any():
+        (findings.notes if confirmed else findings.faults).append(
+            "the object has moved beyond the trained reach"
         )
 
 

@@ -107,7 +107,7 @@ class Track:
         fitted, readings = self.robot.fit(frame, state, solve, findings)
         findings.depth, findings.residual = readings.agreement(fitted.view), readings.residual
         findings.calibrated = self._reference or not frame.is_camera
-        unseen = self._unseen(frame, markers, findings)
+        unseen = self._unseen(frame, fitted, markers, findings)
         if unseen and (frame.has_depth or not len(markers.ids)):
             raise self._lose(unseen, name, alone)
 
@@ -162,10 +162,10 @@ class Track:
             events.append(dynamics.late_depth(sensor))
         return fit(subject, state, sensor, markers, [*readings.kinds, *grips], events), readings
 
-    def _unseen(self, frame: Frame, markers: Markers, findings: Findings) -> str:
+    def _unseen(self, frame: Frame, fitted: Fit, markers: Markers, findings: Findings) -> str:
         """Say why the frame shows nothing of the object, or shows it gone; else nothing."""
         depth, rough = findings.depth, findings.residual > tuning.ROUGHEST * self._subject.size
-        wrong = depth is not None and (rough or depth.spill > tuning.MOST_SPILL)
+        wrong = depth is not None and (rough or fitted.strange or depth.spill > tuning.MOST_SPILL)
         self._doubted = min(self._doubted, frame.stamp) if wrong else np.inf
         if markers.on_object.any() or (depth is None and frame.feature_count):
             return ""

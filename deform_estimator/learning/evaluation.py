@@ -108,8 +108,9 @@ class Bench:
             *means, sharper = solve_twice(self._subject.network, information, evidence)
             found = (np.array(means, np.float32) @ modes).reshape(2, *truth.shape) + prior.mean
             first, second = np.square(found - truth) @ np.ones(3)
-            spread = np.float32(np.linalg.inv(np.linalg.cholesky(sharper))) @ modes
-            variance = np.square(spread).sum(axis=0).reshape(-1, 3).sum(axis=1)
+            variance = _variance(sharper, modes)
+            if self._subject.network is not None:
+                variance += tuning.FALLIBLE * _variance(information + np.eye(len(modes)), modes)
             variance += prior.allowance(body.mesh.vertices + found[1, 0])
             squares.append(second.mean(axis=0))
             linear.append(first.mean())
@@ -196,6 +197,12 @@ def evaluate(model: Model, samples: Samples, noise: float | None = None) -> dict
             for n in few
         ],
     }
+
+
+def _variance(information: Floats, modes: Floats) -> Floats:
+    """Return each vertex's variance (n,) for the `information` (k, k) on the `modes` (k, 3 n)."""
+    spread = np.linalg.inv(np.linalg.cholesky(information)).astype(np.float32) @ modes
+    return np.asarray(np.square(spread).sum(axis=0).reshape(-1, 3).sum(axis=1))
 
 
 def _millimetres(square: float) -> float:

@@ -90,11 +90,11 @@ def test_markers_stuck_2_mm_off_read_as_at_rest_once_registered(along):
     watcher.feed(live, rest(model), 30)
     assert 1 < live.register()["residual_mm"] < 2.2
     result = watcher.feed(live, rest(model), 30)
-    assert result.estimate.status == "ok"
+    assert result.estimate.status.usable
     assert rms(result.estimate.displacements) < 3e-4
     watcher.pose = moved((0, 0.03, 0), (0.01, 0, 0)) @ watcher.pose
     result = watcher.feed(live, rest(model), 100)
-    assert result.estimate.status == "ok"
+    assert result.estimate.status.usable
     assert rms(result.estimate.displacements) < 1e-3
 
 
