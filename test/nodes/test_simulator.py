@@ -9,6 +9,7 @@ pytestmark = pytest.mark.ros
 
 
 def test_a_live_gripper_moves_at_the_commanded_velocity(graph):
+    pytest.importorskip("numba")
     graph.start("simulator", live=True, paused=True, observations_only=True)
     poses = graph.listen(PoseStamped, "gripper_1/pose")
     openings = graph.listen(JointState, "gripper_1/opening")
