@@ -11,10 +11,10 @@ from deform_estimator.core.model import Model
 from deform_estimator.estimation.estimator import Estimator
 from deform_estimator.geometry.embedding import marker_embedding
 from deform_estimator.learning.sensors import hide
+from deform_estimator.simulation.score import Score
 
 Fault = Callable[[Floats, Ints, np.random.Generator], None]
 """Spoils positions (m, 3) in place. It is given the seen markers, in random order."""
-from deform_estimator.simulation.score import Score
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,7 @@ def predict(estimator, observed, unloaded):
     """Return the positions and sigmas of `unloaded` points, and the status."""
     estimate = estimator.estimate(observed)
     points = embed(estimator.model.body.mesh, unloaded)
-    sigmas = (np.abs(points.weights) * estimate.sigma[points.indices]).sum(axis=1)
+    sigmas = points.spread(estimate.sigma)
     return points.apply(estimate.vertices), sigmas, str(estimate.status)
 
 

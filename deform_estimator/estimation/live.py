@@ -23,8 +23,9 @@ from deform_estimator.estimation.start import Finder
 from deform_estimator.estimation.status import Findings, assess
 from deform_estimator.estimation.subject import Subject
 from deform_estimator.estimation.track import Setup, Track
+from deform_estimator.estimation.view import OBJECT
 
-_BENT = 0.03  # of the size: a bend that is worth a warning when the object is said to be at rest
+_BENT, _SURELY_BENT = 0.03, 0.1  # of the size: bends that `register` warns of, and refuses
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +78,7 @@ class LiveEstimator:
             subject, Finder(subject), sites, saved, pose, gripper or Gripper(), bool(fixed_frame)
         )
         self._rig = Rig(subject, frame)
+        self._warned = False  # whether `register` has just refused a bend
         self.reset()
 
     def reset(self) -> None:
@@ -136,10 +138,23 @@ class LiveEstimator:
             raise RegistrationError("registration refused: no marker has been seen lately")
         views = {name: view for name in still if (view := self._track.view(name))}
         poses = {name: view.sensor_from_object for name, view in views.items()}
-        found, summary = register(subject, still, poses)
         rest = subject.mesh.vertices + self.model.rest
         bends = [np.linalg.norm(view.vertices - rest, axis=1).max() for view in views.values()]
-        if (bend := max(bends, default=0.0)) > _BENT * subject.size:
+        bend = max(bends, default=0.0)
+        slip = np.abs(self._track.state.pose(OBJECT).apply(rest) - rest).max()
+        by_fixture = any(
+            (frames[-1].ids >= self._setup.sites.count).any() for frames in still.values()
+        )
+        # A fixture may be anywhere, but hardly just where the object seems held in a trained bend.
+        if by_fixture and bend > _SURELY_BENT * subject.size > 10 * slip and not self._warned:
+            self._warned = True
+            raise RegistrationError(
+                f"registration refused: residual {1e3 * bend:.0f} mm: by the fixture's markers, the "
+                "object is not at rest. Let go of it. If it is the fixture that moved, register again"
+            )
+        found, summary = register(subject, still, poses)
+        self._warned = False
+        if bend > _BENT * subject.size:
             summary["message"] += (
                 f". The object had read as bent by {1e3 * bend:.0f} mm: "
                 "if it is, let go of it and register again"

@@ -179,7 +179,10 @@ def _doubt(
     )
     if kept.mean() > max((_TOLERATED * size) ** 2, linear.mean()):
         name = markers.sites.names[markers.ids[~markers.rejected][suspect]]
-        findings.faults.append(f"marker {name} may be wrong, and too little else is seen to tell")
+        few = markers.on_object.sum() - markers.rejected.sum() <= tuning.FEWEST_TO_OUTVOTE + 2
+        (findings.faults if few else findings.notes).append(
+            f"marker {name} may be wrong, and too little else is seen to tell"
+        )
     return variance + kept
 
 

@@ -50,7 +50,7 @@ LATENCY = 0.01  # seconds by which a robot's clock and a camera's may differ
 TIGHTEST = 0.4  # of its width: a gripper that closes further has something else, or nothing
 
 # The status.
-FALLIBLE = 0.1  # the chance that the network, or leaving a marker out, is mistaken
+FALLIBLE = 0.12  # the chance that the network, or leaving a marker out, is mistaken
 FEWEST_TO_OUTVOTE = 4  # markers that must agree before another is left out, without depth
 VAGUEST = 0.05  # of the size: an RMS sigma beyond which a shape is of no use
 WORST_OK = 0.0375  # of the size: `ok` promises that no vertex is farther off

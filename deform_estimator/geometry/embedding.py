@@ -25,8 +25,13 @@ class Embedding:
         return carried
 
     def spread(self, sigma: Floats) -> Floats:
-        """Carry the vertices' deviations (vertices,) to the points (p,), as if fully correlated."""
-        return np.asarray((np.abs(self.weights) * sigma[self.indices]).sum(axis=1))
+        """Return the points' deviations (p,), given the vertices' (n,).
+
+        The corners of one tetrahedron err together, so a point outside it errs as they do.
+        """
+        weights = np.abs(self.weights)
+        deviations: Floats = (weights * sigma[self.indices]).sum(axis=1) / weights.sum(axis=1)
+        return deviations
 
 
 class Embedder:

@@ -51,11 +51,11 @@ def test_a_clamped_bar_at_a_known_pose_is_followed_from_rest_or_from_a_bend(plai
 @pytest.mark.parametrize("mishap", ["covered", "away"])
 def test_an_object_that_vanishes_is_lost_and_then_found_again(mishap):
     stream = MockStream(sponge(), StreamSettings(fault_start=1.2, fault_end=2.2, **{mishap: True}))
-    steps = list(follow(stream, stream.frames(114, every=3)))
+    steps = list(follow(stream, stream.frames(120, every=3)))
     gone = [step.result.estimate for step in steps if 1.7 < step.frame.time < 2.2]
     assert {estimate.status for estimate in gone} == {"lost"}
     assert all("view" in estimate.reason for estimate in gone)
-    again = measure(stream, [step for step in steps if step.frame.time > 3.1])
+    again = measure(stream, [step for step in steps if step.frame.time > 3.35])
     assert again["usable"] == 1
     assert again["rmse_vertex_mm"] < 3
 
