@@ -9,7 +9,7 @@ import numpy as np
 from deform_estimator import Estimator
 from deform_estimator.estimation.prior import MODEL_ERROR
 from deform_estimator.estimation.subject import Subject
-from deform_estimator.learning.evaluation import Bench
+from deform_estimator.learning.evaluation import Evaluator
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "test"))
 from faults import misplaced, observed, outcome, swapped
@@ -48,7 +48,7 @@ def contact(estimator):
 def finer_mesh(model, paths, poisson_ratio):
     usual, finer = on_a_finer_mesh(model, paths, poisson_ratio)
     gap = np.sqrt(3 * ((finer - usual) ** 2).mean())
-    mesh, bench = model.body.mesh, Bench(model)
+    mesh, bench = model.body.mesh, Evaluator(model)
     strain = np.sqrt(np.mean(Subject(model).prior.strain(mesh.vertices + usual) ** 2))
     factor = gap / strain / mesh.volume ** (1 / 3)
     print(f"a mesh twice as fine at nu = {poisson_ratio}, {len(finer)} shapes:")

@@ -24,7 +24,7 @@ from deform_estimator.workflow.build import build
 from deform_estimator.workflow.recipes.recipe import load_recipe
 from deform_estimator.workflow.recordings.shot import USUAL_RATE, Shot
 from deform_estimator.workflow.replay.files import overlay_file
-from deform_estimator.workflow.replay.run import Replay, Step, follow, overlay_of
+from deform_estimator.workflow.replay.run import Replay, ReplayedFrame, follow, overlay_of
 from deform_estimator.workflow.replay.tally import Tally
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "test"))
@@ -65,7 +65,7 @@ def main():
     with ExitStack() as stack:
         draw = arguments.overlay and stack.enter_context(overlay_file(arguments.overlay))
         for shot, tracked, result in follow(video, tracker, Replay(LiveEstimator(model))):
-            tally.add(Step.of(str(shot.index), result, in_input_frame=True))
+            tally.add(ReplayedFrame.of(str(shot.index), result, in_input_frame=True))
             if draw:
                 draw(overlay_of(shot, tracked, result, model), shot.stamp)
             if result.estimate.status != "lost":

@@ -1,6 +1,6 @@
 """Scripted scenes whose truth shares neither mesh nor Poisson's ratio with the model.
 
-    stream = scene("grasps", load_model("bar"), replace(STEREO, bench=True))
+    stream = scene("grasps", load_model("bar"), StreamSettings(bench=True))
 
 Solving a scene takes up to minutes, so it is kept in the folder $DEFORM_TRUTH, or out/truth.
 Run this file to solve scenes ahead, and to save a strip of pictures of each.
@@ -25,9 +25,9 @@ from deform_estimator.fem.solver import Solver
 from deform_estimator.geometry.sampling import spread_out
 from deform_estimator.simulation.grippers import hold_at, take_hold
 from deform_estimator.simulation.motion import Moment, Move, Script, rigid_motion
-from deform_estimator.simulation.physics import Rig, end_holds, squeeze_and_lift
+from deform_estimator.simulation.physics import HeldBody, end_holds, squeeze_and_lift
 from deform_estimator.simulation.props import table_axes
-from deform_estimator.simulation.settings import STEREO
+from deform_estimator.simulation.settings import StreamSettings
 from deform_estimator.simulation.stories import downward, out_and_back, squeeze_and_carry
 from deform_estimator.simulation.stream import MockStream
 
@@ -89,7 +89,7 @@ def shifted(jaws, shift, turn=(0, 0, 0)):
 
 def passage(solver, holds, places, steps=4, seconds=1.5):
     """Return the moves that take the grippers to `places(share, *taken)` and back."""
-    rig = Rig(solver, holds)
+    rig = HeldBody(solver, holds)
     moments = [rig.move(places(share, *rig.taken)) for share in np.linspace(0, 1, steps + 1)]
     return out_and_back(moments, solver.body.mesh, seconds)
 
@@ -217,9 +217,10 @@ def truth(name, body):
     return Script(fine.mesh, load_moves(path), downward(body), lies=name == "carry")
 
 
-def scene(name, model, settings=STEREO):
+def scene(name, model, settings=None):
     """Return the stream of a scene, which shows the grippers that move the object."""
-    return MockStream(model, replace(settings, passing=False), truth(name, model.body))
+    settings = replace(settings or StreamSettings(), passing=False)
+    return MockStream(model, settings, truth(name, model.body))
 
 
 def save_moves(moves, path):

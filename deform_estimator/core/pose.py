@@ -38,3 +38,10 @@ class Pose:
 
     def __matmul__(self, other: "Pose") -> "Pose":
         return Pose(self.rotation @ other.rotation, self.apply(other.translation))
+
+
+def nearest_rotation(matrix: Floats) -> Floats:
+    """Return the proper rotation (3, 3) that is closest to a `matrix` (3, 3)."""
+    left, _, right = np.linalg.svd(matrix)
+    left[:, 2] *= np.linalg.det(left @ right)
+    return np.asarray(left @ right)

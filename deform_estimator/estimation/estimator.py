@@ -17,7 +17,8 @@ from deform_estimator.estimation.filter import fit
 from deform_estimator.estimation.status import Findings, assess
 from deform_estimator.estimation.subject import Subject
 from deform_estimator.estimation.view import OBJECT, Sensor
-from deform_estimator.geometry.alignment import in_a_line, rigid_fit
+from deform_estimator.geometry.alignment import rigid_fit
+from deform_estimator.geometry.pca import in_a_line
 
 _FARTHEST = 100.0  # object sizes; a marker beyond is as wrong as one there
 _SLIP = -9.0  # log odds of a slip in the clamp; with no past, only the prior speaks against one

@@ -32,8 +32,9 @@ from deform_estimator.estimation.state import State, motion_jacobian
 from deform_estimator.estimation.status import Findings, assess
 from deform_estimator.estimation.subject import Subject
 from deform_estimator.estimation.view import OBJECT, SHAPE, Sensor, View
-from deform_estimator.geometry.alignment import in_a_line, rigid_fit
+from deform_estimator.geometry.alignment import rigid_fit
 from deform_estimator.geometry.clouds import oriented, thinned, without_strays
+from deform_estimator.geometry.pca import in_a_line
 
 # Lengths are shares of the mesh's diagonal.
 _START = (0.3, 0.08)  # radians and length: one deviation of the stated pose, about each axis

@@ -15,7 +15,8 @@ from deform_estimator.estimation.filter import Fit
 from deform_estimator.estimation.frame import Frame, Readings
 from deform_estimator.estimation.search import Candidate, Cloud, Match, Template, best_scale
 from deform_estimator.estimation.subject import Subject
-from deform_estimator.geometry.alignment import in_a_line, perspective_fits, rigid_fit
+from deform_estimator.geometry.alignment import perspective_fits, rigid_fit
+from deform_estimator.geometry.pca import in_a_line
 
 _CLEARLY_WORSE = 6.0  # in chi-square
 _DISTINCT = 0.15  # radians between two poses

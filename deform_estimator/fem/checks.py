@@ -12,6 +12,7 @@ from deform_estimator.core.loading import Loading
 from deform_estimator.core.mesh import OUTWARD_FACES, TetMesh
 from deform_estimator.errors import RecipeError, ShapeError, SolverError
 from deform_estimator.fem.material import LARGEST_POISSON_RATIO
+from deform_estimator.geometry.pca import can_hold
 
 MOST_TETRAHEDRA = {"default": 60_000, "linear": 400_000}
 _log = logging.getLogger(__name__)
@@ -73,7 +74,7 @@ def check_loading(body: Body, loading: Loading) -> None:
     held = np.concatenate([body.fixed, *(g.vertices for g in loading.grips if g.force is None)])
     if len(np.unique(held)) < len(held):
         raise ShapeError("two grips hold the same vertices. Move them apart, or make them smaller.")
-    if loading.support is None and not _is_wide(body.mesh.vertices[held]):
+    if loading.support is None and not can_hold(body.mesh.vertices[held]):
         raise SolverError(
             "nothing holds the free body: it needs a support, or a moved grip of three vertices "
             "that are not in a line"
@@ -111,18 +112,11 @@ def _loose_vertices(mesh: TetMesh, fixed: Ints) -> Ints:
     parts = [np.unique(mesh.tets[labels == label]) for label in range(count)]
     held = np.isin(np.arange(len(mesh.vertices)), fixed)
     while True:
-        newly = [p for p in parts if not held[p].all() and _is_wide(mesh.vertices[p[held[p]]])]
+        newly = [p for p in parts if not held[p].all() and can_hold(mesh.vertices[p[held[p]]])]
         if not newly:
             used = np.unique(mesh.tets)
             return used[~held[used]]
         held[np.concatenate(newly)] = True
-
-
-def _is_wide(points: Floats) -> bool:
-    if len(points) < 3:
-        return False
-    extents = np.linalg.svd(points - points.mean(axis=0), compute_uv=False)
-    return bool(extents[1] > 1e-3 * extents[0])
 
 
 def _span(points: Floats, name: str = "The shape") -> str:

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from deform_estimator.core.arrays import Floats
-from deform_estimator.fem.equations import State
-from deform_estimator.fem.iteration import Track, extend
+from deform_estimator.fem.equations import LoadedState
+from deform_estimator.fem.iteration import PathRecord, extend
 from deform_estimator.fem.newton import advance, predict
 from deform_estimator.fem.system import System
 
@@ -52,7 +52,7 @@ def follow(
     shapes = np.empty((len(grips) + 1, *start.shape))
     reactions = np.empty((len(shapes), *grips.shape[1:]))
     shapes[0], guide = start, shapes[:0] if guide is None else np.concatenate([guide[:1], guide])
-    track, done = Track(system.gripped, grips, loads, weights, guide, shapes, reactions), 0
+    track, done = PathRecord(system.gripped, grips, loads, weights, guide, shapes, reactions), 0
     # Each round checks the sample that it starts from, so a line's first is checked: a line may
     # start beyond buckling and regain its stability.
     while done < len(grips) and (last := _if_stable(system, track, done)):
@@ -85,7 +85,7 @@ def follow(
     return Solved(shapes[1 : done + 1], reactions[1 : done + 1])
 
 
-def _if_stable(system: System, track: Track, row: int) -> State | None:
+def _if_stable(system: System, track: PathRecord, row: int) -> LoadedState | None:
     """Return the state at an equilibrium, with its tangent factorised, unless it is unstable."""
     state = system.state(track.shapes[row], track.loads[min(row, len(track.loads) - 1)])
     return state if state and system.is_stable(state) else None

@@ -9,7 +9,7 @@ from deform_estimator.fem.linalg.cholesky import Factor, add_to_diagonal, clear,
 from deform_estimator.fem.linalg.pattern import Pattern
 
 
-class State(NamedTuple):
+class LoadedState(NamedTuple):
     """A shape under a load, in equilibrium or on the way to it."""
 
     u: Floats  # (nodes, 3) displacements

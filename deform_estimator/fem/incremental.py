@@ -6,13 +6,13 @@ It carries no stress from one step to the next, so its result is not an equilibr
 import numpy as np
 
 from deform_estimator.core.arrays import Floats
-from deform_estimator.fem.equations import State
+from deform_estimator.fem.equations import LoadedState
 from deform_estimator.fem.kernels.assembly import pack, push_forward
 from deform_estimator.fem.newton import linearised
 from deform_estimator.fem.system import System
 
 
-def march(system: System, grips: Floats, load: Floats, steps: int) -> State | None:
+def march(system: System, grips: Floats, load: Floats, steps: int) -> LoadedState | None:
     """Go from the unloaded shape to `load`, or return None if an element inverts.
 
     The gripped nodes pass through `grips` (k, g, 3), which lie evenly along the way.
@@ -42,4 +42,4 @@ def march(system: System, grips: Floats, load: Floats, steps: int) -> State | No
             reaction += moved.residual
     finally:
         system.equations = usual
-    return State(u, load, reaction - load, unloaded.tension)
+    return LoadedState(u, load, reaction - load, unloaded.tension)

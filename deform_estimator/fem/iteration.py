@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from deform_estimator.core.arrays import Floats, Ints
-from deform_estimator.fem.equations import Equations, State, factorise_tangent, out_of_balance
+from deform_estimator.fem.equations import Equations, LoadedState, factorise_tangent, out_of_balance
 from deform_estimator.fem.kernels.compiled import compiled, inlined
 from deform_estimator.fem.linalg.cholesky import Factor, correct
 
@@ -16,7 +16,7 @@ _KEPT, _AHEAD, _HERE = range(3)  # the factors that a sample tries, in order
 _LONGEST_LEAD = 3.0  # samples
 
 
-class Track(NamedTuple):
+class PathRecord(NamedTuple):
     """A start and the s samples that follow it. Row 0 of `shapes` and `reactions` is the start."""
 
     gripped: Ints  # (g,)
@@ -29,7 +29,7 @@ class Track(NamedTuple):
 
 
 @compiled
-def iterate(equations: Equations, factor: Factor, state: State, tolerance: float) -> int:
+def iterate(equations: Equations, factor: Factor, state: LoadedState, tolerance: float) -> int:
     """Bring `state` to equilibrium in place, from its `u`. Return the steps taken; 0 on failure."""
     u, load, residual, tension = state
     steps, changes = np.empty((_ITERATIONS, u.size)), np.empty((_ITERATIONS, u.size))
@@ -91,7 +91,7 @@ def _accelerate(step: Floats, steps: Floats, changes: Floats, count: int) -> flo
 def extend(
     equations: Equations,
     factor: Factor,
-    track: Track,
+    track: PathRecord,
     done: int,
     tensions: tuple[Floats, Floats],
     tolerance: float,
@@ -108,7 +108,7 @@ def extend(
         if row > done + 1 and not _extrapolate(track, row, guess):
             return row - 1
         load = track.loads[min(row, len(track.loads) - 1)]
-        state, count = State(shapes[row], load, residual, tension), 0
+        state, count = LoadedState(shapes[row], load, residual, tension), 0
         # A factor serves longest from the middle of its samples.
         lead = min(served / 2, (len(shapes) - 1 - row) / 2, _LONGEST_LEAD)
         for attempt in range(_HERE + 1):
@@ -145,7 +145,7 @@ def _beyond(first: Floats, second: Floats, lead: float, result: Floats) -> None:
 
 
 @inlined
-def _extrapolate(track: Track, row: int, guess: Floats) -> bool:
+def _extrapolate(track: PathRecord, row: int, guess: Floats) -> bool:
     """Set `guess` from the shapes before `row`, and by how much the same sum misses the guide."""
     weights, guided, known = track.weights[row - 1], row < len(track.guide), False
     flat, shapes, guide = guess.ravel(), track.shapes.ravel(), track.guide.ravel()

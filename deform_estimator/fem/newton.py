@@ -3,7 +3,7 @@
 import numpy as np
 
 from deform_estimator.core.arrays import Floats
-from deform_estimator.fem.equations import State
+from deform_estimator.fem.equations import LoadedState
 from deform_estimator.fem.system import System
 
 _ITERATIONS = 20
@@ -14,12 +14,12 @@ _PROBE = 1e-7  # of the body's size: the length of a finite difference
 
 def advance(
     system: System,
-    start: State,
+    start: LoadedState,
     grip: Floats,
     load: Floats,
     tolerance: float,
     shortest: float = _SHORTEST_LOAD_STEP,
-) -> State | None:
+) -> LoadedState | None:
     """Go from the equilibrium `start` to that with the gripped nodes at `grip`, under `load`.
 
     Return None where the way buckles or inverts an element, even in steps of `shortest` of it.
@@ -43,7 +43,7 @@ def advance(
 
 
 def predict(
-    system: System, state: State, grip: Floats, load: Floats
+    system: System, state: LoadedState, grip: Floats, load: Floats
 ) -> tuple[Floats, Floats] | None:
     """Return the displacements and tension at `grip` and `load`, by the factorised tangent."""
     step = np.zeros(state.u.shape)
@@ -56,12 +56,12 @@ def predict(
     return moved and (moved.u, moved.tension)
 
 
-def linearised(system: System, state: State, step: Floats) -> State | None:
+def linearised(system: System, state: LoadedState, step: Floats) -> LoadedState | None:
     """Return the state after `step` (nodes, 3), to first order."""
     probe = _PROBE * system.size
     scale = probe / max(float(np.abs(step).max()), probe)
     near = system.state(state.u + scale * step, state.load)
-    return near and State(
+    return near and LoadedState(
         state.u + step,
         state.load,
         state.residual + (near.residual - state.residual) / scale,
@@ -71,7 +71,7 @@ def linearised(system: System, state: State, step: Floats) -> State | None:
 
 def newton(
     system: System, u: Floats, load: Floats, tension: Floats, tolerance: float
-) -> State | None:
+) -> LoadedState | None:
     """Return the equilibrium near `u`, to `tolerance` metres; None if the iteration fails."""
     state = system.state(u, load)
     for _ in range(_ITERATIONS):
@@ -91,7 +91,9 @@ def newton(
     return None
 
 
-def _line_search(system: System, state: State, step: Floats) -> tuple[State, Floats] | None:
+def _line_search(
+    system: System, state: LoadedState, step: Floats
+) -> tuple[LoadedState, Floats] | None:
     """Shorten `step` until the next correction is smaller; return the state and that correction.
 
     This is Deuflhard's natural monotonicity test. Unlike the energy, it does not punish a good

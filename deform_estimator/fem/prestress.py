@@ -9,7 +9,7 @@ from scipy.sparse.linalg import LinearOperator, gmres
 from deform_estimator.core.arrays import Floats
 from deform_estimator.core.body import Body, SolverSettings
 from deform_estimator.errors import SolverError
-from deform_estimator.fem.equations import State
+from deform_estimator.fem.equations import LoadedState
 from deform_estimator.fem.kernels.assembly import push_forward
 from deform_estimator.fem.system import System
 
@@ -80,7 +80,7 @@ class _Inverse:
             return np.full(sag.size, np.nan)
         return self._system.correction(state.residual).ravel()
 
-    def _state(self, sag: Floats, load: Floats) -> State | None:
+    def _state(self, sag: Floats, load: Floats) -> LoadedState | None:
         """Give the system the stress-free shape `sag` before the scan; return the scan's state."""
         system = self._system
         packs, springs = system.packs, system.equations.springs

@@ -9,9 +9,10 @@ from scipy.spatial.transform import Rotation
 from deform_estimator.core.arrays import Floats, Ints
 from deform_estimator.core.body import Body, SolverSettings
 from deform_estimator.core.loading import Loading, rigid_moves
+from deform_estimator.core.pose import nearest_rotation
 from deform_estimator.errors import SolverError
 from deform_estimator.fem.checks import check_body, check_loading
-from deform_estimator.fem.equations import State
+from deform_estimator.fem.equations import LoadedState
 from deform_estimator.fem.incremental import march
 from deform_estimator.fem.kernels.compiled import one_thread
 from deform_estimator.fem.newton import advance, linearised
@@ -36,7 +37,7 @@ class Solution:
     forces: Floats  # (g, 3) newtons
     torques: Floats  # (g, 3) newton metres
     clamp: Floats  # (6,) force and torque
-    state: State = field(repr=False)
+    state: LoadedState = field(repr=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -173,7 +174,7 @@ class Solver:
         goal: Floats,
         load: Floats,
         tolerance: float,
-    ) -> State | None:
+    ) -> LoadedState | None:
         """Go from `u` to `load`, with the grips' nodes displaced by `goal`; all are (nodes, 3).
 
         From a `cold` start a grip turns by its whole rotation, and otherwise the shortest way.
@@ -216,7 +217,7 @@ class Solver:
             state = state and advance(system, state, grip, between, tolerance * system.size)
         return state if state and system.factorise(state.u, state.tension) else None
 
-    def _wrenches(self, loading: Loading, centres: Floats, state: State) -> Floats:
+    def _wrenches(self, loading: Loading, centres: Floats, state: LoadedState) -> Floats:
         shape, wrenches = self.system.positions + state.u, np.zeros((len(centres), 6))
         for index, (grip, own) in enumerate(zip(loading.grips, self._nodes(loading), strict=True)):
             wrenches[index] = _wrench(shape[own] - centres[index], state.residual[own])
@@ -224,7 +225,7 @@ class Solver:
                 wrenches[index, :3] = grip.force
         return wrenches
 
-    def _change(self, state: State, step: Floats) -> Floats:
+    def _change(self, state: LoadedState, step: Floats) -> Floats:
         """Return the tangent at `state` times `step` (nodes, 3)."""
         moved = linearised(self.system, state, step)
         if moved is None:
@@ -232,7 +233,7 @@ class Solver:
         return moved.residual - state.residual
 
     def _wrench_changes(
-        self, solution: Solution, nodes: list[Ints], state: State, step: Floats
+        self, solution: Solution, nodes: list[Ints], state: LoadedState, step: Floats
     ) -> Floats:
         change, changes = self._change(state, step), np.zeros((len(nodes), 6))
         for index, own in enumerate(nodes):
@@ -263,9 +264,8 @@ def _turn(points: Floats, targets: Floats) -> Floats:
     """Return the rotation vector (3,) that best turns `points` (k, 3) into `targets` (k, 3)."""
     moment = (targets - targets.mean(axis=0)).T @ (points - points.mean(axis=0))
     # The small bias picks the shortest turn where the points lie in a line.
-    left, _, right = np.linalg.svd(moment + (1e-12 * np.abs(moment).max() + 1e-300) * np.eye(3))
-    left[:, 2] *= np.linalg.det(left @ right)
-    turn: Floats = Rotation.from_matrix(left @ right).as_rotvec()
+    moment += (1e-12 * np.abs(moment).max() + 1e-300) * np.eye(3)
+    turn: Floats = Rotation.from_matrix(nearest_rotation(moment)).as_rotvec()
     return turn
 
 

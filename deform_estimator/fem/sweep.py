@@ -8,7 +8,7 @@ from deform_estimator.core.dataset import Action, Samples
 from deform_estimator.core.loading import Support, rigid_moves
 from deform_estimator.errors import SolverError
 from deform_estimator.fem.continuation import Solved, curve_weights, follow, line_weights
-from deform_estimator.fem.equations import State
+from deform_estimator.fem.equations import LoadedState
 from deform_estimator.fem.incremental import march
 from deform_estimator.fem.kernels.compiled import one_thread
 from deform_estimator.fem.newton import advance, newton
@@ -70,7 +70,7 @@ class Sweep:
             np.rint((motions[1] - motions[0]) / (TOLERANCE * self.system.size)).astype(int)
         )
 
-    def _untouched(self) -> State | None:
+    def _untouched(self) -> LoadedState | None:
         """Return the state that paths start from: the sag, or a free body's stress-free shape."""
         system, none = self.system, np.zeros((0, 3))
         if not self._load.any():
@@ -82,7 +82,7 @@ class Sweep:
         state = advance(system, system.unloaded(), none, self._load, 1e-9 * system.size)
         return state if state and system.factorise(state.u, state.tension) else None
 
-    def _start_with(self, materials: tuple[Material, ...]) -> State | None:
+    def _start_with(self, materials: tuple[Material, ...]) -> LoadedState | None:
         system, start = self.system, self._start
         if materials == self._body.materials or not self._load.any():
             return start

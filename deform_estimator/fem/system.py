@@ -8,8 +8,8 @@ from deform_estimator.core.loading import Support
 from deform_estimator.fem.elements import make_elements
 from deform_estimator.fem.equations import (
     Equations,
+    LoadedState,
     Springs,
-    State,
     factorise_tangent,
     out_of_balance,
 )
@@ -63,7 +63,7 @@ class System:
         if len(steps) < 2 or np.abs(steps[1] - steps[0]).max() > 0.02 * np.abs(steps[0]).max():
             self._rough = self._double
 
-    def is_stable(self, state: State) -> bool:
+    def is_stable(self, state: LoadedState) -> bool:
         """Return whether the tangent at an equilibrium is positive definite."""
         return any(self.factorise(state.u, state.tension, rough) for rough in (True, False))
 
@@ -114,16 +114,16 @@ class System:
         touching: Bools = springs.clearance + u[springs.nodes] @ springs.up < springs.margin
         return touching
 
-    def unloaded(self) -> State:
+    def unloaded(self) -> LoadedState:
         """Return the stress-free state."""
         zero = np.zeros(self.positions.shape)
-        return State(zero - self.packs.sag, zero, zero, np.zeros(self.packs.weights.shape))
+        return LoadedState(zero - self.packs.sag, zero, zero, np.zeros(self.packs.weights.shape))
 
-    def state(self, u: Floats, load: Floats) -> State | None:
+    def state(self, u: Floats, load: Floats) -> LoadedState | None:
         """Return the state at `u`, or None if an element is inverted."""
         residual, tension = np.empty(u.shape), np.empty(self.packs.weights.shape)
         valid = out_of_balance(self.equations, u, load, residual, tension)
-        return State(u, load, residual, tension) if valid else None
+        return LoadedState(u, load, residual, tension) if valid else None
 
     def factorise(self, u: Floats, tension: Floats, rough: bool = False) -> bool:
         """Factorise the tangent at `u`. Return False if it is not positive definite.

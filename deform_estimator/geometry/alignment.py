@@ -5,26 +5,17 @@ import numpy as np
 
 from deform_estimator.core.arrays import Floats
 from deform_estimator.core.mesh import normalised
-from deform_estimator.core.pose import Pose
+from deform_estimator.core.pose import Pose, nearest_rotation
+from deform_estimator.geometry.pca import in_a_line, plane_normal
 from deform_estimator.geometry.sampling import axes_across
 
-_THINNEST = 0.02  # a pattern's width over its length, below which it is a line
 _WIDEST = 0.1  # the least cosine between a ray and the mean ray
 
 
 def rigid_fit(source: Floats, target: Floats) -> Pose:
     """Return the least-squares `target_from_source` of paired points (n, 3), after Kabsch."""
-    left, _, right = np.linalg.svd((target - target.mean(axis=0)).T @ source)
-    rotation = left @ np.diag([1, 1, np.linalg.det(left @ right)]) @ right
+    rotation = nearest_rotation((target - target.mean(axis=0)).T @ source)
     return Pose(rotation, target.mean(axis=0) - rotation @ source.mean(axis=0))
-
-
-def in_a_line(points: Floats) -> bool:
-    """Tell whether `points` (n, d) are so nearly collinear that a turn about them is unknown."""
-    if len(points) < 3:
-        return True
-    length, width = np.linalg.svd(points - points.mean(axis=0), compute_uv=False)[:2]
-    return bool(width <= _THINNEST * length)
 
 
 def perspective_fits(points: Floats, rays: Floats) -> list[Pose]:
@@ -55,7 +46,7 @@ def perspective_fits(points: Floats, rays: Floats) -> list[Pose]:
         return []
     if not found:
         return []
-    normal = np.linalg.svd(points - centre, full_matrices=False)[2][2]
+    normal = plane_normal(points)
     flipped = _mirror(normalised(shift.ravel())) @ cv2.Rodrigues(turn)[0] @ _mirror(normal)
     poses = []
     for start in (turn, cv2.Rodrigues(flipped)[0]):

@@ -45,7 +45,7 @@ class Embedder:
         self._ranks = list(range(1, 1 + min(candidates, len(corners))))
 
     def __call__(self, points: Floats) -> Embedding:
-        """Tie unloaded `points` (p, 3). One outside follows the tetrahedron that reaches it best."""
+        """Tie unloaded `points` (p, 3). One outside follows the tetrahedron that suits it best."""
         homogeneous = np.column_stack([points - self._centre, np.ones(len(points))])
         chosen = np.empty(len(points), dtype=np.int64)
         step = _PAIRS_PER_CHUNK // len(self._ranks)

@@ -1,4 +1,4 @@
-"""Principal component analysis."""
+"""Principal component analysis: of samples, and of points in space."""
 
 import numpy as np
 
@@ -18,3 +18,24 @@ def principal_axes(rows: Floats, most: int) -> tuple[Floats, Floats]:
     _, values, axes = np.linalg.svd(rows @ span, full_matrices=False)
     count = min(most, int((values > _NEGLIGIBLE * values[0]).sum()))
     return values[:count] / np.sqrt(len(rows)), axes[:count] @ span.T
+
+
+def in_a_line(points: Floats, thinnest: float = 0.02) -> bool:
+    """Tell whether the width of `points` (n, d) is at most `thinnest` times their length.
+
+    By default, whether they are so nearly collinear that a turn about them cannot be seen.
+    """
+    if len(points) < 3:
+        return True
+    length, width = np.linalg.svd(points - points.mean(axis=0), compute_uv=False)[:2]
+    return bool(width <= thinnest * length)
+
+
+def plane_normal(points: Floats) -> Floats:
+    """Return a unit normal (3,), to either side, of the plane that best fits `points` (n, 3)."""
+    return np.asarray(np.linalg.svd(points - points.mean(axis=0), full_matrices=False)[2][2])
+
+
+def can_hold(points: Floats) -> bool:
+    """Tell whether fixing `points` (n, 3) stops every rigid motion: three are off one line."""
+    return not in_a_line(points, 1e-3)

@@ -7,8 +7,8 @@ import numpy as np
 from deform_estimator.core.arrays import Floats, Ints
 from deform_estimator.core.body import Body
 from deform_estimator.core.mesh import Surface, TetMesh
-from deform_estimator.geometry.alignment import in_a_line
 from deform_estimator.geometry.nearest import face_distances
+from deform_estimator.geometry.pca import in_a_line
 
 _LONGEST_EDGE = 1.5  # radii, under a patch
 _SNAP = 0.2  # of an edge: a rim that is nearer to its end than this is moved there

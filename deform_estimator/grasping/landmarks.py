@@ -5,7 +5,7 @@ import numpy as np
 from deform_estimator.core.arrays import Floats
 from deform_estimator.core.estimate import Estimate, Status
 from deform_estimator.core.model import Model
-from deform_estimator.core.pose import Pose
+from deform_estimator.core.pose import Pose, nearest_rotation
 from deform_estimator.geometry.embedding import embed
 
 
@@ -38,7 +38,5 @@ class Landmarks:
         poses = {}
         positions = self._ties.apply(estimate.vertices)
         for name, position, (patch, fit) in zip(self.names, positions, self._patches, strict=True):
-            left, _, right = np.linalg.svd(estimate.vertices[patch].T @ fit)
-            left[:, 2] *= np.linalg.det(left @ right)
-            poses[name] = Pose(left @ right, position)
+            poses[name] = Pose(nearest_rotation(estimate.vertices[patch].T @ fit), position)
         return poses

@@ -59,7 +59,7 @@ def solve_twice(
     return first, second[..., 0], sharper[0]
 
 
-class Bench:
+class Evaluator:
     """Measures one model on true displacements (s, vertices, 3), `each` for every sensor drawn."""
 
     def __init__(self, model: Model) -> None:
@@ -135,24 +135,28 @@ class Bench:
 
 def network_helps(model: Model, samples: Samples) -> bool:
     """Whether the network beats the linear solve on `samples`, with the likeliest sensor."""
-    bench, shapes = Bench(model), samples.displacements
+    evaluator, shapes = Evaluator(model), samples.displacements
     errors = (
-        bench.markers(shapes, model.markers.noise)
+        evaluator.markers(shapes, model.markers.noise)
         if model.markers.on_object
-        else bench.surface(shapes)
+        else evaluator.surface(shapes)
     )
     return errors.linear is None or bool(errors.squares.mean() < errors.linear)
 
 
 def evaluate(model: Model, samples: Samples, noise: float | None = None) -> dict[str, Any]:
     """Return `Model.errors`: vertex RMSE on the benchmark motions, and by action on all."""
-    bench, noise = Bench(model), noise or model.markers.noise
+    evaluator, noise = Evaluator(model), noise or model.markers.noise
     chosen, markers = benchmark_motions(samples), len(model.markers.on_object)
     shapes, robust = chosen.displacements, model.network == "robust"
     moves = own_displacements(model.body, shapes[:: 1 + len(shapes) // 500]) - model.rest
 
     def usual(shapes: Floats, each: int) -> Errors:
-        return bench.markers(shapes, noise, each=each) if markers else bench.surface(shapes, each)
+        return (
+            evaluator.markers(shapes, noise, each=each)
+            if markers
+            else evaluator.surface(shapes, each)
+        )
 
     best = usual(shapes, 25)
     errors: dict[str, Any] = {
@@ -169,7 +173,7 @@ def evaluate(model: Model, samples: Samples, noise: float | None = None) -> dict
         "by_vertex_mm": [_millimetres(square) for square in best.squares],
     }
     if robust:
-        row = (bench.surface(shapes) if markers else best).row()
+        row = (evaluator.surface(shapes) if markers else best).row()
         names = "rmse_vertex_mm", "linear_rmse_vertex_mm", "error_over_sigma"
         errors["surface"] = dict(zip(names, row.values(), strict=True))
     if not markers:
@@ -182,17 +186,17 @@ def evaluate(model: Model, samples: Samples, noise: float | None = None) -> dict
     return errors | {
         "noise_mm": _millimetres(noise**2),
         "by_hidden": [
-            {"hidden": n} | bench.markers(shapes, noise, n, each=25 if n in few else 6).row()
+            {"hidden": n} | evaluator.markers(shapes, noise, n, each=25 if n in few else 6).row()
             for n in counts
         ],
         "by_noise": [
             {"noise_mm": _millimetres(level**2), "hidden": n}
-            | bench.markers(shapes, level, n, each=3).row()
+            | evaluator.markers(shapes, level, n, each=3).row()
             for level in noise * np.array(_NOISE_FACTORS)
             for n in few
         ],
         "by_camera": [
-            {"camera": camera, "hidden": n, **bench.markers(shapes, noise, n, camera).row()}
+            {"camera": camera, "hidden": n, **evaluator.markers(shapes, noise, n, camera).row()}
             for camera in (("rgbd", "rays") if robust else ("rgbd",))
             for n in few
         ],

@@ -11,6 +11,7 @@ from deform_estimator.core.body import Body
 from deform_estimator.core.markers import BOARD_MARGIN, LARGEST_BOARD
 from deform_estimator.core.mesh import Surface, TetMesh, area_normals, normalised
 from deform_estimator.geometry.embedding import Embedding, embed
+from deform_estimator.geometry.pca import plane_normal
 from deform_estimator.geometry.raster import rasterise
 from deform_estimator.geometry.sampling import axes_across, sample_surface, spread_out
 
@@ -210,7 +211,7 @@ def _backing(body: Body, view: Floats) -> Floats:
     """Return the normal of the table, the clamp's plate or a wall: the first to face the camera."""
     mesh, up = body.mesh, _up(body)
     held = mesh.vertices[body.fixed]
-    plate = np.linalg.eigh(np.cov(held.T))[1][:, 0]
+    plate = plane_normal(held)
     plate = plate * np.sign((mesh.vertices.mean(axis=0) - held[0]) @ plate)
     flat = (held @ plate).max() < (mesh.vertices @ plate).min() + 1e-3 * mesh.size
     wall = normalised(up * (view @ up) - view)

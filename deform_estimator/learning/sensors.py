@@ -28,18 +28,18 @@ _FINEST = 1e-6  # of the object's size: no noise is smaller
 
 
 @dataclass(frozen=True, eq=False)
-class Readings:
+class SensorRows:
     """r readings: of `points`, each along one of `directions` (r, 3), over its deviation."""
 
     points: MaterialPoints
     directions: Floats
 
     @staticmethod
-    def join(parts: "list[Readings]") -> "Readings":
+    def join(parts: "list[SensorRows]") -> "SensorRows":
         """Return the readings of all `parts`."""
         columns = zip(*((p.points.mean, p.points.modes, p.directions) for p in parts), strict=True)
         mean, modes, directions = map(np.concatenate, columns)
-        return Readings(MaterialPoints(mean, modes), directions)
+        return SensorRows(MaterialPoints(mean, modes), directions)
 
 
 def hide(hidden: int, markers: int, rng: np.random.Generator) -> Bools:
@@ -98,19 +98,19 @@ class Sensors:
             parts.append(self.depth(view, noise, hidden, features, rng.random() < 0.8, rng))
             misstated = _MISSTATED_DEPTH
         doubt = self._size * _between(3e-4, 0.03, rng) * (rng.random() < 0.7)
-        return self.information(Readings.join(parts), doubt), misstated
+        return self.information(SensorRows.join(parts), doubt), misstated
 
-    def markers(self, seen: Bools, noise: float, camera: str) -> Readings:
+    def markers(self, seen: Bools, noise: float, camera: str) -> SensorRows:
         """Read the `seen` markers with one of `CAMERAS`, from the layout's view."""
         across, along = CAMERAS[camera]
         return self.points(self._markers[seen], self._view, across * noise, along * noise)
 
     def points(
         self, points: MaterialPoints, view: Floats, across: float, along: float | None = None
-    ) -> Readings:
+    ) -> SensorRows:
         """Read known points, with deviations `across` and `along` the rays of a camera."""
         roots = ray_roots(self._rays(points.mean, view), across, along or across)
-        return Readings(points[np.arange(len(roots)).repeat(3)], roots.reshape(-1, 3))
+        return SensorRows(points[np.arange(len(roots)).repeat(3)], roots.reshape(-1, 3))
 
     def depth(
         self,
@@ -120,7 +120,7 @@ class Sensors:
         features: int,
         outline: bool,
         rng: np.random.Generator,
-    ) -> Readings:
+    ) -> SensorRows:
         """Read the surface that faces a camera, less a `hidden` share of it.
 
         `noise` is the deviation of one independent patch of depth, of which a whole view has 30.
@@ -131,7 +131,7 @@ class Sensors:
         clear = gaps >= np.quantile(gaps, hidden)
         seen = np.flatnonzero(clear & (facing > 0.1))
         weights = np.sqrt(30 * facing[seen] / facing.clip(0).sum()) / noise
-        parts = [Readings(self._surface[seen], self._normals[seen] * weights[:, None])]
+        parts = [SensorRows(self._surface[seen], self._normals[seen] * weights[:, None])]
         if outline:
             sideways = axes_across(view)
             outward = normalised(rng.standard_normal((30, 2))) @ sideways
@@ -140,13 +140,13 @@ class Sensors:
             )
             edge = edge.argmax(axis=1)
             weight = clear[edge, None] * _between(0.7, 4, rng) / noise
-            parts.append(Readings(self._surface[edge], outward * weight))
+            parts.append(SensorRows(self._surface[edge], outward * weight))
         if features and len(seen):
             picked = self._surface[rng.choice(seen, features)]
             parts.append(self.points(picked, view, noise * _between(0.2, 1.2, rng), np.inf))
-        return Readings.join(parts)
+        return SensorRows.join(parts)
 
-    def information(self, readings: Readings, doubt: float = 0.0) -> Floats:
+    def information(self, readings: SensorRows, doubt: float = 0.0) -> Floats:
         """Return the information (k, k) of `readings` from a pose that is known to `doubt` metres.
 
         A free body's pose is never known.
@@ -164,7 +164,7 @@ class Sensors:
 
     def _any_points(
         self, points: MaterialPoints, view: Floats, rng: np.random.Generator
-    ) -> Readings:
+    ) -> SensorRows:
         across = self._noise * _between(0.1, 4, rng)
         along = across * rng.choice([_between(1, 12, rng), _between(12, 200, rng), np.inf])
         return self.points(points, view, across, along)

@@ -117,7 +117,7 @@ class LabelVolume:
         return union
 
 
-def label_files(path: Path) -> list[Path]:
+def _label_files(path: Path) -> list[Path]:
     """Return the file, and the data file that a detached NRRD header names."""
     if not _is_nrrd(path):
         return [path]
@@ -131,7 +131,7 @@ def label_files(path: Path) -> list[Path]:
 
 def read_labels(path: Path) -> LabelVolume:
     """Read a NIfTI or NRRD file."""
-    if missing := [file for file in label_files(path) if not file.is_file()]:
+    if missing := [file for file in _label_files(path) if not file.is_file()]:
         raise ShapeError(f"its voxels are in {missing[0]}, which is missing.")
     with parsing("label volume", "Open it in 3D Slicer, and save it as .seg.nrrd."):
         volume = _read_nrrd(path) if _is_nrrd(path) else _read_nifti(path)

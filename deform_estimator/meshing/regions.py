@@ -61,12 +61,3 @@ def carried_groups(old: TetMesh, new: TetMesh) -> dict[str, Ints]:
         if len(members):
             groups[name] = members
     return groups
-
-
-def can_hold(mesh: TetMesh, fixed: Ints) -> bool:
-    """Tell whether the vertices stop every rigid motion: three of them are off one line."""
-    if len(fixed) < 3:
-        return False
-    points = mesh.vertices[fixed]
-    widths = np.linalg.svd(points - points.mean(axis=0), compute_uv=False)
-    return bool(widths[1] > 1e-3 * widths[0])

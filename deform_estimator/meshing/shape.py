@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -16,11 +16,10 @@ from deform_estimator.errors import FileError, ShapeError
 from deform_estimator.meshing.bodies import place, span
 from deform_estimator.meshing.fitting import mean_edge, quality
 from deform_estimator.meshing.formats.cells import Cells
-from deform_estimator.meshing.formats.reading import VOLUME_FORMATS, cell_files, read_cells
+from deform_estimator.meshing.formats.reading import VOLUME_FORMATS, read_cells
 from deform_estimator.meshing.labels import (
     LABEL_SUFFIXES,
     Label,
-    label_files,
     label_surface,
     organ_surface,
     read_labels,
@@ -94,14 +93,6 @@ def mesh_file(shape: ShapeFile) -> TetMesh:
             mesh = replace(mesh, skin=_given_skin(shape.skin, mesh))
     skin = _in_metres(mesh.skin, shape.unit) if mesh.skin else None
     return replace(mesh, vertices=mesh.vertices * metres_per(shape.unit), skin=skin)
-
-
-def files_of(path: Path) -> list[Path]:
-    """Return every file that a shape file brings in: itself, its includes and its other parts."""
-    files = [path]
-    with suppress(OSError, ShapeError):  # reading the shape will say what is wrong
-        files += label_files(path) + cell_files(path)
-    return list(dict.fromkeys(files))
 
 
 def closed_surface(shape: ShapeFile) -> Surface:

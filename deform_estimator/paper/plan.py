@@ -47,7 +47,7 @@ QUICK = Effort(
 
 
 @dataclass(frozen=True)
-class Trial:
+class Experiment:
     """One training and its test. In the `region` study, `fold` is the contact left out."""
 
     set: str
@@ -66,7 +66,7 @@ class Trial:
         return np.asarray(folds == self.fold)
 
 
-def plan_trials(paper_set: PaperSet, contacts: int, effort: Effort) -> list[Trial]:
+def plan_trials(paper_set: PaperSet, contacts: int, effort: Effort) -> list[Experiment]:
     """Return the trials of a set that has so many `contacts`."""
 
     def trial(
@@ -75,11 +75,11 @@ def plan_trials(paper_set: PaperSet, contacts: int, effort: Effort) -> list[Tria
         repeat: int = 0,
         fold: int = 0,
         schedule: Schedule = paper_set.schedule,
-    ) -> Trial:
+    ) -> Experiment:
         if cap := effort.schedule_cap:
             schedule = replace(schedule, epochs=cap, steps_per_batch=cap)
         settings = replace(effort.robust, seed=FOLDS * repeat + fold)
-        return Trial(paper_set.name, study, network, schedule, settings, repeat, fold)
+        return Experiment(paper_set.name, study, network, schedule, settings, repeat, fold)
 
     rounds = product(CONTENDERS, range(effort.repeats), range(effort.folds))
     trials = [trial("folds", *each) for each in rounds]

@@ -15,9 +15,9 @@ from deform_estimator.core.body import Body, SolverSettings
 from deform_estimator.core.markers import MarkerLayout
 from deform_estimator.core.progress import Progress, silent
 from deform_estimator.core.storage import load_dataset, save_dataset
-from deform_estimator.paper.plan import Effort, Trial, plan_trials
+from deform_estimator.paper.plan import Effort, Experiment, plan_trials
 from deform_estimator.paper.results import Results
-from deform_estimator.paper.scoring import Score, run_trial
+from deform_estimator.paper.scoring import FoldErrors, run_trial
 from deform_estimator.paper.sets import PaperSet, thinned
 from deform_estimator.storage.archive import read_archive, write_archive
 from deform_estimator.workflow.generate import generate
@@ -89,12 +89,12 @@ def _measure(
     with closing(run_tasks(partial(_run, layout, device), missing, jobs, None)) as finished:
         for done, _ in enumerate(finished, start=len(trials) - len(missing) + 1):
             progress(f"{name}: training", done, len(trials))
-    scores = {trial: Score(**read_archive(file, "score")[1]) for trial, file in files.items()}
+    scores = {trial: FoldErrors(**read_archive(file, "score")[1]) for trial, file in files.items()}
     few_targets = {method: load_dataset(path) for method, path in schemes.items()}
     return Results(name, dataset, layout, few_targets, scores)
 
 
-def _run(layout: MarkerLayout, device: str, task: tuple[Trial, Path, Path]) -> None:
+def _run(layout: MarkerLayout, device: str, task: tuple[Experiment, Path, Path]) -> None:
     trial, data, file = task
     score = run_trial(trial, load_dataset(data), layout, device)
     arrays = {name: np.asarray(value, np.float32) for name, value in vars(score).items()}

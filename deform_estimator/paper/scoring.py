@@ -11,7 +11,7 @@ from deform_estimator.core.dataset import Dataset
 from deform_estimator.core.markers import MarkerLayout
 from deform_estimator.geometry.embedding import marker_embedding
 from deform_estimator.paper.contenders import CONTENDERS, FOR_NOISE, Lesson, Predictor
-from deform_estimator.paper.plan import Trial
+from deform_estimator.paper.plan import Experiment
 
 NOISES = (0.0001, 0.0005, 0.001)
 
@@ -20,7 +20,7 @@ _CURVE_RATIO = 1.25  # between the steps at which the learning curve is measured
 
 
 @dataclass(frozen=True, eq=False)
-class Score:
+class FoldErrors:
     """Errors in metres over the free vertices, for each of s test samples."""
 
     square: Floats  # (s,) the mean squared vertex error
@@ -33,12 +33,14 @@ class Score:
     seconds: Floats  # () of CPU time in training
 
 
-def rmse(scores: Iterable[Score]) -> float:
+def rmse(scores: Iterable[FoldErrors]) -> float:
     """Return the vertex RMSE, averaged over the trials. It is sqrt(3) times a coordinate's."""
     return float(np.mean([np.sqrt(score.square.mean()) for score in scores]))
 
 
-def run_trial(trial: Trial, dataset: Dataset, layout: MarkerLayout, device: str = "cpu") -> Score:
+def run_trial(
+    trial: Experiment, dataset: Dataset, layout: MarkerLayout, device: str = "cpu"
+) -> FoldErrors:
     """Train on what the trial does not hold out, and measure on the rest."""
     body, free = dataset.body, dataset.body.free
     test = trial.held_out(dataset.samples)
@@ -72,7 +74,7 @@ def run_trial(trial: Trial, dataset: Dataset, layout: MarkerLayout, device: str 
     shown = random.integers(len(truth), size=_EXAMPLES)
     exact = errors(predict, moves)
     worst = free[exact.argmax(axis=1)]
-    return Score(
+    return FoldErrors(
         square=(exact**2).mean(axis=1),
         mean=exact.mean(axis=1),
         largest=exact.max(axis=1),

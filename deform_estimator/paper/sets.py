@@ -14,7 +14,7 @@ LENGTH = 0.256  # the paper scales both objects so that this counts as 1
 
 
 @dataclass(frozen=True)
-class Sweep:
+class WidthStudy:
     """The paper's Fig. 8: both hidden widths, from `least` to `most`, on a short schedule."""
 
     least: int
@@ -32,7 +32,7 @@ class PaperSet:
 
     name: str
     schedule: Schedule
-    sweep: Sweep | None = None
+    sweep: WidthStudy | None = None
 
     def recipe(self) -> Recipe:
         """Read the set's shipped recipe."""
@@ -40,8 +40,8 @@ class PaperSet:
 
 
 SETS = (
-    PaperSet("RPP1", Schedule(1000, 10, 100, length=LENGTH), Sweep(2, 150, 5)),
-    PaperSet("Liver1", Schedule(500, 40, 100, length=LENGTH), Sweep(5, 400, 20)),
+    PaperSet("RPP1", Schedule(1000, 10, 100, length=LENGTH), WidthStudy(2, 150, 5)),
+    PaperSet("Liver1", Schedule(500, 40, 100, length=LENGTH), WidthStudy(5, 400, 20)),
     PaperSet("RPP6", Schedule(1000, 15, 100, length=LENGTH)),
     PaperSet("Liver6", Schedule(500, 10, 100, active=(0.03, 0.1), length=LENGTH)),
 )

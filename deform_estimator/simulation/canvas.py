@@ -31,7 +31,7 @@ def brightness(normals: Floats) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class Skin:
+class TexturedSurface:
     """A closed surface at rest, a BGRA `picture`, and its corners' `places` (f, 3, 2) in that."""
 
     surface: Surface
@@ -61,7 +61,7 @@ class Skin:
         return sparse.csr_matrix((smooth.astype(float), (corner, other // 3)))
 
 
-def wrapped(surface: Surface, picture: Pixels, pixels_per_metre: float) -> Skin:
+def wrapped(surface: Surface, picture: Pixels, pixels_per_metre: float) -> TexturedSurface:
     """Project a square picture on to a surface along the nearest axis; each side differs."""
     normals = area_normals(surface.vertices, surface.triangles)
     axis = np.abs(normals).argmax(axis=1)
@@ -71,7 +71,7 @@ def wrapped(surface: Surface, picture: Pixels, pixels_per_metre: float) -> Skin:
     shifts = len(picture) * side[:, None, None] * np.array([0.38, 0.17])
     places = flat * pixels_per_metre + shifts
     tiles = np.floor(places[:, :1] / len(picture))  # OpenCV is quickest within the first tile
-    return Skin(surface, picture, places - tiles * len(picture))
+    return TexturedSurface(surface, picture, places - tiles * len(picture))
 
 
 class Canvas:
@@ -93,7 +93,7 @@ class Canvas:
         other.colour, other.depth = self.colour.copy(), self.depth.copy()
         return other
 
-    def draw_surface(self, vertices: Floats, skin: Skin) -> None:
+    def draw_surface(self, vertices: Floats, skin: TexturedSurface) -> None:
         """Draw a skin on its surface's `vertices` (n, 3), which are in the camera's frame."""
         triangles, pixels = skin.surface.triangles, self.camera.project(vertices)
         corners, faces = vertices[triangles], area_normals(vertices, triangles)

@@ -6,7 +6,7 @@ from deform_estimator.core.arrays import Floats
 from deform_estimator.core.mesh import Surface
 from deform_estimator.core.pose import Pose
 from deform_estimator.simulation import pictures
-from deform_estimator.simulation.canvas import Canvas, Skin, wrapped
+from deform_estimator.simulation.canvas import Canvas, TexturedSurface, wrapped
 from deform_estimator.simulation.props import join, sheet
 from deform_estimator.simulation.scene import Instant, Scene
 
@@ -47,11 +47,13 @@ class Painter:
             self._props.append(wrapped(part, picture, texels_per_metre))
         if scene.lookalike is not None:
             self._props.append(
-                Skin(Surface(scene.lookalike, scene.surface.triangles), flesh, self._flesh.places)
+                TexturedSurface(
+                    Surface(scene.lookalike, scene.surface.triangles), flesh, self._flesh.places
+                )
             )
         self._blank = Canvas(scene.camera)
         self._backdrop: tuple[bytes, Canvas] = (b"", self._blank)
-        self._moving: dict[int, Skin] = {}  # by the number of boxes
+        self._moving: dict[int, TexturedSurface] = {}  # by the number of boxes
 
     def paint(self, instant: Instant) -> Canvas:
         """Return what the camera sees."""
@@ -69,7 +71,7 @@ class Painter:
                 shades = np.resize([*_PART_SHADES, *[2] * each][:each], count)
                 places = np.zeros((count, len(boxes.triangles) // count, 3, 2))
                 places[..., 0] = shades[:, None, None]
-                self._moving[count] = Skin(boxes, _SHADES, places.reshape(-1, 3, 2))
+                self._moving[count] = TexturedSurface(boxes, _SHADES, places.reshape(-1, 3, 2))
             canvas.draw_surface(boxes.vertices, self._moving[count])
         canvas.smooth_outlines()
         return canvas

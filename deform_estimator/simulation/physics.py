@@ -34,7 +34,7 @@ _REMEMBERED = 3000  # moments, for a camera that lags or freezes
 _log = logging.getLogger(__name__)
 
 
-class Rig:
+class HeldBody:
     """A body that the grippers of `holds` have taken, where it rested or lay on a table."""
 
     def __init__(self, solver: Solver, holds: Sequence[Hold], lies: bool = False) -> None:
@@ -73,7 +73,7 @@ def squeeze_and_lift(body: Body) -> Floats:
 
     A body that cannot bear the whole squeeze gets a lighter one.
     """
-    rig = Rig(Solver(body), [hold_from_above(body)], lies=True)
+    rig = HeldBody(Solver(body), [hold_from_above(body)], lies=True)
     (taken,), squeezes = rig.taken, []
     with suppress(SolverError):
         for share in np.linspace(0, SQUEEZE, _SQUEEZE_STEPS + 1):
@@ -131,7 +131,7 @@ class LiveMotion(Motion):
 
     def __init__(self, body: Body, holds: Sequence[Hold] | None = None) -> None:
         self.mesh, self.down, self.period = body.mesh, downward(body), np.inf
-        self._rig = Rig(Solver(body), holds or end_holds(body))
+        self._rig = HeldBody(Solver(body), holds or end_holds(body))
         self._first = self._rig.move(self._rig.taken)
         self._past = deque([(0.0, self._first)], maxlen=_REMEMBERED)
         shifts = _REACH * body.mesh.size * np.concatenate([np.eye(3), -np.eye(3)])

@@ -21,7 +21,7 @@ _SMEAR_SHADOW = 4  # pixels
 _Kind = TypeVar("_Kind", bound=np.generic)
 
 
-class Sensor:
+class CameraNoise:
     """Adds noise and the faults of its settings. One frame's `random` gives one result."""
 
     def __init__(self, camera: Camera, settings: StreamSettings) -> None:

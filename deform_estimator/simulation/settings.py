@@ -116,9 +116,6 @@ class StreamSettings:
         return self.fault_start <= time < self.fault_end
 
 
-STEREO = StreamSettings()
-"""The stereo camera on a calibrated bench."""
-
 HARD = StreamSettings(
     colour_noise=4.0,
     distortion=0.15,

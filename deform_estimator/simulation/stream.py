@@ -17,7 +17,7 @@ from deform_estimator.simulation.grippers import gripper_for
 from deform_estimator.simulation.motion import Motion, rigid_motion
 from deform_estimator.simulation.painter import Painter
 from deform_estimator.simulation.scene import Instant, Scene
-from deform_estimator.simulation.sensor import Sensor
+from deform_estimator.simulation.sensor import CameraNoise
 from deform_estimator.simulation.settings import StreamSettings, with_bench_errors
 from deform_estimator.simulation.stories import default_motion
 
@@ -179,5 +179,5 @@ class MockStream:
         return Painter(self.scene)
 
     @cached_property
-    def _sensor(self) -> Sensor:
-        return Sensor(self.scene.camera, self.errors)
+    def _sensor(self) -> CameraNoise:
+        return CameraNoise(self.scene.camera, self.errors)

@@ -13,7 +13,7 @@ from deform_estimator.core.gripper import Gripper
 from deform_estimator.core.mesh import Surface, area_normals
 from deform_estimator.core.pose import Pose
 from deform_estimator.geometry.alignment import rigid_fit
-from deform_estimator.simulation.canvas import Canvas, Skin
+from deform_estimator.simulation.canvas import Canvas, TexturedSurface
 from deform_estimator.simulation.framing import frame_points, mock_camera
 from deform_estimator.simulation.settings import StreamSettings
 from deform_estimator.simulation.stream import MockStream
@@ -105,7 +105,7 @@ class Animation:
             places = np.column_stack([moved * self._ramp.shape[1], 0 * moved])[self._triangles]
             seen = self._view.apply(self._followed(vertices))
             canvas.draw_surface(
-                seen, Skin(Surface(self._rest, self._triangles), self._ramp, places)
+                seen, TexturedSurface(Surface(self._rest, self._triangles), self._ramp, places)
             )
             corners = seen[self._triangles]
             facing = (area_normals(seen, self._triangles) * corners[:, 0]).sum(axis=1) < 0

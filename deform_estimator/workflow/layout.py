@@ -10,6 +10,7 @@ from deform_estimator.core.dataset import Dataset, Samples
 from deform_estimator.core.markers import Marker, MarkerLayout, Vector
 from deform_estimator.core.mesh import normalised
 from deform_estimator.errors import RecipeError
+from deform_estimator.geometry.pca import plane_normal
 from deform_estimator.learning.placement import Advice, ShapeModes, advise
 from deform_estimator.learning.placement_sites import (
     BOARD_TAGS,
@@ -61,7 +62,7 @@ def make_layout(recipe: Recipe, dataset: Dataset, training: Samples) -> MarkerLa
     facing = -view
     if plan.on_board:
         places = np.array([point.position for point in plan.fixture])
-        facing = np.linalg.svd(places - places.mean(axis=0))[2][2]
+        facing = plane_normal(places)
         facing *= -np.copysign(1, facing @ view)
     fixture = [
         _planned(point, i, facing, size) for i, point in enumerate(plan.fixture, len(markers))

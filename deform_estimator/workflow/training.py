@@ -11,7 +11,7 @@ from deform_estimator.core.markers import MarkerLayout
 from deform_estimator.core.model import Model
 from deform_estimator.core.progress import Progress, silent
 from deform_estimator.errors import RecipeError
-from deform_estimator.learning.evaluation import Bench, evaluate, network_helps
+from deform_estimator.learning.evaluation import Evaluator, evaluate, network_helps
 from deform_estimator.learning.modes import trained_reach
 from deform_estimator.learning.settings import LEAST_NOISE, TrainingSettings
 from deform_estimator.learning.splits import Split, paths_to_keep, split
@@ -97,7 +97,7 @@ def _paper_weights(
         "reach": trained_reach(parts.training.displacements, layout.noise),
         "variance": np.ones(len(model.rest)),
     }
-    errors = Bench(replace(model, weights=weights)).markers(
+    errors = Evaluator(replace(model, weights=weights)).markers(
         parts.validation.displacements, layout.noise
     )
     return weights | {"variance": errors.squares}

@@ -6,7 +6,7 @@ import pytest
 from deform_estimator import Estimator
 from deform_estimator.errors import FileError, ObservationError
 from deform_estimator.geometry.embedding import marker_embedding
-from deform_estimator.learning.evaluation import Bench
+from deform_estimator.learning.evaluation import Evaluator
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +26,7 @@ def most_bent(model):
 
 
 def test_the_bar_meets_its_targets_and_beats_the_linear_solve(bar):
-    bench, shapes = Bench(bar.model), bar.model.unseen.displacements
+    bench, shapes = Evaluator(bar.model), bar.model.unseen.displacements
     results = [bench.markers(shapes, 0.0005, hidden, each=25) for hidden in (0, 2, 4)]
     network = np.sqrt([result.squares.mean() for result in results])
     assert (network <= [0.00065, 0.0008, 0.00115]).all()

@@ -8,7 +8,7 @@ from deform_estimator import Estimator
 from deform_estimator.core.storage import load_model
 from deform_estimator.estimation.subject import Subject
 from deform_estimator.geometry.embedding import marker_embedding
-from deform_estimator.learning.evaluation import Bench
+from deform_estimator.learning.evaluation import Evaluator
 from deform_estimator.simulation.score import Score
 
 
@@ -20,7 +20,7 @@ def estimator(request):
 def test_sigma_is_honest_for_every_number_of_hidden_markers(estimator):
     model = estimator.model
     for hidden in range(len(model.markers.on_object)):
-        errors = Bench(model).markers(
+        errors = Evaluator(model).markers(
             model.unseen.displacements, model.markers.noise, hidden, each=20
         )
         assert 0.7 <= errors.sigma_ratio <= 1.4, hidden

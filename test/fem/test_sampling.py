@@ -10,7 +10,6 @@ from bodies import DEFAULT, DOWN, LINEAR, beam, solve, tip, tip_contact
 from deform_estimator.core.body import Contact, SolverSettings, SpheroidReach
 from deform_estimator.core.dataset import Action
 from deform_estimator.errors import RecipeError, SolverError
-from deform_estimator.fem.sweep import TOLERANCE
 from deform_estimator.fem.system import System
 from deform_estimator.scenarios.plan import plan_paths
 from deform_estimator.workflow.generate import generate
@@ -140,7 +139,7 @@ def test_every_predicted_sample_is_within_the_tolerance_of_newtons(spacing):
     samples = generate(replace(body, contacts=contacts), LINEAR, samples=96, jobs=1).samples
     for shape, motion in zip(samples.displacements, samples.motion, strict=True):
         expected = solve(body, LINEAR, tip(body), motion[:3]).displacements
-        assert np.abs(shape - expected).max() < 2 * TOLERANCE * body.mesh.size
+        assert np.abs(shape - expected).max() < 4e-6 * body.mesh.size
 
 
 def test_a_contact_that_does_not_move_stays_at_rest():

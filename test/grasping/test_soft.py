@@ -8,7 +8,7 @@ from solids import block, exact
 from deform_estimator.core.body import Material
 from deform_estimator.core.gripper import Gripper
 from deform_estimator.core.loading import Support
-from deform_estimator.grasping.soft import SAFETY, SoftGraspPlanner, simulate_squeeze
+from deform_estimator.grasping.soft import SoftGraspPlanner, simulate_squeeze
 
 DOWN = np.array([0, 0, -9.81])
 SIDES = (0.12, 0.04, 0.04)
@@ -25,13 +25,13 @@ def across(x):
 
 def test_two_pads_at_the_centre_of_mass_press_as_coulomb_friction_needs():
     hold = simulate_squeeze(bar(), Gripper(friction=0.4), across(0.06), DOWN)
-    assert hold.force == pytest.approx(SAFETY * WEIGHT / (2 * 0.4), rel=0.03)
+    assert hold.force == pytest.approx(1.5 * WEIGHT / (2 * 0.4), rel=0.03)
 
 
 def test_pads_off_the_centre_of_mass_press_harder_to_resist_its_torque():
     hold = simulate_squeeze(bar(1e7), Gripper(), across(0.08), DOWN)
     twisting = WEIGHT / 2 * 0.02 / (2 / 3 * 0.02 / np.pi**0.5)
-    assert hold.force == pytest.approx(SAFETY * np.hypot(WEIGHT / 2, twisting) / 0.5, rel=0.05)
+    assert hold.force == pytest.approx(1.5 * np.hypot(WEIGHT / 2, twisting) / 0.5, rel=0.05)
 
 
 def test_an_object_half_as_stiff_is_squeezed_and_strained_twice_as_much():

@@ -7,7 +7,7 @@ from toy import toy_model, toy_samples
 
 from deform_estimator.core.mesh import TetMesh
 from deform_estimator.errors import DeformError
-from deform_estimator.learning.evaluation import Bench
+from deform_estimator.learning.evaluation import Evaluator
 from deform_estimator.learning.network import second_solve_slopes
 from deform_estimator.learning.perceptron import Perceptron
 from deform_estimator.learning.settings import TrainingSettings
@@ -35,7 +35,7 @@ def trained(scale=1.0, settings=QUICK):
 
 
 def errors(model):
-    return Bench(model).markers(model.unseen.displacements, model.markers.noise, hidden=2)
+    return Evaluator(model).markers(model.unseen.displacements, model.markers.noise, hidden=2)
 
 
 @pytest.fixture(scope="module")
@@ -116,7 +116,7 @@ def test_exact_markers_give_the_shape_to_hundredths_of_a_millimetre():
     weights = train_robust(
         model.body, model.rest, layout, toy_samples(model.body, 61, 20), settings
     )
-    bench = Bench(replace(model, markers=layout, weights=weights))
+    bench = Evaluator(replace(model, markers=layout, weights=weights))
     assert bench.markers(model.unseen.displacements, noise).squares.mean() < (2 * noise) ** 2
 
 

@@ -11,7 +11,7 @@ meshio = pytest.importorskip("meshio")
 from deform_estimator.core.mesh import Surface  # noqa: E402
 from deform_estimator.errors import ShapeError  # noqa: E402
 from deform_estimator.meshing.formats.reading import read_cells  # noqa: E402
-from deform_estimator.meshing.shape import ShapeFile, files_of, mesh_file  # noqa: E402
+from deform_estimator.meshing.shape import ShapeFile, mesh_file  # noqa: E402
 from deform_estimator.meshing.solid import enclosed_volume  # noqa: E402
 
 NODES = "1, 0, 0, 0\n2, 3, 0, 0\n3, 0, 2, 0\n4, 0, 0, 1\n"
@@ -92,19 +92,12 @@ def test_instances_keep_their_own_numbers_and_sets(tmp_path):
     assert groups(second) == {"Base": [0, 1, 2], "Top end": [3], "Both": [0, 1, 2, 3]}
 
 
-def test_includes_nest_and_are_listed(tmp_path):
+def test_includes_nest(tmp_path):
     (tmp_path / "mesh").mkdir()
     (tmp_path / "mesh/nodes.txt").write_text(NODES)
     (tmp_path / "mesh/all.msh").write_text(TET.replace(f"\n{NODES}", ", input=nodes.txt\n"))
     assert read(tmp_path, "a.inp", "*INCLUDE, INPUT=mesh\\all.msh\n").volume == pytest.approx(1)
-    assert [file.name for file in files_of(tmp_path / "a.inp")] == ["a.inp", "all.msh", "nodes.txt"]
     assert mesh_file(ShapeFile(tmp_path / "mesh/all.msh", "m")).volume == pytest.approx(1)
-
-
-def test_the_other_half_of_a_file_is_listed(tmp_path):
-    (tmp_path / "a.nhdr").write_text("NRRD0004\ndimension: 3\ndata file: a.raw\n")
-    assert files_of(tmp_path / "a.nhdr") == [tmp_path / "a.nhdr", tmp_path / "a.raw"]
-    assert files_of(tmp_path / "a.ele") == [tmp_path / "a.ele", tmp_path / "a.node"]
 
 
 NAMES = '$PhysicalNames\n1\n2 7 "the base"\n$EndPhysicalNames\n'

@@ -14,7 +14,6 @@ from deform_estimator.meshing.solid import enclosed_volume  # noqa: E402
 from deform_estimator.storage.packing import pack_body, unpack_body  # noqa: E402
 from deform_estimator.workflow.recipes.body import make_body  # noqa: E402
 from deform_estimator.workflow.recipes.recipe import parse_recipe  # noqa: E402
-from deform_estimator.workflow.recipes.regions import shape_files  # noqa: E402
 
 BOX = "box: [[0, 0, 0], [120, 80, 40]]"
 BALL_MM3 = np.pi / 6 * 12**3
@@ -84,7 +83,6 @@ def test_structures_are_stored_with_their_names(tmp_path):
     ((name, stored),) = unpack_body(*pack_body(body)).mesh.structures.items()
     assert name == "腫瘍 1"
     assert np.array_equal(stored.vertices, body.mesh.structures[name].vertices)
-    assert shape_files(recipe) == [tmp_path / "lump.stl"]
 
 
 def test_a_structure_in_the_mirrored_frame_is_refused(tmp_path):

@@ -14,8 +14,8 @@ from deform_estimator.optics.camera import Camera
 from deform_estimator.simulation.canvas import Canvas, wrapped
 from deform_estimator.simulation.motion import rigid_motion
 from deform_estimator.simulation.pictures import plain_picture
-from deform_estimator.simulation.sensor import Sensor
-from deform_estimator.simulation.settings import STEREO, StreamSettings, with_changes
+from deform_estimator.simulation.sensor import CameraNoise
+from deform_estimator.simulation.settings import StreamSettings, with_changes
 from deform_estimator.simulation.stream import MockStream
 
 MODEL = toy_model()
@@ -30,7 +30,7 @@ def stream(model=MODEL, **changes):
 
 
 def ranges(metres, count):
-    sensor = Sensor(CAMERA, STEREO)
+    sensor = CameraNoise(CAMERA, StreamSettings())
     return np.array([sensor.depth(metres, np.random.default_rng(i)) / 1000 for i in range(count)])
 
 

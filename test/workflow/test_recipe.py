@@ -13,7 +13,6 @@ pytest.importorskip("pydantic")
 from deform_estimator.core.resources import shipped
 from deform_estimator.errors import DeformError, FileError, RecipeError
 from deform_estimator.workflow.recipes.body import make_body
-from deform_estimator.workflow.recipes.presets import PRESETS
 from deform_estimator.workflow.recipes.recipe import load_recipe, parse_recipe
 
 TEXT = """
@@ -163,7 +162,7 @@ def test_a_missing_binary_or_oversized_file_is_refused(tmp_path):
 
 def test_a_constant_overrides_a_preset_and_a_hardness_gives_a_modulus():
     soft = make_body(recipe(material={"preset": "Ecoflex 00-30", "poisson_ratio": 0.4})).material
-    assert (soft.young_modulus, soft.poisson_ratio) == (PRESETS["ecoflex_00_30"].young_modulus, 0.4)
+    assert (soft.young_modulus, soft.poisson_ratio) == (48e3, 0.4)
     rubber = make_body(recipe(material={"shore_a": 60})).material
     assert rubber.young_modulus == pytest.approx(3.6e6, rel=0.01)
 

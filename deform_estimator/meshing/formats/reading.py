@@ -44,7 +44,7 @@ _NAMESAKES = {
 }
 
 
-def cell_files(path: Path) -> list[Path]:
+def _cell_files(path: Path) -> list[Path]:
     """Return every file that `read_cells` opens for `path`."""
     if path.suffix.lower() in (".node", ".ele"):
         return [path.with_suffix(".node"), path.with_suffix(".ele")]
@@ -137,7 +137,7 @@ def _read_by_meshio(path: Path) -> Cells:
 
 def _check_tetgen(path: Path) -> None:
     """Require both files, each with a header: without one, meshio reads on for ever."""
-    for part in cell_files(path):
+    for part in _cell_files(path):
         if not part.is_file():
             raise ShapeError(f"a TetGen mesh is two files, and {part.name} is missing.")
         with part.open("rb") as file:

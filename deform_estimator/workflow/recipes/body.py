@@ -10,8 +10,8 @@ from deform_estimator.core.body import Body, BoxReach, Contact, MaterialRegion, 
 from deform_estimator.core.mesh import TetMesh, normalised, vertex_normals
 from deform_estimator.core.units import metres_per
 from deform_estimator.errors import RecipeError, SolverError
+from deform_estimator.geometry.pca import can_hold
 from deform_estimator.geometry.sampling import axes_across
-from deform_estimator.meshing.regions import can_hold
 from deform_estimator.workflow.recipes.recipe import Recipe
 from deform_estimator.workflow.recipes.regions import (
     make_mesh,
@@ -86,7 +86,7 @@ def _supported(recipe: Recipe, mesh: TetMesh) -> Ints:
         return _underside(mesh, down)
     foot = np.flatnonzero(points @ down > (points @ down).max() - _FOOT_HEIGHT * mesh.size)
     plan = axes_across(down).T
-    if can_hold(mesh, foot) and _surround(points[foot] @ plan, mesh.centroid @ plan):
+    if can_hold(mesh.vertices[foot]) and _surround(points[foot] @ plan, mesh.centroid @ plan):
         return foot
     return _underside(mesh, down, "on a table")
 
@@ -115,7 +115,7 @@ def _clamp(recipe: Recipe, mesh: TetMesh) -> Ints:
     fixed = select(recipe, mesh, "fixed", recipe.written.fixed)
     if len(fixed) == len(mesh.vertices):
         raise misfit(recipe, mesh, "fixed selects every vertex, so nothing can move.")
-    if not can_hold(mesh, fixed):
+    if not can_hold(mesh.vertices[fixed]):
         raise misfit(
             recipe,
             mesh,

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
@@ -23,7 +22,6 @@ from deform_estimator.meshing.refinement import Zone, ball_zone, box_zone, refin
 from deform_estimator.meshing.shape import (
     ShapeFile,
     closed_surface,
-    files_of,
     label_points,
     mesh_file,
     structure_on,
@@ -52,13 +50,6 @@ def make_mesh(recipe: Recipe) -> TetMesh:
                 source = _labelled(recipe, section.label, "label")
             structures[name] = structure_on(mesh, source, name)
     return replace(mesh, structures=structures)
-
-
-def shape_files(recipe: Recipe) -> list[Path]:
-    """Return every file that the recipe's shape reads, directly or through another."""
-    shape = recipe.written.shape
-    names = [shape.file, shape.skin, *(section.file for section in shape.structures.values())]
-    return [file for name in names if name for file in files_of(recipe.path.parent / name)]
 
 
 def refined_for(recipe: Recipe, mesh: TetMesh, key: str, parts: list[RegionSection]) -> TetMesh:

@@ -9,10 +9,10 @@ import numpy as np
 
 from deform_estimator.core.mesh import TetMesh
 from deform_estimator.core.units import metres_per
+from deform_estimator.geometry.pca import can_hold
 from deform_estimator.meshing.bodies import place, span
 from deform_estimator.meshing.formats.reading import VOLUME_FORMATS
 from deform_estimator.meshing.limits import DEFAULT_VERTICES
-from deform_estimator.meshing.regions import can_hold
 from deform_estimator.meshing.shape import ShapeFile
 
 _TEMPLATE = """\
@@ -82,7 +82,7 @@ def _shape_keys(shape: ShapeFile, path: Path) -> str:
 def _clamp(mesh: TetMesh, scale: float) -> str:
     """Return the key for the file's own group `fixed`, or else an example in a comment."""
     for name, vertices in mesh.groups.items():
-        if name.lower() == "fixed" and can_hold(mesh, vertices):
+        if name.lower() == "fixed" and can_hold(mesh.vertices[vertices]):
             return f"fixed: {{group: {name}}}"
     lower, upper = mesh.vertices.min(axis=0) / scale, mesh.vertices.max(axis=0) / scale
     sides = upper - lower

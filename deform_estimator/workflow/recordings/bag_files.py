@@ -38,7 +38,7 @@ _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class _Part:
+class _BagFile:
     """One file: each topic's type and count, and its serialised messages."""
 
     topics: list[tuple[str, str, int]]
@@ -117,7 +117,7 @@ def _files_of(folder: Path) -> list[Path]:
     return sorted((by_name[name] for name in names), key=counting_order)
 
 
-def _open(path: Path, stack: ExitStack) -> _Part:
+def _open(path: Path, stack: ExitStack) -> _BagFile:
     with path.open("rb") as file:
         start = file.read(16)
         if start.startswith(ZSTD):
@@ -136,7 +136,7 @@ def _open(path: Path, stack: ExitStack) -> _Part:
     raise FileError(f"{path.name} is not a bag: it is neither MCAP, SQLite nor of ROS 1")
 
 
-def _ros1(path: Path, stack: ExitStack) -> _Part:
+def _ros1(path: Path, stack: ExitStack) -> _BagFile:
     try:
         reader = stack.enter_context(rosbag1.Reader(path))
     except rosbag1.ReaderError as error:
@@ -145,16 +145,16 @@ def _ros1(path: Path, stack: ExitStack) -> _Part:
             "mend it with: rosbag reindex"
         ) from error
     topics = [(each.topic, each.msgtype, each.msgcount) for each in reader.connections]
-    return _Part(topics, lambda topic: _topic_of(reader, topic), is_ros1=True)
+    return _BagFile(topics, lambda topic: _topic_of(reader, topic), is_ros1=True)
 
 
-def _mcap(path: Path) -> _Part:
+def _mcap(path: Path) -> _BagFile:
     def read(topic: str) -> Iterator[bytes]:
         with rosbag2.Reader(path) as own:
             yield from _topic_of(own, topic)
 
     with rosbag2.Reader(path) as reader:
-        return _Part([(c.topic, c.msgtype, c.msgcount) for c in reader.connections], read)
+        return _BagFile([(c.topic, c.msgtype, c.msgcount) for c in reader.connections], read)
 
 
 def _topic_of(reader: rosbag1.Reader | rosbag2.Reader, topic: str) -> Iterator[bytes]:
@@ -162,7 +162,7 @@ def _topic_of(reader: rosbag1.Reader | rosbag2.Reader, topic: str) -> Iterator[b
         yield from (data for _, _, data in reader.messages(connections))
 
 
-def _sqlite(path: Path, stack: ExitStack) -> _Part:
+def _sqlite(path: Path, stack: ExitStack) -> _BagFile:
     """Read the table itself: rosbags passes over a write-ahead log, and refuses a short file."""
     mode = "mode=ro" if path.with_name(f"{path.name}-wal").exists() else "immutable=1"
     base = stack.enter_context(
@@ -193,10 +193,10 @@ def _sqlite(path: Path, stack: ExitStack) -> _Part:
                 return
 
     counted = [(name, kind, len(ids.get(name, ()))) for name, kind in dict(topics.values()).items()]
-    return _Part(counted, read, is_cut=is_cut)
+    return _BagFile(counted, read, is_cut=is_cut)
 
 
-def _unfinished_mcap(path: Path) -> _Part:
+def _unfinished_mcap(path: Path) -> _BagFile:
     """Walk the records of a file that has no index, which the libraries need or stop without."""
 
     def messages() -> Iterator[tuple[str, str, bytes]]:
@@ -217,7 +217,7 @@ def _unfinished_mcap(path: Path) -> _Part:
 
     counts = Counter((topic, kind) for topic, kind, _ in messages())
     topics = [(topic, kind, count) for (topic, kind), count in counts.items()]
-    return _Part(topics, lambda name: (m[2] for m in messages() if m[0] == name), is_cut=True)
+    return _BagFile(topics, lambda name: (m[2] for m in messages() if m[0] == name), is_cut=True)
 
 
 def _records(stream: IO[bytes], in_chunk: bool = False) -> Iterator[tuple[int, bytes]]:

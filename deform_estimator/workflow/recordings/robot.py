@@ -23,7 +23,7 @@ _LONGEST_GAP_S = 0.25  # between two messages, across which the robot is still k
 _log = logging.getLogger(__name__)
 
 
-class Track:
+class TimeSeries:
     """Rows of numbers that each start with a stamp. Those that are not finite are left out."""
 
     def __init__(self, rows: Iterable[tuple[float, ...]]) -> None:
@@ -63,7 +63,7 @@ class RecordedGrippers:
 
     def __init__(self, bag: Bag) -> None:
         self._bag = bag
-        self._grippers: dict[str, tuple[str, Track, Track]] = {}
+        self._grippers: dict[str, tuple[str, TimeSeries, TimeSeries]] = {}
         self._missed: Counter[tuple[str, str]] = Counter()
         self._images = 0
         for topic, kind in bag.types.items():
@@ -82,8 +82,8 @@ class RecordedGrippers:
             joints = (m for m in bag.messages(opening) if len(m.position))
             self._grippers[match[0].lstrip("/")] = (
                 frame.lstrip("/"),
-                Track(_row(m, m.pose.position, m.pose.orientation) for m in poses),
-                Track((stamp_of(m), m.position.sum()) for m in joints),
+                TimeSeries(_row(m, m.pose.position, m.pose.orientation) for m in poses),
+                TimeSeries((stamp_of(m), m.position.sum()) for m in joints),
             )
 
     def at(self, stamp: float, camera: str) -> tuple[Jaws, ...]:
@@ -119,7 +119,7 @@ class RecordedGrippers:
         return fixed_links(self._bag)
 
     @cached_property
-    def _moving(self) -> dict[tuple[str, str], Track]:
+    def _moving(self) -> dict[tuple[str, str], TimeSeries]:
         """The transforms of `/tf`, by child and parent."""
         rows = defaultdict(list)
         for topic, kind in self._bag.types.items():
@@ -129,7 +129,7 @@ class RecordedGrippers:
                     rows[frames].append(
                         _row(link, link.transform.translation, link.transform.rotation)
                     )
-        return {frames: Track(each) for frames, each in rows.items()}
+        return {frames: TimeSeries(each) for frames, each in rows.items()}
 
 
 def _row(message: Any, at: Any, turn: Any) -> tuple[float, ...]:

@@ -28,7 +28,7 @@ _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
-class Step:
+class ReplayedFrame:
     """One frame's shape in the object's frame, and that frame's pose in the one it is shown in."""
 
     label: str
@@ -40,7 +40,7 @@ class Step:
     @classmethod
     def of(
         cls, label: str, result: Result, in_input_frame: bool, truth: Floats | None = None
-    ) -> "Step":
+    ) -> "ReplayedFrame":
         """Return a live result, with the sigma that holds in the frame in which it is shown."""
         if in_input_frame:
             return cls(label, result.estimate, result.sensor_from_object or Pose(), result, truth)
@@ -133,7 +133,9 @@ def overlay_of(shot: Shot, tracked: Tracked, result: Result | None, model: Model
     )  # fmt: skip
 
 
-def estimate_in_place(model: Model, frames: Iterable[tuple[str, Observation]]) -> Iterator[Step]:
+def estimate_in_place(
+    model: Model, frames: Iterable[tuple[str, Observation]]
+) -> Iterator[ReplayedFrame]:
     """Estimate frames that are already in the object's frame, each on its own."""
     estimator, layout = Estimator(model), model.markers
     count, planned, shift = len(layout.on_object), layout.positions, 0.0
@@ -142,7 +144,7 @@ def estimate_in_place(model: Model, frames: Iterable[tuple[str, Observation]]) -
         positions[observation.ids] = observation.positions
         off = np.linalg.norm(positions - planned, axis=1)[count:]
         shift = max([shift, *off[np.isfinite(off)]])
-        yield Step(label, estimator.estimate(positions[:count]), Pose())
+        yield ReplayedFrame(label, estimator.estimate(positions[:count]), Pose())
     if shift > _SHIFTED_FIXTURE * layout.noise:
         _log.warning(
             "fixture markers lie up to %.1f mm from their places. "

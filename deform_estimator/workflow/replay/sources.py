@@ -20,7 +20,7 @@ from deform_estimator.workflow.recordings.shot import Reading
 from deform_estimator.workflow.replay.files import AddImage
 from deform_estimator.workflow.replay.run import (
     Replay,
-    Step,
+    ReplayedFrame,
     estimate_in_place,
     follow,
     overlay_of,
@@ -64,7 +64,9 @@ class EstimatedInput:
         )
         self.replay = Replay(live, placing.at_rest)
 
-    def steps(self, draw: AddImage | None = None, progress: Progress = silent) -> Iterator[Step]:
+    def steps(
+        self, draw: AddImage | None = None, progress: Progress = silent
+    ) -> Iterator[ReplayedFrame]:
         """Yield each frame's shape, and `draw` a recording's overlay."""
         if is_scan(self._path):
             yield self._scan(draw)
@@ -80,7 +82,7 @@ class EstimatedInput:
             yield from self._table(progress)
         self.replay.finish()
 
-    def _scan(self, draw: AddImage | None) -> Step:
+    def _scan(self, draw: AddImage | None) -> ReplayedFrame:
         placing = self._placing
         if (
             placing.from_fixture
@@ -94,7 +96,7 @@ class EstimatedInput:
             draw(draw_fit(self._model.body.mesh, fitted), 0.0)
         return scan_step(fitted, placing.in_input_frame)
 
-    def _recording(self, draw: AddImage | None, progress: Progress) -> Iterator[Step]:
+    def _recording(self, draw: AddImage | None, progress: Progress) -> Iterator[ReplayedFrame]:
         model, reading, placing = self._model, self._reading, self._placing
         shots = read_recording(self._path, reading)
         if model.markers.on_object and not self._placed_without_depth:
@@ -110,10 +112,10 @@ class EstimatedInput:
                 raise CameraError(f"{self._path} has no calibration; give one with --camera-info")
             if draw:
                 draw(overlay_of(shot, tracked, result, model), shot.stamp)
-            yield Step.of(str(shot.index), result, placing.in_input_frame, shot.truth)
+            yield ReplayedFrame.of(str(shot.index), result, placing.in_input_frame, shot.truth)
             progress("estimating", shot.index + 1, max(shot.total, shot.index + 1))
 
-    def _table(self, progress: Progress) -> Iterator[Step]:
+    def _table(self, progress: Progress) -> Iterator[ReplayedFrame]:
         reading, frames = self._reading, read_frames(self._path, self._unit)
         ids = match_names(self._path, frames, self._model.markers)
         camera = None
@@ -127,7 +129,10 @@ class EstimatedInput:
             raise self._unplaced()
         else:
             results = ((label, self.replay.step(label, seen)) for label, seen in observations)
-            steps = (Step.of(label, each, self._placing.in_input_frame) for label, each in results)
+            steps = (
+                ReplayedFrame.of(label, each, self._placing.in_input_frame)
+                for label, each in results
+            )
         for done, step in enumerate(steps, 1):
             yield step
             if len(frames) > 100:

@@ -9,7 +9,7 @@ import numpy as np
 
 from deform_estimator.core.estimate import Status
 from deform_estimator.simulation.score import Score
-from deform_estimator.workflow.replay.run import Step
+from deform_estimator.workflow.replay.run import ReplayedFrame
 
 _COMMONEST = 3
 _FIGURE = re.compile(r"(?<![\w.])[-+]?\d+(\.\d+)?(?= ?(mm|s|%|times)(?!\w))")
@@ -29,7 +29,7 @@ class Tally:
         self._other_mesh = False
         self._held: Counter[str] = Counter()
 
-    def add(self, step: Step) -> None:
+    def add(self, step: ReplayedFrame) -> None:
         """Count one frame."""
         estimate, result = step.estimate, step.result
         status, kind = estimate.status, _FIGURE.sub("", estimate.reason)
