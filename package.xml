@@ -2,7 +2,7 @@
 <?xml-model href="http://download.ros.org/schema/package_format3.xsd" schematypens="http://www.w3.org/2001/XMLSchema"?>
 <package format="3">
   <name>deform_estimator</name>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <description>Estimates the whole shape of a soft object, live, from a few points that a camera sees.</description>
   <maintainer email="maintainers@deform-estimator.invalid">The deform_estimator maintainers</maintainer>
   <license file="LICENSE">Apache-2.0</license>

@@ -69,7 +69,7 @@ def shared_files(*folders: str) -> list[tuple[str, list[str]]]:
 
 setup(
     name=NAME,
-    version="0.1.0",
+    version="0.2.0",
     description="Estimate the whole shape of a soft object from a few observed points",
     license="Apache-2.0",
     python_requires=">=3.11",

@@ -25,6 +25,6 @@ def test_the_tutorial_s_commands_lead_from_an_stl_to_a_live_mesh(tmp_path):
             text=True,
         )
         assert run.returncode == 0, run.stderr
-    assert set(re.findall(r"finger\.[a-z.]*[a-z]", text)) <= {f.name for f in tmp_path.iterdir()}
+    assert set(re.findall(r"wedge\.[a-z.]*[a-z]", text)) <= {f.name for f in tmp_path.iterdir()}
     demo = yaml.safe_load(run.stdout)
     assert demo["rmse_vertex_mm"] < 2
