@@ -8,6 +8,7 @@ import numpy as np
 
 from deform_estimator.core.arrays import Floats, Ints
 
+_TINY = float(np.finfo(np.float32).tiny)
 OUTWARD_FACES = np.array([[0, 2, 1], [0, 1, 3], [1, 2, 3], [0, 3, 2]])
 
 
@@ -79,7 +80,7 @@ def tet_volumes(vertices: Floats, tets: Ints) -> Floats:
 def area_normals(vertices: Floats, triangles: Ints) -> Floats:
     """Return each triangle's normal (f, 3), as long as its area."""
     a, b, c = vertices[triangles.T]
-    return np.cross(b - a, c - a) / 2
+    return cross(b - a, c - a) / 2
 
 
 def vertex_normals(vertices: Floats, triangles: Ints) -> Floats:
@@ -91,12 +92,13 @@ def vertex_normals(vertices: Floats, triangles: Ints) -> Floats:
 
 def normalised(vectors: Floats) -> Floats:
     """Scale vectors (..., 3) to unit length; a zero vector stays zero."""
-    lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
-    units: Floats = vectors / np.maximum(lengths, np.finfo(np.float32).tiny)
+    lengths = np.sqrt(np.einsum("...c,...c->...", vectors, vectors))
+    units: Floats = vectors / np.maximum(lengths, _TINY)[..., None]
     return units
 
 
 def cross(first: Floats, second: Floats) -> Floats:
-    """Return the cross products of vectors (..., 3), with a tenth of np.cross's overhead."""
-    ahead, behind = [1, 2, 0], [2, 0, 1]
-    return first[..., ahead] * second[..., behind] - first[..., behind] * second[..., ahead]
+    """Return the cross products of vectors (..., 3), with a fraction of np.cross's overhead."""
+    a, b, c, x, y, z = (vectors[..., axis] for vectors in (first, second) for axis in range(3))
+    products = np.array([b * z - c * y, c * x - a * z, a * y - b * x])
+    return products.transpose(*range(1, products.ndim), 0)

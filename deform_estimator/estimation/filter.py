@@ -108,13 +108,16 @@ def fit(
 ) -> Fit:
     """Fit the state to one frame by Gauss-Newton, from the `predicted` state's values."""
     view = View(subject, predicted, sensor)
+    testing = True
     for iteration in range(iterations):
         state = predicted.copy()
         state.values = view.state.values
-        result = _step(view, state, markers, [each.linearise(view) for each in evidence], events)
+        rows = [each.linearise(view) for each in evidence]
+        result = _step(view, state, markers, rows, events if testing else ())
         step, view = result.state.values - view.state.values, result.view
         # What seemed wrong is tested again, now that the strain and so the model's error are known.
         doubtful = markers.rejected.any() or result.suspicion.max(initial=-np.inf) > DOUBTFUL
+        testing = doubtful or bool(result.events)
         again = iteration == 0 and (doubtful or bool(set(result.events) - {SHAPE}))
         if _settled(subject, state, step, bool(evidence)) and not again:
             break
@@ -125,7 +128,9 @@ def _step(
     view: View, state: State, markers: Markers, others: list[Rows], events: Sequence[Event]
 ) -> Fit:
     subject, start = view.subject, state.values
-    rows = markers.linearise(view, float(view.allowance.mean()) / 3 if start.any() else 0.0)
+    rows = markers.linearise(
+        view, float(view.allowance.mean()) / 3 if len(markers.ids) and start.any() else 0.0
+    )
     slopes = rows.jacobian.reshape(-1, 3, len(start))
     targets = (rows.residuals + rows.jacobian @ start).reshape(-1, 3)
     every = np.concatenate([rows.jacobian, *(each.jacobian for each in others)])

@@ -75,6 +75,11 @@ class ShapePrior:
         return MaterialPoints(self.mesh.vertices + self.mean, modes)
 
     @cached_property
+    def light_modes(self) -> Floats:
+        """The vertices' modes (n, 3, k) in single precision, which is enough for a variance."""
+        return self.vertices.modes.astype(np.float32)
+
+    @cached_property
     def deviations(self) -> Floats:
         """The RMS move (k,) of the vertices for one deviation of each mode."""
         deviations: Floats = np.sqrt(3 * np.square(self.modes, dtype=float).mean(axis=(1, 2)))

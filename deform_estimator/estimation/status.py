@@ -114,7 +114,7 @@ def _variances(fit: Fit, view: View, markers: Markers, findings: Findings) -> _V
     own = [SHAPE] if subject.free else [SHAPE, OBJECT]
     names = [name for name in (SHAPE, OBJECT, view.sensor.pose) if name in state.blocks]
     indices, width = state.indices(names), state.blocks[own[-1]].span.stop
-    moves = view.moves(subject.prior.vertices, view.vertices, names)
+    moves = view.moves(names[1:])
     modes = state.blocks[SHAPE].span.stop
     linear = _spread(fit.first, moves[..., :modes], indices[:modes])
     further = (
@@ -216,7 +216,11 @@ def _by_the_paper(view: View, markers: Markers, findings: Findings) -> tuple[Flo
 def _check_fit(fit: Fit, markers: Markers, vertices: Floats, findings: Findings) -> None:
     """Find whether the evidence contradicts the mesh, or the mesh all that was trained."""
     subject, misses, depth = fit.view.subject, fit.markers.residuals, findings.depth
-    if len(misses) and misses @ misses > 2 * chdtri(len(misses), _RARE):
+    confirmed = depth is not None and depth.seen > 0.5
+    # One wrong marker, or two that are swapped, can be told. With more, the few left fit by chance.
+    outliers = (markers.rejected & markers.on_object).sum()
+    scattered = outliers > max(2, markers.on_object.sum() / 4) and not confirmed
+    if scattered or (len(misses) and misses @ misses > 2 * chdtri(len(misses), _RARE)):
         findings.faults.append(
             "the markers fit no trained shape: some may be misplaced or swapped, "
             "or the clamp may have moved"
@@ -226,7 +230,6 @@ def _check_fit(fit: Fit, markers: Markers, vertices: Floats, findings: Findings)
     if depth is not None and findings.residual > tuning.ROUGHEST * subject.size:
         findings.faults.append(f"the depth misses the mesh by {1e3 * findings.residual:.0f} mm")
     # Without markers, a strange shape is as likely to be a mesh that has slid off the object.
-    confirmed = depth is not None and depth.seen > 0.5
     if fit.strange:
         (findings.notes if confirmed and markers.on_object.any() else findings.faults).append(
             "the load is beyond training"

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+from scipy.sparse import csr_matrix
 from scipy.spatial import cKDTree
 from scipy.spatial.transform import Rotation
 
@@ -95,7 +96,7 @@ class Subject:
 
     @cached_property
     def _embedder(self) -> Embedder:
-        return Embedder(self.mesh, candidates=5)
+        return Embedder(self.mesh, candidates=4)
 
 
 class Skin:
@@ -111,10 +112,12 @@ class Skin:
         points = subject.prior.points(embedding)
         self.points = replace(points, modes=points.modes.astype(np.float32))
         tangents = axes_across(normalised(areas[faces]))
-        self._corners = embedding.indices
-        self._tangents = tangents @ gradient_weights(mesh, embedding).transpose(0, 2, 1)
+        slopes = (tangents @ gradient_weights(mesh, embedding).transpose(0, 2, 1)).transpose(
+            1, 0, 2
+        )
+        rows = np.tile(embedding.indices, (2, 1)).ravel(), 4 * np.arange(2 * samples + 1)
+        self._tangents = csr_matrix((slopes.ravel(), *rows), (2 * samples, len(mesh.vertices)))
 
     def normals(self, vertices: Floats) -> Floats:
         """Return the outward normals (p, 3) on the deformed `vertices` (n, 3)."""
-        tangents = self._tangents @ vertices.take(self._corners, axis=0)
-        return normalised(cross(tangents[:, 0], tangents[:, 1]))
+        return normalised(cross(*(self._tangents @ vertices).reshape(2, -1, 3)))

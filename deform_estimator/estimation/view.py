@@ -12,8 +12,8 @@ from functools import cached_property
 import numpy as np
 
 from deform_estimator.core.arrays import Floats
+from deform_estimator.core.mesh import cross
 from deform_estimator.core.pose import Pose
-from deform_estimator.estimation.prior import MaterialPoints
 from deform_estimator.estimation.state import State, motion_jacobian
 from deform_estimator.estimation.subject import Subject
 
@@ -76,50 +76,49 @@ class View:
         """The skin's points (p, 3) in the object's frame, those as read, and their normals there."""
         skin = self.subject.skin
         local = skin.points.at(self.coefficients)
-        normals = self.sensor_from_object.rotate(skin.normals(self.vertices))
+        normals = (self.sensor_from_object.rotation @ skin.normals(self.vertices).T).T
         return local, self.read(local), normals
 
     def read(self, local: Floats, on_fixture: bool = False) -> Floats:
         """Return where points (p, 3) of the object's or the world's frame are read."""
-        points = (self.sensor_from_world if on_fixture else self.sensor_from_object).apply(local)
+        points = _carried(self.sensor_from_world if on_fixture else self.sensor_from_object, local)
         if self.calibration is None:
             return points
         scale, focal = self.calibration[0], self.calibration[3]
-        stretch = 1 + scale + _slopes(points) @ self.calibration[1:3]
-        read: Floats = points * stretch[:, None] * np.array([1 + focal, 1 + focal, 1])
-        return read
+        points *= (1 + scale + _slopes(points) @ self.calibration[1:3])[:, None]
+        points[:, :2] *= 1 + focal
+        return points
 
     def jacobian(
         self, local: Floats, modes: Floats | None, directions: Floats, true: bool = False
     ) -> Floats:
-        """Return the slopes (p, r, d) of points `local` (p, 3) as read along `directions` (p, r, 3).
+        """Return the slopes (p, r, d) of points `local` (p, 3), read along `directions` (p, r, 3).
 
         Without `modes` (p, 3, k) they are points of the fixture, in the world's frame. With `true`,
         the slopes are those of the points themselves, whatever the calibration.
         """
-        blocks = self.state.blocks
-        rows = np.zeros((*directions.shape[:2], len(self.state.values)))
-        in_world = local
+        blocks, count = self.state.blocks, directions.shape[:2]
+        points = _carried(
+            self.sensor_from_world if modes is None else self.sensor_from_object, local
+        )
+        points, flat = points.repeat(count[1], axis=0), directions.reshape(-1, 3)
+        wrenches = np.concatenate([cross(points, flat).T, flat.T]).T
+        rows = np.zeros((len(flat), len(self.state.values)))
+        for name, from_wrench in self._from_wrench.items():
+            if modes is not None or name != OBJECT:
+                rows[:, blocks[name].span] = wrenches @ from_wrench
         if modes is not None:
-            own = directions @ self.sensor_from_object.rotation
-            rows[..., blocks[SHAPE].span] = own.astype(modes.dtype, copy=False) @ modes
-            rows[..., blocks[OBJECT].span] = own @ motion_jacobian(local - blocks[OBJECT].pivot)
+            own = (flat @ self.sensor_from_object.rotation).astype(modes.dtype, copy=False)
+            bending = (own.reshape(directions.shape) @ modes).reshape(len(flat), modes.shape[2])
+            rows[:, blocks[SHAPE].span] = bending
             for span, bends in self._bending:
-                rows[..., span] = rows[..., blocks[SHAPE].span] @ bends[1:].T
-            in_world = self.world_from_object.apply(local)
-        if self._posed:
-            pose = blocks[self.sensor.pose]
-            turned = directions @ self.sensor_from_world.rotation
-            rows[..., pose.span] = turned @ motion_jacobian(in_world - pose.pivot)
+                rows[:, span] = bending @ bends[1:].T
         if self.calibration is not None and not true:
-            points = self.sensor_from_world.apply(in_world)
-            parts = directions * points[:, None]
-            lateral = parts[..., 0] + parts[..., 1]
+            x, y, z = flat.T * points.T
             first = blocks[self.sensor.calibration].span.start
-            rows[..., first] = along = lateral + parts[..., 2]
-            rows[..., first + 1 : first + 3] = along[..., None] * _slopes(points)[:, None]
-            rows[..., first + 3] = lateral
-        return rows
+            rows[:, first], rows[:, first + 3] = x + y + z, x + y
+            rows[:, first + 1 : first + 3] = ((x + y + z) * _slopes(points).T).T
+        return rows.reshape(*count, rows.shape[1])
 
     def delay(self, rows: Floats, slopes: Floats) -> Floats:
         """Make `rows` (r, d) readings of a depth image, which may be late. Return its effect (r,).
@@ -133,21 +132,39 @@ class View:
         effect: Floats = -speeds * self.calibration[4]
         return effect
 
-    def moves(self, points: MaterialPoints, local: Floats, names: list[str]) -> Floats:
-        """Return the slopes (p, 3, b) of `points` by the named blocks, in the object's axes."""
-        blocks, parts = self.state.blocks, []
-        for name in names:
-            if name == SHAPE:
-                parts.append(points.modes)
-            elif name == OBJECT:
-                parts.append(motion_jacobian(local - blocks[OBJECT].pivot))
-            else:
-                levers = self.world_from_object.apply(local) - blocks[name].pivot
-                parts.append(self.world_from_object.rotation.T @ motion_jacobian(levers))
+    def moves(self, names: list[str]) -> Floats:
+        """Return the vertices' slopes (n, 3, b) by the shape and the named poses, in the object's axes."""
+        object_from = {OBJECT: Pose(), self.sensor.pose: self.world_from_object.inverse()}
+        twists = [_adjoint(object_from[name], self.state.blocks[name].pivot) for name in names]
+        rigid = motion_jacobian(self.vertices).reshape(-1, 6) @ np.hstack(twists)
+        parts = [self.subject.prior.light_modes, rigid.reshape(len(self.vertices), 3, -1)]
         return np.concatenate(parts, axis=2, dtype=np.float32)
+
+    @cached_property
+    def _from_wrench(self) -> dict[str, Floats]:
+        """For each pose, the map (6, 6) from a direction's moment and itself to the pose's slopes."""
+        poses = {OBJECT: self.sensor_from_object}
+        if self._posed:
+            poses[self.sensor.pose] = self.sensor_from_world
+        return {name: _adjoint(pose, self.state.blocks[name].pivot) for name, pose in poses.items()}
+
+
+def _adjoint(pose: Pose, pivot: Floats) -> Floats:
+    """Return the map (6, 6) from a turn about `pivot` and a shift to those about the origin of the
+    frame that `pose` leads to."""
+    adjoint = np.zeros((6, 6))
+    adjoint[:3, :3] = adjoint[3:, 3:] = pose.rotation
+    adjoint[3:, :3] = motion_jacobian(-pose.apply(pivot)[None])[0, :, :3] @ pose.rotation
+    return adjoint
+
+
+def _carried(pose: Pose, points: Floats) -> Floats:
+    """Return `pose.apply(points)` laid out by coordinate, on which numpy is several times faster."""
+    carried: Floats = (pose.rotation @ points.T + pose.translation[:, None]).T
+    return carried
 
 
 def _slopes(points: Floats) -> Floats:
     """Return where points (p, 3) are in the image (p, 2), in radians near its centre."""
-    slopes: Floats = points[:, :2] / np.sqrt(np.einsum("pc,pc->p", points, points) + 1e-18)[:, None]
-    return slopes
+    x, y, z = points.T
+    return np.asarray(points.T[:2] / np.sqrt(x * x + y * y + z * z + 1e-18)).T

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from scipy.spatial import cKDTree
+from scipy.spatial.distance import cdist
 
 from deform_estimator.core.arrays import Bools, Floats, Ints
 from deform_estimator.core.mesh import normalised
@@ -13,6 +13,8 @@ from deform_estimator.estimation.view import View
 
 _CELLS = 32  # across the object
 _MOST_CELLS = 256  # across the view
+_FEWEST = 4  # points in empty space; fewer are the grid's own coarseness
+_MOST_POINTS = 3000
 _READINGS_PER_SIDE = 100  # independent ones, were the whole side that faces the camera to spill
 
 
@@ -85,17 +87,23 @@ class FreeSpaceEvidence:
     """Pulls a point that the `grid` sees past sideways, to the nearest of the object's `points`."""
 
     def __init__(self, grid: DepthGrid, points: Floats, gate: float) -> None:
-        self._grid, self._points, self._gate = grid, points, gate
+        self._grid, self._points, self._gate = (
+            grid,
+            points[:: 1 + len(points) // _MOST_POINTS],
+            gate,
+        )
 
     def linearise(self, view: View) -> Rows:
         """Return one row for each point of the skin that lies in empty space."""
         local, read, _ = view.skin
         spilt = np.flatnonzero(self._grid.behind(read[::2]) > 1.5 * self._gate) * 2
-        if not len(spilt) or not len(self._points):
+        if len(spilt) < _FEWEST or not len(self._points):
             return Rows(np.zeros(0), np.zeros((0, len(view.state.values))))
         rays = normalised(read[spilt])
-        tree = cKDTree(self._points, balanced_tree=False, compact_nodes=False)
-        offsets = self._points[tree.query(read[spilt])[1]] - read[spilt]
+        offsets = (
+            self._points[cdist(read[spilt], self._points, "sqeuclidean").argmin(axis=1)]
+            - read[spilt]
+        )
         offsets -= rays * np.einsum("pc,pc->p", rays, offsets)[:, None]
         gaps, cell = np.linalg.norm(offsets, axis=1), self._grid.cell * read[spilt, 2]
         modes = view.subject.skin.points.modes[spilt]

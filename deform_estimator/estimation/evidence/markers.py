@@ -122,6 +122,8 @@ class Markers:
 
     def linearise(self, view: View, slack: float) -> Rows:
         """Return three rows for each marker, with a further variance `slack` a coordinate."""
+        if not len(self.ids):
+            return Rows(np.zeros(0), np.zeros((0, len(view.state.values))))
         sites, ids, split = self.sites, self.ids, int(self.on_object.sum())
         local, gradients = sites.local(view)
         expected = sites.expected(view, local)[ids]
@@ -137,6 +139,7 @@ class Markers:
             slopes = roots @ np.where(self.on_object[:, None, None], *turns) @ gradients[ids]
             columns = view.state.blocks[OFFSETS].span.start + 3 * ids[:, None, None] + np.arange(3)
             np.put_along_axis(rows, columns, slopes, axis=2)
+        if view.calibration is not None and view.state.velocity.any():
             # A late depth image shows where the surface was, which a move along it does not change.
             normals = view.sensor_from_object.rotate(sites.normals[ids[:split]])
             along = roots[:split, 2]

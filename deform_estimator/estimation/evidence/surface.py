@@ -1,14 +1,16 @@
 """The surface: depth readings or a scan against the mesh, point to plane."""
 
+import math
+
 import numpy as np
 from scipy.spatial import cKDTree
 
-from deform_estimator.core.arrays import Floats
+from deform_estimator.core.arrays import Floats, Ints
 from deform_estimator.core.mesh import normalised
 from deform_estimator.estimation.evidence.rows import Noise, Rows
 from deform_estimator.estimation.view import View
 
-MOST_POINTS = 450
+MOST_POINTS = 360
 _GRAZING = 0.35  # of the depth's noise stays in a residual however the surface is tilted
 
 
@@ -33,16 +35,19 @@ class SurfaceEvidence:
     ) -> None:
         self._points, self._normals, self._camera = points, normals, camera
         self.noise, self.patch, self.gate, self._most = noise, patch, gate, most
-        self.matched = 0.0  # the share of the points that the latest fit used
-        self.used = points[:0], np.zeros(0)  # those points, and their weights
+        self._near: Ints | None = None
+        self.used = points[:0], np.zeros(0)  # the points of the latest fit, and their weights
 
     def linearise(self, view: View) -> Rows:
         """Return one row for each matched point."""
         skin, (local, read, normals) = view.subject.skin, view.skin
         reach = self.gate + skin.spacing
-        low, high = read.min(axis=0) - reach, read.max(axis=0) + reach
-        inside = np.flatnonzero(((self._points > low) & (self._points < high)).all(axis=1))
-        near = inside[:: 1 + len(inside) // (self._most + 1)]
+        if self._near is None or not self._camera:  # a camera's fit moves the mesh little
+            low, high = read.min(axis=0) - reach, read.max(axis=0) + reach
+            x, y, z = ((self._points > low) & (self._points < high)).T
+            inside = np.flatnonzero(x & y & z)
+            self._near = inside[:: 1 + len(inside) // (self._most + 1)]
+        near = self._near
         points, targets, sources = self._points[near], read, self._points[near]
         candidates = np.arange(len(read))
         if self._camera:
@@ -51,10 +56,9 @@ class SurfaceEvidence:
         elif self._normals is not None:  # so that the far side of a thin part is no match
             targets = np.hstack([read, reach / 2 * normals])
             sources = np.hstack([points, reach / 2 * self._normals[near]])
-        tree = cKDTree(targets[candidates], balanced_tree=False, compact_nodes=False)
+        tree = cKDTree(targets[candidates], 24, balanced_tree=False, compact_nodes=False)
         gaps, nearest = tree.query(sources, distance_upper_bound=reach)
         points, nearest = points[gaps < reach], candidates[nearest[gaps < reach]]
-        self.matched = len(points) / max(len(near), 1) * len(inside) / max(len(self._points), 1)
 
         directions, offsets = normals[nearest], points - read[nearest]
         across = np.einsum("pc,pc->p", directions, offsets)
@@ -75,12 +79,12 @@ class SurfaceEvidence:
         return Rows.weighted(residuals, rows, weights)
 
 
-def _crowding(once: Floats, points: Floats) -> float:
+def _crowding(once: Ints, points: Floats) -> float:
     """Return how many skin points lie under the readings for each that one of them met.
 
     Readings that fall at random on n points, r for each, meet n (1 - exp(-r)) of them.
     """
     met, ratio = len(once) / max(len(points), 1), 1.0
     for _ in range(8):
-        ratio = max((1 - np.exp(-ratio)) / max(met, 1e-9), 0.4)
-    return float(1 / (1 - np.exp(-ratio)))
+        ratio = max((1 - math.exp(-ratio)) / max(met, 1e-9), 0.4)
+    return float(1 / (1 - math.exp(-ratio)))

@@ -21,7 +21,8 @@ _FAINTEST = 2e-4  # the smaller eigenvalue of a corner, as OpenCV scales it; noi
 _RENEW_EVERY = 5  # frames
 _LEAST_FACING = 0.35
 _SIGMA = 0.5  # pixels
-_MEMORY = 40  # estimates over which a feature's place is averaged, so that drift heals
+_TIE_EVERY = 3  # frames; a new feature is tied at once
+_MEMORY = 14  # estimates over which a feature's place is averaged, so that drift heals
 _LAG = 8  # frames by which an estimate may come late
 
 
@@ -44,6 +45,8 @@ class TextureTracker:
         for index, (taken, ids, pixels) in enumerate(self._history):
             if abs(taken - stamp) < 1e-6:
                 del self._history[index]
+                if self._frames % _TIE_EVERY and self._ties.all():
+                    return None
                 _, now, then = np.intersect1d(self._ids, ids, return_indices=True)
                 return self._tie(now, camera.rays(pixels[then]), vertices) if len(now) else None
         return None

@@ -52,12 +52,12 @@ class Segmentation:
     @property
     def surface(self) -> Floats:
         """The object's readings (s, 3)."""
-        return self.window.points[self.object]
+        return _chosen(self.window.points, self.object)
 
     @property
     def surroundings(self) -> Floats:
         """The other readings (b, 3)."""
-        return self.window.points[~self.object & (self.window.points[..., 2] > 0)]
+        return _chosen(self.window.points, ~self.object & (self.window.points[..., 2] > 0))
 
 
 class Segmenter:
@@ -106,9 +106,9 @@ class Segmenter:
         farthest = cv2.dilate(np.where(drawn, expected, 0).astype(np.float32), reach)
         close = (ranges > nearest - gate) & (ranges < farthest + gate)
 
-        table = find_table(points[valid & (farthest == 0)], size, self._table)
+        table = find_table(_chosen(points, valid & (farthest == 0)), size, self._table)
         # A plane that cuts through the object is something else, such as its own surface.
-        if table and np.quantile(vertices @ table.plane.up - table.plane.height, 0.1) < -gate:
+        if table and (vertices @ table.plane.up < table.plane.height - gate).mean() > 0.1:
             table = None
         self._table = table
         free = valid & ~table.holds(points) if table else valid
@@ -121,8 +121,8 @@ class Segmenter:
         # A jerk carries the object beyond that reach, where its colours alone must vouch for it.
         about = (ranges > vertices[:, 2].min() - size / 4) & (ranges < vertices[:, 2].max())
         vouched = free & about & (self.appearance.against_all[bins] > _SURE)
-        parts = cv2.connectedComponents((own | vouched).view(np.uint8), connectivity=4)[1]
-        own = np.isin(parts, parts[own]) & (own | vouched)
+        count, parts = cv2.connectedComponents((own | vouched).view(np.uint8), connectivity=4)
+        own = (np.bincount(parts[own], minlength=count) > 0)[parts]
         inside = cv2.erode(drawn.view(np.uint8), np.ones((3, 3), np.uint8)).view(bool)
         beside = free & (ranges < vertices[:, 2].max() + gate)
         self.appearance.learn(
@@ -142,6 +142,11 @@ class Segmenter:
         part = np.s_[low[1] : high[1] : stride, low[0] : high[0] : stride]
         ranges = metres(depth[part])
         return Window(low, stride, self._rays[1][part] * ranges[..., None])
+
+
+def _chosen(points: Floats, cells: Bools) -> Floats:
+    """Return `points[cells]`, several times faster."""
+    return points.reshape(-1, 3).take(np.flatnonzero(cells), axis=0)
 
 
 def metres(depth: Depth) -> Floats:

@@ -8,7 +8,8 @@ from deform_estimator.core.arrays import Bools, Floats
 from deform_estimator.core.loading import Support
 from deform_estimator.core.mesh import cross, normalised
 
-_TRIES, _POINTS = 48, 500
+_TRIES, _POINTS = 48, 400
+_SPREAD = np.random.default_rng(0).random(_POINTS)
 _FLATNESS = 0.008  # of the distance: how far from a trial plane its points may lie
 _LEAST_SHARE = 0.2
 
@@ -26,19 +27,23 @@ class Table:
 
 
 def find_table(points: Floats, size: float, last: Table | None = None) -> Table | None:
-    """Fit a plane to `points` (p, 3) by RANSAC, for an object of `size`. The `last` is tried too."""
+    """Fit a plane to `points` (p, 3) by RANSAC, for an object of `size`. The `last` is tried first."""
     if len(points) < 60:
         return None
-    random = np.random.default_rng(0)
-    points = points[random.integers(len(points), size=_POINTS)].astype(float)
-    a, b, c = points[: 3 * _TRIES].reshape(3, -1, 3)
-    ups = normalised(cross(b - a, c - a))
-    heights = np.einsum("tc,tc->t", ups, a)
-    if last is not None:
-        ups[0], heights[0] = last.plane.up, last.plane.height
+    points = points[(_SPREAD * len(points)).astype(np.intp)].astype(float)
     tolerance = _FLATNESS * points[:, 2]
-    counts = (np.abs(ups @ points.T - heights[:, None]) < tolerance).sum(axis=1) * ups.any(axis=1)
-    up, height = ups[counts.argmax()], heights[counts.argmax()]
+    if (
+        last is not None
+        and (np.abs(points @ last.plane.up - last.plane.height) < tolerance).mean() > 0.45
+    ):
+        up, height = last.plane.up, last.plane.height
+    else:
+        a, b, c = points[: 3 * _TRIES].reshape(3, -1, 3)
+        ups = normalised(cross(b - a, c - a))
+        heights = np.einsum("tc,tc->t", ups, a)
+        counts = (np.abs(ups @ points.T - heights[:, None]) < tolerance).sum(axis=1)
+        best = (counts * ups.any(axis=1)).argmax()
+        up, height = ups[best], heights[best]
     for _ in range(2):
         own = points[np.abs(points @ up - height) < tolerance]
         if len(own) < _LEAST_SHARE * _POINTS:
