@@ -123,7 +123,8 @@ def main(
     for name, (model, story, run) in REGISTERED.items():
         cases[name] = model, story, [f"{run} seed={seed}" for seed in range(max(benches // 3, 1))]
     print(
-        "| Case | Frames | RMSE, mm | Error / sigma | Within 3 sigmas, % | Usable, % | Confidently wrong, % |"
+        "| Case | Frames | RMSE, mm | Error / sigma | Within 3 sigmas, % "
+        "| Usable, % | Confidently wrong, % |"
     )
     for name, (model, story, runs) in cases.items():
         if only and not any(word in name for word in only):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from deform_estimator.core.arrays import Floats
+from deform_estimator.core.arrays import Bools, Floats
 from deform_estimator.core.pose import Pose
 from deform_estimator.estimation import tuning
 from deform_estimator.estimation.filter import Event, Fit
@@ -72,7 +72,7 @@ def predict(subject: Subject, state: State, seconds: float, restless: bool) -> N
             continue
         if name == SHAPE:
             lengths = subject.prior.deviations / np.linalg.norm(subject.prior.deviations)
-            unit, drift = 1.0, tuning.SHAPE_DRIFT * (10 if restless else 1)
+            unit, drift = np.ones(1), tuning.SHAPE_DRIFT * (10 if restless else 1)
         else:
             lengths = 1 / subject.twist(1)
             unit, drift = subject.twist(1), tuning.FREE_DRIFT * (name == OBJECT and subject.free)
@@ -92,10 +92,10 @@ def predict(subject: Subject, state: State, seconds: float, restless: bool) -> N
     state.fade(kept)
 
 
-def absorb(fit: Fit, before: Floats | None, seconds: float, fresh: Floats) -> State:
+def absorb(fit: Fit, before: Floats | None, seconds: float, fresh: Bools) -> State:
     """Return the state that carries a frame's evidence, whose values were `before`, `seconds` ago.
 
-    Only the markers' rows that are `fresh` (r,) err anew in each frame. All other evidence errs much
+    Only the markers' `fresh` rows (r,) err anew in each frame. All other evidence errs much
     as it did before, so it counts only as far as it is news: once in `tuning.PERSISTENCE`, and less
     the more is known already. Watching a still scene then does not make it certain.
     """

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from deform_estimator.core.arrays import Floats
+from deform_estimator.core.arrays import Bools, Floats
 from deform_estimator.core.estimate import Estimate
 from deform_estimator.core.model import Model
 from deform_estimator.core.storage import load_model
@@ -51,9 +51,9 @@ class Estimator:
         """
         subject, count = self._subject, self._sites.count
         places = _array(positions, (count, 3), "positions")
-        seen = np.isfinite(places).all(axis=1)
-        axes = np.broadcast_to(np.eye(3), (count, 3, 3))
-        sharpness = np.full((count, 3), self.model.markers.noise**-2.0)
+        seen = np.asarray(np.isfinite(places).all(axis=1))
+        axes: Floats = np.broadcast_to(np.eye(3), (count, 3, 3))
+        sharpness: Floats = np.full((count, 3), self.model.markers.noise**-2.0)
         if information is not None:
             sharpness, axes = _principal(_array(information, (count, 3, 3), "information"), seen)
             seen &= sharpness.any(axis=1)
@@ -93,7 +93,7 @@ def _array(values: ArrayLike, shape: tuple[int, ...], name: str) -> Floats:
     return array
 
 
-def _principal(information: Floats, seen: Floats) -> tuple[Floats, Floats]:
+def _principal(information: Floats, seen: Bools) -> tuple[Floats, Floats]:
     """Return the principal values (m, 3) of the `information`, largest first, and their axes."""
     information = np.where(seen[:, None, None], information, 0.0)
     if not np.isfinite(information).all():

@@ -60,7 +60,7 @@ class Solve:
 
 @dataclass(eq=False)
 class Fit:
-    """One frame's result. The `state` holds the second solve's values, and not yet this evidence."""
+    """One frame's result. The `state` holds the second solve's values, but not this evidence."""
 
     state: State
     view: View
@@ -117,7 +117,7 @@ def fit(
         step, view = result.state.values - view.state.values, result.view
         # What seemed wrong is tested again, now that the strain and so the model's error are known.
         doubtful = markers.rejected.any() or result.suspicion.max(initial=-np.inf) > DOUBTFUL
-        testing = doubtful or bool(result.events)
+        testing = bool(doubtful or result.events)
         again = iteration == 0 and (doubtful or bool(set(result.events) - {SHAPE}))
         if _settled(subject, state, step, bool(evidence)) and not again:
             break
@@ -143,7 +143,8 @@ def _step(
     load = subject.prior.load(start[shape])
     wider = np.zeros(len(start))
     wider[shape] = (1 / max(1.0, tuning.LOAD * load) - 1) * state.prior.diagonal()[shape]
-    markers.rejected[:], happened = False, []
+    markers.rejected[:] = False
+    happened: list[str] = []
     while True:
         known, pull = state.information + state.prior + information, state.gradient + gradient
         first = Solve.of(known + np.diag(wider), pull)

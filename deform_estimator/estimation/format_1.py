@@ -97,7 +97,11 @@ def upgraded(model: Model) -> Mapping[str, Floats]:
     )
     weights |= {"matrix2": last[:-1], "bias2": last[-1]}
     examples = coefficients[spread_out(coefficients * prior.deviations, 9)]
-    return prior.weights | {"examples": examples} | {n: np.float32(w) for n, w in weights.items()}
+    return (
+        prior.weights
+        | {"examples": examples}
+        | {n: np.asarray(w, np.float32) for n, w in weights.items()}
+    )
 
 
 def registration_evidence(model: Model, covariances: Floats) -> dict[str, Floats]:

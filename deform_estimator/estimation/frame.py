@@ -25,7 +25,7 @@ MOST_DEPTH_POINTS = 20_000  # of a cloud are used; a denser one is thinned
 
 
 class Frame:
-    """An observation's markers, as `ids` and `sightings`, and its depth. Raises ObservationError."""
+    """An observation's markers (`ids`, `sightings`) and its depth. Raises ObservationError."""
 
     def __init__(
         self, subject: Subject, observation: Observation, fixed_from_sensor: Pose | None = None
@@ -51,7 +51,7 @@ class Frame:
 
     @cached_property
     def is_camera(self) -> bool:
-        """Whether it has a camera's errors of calibration. A tracker errs alike in all directions."""
+        """Whether it has a camera's errors of calibration. A tracker errs alike every way."""
         along, across = self.observation.sigma_along, self.observation.sigma_across
         return self.has_depth or bool((np.asarray(along) > np.asarray(across)).any())
 
@@ -89,7 +89,7 @@ class Frame:
 
         `noise` is the camera's, and gains what it lacks. `slack` widens the gate.
         """
-        subject, kinds = self.subject, []
+        subject, kinds = self.subject, list[Evidence]()
         distance = float(np.linalg.norm(view.sensor_from_object.apply(subject.centre)))
         for name, kind in (("outline", self._outline), ("features", self._features)):
             if kind is not None and (features or name != "features"):
@@ -122,7 +122,7 @@ class Readings:
 
     def agreement(self, view: View) -> Agreement | None:
         """Check the mesh against the depth, if there is any."""
-        return self.grid and Agreement.of(self.grid, *view.skin[1:], self.gate)
+        return Agreement.of(self.grid, *view.skin[1:], self.gate) if self.grid else None
 
     @property
     def residual(self) -> float:

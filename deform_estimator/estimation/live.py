@@ -118,7 +118,7 @@ class LiveEstimator:
     def expected(self, frame: str) -> Expected | None:
         """Return the vertices as that camera would read them, or None while the object is lost."""
         view = self._track.view(frame) if self._track.locked else None
-        return view and Expected(view.read(view.vertices), self._track.stamp)
+        return Expected(view.read(view.vertices), self._track.stamp) if view else None
 
     def register(self) -> dict[str, Any]:
         """Take the object as at rest now, or raise RegistrationError and stay unchanged.
@@ -149,8 +149,9 @@ class LiveEstimator:
         if by_fixture and bend > _SURELY_BENT * subject.size > 10 * slip and not self._warned:
             self._warned = True
             raise RegistrationError(
-                f"registration refused: residual {1e3 * bend:.0f} mm: by the fixture's markers, the "
-                "object is not at rest. Let go of it. If it is the fixture that moved, register again"
+                f"registration refused: residual {1e3 * bend:.0f} mm: by the fixture's markers, "
+                "the object is not at rest. Let go of it; or, if it is the fixture that has "
+                "moved, register again"
             )
         found, summary = register(subject, still, poses)
         self._warned = False
@@ -208,7 +209,7 @@ class LiveEstimator:
             markers=self._setup.sites.expected(shown),
             sigma_in_object=found.sigma_in_object,
             sigma_of_place=found.sigma_of_place,
-            support=latest and latest.support,
+            support=latest.support if latest else None,
             down=latest.down if latest else None,
             held_by=track.robot.holders,
         )
@@ -242,7 +243,7 @@ class LiveEstimator:
         lost = Estimate.lost(len(self.model.rest), self._setup.sites.count, reason)
         output = self._output(self._track, frame.sensor.frame)
         view = None if self._subject.free else self._track.view(output)
-        pose = view and view.sensor_from_world
+        pose = view.sensor_from_world if view else None
         self._result = Result(lost, pose, output, frame.stamp, self.predicted(output), lost.sigma)
         return self._result
 

@@ -47,7 +47,7 @@ class Network:
 
     def hidden(self, mean: Floats, deviation: Floats) -> Floats:
         """Return the last hidden layer."""
-        values = np.minimum(network_inputs(mean, deviation), self._highest)
+        values: Floats = np.minimum(network_inputs(mean, deviation), self._highest)
         values = np.maximum(values, self._lowest)
         for matrix, bias in self._layers[:-1]:
             half = 0.5 * (values @ matrix + bias)

@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
-from deform_estimator.core.arrays import Floats
+from deform_estimator.core.arrays import Bools, Floats, Ints
 from deform_estimator.core.mesh import TetMesh
 from deform_estimator.geometry.embedding import Embedding
 
@@ -33,8 +33,8 @@ class MaterialPoints:
         moves = self.modes.reshape(-1, len(coefficients)) @ coefficients.astype(self.modes.dtype)
         return self.mean + moves.reshape(-1, 3)
 
-    def __getitem__(self, which: object) -> "MaterialPoints":
-        return MaterialPoints(self.mean[which], self.modes[which])  # type: ignore[index]
+    def __getitem__(self, which: Ints | Bools) -> "MaterialPoints":
+        return MaterialPoints(self.mean[which], self.modes[which])
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,7 +136,7 @@ class ShapePrior:
         return np.linalg.pinv(self.modes.reshape(len(self.modes), -1).astype(float), 1e-9)
 
     @cached_property
-    def _edges(self) -> tuple[Floats, Floats, Floats]:
+    def _edges(self) -> tuple[Ints, Ints, Floats]:
         mesh, corner = self.mesh, np.arange(_EDGES)
         tets = np.linspace(0, len(mesh.tets) - 1, _EDGES).astype(int)
         start, end = mesh.tets[tets, corner % 4], mesh.tets[tets, (corner + 1 + corner % 3) % 4]

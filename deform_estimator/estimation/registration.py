@@ -1,7 +1,7 @@
 """Registration: the object is stated to be at rest, so the filter can learn where all else is.
 
-The mean of the latest still frames is run through the filter with the shape held at rest. The markers are free
-to be anywhere near their plan on the object, and anywhere at all on the fixture.
+The mean of the latest still frames is run through the filter with the shape held at rest. The
+markers may be anywhere near their plan on the object, and anywhere at all on the fixture.
 """
 
 from collections.abc import Mapping, Sequence
@@ -251,7 +251,7 @@ def _expected_offsets(
 
 
 def _check_offsets(subject: Subject, sites: MarkerSites, offsets: Floats, seen: Bools) -> float:
-    """Return the RMS offset of the object's markers, or refuse offsets that no sticking explains."""
+    """Return the RMS offset of the object's markers, or refuse what no sticking explains."""
     own = np.flatnonzero(seen[: sites.count])
     if not len(own):
         return 0.0

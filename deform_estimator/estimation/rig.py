@@ -50,7 +50,8 @@ class Rig:
         """Forget all frames, but not the order in which the cameras came."""
         self.feeds = {name: Feed() for name in self.feeds}
         self.consistency = Consistency(0.003 * self._subject.size)
-        self._stamp, self._newest = -np.inf, None
+        self._stamp = -np.inf
+        self._newest: str | None = None
 
     def leap(self, frame: Frame) -> float:
         """Return the seconds by which time has jumped, so that a new scene begins; else zero."""

@@ -38,7 +38,7 @@ class Candidate:
 
 
 class Cloud:
-    """A frame's readings that may be an object of `size`, thinned, with normals towards the camera."""
+    """A frame's readings that may be an object of `size`, thinned, and their normals."""
 
     def __init__(self, frame: Frame, size: float) -> None:
         # Beyond this, the noise of a stereo camera is as large as the object's own relief.
@@ -116,7 +116,7 @@ class Template:
         if not odds.any():
             return []
         random = np.random.default_rng(seed)
-        count = min(_VOTERS, np.count_nonzero(odds))
+        count = min(_VOTERS, int(np.count_nonzero(odds)))
         voters = random.choice(len(odds), count, replace=False, p=odds / odds.sum())
         turns, shifts = self._vote(cloud, voters, random)
         # Each place gets a few tries, so that one large thing cannot crowd out all others.
@@ -146,7 +146,7 @@ class Template:
     def _describe(
         self, points: Floats, normals: Floats, first: Ints, second: Ints
     ) -> tuple[Ints, Floats, Floats]:
-        """Return each pair's key, its turn about the first normal in steps, and its vote's worth."""
+        """Return each pair's key, its turn about the first normal in steps, and its worth."""
         line = points[second] - points[first]
         lengths = np.linalg.norm(line, axis=1)
         line = (_frames(normals)[first] @ line[:, :, None])[:, :, 0] / (lengths[:, None] + 1e-12)

@@ -144,14 +144,15 @@ def _spread(solve: Solve, moves: Floats, indices: Ints) -> Floats:
     root = solve.root[:, indices]
     slopes = moves.reshape(-1, len(indices))
     products = (slopes @ (root.T @ root).astype(np.float32)).reshape(len(moves), -1)
-    return np.einsum("pk,pk->p", products, slopes.reshape(len(moves), -1)).clip(0).astype(float)
+    return np.asarray(np.einsum("pk,pk->p", products, moves.reshape(len(moves), -1)).clip(0), float)
 
 
 def _doubt(
     fit: Fit, markers: Markers, moves: Floats, indices: Ints, linear: Floats, findings: Findings
-) -> Floats | float:
+) -> Floats:
     """Return the variance (n,) from having kept a wrong marker, or left out a right one."""
-    root, variance = fit.first.root, 0.0
+    root = fit.first.root
+    variance: Floats = np.zeros(len(moves))
 
     def change(rows: Rows, sign: int) -> Floats:
         """Return each vertex's squared move if the `rows` were added, or with -1 taken away."""
@@ -174,7 +175,7 @@ def _doubt(
         return variance
     suspect = int(fit.suspicion.argmax())
     own = slice(3 * suspect, 3 * suspect + 3)
-    kept = expit(fit.suspicion[suspect]) * change(
+    kept: Floats = expit(fit.suspicion[suspect]) * change(
         Rows(fit.markers.residuals[own], fit.markers.jacobian[own]), -1
     )
     if kept.mean() > max((_TOLERATED * size) ** 2, linear.mean()):
@@ -199,7 +200,7 @@ def _slipped(view: View, vertices: Floats, findings: Findings) -> Floats:
 
 
 def _by_the_paper(view: View, markers: Markers, findings: Findings) -> tuple[Floats, Floats]:
-    """Return the paper network's vertices and variance, from the markers that the filter located."""
+    """Return the paper network's vertices and variance, from the filter's markers."""
     subject, sites = view.subject, markers.sites
     assert subject.paper is not None
     moves = sites.points.at(view.coefficients) - sites.places[: sites.count]

@@ -61,7 +61,7 @@ class Subject:
 
     def twist(self, sizes: float) -> Floats:
         """Return the turn and shift (6,) that each move the object by about so many `sizes`."""
-        return sizes * np.repeat([2.0, self.size], 3)
+        return np.array([2.0 * sizes] * 3 + [self.size * sizes] * 3)
 
     def tie(self, places: Floats) -> MaterialPoints:
         """Return the material points at unloaded `places` (p, 3), quickly."""
@@ -100,7 +100,7 @@ class Subject:
 
 
 class Skin:
-    """`points` spread evenly over the finest surface, about `spacing` apart, at unloaded `places`."""
+    """`points` spread over the finest surface, about `spacing` apart, at unloaded `places`."""
 
     def __init__(self, subject: Subject, samples: int = _SAMPLES) -> None:
         mesh, surface = subject.mesh, subject.mesh.finest_surface

@@ -130,7 +130,7 @@ class Track:
         return fitted, markers
 
     def _admit(self, frame: Frame, primary: bool) -> None:
-        """Give a new camera its calibration, and the pose that is stated or that defines the world."""
+        """Give a new camera its calibration, and a pose that is stated or defines the world."""
         subject, state, sensor, given = self._subject, self.state, frame.sensor, self._setup.given
         new, self._sensors[sensor.frame] = sensor.frame not in self._sensors, sensor
         if frame.is_camera and sensor.calibration not in state.blocks:
@@ -244,8 +244,10 @@ class Track:
         known = placed and not subject.free and (sensor.frame in self._stated or self._reference)
         if placed and (known or frame.observation.near is None):
             given = self._setup.given if subject.free else Pose()
-            last = self._last_seen or (given and Candidate(given, subject.rest))
-            hint = last and Candidate(view.sensor_from_world @ last.pose, last.coefficients)
+            last = self._last_seen or (Candidate(given, subject.rest) if given else None)
+            hint = (
+                Candidate(view.sensor_from_world @ last.pose, last.coefficients) if last else None
+            )
 
         if frame.feature_count and not known:  # they tell a symmetric object's poses apart
             with suppress(RegistrationError):

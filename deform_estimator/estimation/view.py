@@ -73,7 +73,7 @@ class View:
 
     @cached_property
     def skin(self) -> tuple[Floats, Floats, Floats]:
-        """The skin's points (p, 3) in the object's frame, those as read, and their normals there."""
+        """The skin's points (p, 3) in the object's frame, those as read, and their normals."""
         skin = self.subject.skin
         local = skin.points.at(self.coefficients)
         normals = (self.sensor_from_object.rotation @ skin.normals(self.vertices).T).T
@@ -133,7 +133,7 @@ class View:
         return effect
 
     def moves(self, names: list[str]) -> Floats:
-        """Return the vertices' slopes (n, 3, b) by the shape and the named poses, in the object's axes."""
+        """Return the vertices' slopes (n, 3, b) by the shape and the named poses, in its axes."""
         object_from = {OBJECT: Pose(), self.sensor.pose: self.world_from_object.inverse()}
         twists = [_adjoint(object_from[name], self.state.blocks[name].pivot) for name in names]
         rigid = motion_jacobian(self.vertices).reshape(-1, 6) @ np.hstack(twists)
@@ -142,7 +142,7 @@ class View:
 
     @cached_property
     def _from_wrench(self) -> dict[str, Floats]:
-        """For each pose, the map (6, 6) from a direction's moment and itself to the pose's slopes."""
+        """For each pose, the map (6, 6) from a line's moment and direction to its slopes."""
         poses = {OBJECT: self.sensor_from_object}
         if self._posed:
             poses[self.sensor.pose] = self.sensor_from_world
@@ -150,8 +150,7 @@ class View:
 
 
 def _adjoint(pose: Pose, pivot: Floats) -> Floats:
-    """Return the map (6, 6) from a turn about `pivot` and a shift to those about the origin of the
-    frame that `pose` leads to."""
+    """Return the map (6, 6) from a twist about `pivot` to one about the origin after `pose`."""
     adjoint = np.zeros((6, 6))
     adjoint[:3, :3] = adjoint[3:, 3:] = pose.rotation
     adjoint[3:, :3] = motion_jacobian(-pose.apply(pivot)[None])[0, :, :3] @ pose.rotation
@@ -159,7 +158,7 @@ def _adjoint(pose: Pose, pivot: Floats) -> Floats:
 
 
 def _carried(pose: Pose, points: Floats) -> Floats:
-    """Return `pose.apply(points)` laid out by coordinate, on which numpy is several times faster."""
+    """Return `pose.apply(points)` laid out by coordinate, on which numpy is much faster."""
     carried: Floats = (pose.rotation @ points.T + pose.translation[:, None]).T
     return carried
 

@@ -58,7 +58,7 @@ class DepthGrid:
         flat = points[..., :2] / np.maximum(points[..., 2:], 1e-6)
         cells = np.minimum(np.maximum((flat - self._origin) / self.cell, 0), self._shape - 1)
         whole = cells.astype(np.intp)
-        return whole[..., 0] * self._shape[1] + whole[..., 1]
+        return np.asarray(whole[..., 0] * self._shape[1] + whole[..., 1])
 
 
 @dataclass(frozen=True)

@@ -111,7 +111,7 @@ def read_markers(observation: Observation, subject: Subject) -> tuple[Ints, Sigh
 
 
 class Markers:
-    """The markers with sorted `ids` (m,). The filter marks those that it leaves out as `rejected`."""
+    """The markers with sorted `ids` (m,). The filter marks its outliers as `rejected`."""
 
     def __init__(self, sites: MarkerSites, ids: Ints, reader: Reader) -> None:
         self.sites, self.ids, self._reader = sites, ids, reader

@@ -33,7 +33,8 @@ class TextureTracker:
         self._mesh = mesh
         self.pixels: Floats = np.zeros((0, 2), dtype=np.float32)
         self._ids: Ints = np.zeros(0, dtype=int)
-        self._places, self._ties = np.zeros((0, 3)), np.zeros(0)
+        self._places: Floats = np.zeros((0, 3))
+        self._ties: Floats = np.zeros(0)
         self._faces: Ints = np.zeros(0, dtype=int)
         self._weights: Floats = np.zeros((0, 3))
         self._history: deque[tuple[float, Ints, Floats]] = deque(maxlen=_LAG)

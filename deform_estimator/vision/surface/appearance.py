@@ -18,7 +18,7 @@ _SPREAD = np.array([[0.15, 0.7, 0.15]], dtype=np.float32)
 
 def colour_bins(colours: Pixels) -> Ints:
     """Return the histogram's bin of each pixel of a BGR or grey image."""
-    levels = cv2.LUT(np.ascontiguousarray(colours), _TO_LEVEL).astype(np.intp)
+    levels: Ints = cv2.LUT(np.ascontiguousarray(colours), _TO_LEVEL).astype(np.intp)
     if levels.ndim == 2:
         return levels * (_LEVELS**2 + _LEVELS + 1)
     return (levels[..., 0] * _LEVELS + levels[..., 1]) * _LEVELS + levels[..., 2]
@@ -34,7 +34,7 @@ class Appearance:
         self.against_all: Floats = self.against_neighbours
 
     def familiar(self, bins: Ints) -> Bools:
-        """Say which cells of an image of `bins` lie among the object's colours; all, until known."""
+        """Say which of an image's `bins` lie among the object's colours; all, until known."""
         if self._lessons[OBJECT] < _ACQUAINTED:
             return np.ones(bins.shape, dtype=bool)
         return np.asarray(cv2.blur(np.float32(self.against_all[bins] > 0.5), (3, 3)) > 0.25)

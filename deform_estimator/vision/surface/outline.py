@@ -107,7 +107,7 @@ class OutlineFinder:
     def _silhouette(
         self, camera: Camera, vertices: Floats, seen: Segmentation
     ) -> tuple[Floats, Floats, Floats]:
-        """Return evenly spread places (o, 3) on the outer contour, their points and normals (o, 2)."""
+        """Return places (o, 3) along the outer contour, their points, and its normals (o, 2)."""
         points = self._riding.apply(vertices) if self._riding else vertices
         flat = points[:, :2] / points[:, 2:]
         u, v = flat[:, 0].take(self._triangles.T), flat[:, 1].take(self._triangles.T)

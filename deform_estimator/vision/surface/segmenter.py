@@ -1,4 +1,4 @@
-"""Which depth readings are the object: those near the expected mesh, of its colours, off the table."""
+"""Which depth readings are the object: near the expected mesh, of its colours, off the table."""
 
 from dataclasses import dataclass
 
@@ -36,7 +36,7 @@ class Window:
             np.rint(np.nan_to_num((pixels - self.corner) / self.stride, nan=-1)).astype(np.intp).T
         )
         inside = (u >= 0) & (u < cells.shape[1]) & (v >= 0) & (v < cells.shape[0])
-        return inside & cells[v * inside, u * inside]
+        return np.asarray(inside & cells[v * inside, u * inside])
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +85,7 @@ class Segmenter:
     def around(
         self, image: Pixels, depth: Depth, camera: Camera, vertices: Floats
     ) -> Segmentation | None:
-        """Return the object near the expected `vertices` (n, 3), or None if they are out of view."""
+        """Return the object near the expected `vertices` (n, 3), or None if out of view."""
         pixels, size = camera.project(vertices), self._mesh.size
         if not np.isfinite(pixels).all():
             return None
@@ -138,7 +138,7 @@ class Segmenter:
         key = (depth.shape, camera.matrix.tobytes(), camera.distortion)
         if self._rays is None or self._rays[0] != key:
             pixels = np.stack(np.meshgrid(*map(np.arange, depth.shape[::-1])), axis=2)
-            self._rays = key, camera.rays(pixels).astype(np.float32)
+            self._rays = key, camera.rays(pixels.astype(float)).astype(np.float32)
         part = np.s_[low[1] : high[1] : stride, low[0] : high[0] : stride]
         ranges = metres(depth[part])
         return Window(low, stride, self._rays[1][part] * ranges[..., None])

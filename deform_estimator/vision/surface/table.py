@@ -27,7 +27,7 @@ class Table:
 
 
 def find_table(points: Floats, size: float, last: Table | None = None) -> Table | None:
-    """Fit a plane to `points` (p, 3) by RANSAC, for an object of `size`. The `last` is tried first."""
+    """Fit a plane to `points` (p, 3) by RANSAC, for an object of `size`; try the `last` first."""
     if len(points) < 60:
         return None
     points = points[(_SPREAD * len(points)).astype(np.intp)].astype(float)
