@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-pytest.importorskip("torch")
+pytest.importorskip("numba")
 
 TUTORIAL = Path(__file__).parents[1] / "docs" / "tutorial.md"
 

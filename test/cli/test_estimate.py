@@ -134,7 +134,7 @@ def test_depth_from_tags_printed_2_percent_off_is_not_taken_for_a_depth_cameras(
 
 @pytest.mark.parametrize("source", ["image", "tags.csv"])
 def test_a_worse_depth_camera_gives_a_larger_sigma(tmp_path, source):
-    images, depths = write_folders(tmp_path)
+    images, depths = write_folders(tmp_path, stereo=False)  # so that 0.05 % is true of it
     camera = "--camera-info", write_calibration(tmp_path / "camera.yaml"), "--depth", depths
     assert run("track", images, *camera, "-o", "tags.csv") == 0
     sigmas, rng = [], np.random.default_rng(0)

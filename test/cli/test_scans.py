@@ -7,6 +7,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
+
+pytest.importorskip("numba")
+
 from scanning import liver, misplaced, pushed, scan
 from scipy.spatial.transform import Rotation
 
@@ -72,7 +75,6 @@ def test_a_scan_in_metres_gets_a_message_and_writes_nothing():
 
 
 def test_the_page_s_commands_lead_from_a_segmentation_and_a_scan_to_the_tumour(shared):
-    pytest.importorskip("torch")
     nibabel = pytest.importorskip("nibabel")
     image = nibabel.load(shared / "data" / "liver_ct" / "mask.nii.gz").slicer[::2, ::2]
     labels = np.where(np.asarray(image.dataobj) == 5, 5, 0).astype(np.uint8)
@@ -90,7 +92,6 @@ def test_the_page_s_commands_lead_from_a_segmentation_and_a_scan_to_the_tumour(s
 
 
 def test_the_phantom_s_six_targets_are_found_within_3_mm_and_their_sigmas(shared):
-    pytest.importorskip("torch")
     data = shared / "data" / "opencas_liver"
     recipe = (shared / "recipes" / "opencas_liver.yaml").read_text()
     recipe = recipe.replace("../data", str(shared / "data")) + "training: {samples: 200}\n"

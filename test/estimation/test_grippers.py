@@ -5,6 +5,9 @@ from functools import cache
 
 import numpy as np
 import pytest
+
+pytest.importorskip("numba")
+
 from closed_loop import finer
 from gripping import Errors, delayed, displaced, miscalibrated
 

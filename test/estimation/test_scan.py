@@ -3,6 +3,9 @@ from functools import cache
 
 import numpy as np
 import pytest
+
+pytest.importorskip("numba")
+
 from scanning import liver, misplaced, pushed, scan
 
 from deform_estimator.core.body import MaterialRegion

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from toy import LENGTH, toy_model
 
+pytest.importorskip("numba")
+
 from deform_estimator.core.body import Body, Material
 from deform_estimator.core.dataset import Samples
 from deform_estimator.errors import DeformError

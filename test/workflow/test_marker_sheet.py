@@ -81,7 +81,11 @@ def test_the_command_gives_the_error_against_the_count(tmp_path, monkeypatch, ca
 def test_the_command_does_not_write_over_the_model(tmp_path, monkeypatch, capsys):
     model = tmp_path / "toy.npz"
     save_model(MODEL, model)
+    stored = model.read_bytes()
     assert run(monkeypatch, model, "-o", model) == 2
+    assert "would be overwritten" in capsys.readouterr().err
+    assert model.read_bytes() == stored
+    assert run(monkeypatch, model, "-o", tmp_path / "sheet.npz") == 2
     assert "must end in .pdf" in capsys.readouterr().err
 
 
