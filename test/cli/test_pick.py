@@ -123,13 +123,20 @@ def test_picked_markers_train_on_the_old_data_and_follow_a_recording(scene, pick
             load_model(model).markers.board.corners, board.corners, atol=1e-4
         )
     options = "--camera-info", folder / "camera.json", "--snapshot", tmp_path / "m.snapshot.npz"
-    for depth in ("none", folder / "depth.png"):
-        files = folder / "rest.png", "--depth", depth, "-o", tmp_path / "out.csv"
+    for kind in ("image", "depth"):
+        (tmp_path / kind).mkdir()
+        for index in range(4):
+            cv2.imwrite(str(tmp_path / kind / f"{index}.png"), getattr(stream.frame(index), kind))
+    vertices = stream.model.body.mesh.vertices
+    for depth in ("none", tmp_path / "depth"):
+        files = tmp_path / "image", "--depth", depth, "-o", tmp_path / "out.csv"
         assert run("estimate", model, *files, *options) == 0
         rows = rows_of(tmp_path / "out.csv")
-        assert rows[0]["status"] in ("ok", "degraded")  # six rays alone leave the tip vague
-        assert rms(numbers(rows) / 1000 - stream.model.body.mesh.vertices) < 0.002
-    assert {row["status"] for row in rows} == {"ok"}
+        # Six rays alone, or a single depth image, leave the tip's hidden corner vague.
+        assert {row["status"] for row in rows} <= {"ok", "degraded"}
+        for shape in numbers(rows).reshape(4, -1, 3):
+            assert rms(shape / 1000 - vertices) < 0.002
+    assert rows[-1]["status"] == "ok"
 
 
 def test_anchors_place_an_object_that_has_no_tags(scene, pick, tmp_path):
