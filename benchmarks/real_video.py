@@ -61,7 +61,7 @@ def main():
     mesh, skin = model.body.mesh, model.body.mesh.finest_surface
     riding, tracker = embed(mesh, skin.vertices), Tracker(model.markers, mesh=mesh)
     video = shots(arguments.folder, range(*arguments.frames))
-    tally, fits, shapes = Tally(), [], []
+    tally, fits, shapes = Tally(model), [], []
     with ExitStack() as stack:
         draw = arguments.overlay and stack.enter_context(overlay_file(arguments.overlay))
         for shot, tracked, result in follow(video, tracker, Replay(LiveEstimator(model))):

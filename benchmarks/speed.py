@@ -153,7 +153,8 @@ class Workspace:
         (folder / "bar.yaml").write_text((checkout / "config/recipes/bar.yaml").read_text())
         with (folder / "large.csv").open("w") as table:
             table.write("frame,marker,x,y,z\n")
-            table.writelines(f"{n // 8},m{n % 8},159.3361,34.4032,51.2345\n" for n in range(710_000))
+            for row in range(710_000):
+                table.write(f"{row // 8},m{row % 8},159.3361,34.4032,51.2345\n")
         self.run((*CLI, "generate", "bar.yaml", "--samples", "200", "-o", "warm.npz"))  # compiles
 
     def run(self, arguments, prints_seconds=False):

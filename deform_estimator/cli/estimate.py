@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack
-from math import isnan, nan
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -42,13 +41,13 @@ def command(
             help="The object's pose in the input's frame; for a free object, where to start.",
             show_default=False,
         ),
-    ] = shared.NO_POSE,
+    ] = None,
     near: Annotated[
-        tuple[float, float],
+        tuple[float, float] | None,
         typer.Option(
             metavar="U V", help="A pixel on the object, among lookalikes.", show_default=False
         ),
-    ] = (nan, nan),
+    ] = None,
     landmarks: Annotated[
         tuple[Path, Path] | None,
         typer.Option(metavar="UNLOADED SCANNED", help="Two CSVs of points that place a scan."),
@@ -62,19 +61,19 @@ def command(
     smooth: Annotated[bool, typer.Option(help="Let earlier frames inform each estimate.")] = True,
     grippers: Annotated[bool, typer.Option(help="Use a bag's gripper_N/pose and /opening.")] = True,
     fingers: Annotated[
-        tuple[float, float, float],
+        tuple[float, float, float] | None,
         typer.Option(
             metavar="LENGTH WIDTH THICKNESS",
             help="The size of their fingers, if not 50, 20 and 10 mm.",
             show_default=False,
         ),
-    ] = (nan, nan, nan),
+    ] = None,
     camera_info: shared.CameraInfo = None,
     depth: shared.Depth = None,
     depth_error: shared.DepthError = None,
     depth_unit: shared.DepthUnit = None,
     depth_camera_info: shared.DepthCameraInfo = None,
-    depth_pose: shared.DepthPose = shared.NO_POSE,
+    depth_pose: shared.DepthPose = None,
     image_topic: shared.ImageTopic = None,
     rectified: shared.Rectified = False,
     snapshot: shared.Snapshot = None,
@@ -105,7 +104,7 @@ def command(
     scale, mesh = metres_per(unit), loaded.body.mesh
     points = ReportedPoints(mesh, at, unit)
     gripper = Gripper()
-    if not all(map(isnan, fingers)):
+    if fingers:
         length, width, thickness = (scale * each for each in fingers)
         gripper = Gripper(finger_length=length, finger_width=width, finger_thickness=thickness)
     reading = Reading(
@@ -122,10 +121,10 @@ def command(
         gripper=gripper if grippers else None,
     )
     given = shared.given_pose("--pose", pose, scale)
-    pixel = None if all(map(isnan, near)) else np.array(near)
+    pixel = np.array(near) if near else None
     placing = Placing(from_fixture, at_rest, registration, given, in_input_frame, pixel, landmarks)
     estimated = EstimatedInput(loaded, source, unit, reading, placing, smooth)
-    tally = Tally()
+    tally = Tally(loaded)
 
     def rows() -> Iterator[str]:
         table = PointRows(points.names)

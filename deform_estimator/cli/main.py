@@ -129,9 +129,16 @@ def _run(arguments: list[str]) -> None:
         app.command(context_settings={"help_option_names": ["-h", "--help"]})(
             _guarding(module.command)
         )
-        typer.main.get_command(app)(arguments[1:], prog_name=f"deform-estimator {name}")
+        command = typer.main.get_command(app)
+        command.callback = _without_absent_options(command.callback)
+        command(arguments[1:], prog_name=f"deform-estimator {name}")
     else:
         raise DeformError(f"unknown command {name!r}; the commands are {', '.join(COMMANDS)}")
+
+
+def _without_absent_options(callback: Any) -> Callable[..., Any]:
+    """Leave absent options to their defaults: typer 0.9 fails to convert a tuple that is None."""
+    return lambda **options: callback(**{k: v for k, v in options.items() if v is not None})
 
 
 def _spelt_with_union(hint: Any) -> Any:

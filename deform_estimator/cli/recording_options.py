@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import chain, islice
-from math import hypot, isfinite, isnan, nan
+from math import hypot, isfinite
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -16,8 +16,7 @@ from deform_estimator.errors import DeformError
 if TYPE_CHECKING:
     from deform_estimator.core.pose import Pose
 
-Seven = tuple[float, float, float, float, float, float, float]
-NO_POSE: Seven = (nan,) * 7  # typer 0.9 fails on a tuple that defaults to None
+Seven = tuple[float, float, float, float, float, float, float] | None
 POSE = "X Y Z QX QY QZ QW"
 
 
@@ -86,7 +85,7 @@ def given_pose(option: str, numbers: Seven, scale: float = 1.0) -> "Pose | None"
 
     from deform_estimator.core.pose import Pose
 
-    if all(map(isnan, numbers)):
+    if numbers is None:
         return None
     if not all(map(isfinite, numbers)) or abs(hypot(*numbers[3:]) - 1) > 0.01:
         raise DeformError(f"{option} needs a position and a unit quaternion: {POSE}")

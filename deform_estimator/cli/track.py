@@ -47,7 +47,7 @@ def command(
     depth_error: shared.DepthError = None,
     depth_unit: shared.DepthUnit = None,
     depth_camera_info: shared.DepthCameraInfo = None,
-    depth_pose: shared.DepthPose = shared.NO_POSE,
+    depth_pose: shared.DepthPose = None,
     image_topic: shared.ImageTopic = None,
     rectified: shared.Rectified = False,
     snapshot: shared.Snapshot = None,

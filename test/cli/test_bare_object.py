@@ -104,7 +104,19 @@ def test_the_other_commands_take_it(tmp_path, capsys):
     assert run("evaluate", "sponge", "--json") == 0
     errors = json.loads(capsys.readouterr().out)["surface"]
     assert errors["rmse_vertex_mm"] < errors["linear_rmse_vertex_mm"]
-    assert run("markers", "sponge") == 2
-    assert "has no markers" in capsys.readouterr().err
     assert run("track", *folders(tmp_path), "--model", "sponge", "--overlay", "out.avi") == 0
     assert "the model has no markers" in capsys.readouterr().err
+
+
+def test_it_has_no_sheet_of_markers(capsys):
+    pytest.importorskip("matplotlib")
+    assert run("markers", "sponge") == 2
+    assert "has no markers" in capsys.readouterr().err
+
+
+def test_the_error_against_a_bag_s_truth_allows_for_the_sponge_s_symmetry(tmp_path, capsys):
+    pytest.importorskip("rosbags")
+    assert run("simulate", "sponge", "--seconds", 0.1, "-o", "bag") == 0
+    capsys.readouterr()
+    for near in ((), ("--near", 320, 260)):
+        assert estimate(tmp_path, capsys, "bag", *near)[0]["rmse_vertex_mm"] < 1.5

@@ -51,6 +51,9 @@ def contents():
     ],
 )
 def test_an_input_or_a_file_of_another_kind_is_never_replaced(capsys, line):
+    if line.startswith(("generate", "track bag")):
+        pytest.importorskip("rosbags")
+        pytest.importorskip("numba")
     before = contents()
     assert run(*line.split()) == 2
     assert "would be overwritten" in capsys.readouterr().err
@@ -70,6 +73,7 @@ def test_a_command_replaces_its_own_earlier_results():
 
 
 def test_a_second_run_to_one_name_is_refused_until_the_first_ends(capsys):
+    pytest.importorskip("numba")
     with reserved(Path("new.npz"), "model"):
         assert run("generate", "part.yaml", "-o", "new.npz") == 2
     assert "another run is writing" in capsys.readouterr().err

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from deform_estimator.core.estimate import Status
+from deform_estimator.core.model import Model
 from deform_estimator.simulation.score import Score
 from deform_estimator.workflow.replay.run import ReplayedFrame
+from deform_estimator.workflow.twins import Twins
 
 _COMMONEST = 3
 _FIGURE = re.compile(r"(?<![\w.])[-+]?\d+(\.\d+)?(?= ?(mm|s|%|times)(?!\w))")
@@ -20,12 +22,12 @@ _log = logging.getLogger(__name__)
 class Tally:
     """Counts steps. Reasons that differ only in a figure count as one, quoted as it first came."""
 
-    def __init__(self) -> None:
+    def __init__(self, model: Model) -> None:
         self.counts = Counter(dict.fromkeys(Status, 0))
         self._reasons: dict[Status, Counter[str]] = {status: Counter() for status in Status}
         self._first: dict[tuple[Status, str], dict[str, str]] = {}
         self._variances: list[list[float]] = []  # of the shape, and in the input's frame
-        self._score = Score()
+        self._score, self._twins = Score(), Twins(model)
         self._other_mesh = False
         self._held: Counter[str] = Counter()
 
@@ -49,7 +51,8 @@ class Tally:
             return
         pose = result.sensor_from_object
         vertices = pose.apply(estimate.vertices) if pose else None
-        self._score.add(vertices, step.truth, status, result.estimate.sigma)
+        truth = self._twins.nearest(step.truth, vertices)
+        self._score.add(vertices, truth, status, result.estimate.sigma)
 
     def reasons(self, status: Status) -> list[dict[str, Any]]:
         """Return the commonest reasons, each with its count of `frames` and the `first` of them."""
