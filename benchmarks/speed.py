@@ -109,9 +109,10 @@ def cases(recipe):
     yield command("init, 50,000 triangles", "init lobed.stl --unit mm -o starter.yaml")
     yield command("preview", "preview clamped.yaml -o preview.png")
     yield command("solve, the bar", "solve bar.yaml -o sag.csv")
-    yield command("build, clamped", "build clamped.yaml -o clamped.npz")
+    clamped = "build clamped.yaml -o clamped.npz"
+    yield command("build, clamped", clamped)
     # Version 0.1 has no free objects, so the same shape is clamped there.
-    yield command("build, free", "build free.yaml -o free.npz", "build clamped.yaml -o free.npz")
+    yield command("build, free", "build free.yaml -o free.npz", clamped)
     sizes = {"few": "8 markers", "markers": "100 markers", "vertices": "3,000 vertices"}
     for name, size in sizes.items():
         built = f"scale, {size}"
@@ -145,7 +146,7 @@ class Workspace:
     """A folder with the inputs, in which one checkout's code runs."""
 
     def __init__(self, checkout, folder):
-        self._checkout, self._folder = checkout.resolve(), folder
+        self._checkout, self._folder, self._costs = checkout.resolve(), folder, {}
         folder.mkdir()
         write_lobed_stl(folder / "lobed.stl")
         for name, text in RECIPES.items():
@@ -155,9 +156,15 @@ class Workspace:
             table.write("frame,marker,x,y,z\n")
             for row in range(710_000):
                 table.write(f"{row // 8},m{row % 8},159.3361,34.4032,51.2345\n")
-        self.run((*CLI, "generate", "bar.yaml", "--samples", "200", "-o", "warm.npz"))  # compiles
+        self._run((*CLI, "generate", "bar.yaml", "--samples", "200", "-o", "warm.npz"))  # compiles
 
-    def run(self, arguments, prints_seconds=False):
+    def cost(self, arguments, prints_seconds):
+        """Return the cost of a run, which is made only once."""
+        if arguments not in self._costs:
+            self._costs[arguments] = self._run(arguments, prints_seconds)
+        return self._costs[arguments]
+
+    def _run(self, arguments, prints_seconds=False):
         with TemporaryDirectory() as cache, open(f"{cache}/output", "w+") as output:
             variables = {"PYTHONPATH": str(self._checkout), "XDG_CACHE_HOME": cache}
             before, start, peak = os.times(), time.perf_counter(), 0
@@ -198,12 +205,12 @@ def duration(seconds):
 
 
 def row(case, ours, released):
-    cost = ours.run(case.arguments, case.prints_seconds)
+    cost = ours.cost(case.arguments, case.prints_seconds)
     cells = [case.name, duration(cost.wall), "", "", "", ""]
     if not case.prints_seconds:
         cells[2:4] = duration(cost.cpu), f"{cost.memory / 1e6:.0f}"
     if released and case.released:
-        other = released.run(case.released, case.prints_seconds)
+        other = released.cost(case.released, case.prints_seconds)
         cells[4:] = duration(other.wall), f"{other.wall / cost.wall:.2g}"
         if not case.prints_seconds:
             cells[4] += f" ({duration(other.cpu)} of CPU)"

@@ -28,7 +28,7 @@ _MOST_OPEN = 60
 
 
 @dataclass(frozen=True, eq=False)
-class Frame:
+class DemoFrame:
     """One image's outcome. Points are (vertices, 3) metres in the camera's frame."""
 
     stamp: float
@@ -75,7 +75,7 @@ class LocalRun(Loopback):
         self._topics |= {"displacements": PointCloud2} | ({"overlay": Image} if overlay else {})
         self._topics |= {"grasps": PoseArray} if grasps else {}
         self._open: dict[int, dict[str, Any]] = {}
-        self._complete: list[Frame] = []
+        self._complete: list[DemoFrame] = []
 
     def __enter__(self) -> Self:
         super().__enter__()
@@ -92,7 +92,7 @@ class LocalRun(Loopback):
             raise
         return self
 
-    def frames(self, count: int) -> Iterator[Frame]:
+    def frames(self, count: int) -> Iterator[DemoFrame]:
         """Yield the next `count` frames that came back whole."""
         for _ in range(count):
             self._asked = -_STEP_AGAIN_S
@@ -140,8 +140,8 @@ class LocalRun(Loopback):
             del self._open[next(iter(self._open))]
 
 
-def _frame(stamp: int, parts: Mapping[str, Any]) -> Frame:
-    return Frame(
+def _frame(stamp: int, parts: Mapping[str, Any]) -> DemoFrame:
+    return DemoFrame(
         stamp=stamp / 1e9,
         vertices=read_cloud(parts["displacements"]) if parts["displacements"] else None,
         truth=read_cloud(parts["ground_truth"]),

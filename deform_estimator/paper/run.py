@@ -21,9 +21,9 @@ from deform_estimator.paper.scoring import FoldErrors, run_trial
 from deform_estimator.paper.sets import PaperSet, thinned
 from deform_estimator.storage.archive import read_archive, write_archive
 from deform_estimator.workflow.generate import generate
-from deform_estimator.workflow.generate_workers import run_tasks
 from deform_estimator.workflow.layout import make_layout
 from deform_estimator.workflow.recipes.body import make_body
+from deform_estimator.workflow.workers import run_tasks
 
 
 def reproduce(

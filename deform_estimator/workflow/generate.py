@@ -22,7 +22,7 @@ from deform_estimator.fem.sweep import Sweep
 from deform_estimator.scenarios import paths as planned
 from deform_estimator.scenarios.plan import in_batches, plan_paths
 from deform_estimator.storage.archive import read_archive, write_archive
-from deform_estimator.workflow.generate_workers import run_tasks
+from deform_estimator.workflow.workers import run_tasks
 
 _STAGE = "FEM samples"
 _LARGEST_BATCH = 4_000

@@ -21,7 +21,7 @@ from deform_estimator.grasping.planner import Gripper
 from deform_estimator.nodes.base import BaseNode
 from deform_estimator.nodes.clouds import XYZ, read_cloud
 from deform_estimator.nodes.messages.shape import Shape
-from deform_estimator.nodes.rviz.view import VIEW_PARAMETERS, View
+from deform_estimator.nodes.rviz.view import VIEW_PARAMETERS, RvizView
 
 pytestmark = pytest.mark.ros
 
@@ -148,7 +148,7 @@ def test_a_structure_is_drawn_inside_a_translucent_object_with_a_halo_of_two_sig
     balls = [Surface(middle + 0.006 * axes, np.array(faces)) for middle in middles]
     mesh = replace(mesh, structures=dict(zip(("tumour", "cyst"), balls, strict=True)))
     owner = type("Owner", (BaseNode,), {"PARAMETERS": VIEW_PARAMETERS, "start": lambda _: None})
-    view = View(owner(graph.node), replace(bar, body=replace(bar.body, mesh=mesh)))
+    view = RvizView(owner(graph.node), replace(bar, body=replace(bar.body, mesh=mesh)))
     organs, inner = graph.listen(Marker, "deformed_mesh"), graph.listen(Marker, "structures")
     notes = graph.listen(MarkerArray, "annotations")
 

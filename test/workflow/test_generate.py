@@ -10,7 +10,7 @@ from bodies import DOWN, LINEAR, beam, same_samples
 
 from deform_estimator.errors import DeformError, SolverError
 from deform_estimator.workflow.generate import generate, resumable
-from deform_estimator.workflow.generate_workers import run_tasks
+from deform_estimator.workflow.workers import run_tasks
 
 BODY = beam(vertices=45, gravity=DOWN, spread=0.2)
 SAMPLES = 600
@@ -51,7 +51,7 @@ def test_two_workers_give_the_data_of_one_even_if_one_is_killed(expected):
 
 
 def test_workers_that_always_die_end_in_an_error(monkeypatch, caplog):
-    monkeypatch.setattr("deform_estimator.workflow.generate_workers._RESTARTS", 1)
+    monkeypatch.setattr("deform_estimator.workflow.workers._RESTARTS", 1)
     with pytest.raises(SolverError, match="keep dying"):
         list(run_tasks(os._exit, {0: 1, 1: 1}, 2, None))
     assert "a worker died" in caplog.text

@@ -22,6 +22,8 @@ PLY %= "".join(f"property float {name}\n" for name in ("x", "y", "z", "nx", "ny"
     ],
 )
 def test_a_cloud_gives_its_points_without_its_holes(tmp_path, name, text, normals):
+    if name.endswith((".ply", ".obj")):
+        pytest.importorskip("trimesh")
     (tmp_path / name).write_text(text, encoding="utf-8")
     assert is_scan(tmp_path / name)
     found = read_scan(tmp_path / name)
@@ -48,6 +50,7 @@ def test_a_surface_is_sampled_by_area_with_its_normals(tmp_path, kind):
 
 
 def test_an_empty_foreign_or_huge_scan_is_refused(tmp_path):
+    pytest.importorskip("pypcd4")
     for name, cause in [("a.xyz", "no points"), ("a.pcd", "as PCD"), ("a.ply", "as PLY")]:
         (tmp_path / name).write_text("some text\n")
         with pytest.raises(FileError, match=cause):

@@ -33,7 +33,7 @@ from deform_estimator.nodes.messages.conversions import LEVELS, pose_from_number
 from deform_estimator.nodes.messages.evidence import MARKERS, SURFACE, TOPICS, read_evidence
 from deform_estimator.nodes.messages.shape import Shape, status_values
 from deform_estimator.nodes.parameters import MODEL, Parameter
-from deform_estimator.nodes.rviz.view import VIEW_PARAMETERS, View
+from deform_estimator.nodes.rviz.view import VIEW_PARAMETERS, RvizView
 from deform_estimator.nodes.transforms import Frames
 
 _SILENCE_S = 5.0
@@ -95,7 +95,7 @@ class EstimatorNode(BaseNode):
         if settings["fixed_frame"] or any(settings[each.name] for each in GRIPPER_PARAMETERS):
             frames.listen()
         self._planner = PlannerOutputs(self, model)
-        self._view = View(self, model)
+        self._view = RvizView(self, model)
         self._displacements = self.publisher(PointCloud2, "displacements")
         self._predicted = self.publisher(PointCloud2, "predicted_markers")
         self._expected = self.publisher(PointCloud2, "expected_mesh")

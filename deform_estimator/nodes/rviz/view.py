@@ -40,7 +40,7 @@ _ORGAN_ALPHA = 0.35
 _GHOST = (0.8, 0.8, 0.8, 0.25)
 
 
-class View:
+class RvizView:
     """Publishes the markers for RViz. Each expires unless it is renewed."""
 
     def __init__(self, owner: BaseNode, model: Model) -> None:
