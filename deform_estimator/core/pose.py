@@ -41,7 +41,7 @@ class Pose:
 
 
 def nearest_rotation(matrix: Floats) -> Floats:
-    """Return the proper rotation (3, 3) that is closest to a `matrix` (3, 3)."""
+    """Return the proper rotation that is closest to each `matrix` (..., 3, 3)."""
     left, _, right = np.linalg.svd(matrix)
-    left[:, 2] *= np.linalg.det(left @ right)
+    left[..., 2] *= np.linalg.det(left @ right)[..., None]
     return np.asarray(left @ right)

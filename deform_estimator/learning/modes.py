@@ -8,9 +8,9 @@ from scipy.sparse.linalg import eigsh
 
 from deform_estimator.core.arrays import Floats
 from deform_estimator.core.body import Body
+from deform_estimator.core.pose import nearest_rotation
 from deform_estimator.errors import DeformError
 from deform_estimator.estimation.prior import ShapePrior
-from deform_estimator.geometry.alignment import rigid_fit
 from deform_estimator.geometry.elasticity import linear_elasticity
 from deform_estimator.geometry.pca import principal_axes
 from deform_estimator.geometry.sampling import spread_out
@@ -27,10 +27,13 @@ def own_displacements(body: Body, displacements: Floats) -> Floats:
     """Return `displacements` (s, n, 3) in the body's own frame: less a free body's rigid motion."""
     if not body.is_free:
         return displacements
-    unloaded = body.mesh.vertices
-    shapes = unloaded + displacements
-    own = [rigid_fit(shape, unloaded).apply(shape) - unloaded for shape in shapes]
-    return np.array(own, dtype=np.float32).reshape(displacements.shape)
+    arms = body.mesh.vertices - body.mesh.vertices.mean(axis=0)
+    own = np.empty(displacements.shape, np.float32)
+    for first in range(0, len(own), _ROWS):  # a fine mesh's samples are too many to copy at once
+        shapes = arms + displacements[first : first + _ROWS]
+        shapes -= shapes.mean(axis=1, keepdims=True)
+        own[first : first + _ROWS] = shapes @ nearest_rotation(shapes.swapaxes(1, 2) @ arms) - arms
+    return own
 
 
 def elastic_modes(body: Body, count: int = _ELASTIC_MODES) -> Floats:
