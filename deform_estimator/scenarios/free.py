@@ -23,6 +23,7 @@ _ONE_SIDED = 0.65  # of that, for one pad alone, whose edge would otherwise fold
 _OPENING = 0.6  # of the body's size: a thicker part is squeezed only as deep as one this thick
 _PAD_RADII = 0.06, 0.25  # of the body's size
 _PLATES, _END_GRIPS, _WITH_GRAVITY = 0.2, 0.5, 0.6  # shares of the paths that can have them
+_FOOT_BANDS = 1e-3, 0.06  # of the height: a flat underside, or else the bottom of a rounded one
 _TRIES = 20
 
 
@@ -82,10 +83,11 @@ class FreeScenarios:
         pressing = finger_on(self._body, pad, self._push(-up, share * heights[pad].min()))
         plan = self._points - np.outer(heights, up)
         under = KDTree(plan[pad]).query(plan)[0] < 0.3 * heights[pad].min()
-        foot = np.setdiff1d(np.flatnonzero(under & (heights < 1e-3 * heights.max())), pad)
-        if len(foot) < 3:
-            return (pressing,)
-        return pressing, finger_on(self._body, foot, np.zeros((STEPS, 6)))
+        for band in _FOOT_BANDS:
+            foot = np.setdiff1d(np.flatnonzero(under & (heights < band * heights.max())), pad)
+            if len(foot) >= 3:
+                return pressing, finger_on(self._body, foot, np.zeros((STEPS, 6)))
+        return (pressing,)
 
     def _push(self, direction: Floats, thickness: float) -> Floats:
         """Return motions (STEPS, 6) into the body, a little askew, as real jaws close."""
