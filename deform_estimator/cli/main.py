@@ -49,6 +49,7 @@ _NO_MEMORY = re.compile(
     r"(?i)can(not|'t) allocate memory|out of memory|insufficient memory|bad_alloc"
     r"|failed to map segment"
 )
+_TRAINING = "build", "train", "reproduce"
 _ROS_MODULES = {"rclpy", "rcl_interfaces", "std_srvs", "builtin_interfaces"}
 
 
@@ -122,6 +123,8 @@ def _run(arguments: list[str]) -> None:
     elif name == "--version":
         print(__version__)
     elif name in COMMANDS:
+        if name not in _TRAINING:  # on small matrices, BLAS's threads only wait for each other
+            os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         module = import_module(f"deform_estimator.cli.{name.replace('-', '_')}")
         hints = module.command.__annotations__
         hints.update({key: _spelt_with_union(hint) for key, hint in hints.items()})
