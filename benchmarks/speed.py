@@ -38,7 +38,9 @@ RECIPES = {
     "clamped": FREE.format(vertices=300, markers="{count: 8}") + CLAMP,
     "free": FREE.format(vertices=300, markers="none"),
     "few": FREE.format(vertices=300, markers="{count: 8}") + CLAMP + FEW,
-    "markers": FREE.format(vertices=300, markers="{count: 100, kind: natural}") + CLAMP + FEW,
+    "markers": FREE.format(vertices=300, markers="{count: 100, size: 3, dictionary: DICT_4X4_250}")
+    + CLAMP
+    + FEW,
     "vertices": FREE.format(vertices=3000, markers="{count: 8}") + CLAMP + FEW,
 }
 
