@@ -65,7 +65,8 @@ def predict(subject: Subject, state: State, seconds: float, restless: bool) -> N
         return
     horizon = min(seconds, 3 * tuning.SPEED_MEMORY)
     deviations, kept = np.zeros(len(state.values)), np.ones(len(state.values))
-    strides = []
+    strides: list[Floats] = []
+    unit: Floats
     for name, block in state.blocks.items():
         span = block.span
         if name != SHAPE and block.anchor is None:

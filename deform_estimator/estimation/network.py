@@ -52,7 +52,7 @@ class Network:
         for matrix, bias in self._layers[:-1]:
             half = 0.5 * (values @ matrix + bias)
             values = half + half * np.tanh(half)  # SiLU, in a form that cannot overflow
-        return values
+        return np.asarray(values)
 
     def __call__(self, mean: Floats, deviation: Floats) -> Proposal:
         """Read the first solve's `mean` and `deviation` (..., k)."""
