@@ -50,6 +50,12 @@ def add_calibration(state: State, sensor: Sensor, reference: bool) -> None:
     state.information[-1, -1] = tuning.ON_TIME**-2
 
 
+def keep_depth_late(state: State, sensor: Sensor) -> None:
+    """Hold a camera's delay at zero or more. A fit that lags a real object asks for less."""
+    delay = state.blocks[sensor.calibration].span.stop - 1
+    state.values[delay] = max(state.values[delay], 0.0)
+
+
 def late_depth(sensor: Sensor) -> Event:
     """The depth turns out to lag the colour, or to lead it."""
     return Event(sensor.calibration, tuning.LATE_DEPTH, tuning.CALIBRATION * np.eye(5)[-1:])

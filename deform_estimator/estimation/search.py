@@ -24,7 +24,7 @@ _MODEL_POINTS = 200
 _STEPS = 16  # of distance across the object
 _TURNS = 24  # steps of angle in a whole turn
 _VOTERS, _PARTNERS, _BUCKET = 240, 96, 24
-_SCALES = (0.65, 0.8, 1.25, 1.5)
+_SCALES = (0.65, 0.8, 0.88, 1.13, 1.25, 1.5)
 _REFINED, _ROUNDS = 64, 7
 
 

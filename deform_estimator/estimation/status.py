@@ -142,8 +142,8 @@ def _variances(fit: Fit, view: View, markers: Markers, findings: Findings) -> _V
 def _spread(solve: Solve, moves: Floats, indices: Ints) -> Floats:
     """Return the variance (p,) of points whose slopes by the unknowns `indices` are `moves`."""
     root = solve.root[:, indices]
-    slopes = moves.reshape(-1, len(indices))
-    products = (slopes @ (root.T @ root).astype(np.float32)).reshape(len(moves), -1)
+    # Point by point: one large product would wake BLAS's threads, which can take milliseconds.
+    products = (moves @ (root.T @ root).astype(np.float32)).reshape(len(moves), -1)
     return np.asarray(np.einsum("pk,pk->p", products, moves.reshape(len(moves), -1)).clip(0), float)
 
 
@@ -168,7 +168,9 @@ def _doubt(
             np.linalg.norm(markers.roots[markers.rejected], axis=2) + 1e-9
         )
         near = (np.linalg.norm(gaps, axis=1) < _LOCAL_LOAD * size).repeat(3)
-        variance = tuning.FALLIBLE * change(
+        # Two wrong markers are no likelier than one load between them.
+        chance = 0.5 if near.sum() > 3 else tuning.FALLIBLE
+        variance = chance * change(
             Rows(fit.left_out.residuals[near], fit.left_out.jacobian[near]), 1
         )
     if fit.suspicion.max(initial=-np.inf) < DOUBTFUL:

@@ -114,6 +114,8 @@ class Track:
         self.state = dynamics.absorb(
             fitted, None if starting else before, seconds, frame.fresh(markers)
         )
+        if sensor.calibration in self.state.blocks:
+            dynamics.keep_depth_late(self.state, sensor)
         if self._sticking:
             self._sticking.learn(self.state, fitted.second.mean, fitted.second.root)
         if sensor.pose in fitted.events:
@@ -155,7 +157,9 @@ class Track:
     ) -> tuple[Fit, Readings]:
         subject, sensor = self._subject, frame.sensor
         readings = frame.evidence(View(subject, state, sensor), noise, slack)
-        events = [dynamics.shape_jump(subject), dynamics.pose_jump(subject, OBJECT)]
+        events = [dynamics.shape_jump(subject)]
+        if subject.free or not subject.paper:  # markers that move freely cannot show a slip
+            events.append(dynamics.pose_jump(subject, OBJECT))
         if not (subject.free and sensor.frame in self._stated):
             events.insert(1, dynamics.pose_jump(subject, sensor.pose))
         if sensor.calibration in state.blocks:
