@@ -8,7 +8,7 @@ from deform_estimator.estimation import tuning
 from deform_estimator.estimation.filter import Event, Fit
 from deform_estimator.estimation.state import State
 from deform_estimator.estimation.subject import Subject
-from deform_estimator.estimation.view import OBJECT, SHAPE, Sensor
+from deform_estimator.estimation.view import OBJECT, OFFSETS, SHAPE, Sensor
 
 _AGILITY = 2.0  # a block may stray from its last value by this many times its recent step
 _JITTER = 0.32  # noise alone keeps the square of the mean speed below this share of the mean square
@@ -56,8 +56,21 @@ def keep_depth_late(state: State, sensor: Sensor) -> None:
     state.values[delay] = max(state.values[delay], 0.0)
 
 
+def age_bench(state: State, sensor: Sensor, root: Floats, seconds: float) -> None:
+    """Let old evidence on the markers' places and a camera's calibration go, as new comes in.
+
+    The model's own small errors never average out. Summed without end, they would pass for
+    proof of a crooked bench. The state's covariance is root' root.
+    """
+    which = state.indices([OFFSETS])
+    if sensor.calibration in state.blocks:
+        which = np.append(which, state.indices([sensor.calibration])[:-1])  # but for the delay
+    directions = np.linalg.qr(root[:, which])[0]
+    state.widen(min(seconds / tuning.BENCH_MEMORY, 1.0) ** 0.5 * root.T @ directions)
+
+
 def late_depth(sensor: Sensor) -> Event:
-    """The depth turns out to lag the colour, or to lead it."""
+    """The depth turns out to lag the colour."""
     return Event(sensor.calibration, tuning.LATE_DEPTH, tuning.CALIBRATION * np.eye(5)[-1:])
 
 

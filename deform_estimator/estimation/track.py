@@ -118,6 +118,7 @@ class Track:
             dynamics.keep_depth_late(self.state, sensor)
         if self._sticking:
             self._sticking.learn(self.state, fitted.second.mean, fitted.second.root)
+            dynamics.age_bench(self.state, sensor, fitted.second.root, seconds)
         if sensor.pose in fitted.events:
             self._stated.discard(name)
         by_depth = findings.depth is not None and findings.depth.seen > 0.3

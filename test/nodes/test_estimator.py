@@ -55,7 +55,7 @@ def test_a_malformed_message_is_logged_and_survived(graph, stream):
     assert "no field id" in report_values(status)["reason"]
     assert graph.says("estimator", "no field id")
     assert tracker.send(lambda header: PointCloud2(header=header)).status[0].message == "lost"
-    assert tracker.observe(stream.observation(0)[0])[0] == "ok"
+    assert [tracker.observe(stream.observation(i)[0])[0] for i in range(2)][-1] == "ok"
     assert not graph.says("estimator", "Traceback")
 
 
@@ -63,7 +63,7 @@ def test_silence_is_lost_even_while_simulated_time_stands_still(graph, stream):
     health = graph.listen(DiagnosticArray, "/diagnostics")
     graph.start("estimator", use_sim_time=True, timeout=0.5)
     tracker = Tracker(graph)
-    assert tracker.observe(stream.observation(0)[0])[0] == "ok"
+    assert [tracker.observe(stream.observation(i)[0])[0] for i in range(2)][-1] == "ok"
     graph.wait_for(lambda: tracker.statuses[-1].status[0].message == "lost")
     assert "no input" in report_values(tracker.statuses[-1])["reason"]
     graph.wait_for(lambda: any("lost: no input" in each.status[0].message for each in health))

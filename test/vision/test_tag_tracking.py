@@ -63,8 +63,9 @@ def test_tilted_tags_in_poor_light_are_located_to_their_stated_sigma(dictionary)
         turns = random.uniform(-1, 1, (6, 3)) * [0.5, 0.5, 2]
         cards = [tag(i, places[i], turns[i], dictionary) for i in range(6)]
         image, depth = photograph(cards, seed=seed, light=random.uniform(0.1, 1.3))
+        # The noise of these readings is white, unlike that of the default stereo camera.
         for readings, ratios in ((depth, along), (None, weak)):
-            tracked = Tracker(layout_of(places, dictionary=dictionary)).track(
+            tracked = Tracker(layout_of(places, dictionary=dictionary), depth_error=0.0005).track(
                 image, CAMERA, readings
             )
             seen = tracked.observation
