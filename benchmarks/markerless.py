@@ -50,6 +50,8 @@ class RigidIcp:
             placed.min(axis=0) - 2 * REACH, placed.max(axis=0) + 2 * REACH
         )
         cloud = cloud.crop(box).voxel_down_sample(VOXEL)
+        if cloud.is_empty():  # the ICP has lost the object
+            return
         cloud.estimate_normals(geometry.KDTreeSearchParamKNN(20))
         facing = (self.normals @ self.pose[:3, :3].T * placed).sum(axis=1) < 0
         source = geometry.PointCloud(open3d.utility.Vector3dVector(self.points[facing]))

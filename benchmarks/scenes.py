@@ -8,6 +8,7 @@ Run this file to solve scenes ahead, and to save a strip of pictures of each.
 
 import hashlib
 import os
+from contextlib import suppress
 from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
@@ -21,6 +22,7 @@ from deform_estimator.core.mesh import TetMesh, normalised, tet_volumes
 from deform_estimator.core.observation import Jaws
 from deform_estimator.core.pose import Pose
 from deform_estimator.core.storage import load_model
+from deform_estimator.errors import SolverError
 from deform_estimator.fem.solver import Solver
 from deform_estimator.geometry.sampling import spread_out
 from deform_estimator.simulation.grippers import hold_at, take_hold
@@ -131,7 +133,8 @@ def grasps(body, count=4):
         hold = hold_near(mesh, mesh.vertices[mesh.surface_vertices[place]])
         arm = hold.jaws.pose.translation - mesh.vertices[body.fixed].mean(axis=0)
         move = 0.25 * np.linalg.norm(arm) * normalised(np.cross(arm, random.normal(size=3)))
-        moves += passage(solver, [hold], with_the_bend(body, move), steps=3)
+        with suppress(SolverError):  # a grasp that buckles the object is left out
+            moves += passage(solver, [hold], with_the_bend(body, move), steps=3)
     return moves
 
 

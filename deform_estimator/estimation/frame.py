@@ -20,6 +20,7 @@ from deform_estimator.estimation.evidence.support import SupportEvidence
 from deform_estimator.estimation.evidence.surface import SurfaceEvidence
 from deform_estimator.estimation.subject import Subject
 from deform_estimator.estimation.view import Sensor, View
+from deform_estimator.optics.table import find_table
 
 MOST_DEPTH_POINTS = 20_000  # of a cloud are used; a denser one is thinned
 
@@ -37,13 +38,18 @@ class Frame:
         self.subject, self.observation, self.stamp = subject, observation, observation.stamp
         self.sensor = Sensor(observation.frame, (fixed_from_sensor or Pose()).inverse())
         self.down = None if fixed_from_sensor is None else -fixed_from_sensor.rotation[2]
-        self.support = observation.support
-        if self.support and self.down is not None and -self.support.up @ self.down < tuning.LEVEL:
-            self.support = None  # a wall, or the side of a box
         self.ids, self.sightings = read_markers(observation, subject)
         dense = subject.paper is None  # the paper's network reads markers alone
         self.surface = cloud_of("the surface", observation.surface if dense else None)
         self.surroundings = cloud_of("the surroundings", observation.surroundings)
+        self.support = observation.support
+        whole = self.support is None and not len(self.surroundings)  # as a driver gives it
+        if whole and (table := find_table(self.surface, subject.size)):
+            on = table.holds(self.surface)
+            self.surface, self.surroundings = self.surface[~on], self.surface[on]
+            self.support = table.plane
+        if self.support and self.down is not None and -self.support.up @ self.down < tuning.LEVEL:
+            self.support = None  # a wall, or the side of a box
         self.has_depth = dense and observation.surface is not None
         outline, features = observation.outline, observation.features
         self._outline = OutlineEvidence(subject, outline) if dense and outline else None

@@ -233,14 +233,11 @@ def _check_fit(fit: Fit, markers: Markers, vertices: Floats, findings: Findings)
     if depth is not None and findings.residual > tuning.ROUGHEST * subject.size:
         findings.faults.append(f"the depth misses the mesh by {1e3 * findings.residual:.0f} mm")
     # Without markers, a strange shape is as likely to be a mesh that has slid off the object.
+    doubts = findings.notes if confirmed and markers.on_object.any() else findings.faults
     if fit.strange:
-        (findings.notes if confirmed and markers.on_object.any() else findings.faults).append(
-            "the load is beyond training"
-        )
-    elif (np.linalg.norm(vertices - subject.mesh.vertices, axis=1) > subject.prior.reach).any():
-        (findings.notes if confirmed else findings.faults).append(
-            "the object has moved beyond the trained reach"
-        )
+        doubts.append("the load is beyond training")
+    elif subject.beyond_reach(vertices):
+        doubts.append("the object has moved beyond the trained reach")
 
 
 def _name_markers(fit: Fit, markers: Markers, seen: Bools, findings: Findings) -> None:

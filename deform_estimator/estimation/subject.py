@@ -59,6 +59,11 @@ class Subject:
         twin.skin = Skin(twin, samples)
         return twin
 
+    def beyond_reach(self, vertices: Floats) -> bool:
+        """Whether any of the `vertices` (n, 3) is farther from its place than training allows."""
+        moves = np.linalg.norm(vertices - self.mesh.vertices, axis=1)
+        return bool((moves > self.prior.reach).any())
+
     def twist(self, sizes: float) -> Floats:
         """Return the turn and shift (6,) that each move the object by about so many `sizes`."""
         return np.array([2.0 * sizes] * 3 + [self.size * sizes] * 3)

@@ -10,8 +10,8 @@ from deform_estimator.core.mesh import TetMesh
 from deform_estimator.geometry.raster import rasterise
 from deform_estimator.optics.camera import Camera
 from deform_estimator.optics.images import Depth, depth_in_metres
+from deform_estimator.optics.table import Table, find_table
 from deform_estimator.vision.surface.appearance import Appearance, colour_bins
-from deform_estimator.vision.surface.table import Table, find_table
 
 _CELLS = 56  # across the object
 _MARGIN = 14  # cells around it
