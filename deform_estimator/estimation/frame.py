@@ -43,10 +43,10 @@ class Frame:
         self.surface = cloud_of("the surface", observation.surface if dense else None)
         self.surroundings = cloud_of("the surroundings", observation.surroundings)
         self.support = observation.support
-        whole = self.support is None and not len(self.surroundings)  # as a driver gives it
-        if whole and (table := find_table(self.surface, subject.size)):
-            on = table.holds(self.surface)
-            self.surface, self.surroundings = self.surface[~on], self.surface[on]
+        if self.support is None and (table := find_table(self.surface, subject.size)):
+            on = table.holds(self.surface)  # a whole cloud, as a driver gives it
+            self.surroundings = np.concatenate([self.surroundings, self.surface[on]])
+            self.surface = self.surface[~on]
             self.support = table.plane
         if self.support and self.down is not None and -self.support.up @ self.down < tuning.LEVEL:
             self.support = None  # a wall, or the side of a box

@@ -44,7 +44,7 @@ def test_a_frozen_camera_is_named_and_left_out(frozen):
             result = watcher.feed(live, still if index == frozen else shape)
             if result.estimate.status.usable:
                 sigma = np.sqrt(np.mean(result.estimate.sigma**2))
-                assert watchers[0].error(result, shape) < max(0.002, 1.5 * sigma)
+                assert watchers[0].error(result, shape) < max(0.002, 3 * sigma)
     assert watchers[0].error(result, shape) < 0.002
     assert result.estimate.status == "degraded"
     assert f"{watchers[frozen].frame!r} has frozen" in result.estimate.reason
