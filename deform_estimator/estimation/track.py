@@ -170,7 +170,8 @@ class Track:
     def _unseen(self, frame: Frame, fitted: Fit, markers: Markers, findings: Findings) -> str:
         """Say why the frame shows nothing of the object, or shows it gone; else nothing."""
         depth, rough = findings.depth, findings.residual > tuning.ROUGHEST * self._subject.size
-        strange = fitted.strange or self._subject.beyond_reach(fitted.view.vertices)
+        loose = not frame.observation.grippers  # a gripper's dent may go beyond the trained reach
+        strange = fitted.strange or (loose and self._subject.beyond_reach(fitted.view.vertices))
         wrong = depth is not None and (rough or strange or depth.spill > tuning.MOST_SPILL)
         self._doubted = min(self._doubted, frame.stamp) if wrong else np.inf
         if markers.on_object.any() or (depth is None and frame.feature_count):
