@@ -1,4 +1,4 @@
-"""The options and the output that `predict` and `steer` share."""
+"""The options and the output that the commands which move grips share."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -16,6 +16,12 @@ ModelName = Annotated[str, typer.Argument(help="A model file, or a shipped model
 GripPoint = Annotated[
     tuple[float, float, float],
     typer.Option(metavar="X Y Z", help="The unloaded point that is held. Repeat it for two grips."),
+]
+Rotate = Annotated[
+    Triple, typer.Option(metavar="RX RY RZ", help="Its rotation vector, in degrees.")
+]
+Force = Annotated[
+    Triple, typer.Option(metavar="FX FY FZ", help="Newtons on it, in place of a move.")
 ]
 GripRadius = Annotated[
     float | None,

@@ -18,12 +18,8 @@ def command(
     move: Annotated[
         Triple, typer.Option(metavar="DX DY DZ", help="The grip's move from the shape at rest.")
     ] = None,
-    rotate: Annotated[
-        Triple, typer.Option(metavar="RX RY RZ", help="Its rotation vector, in degrees.")
-    ] = None,
-    force: Annotated[
-        Triple, typer.Option(metavar="FX FY FZ", help="Newtons on it, in place of a move.")
-    ] = None,
+    rotate: shared.Rotate = None,
+    force: shared.Force = None,
     grip_radius: shared.GripRadius = None,
     gravity: shared.Gravity = None,
     at: shared.At = None,

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from deform_estimator.cli import grip_options as shared
 from deform_estimator.cli.output import JsonFlag, Output, notice, print_summary
 from deform_estimator.cli.triples import Triple, grouped
 from deform_estimator.core.units import metres_per
@@ -24,12 +25,8 @@ def command(
     move: Annotated[
         Triple, typer.Option(metavar="DX DY DZ", help="Its move from the unloaded shape.")
     ] = None,
-    rotate: Annotated[
-        Triple, typer.Option(metavar="RX RY RZ", help="Its rotation vector, in degrees.")
-    ] = None,
-    force: Annotated[
-        Triple, typer.Option(metavar="FX FY FZ", help="Newtons on it, in place of a move.")
-    ] = None,
+    rotate: shared.Rotate = None,
+    force: shared.Force = None,
     at: Annotated[
         Path | None, typer.Option(help="A CSV of unloaded point,x,y,z; else every vertex.")
     ] = None,

@@ -159,20 +159,24 @@ class Track:
         subject, sensor = self._subject, frame.sensor
         readings = frame.evidence(View(subject, state, sensor), noise, slack)
         events = [dynamics.shape_jump(subject)]
+        if not (subject.free and sensor.frame in self._stated):
+            events.append(dynamics.pose_jump(subject, sensor.pose))
         if subject.free or not subject.paper:  # markers that move freely cannot show a slip
             events.append(dynamics.pose_jump(subject, OBJECT))
-        if not (subject.free and sensor.frame in self._stated):
-            events.insert(1, dynamics.pose_jump(subject, sensor.pose))
         if sensor.calibration in state.blocks:
             events.append(dynamics.late_depth(sensor))
         return fit(subject, state, sensor, markers, [*readings.kinds, *grips], events), readings
 
     def _unseen(self, frame: Frame, fitted: Fit, markers: Markers, findings: Findings) -> str:
         """Say why the frame shows nothing of the object, or shows it gone; else nothing."""
-        depth, rough = findings.depth, findings.residual > tuning.ROUGHEST * self._subject.size
+        subject, depth = self._subject, findings.depth
         loose = not frame.observation.grippers  # a gripper's dent may go beyond the trained reach
-        strange = fitted.strange or (loose and self._subject.beyond_reach(fitted.view.vertices))
-        wrong = depth is not None and (rough or strange or depth.spill > tuning.MOST_SPILL)
+        wrong = depth is not None and (
+            findings.residual > tuning.ROUGHEST * subject.size
+            or depth.spill > tuning.MOST_SPILL
+            or fitted.strange
+            or (loose and subject.beyond_reach(fitted.view.vertices))
+        )
         self._doubted = min(self._doubted, frame.stamp) if wrong else np.inf
         if markers.on_object.any() or (depth is None and frame.feature_count):
             return ""
