@@ -11,11 +11,13 @@ from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
+from scipy.linalg import orth
 from scipy.special import chdtri
 
 from deform_estimator.core.arrays import Bools, Floats
 from deform_estimator.core.gripper import Gripper
 from deform_estimator.core.observation import Features, Jaws, Observation, Outline
+from deform_estimator.core.pose import Pose
 from deform_estimator.errors import ObservationError
 from deform_estimator.estimation import tuning
 from deform_estimator.estimation.dent import Dent, Elastic
@@ -25,7 +27,7 @@ from deform_estimator.estimation.evidence.points import FARTHEST, checked
 from deform_estimator.estimation.evidence.rows import Evidence, Rows
 from deform_estimator.estimation.filter import Fit
 from deform_estimator.estimation.frame import Frame, Readings, cloud_of
-from deform_estimator.estimation.state import State
+from deform_estimator.estimation.state import Block, State
 from deform_estimator.estimation.status import Findings
 from deform_estimator.estimation.subject import Subject
 from deform_estimator.estimation.view import SHAPE, View
@@ -50,8 +52,18 @@ class _Grasp:
     stamp: float = 0.0
     holds: bool = True
     slipped: bool = False
+    believed: Block = field(init=False)  # in the state, before the latest report
     detail: Floats = field(init=False)  # (n, 3) what the modes lack of the dent
     variance: Floats = field(init=False)  # (n,) of the dent
+
+
+@dataclass(frozen=True, eq=False)
+class _Step:
+    """A gripper's `motion` in the fixed frame since its last report, when it was at `places`."""
+
+    places: Floats  # (p, 3) of its fingers
+    motion: Pose
+    speed: float
 
 
 class Robot:
@@ -61,7 +73,7 @@ class Robot:
         self._subject, self._gripper = subject, gripper
         self._grasps: dict[str, _Grasp] = {}
         self._doubts: dict[str, tuple[float, float]] = {}  # when each run of them began and ended
-        self._last: dict[tuple[str, str], tuple[Floats, float]] = {}  # by name and sensor
+        self._last: dict[tuple[str, str], tuple[Pose, float]] = {}  # by name and sensor
 
     def screen(self, observation: Observation, state: State) -> tuple[Observation, list[str]]:
         """Return the observation without what its grippers are or hide, or raise ObservationError.
@@ -125,7 +137,9 @@ class Robot:
         findings: Findings,
     ) -> tuple[Fit, Readings]:
         """Return what `solve` makes of the `state` and of the grips that stand their test."""
-        grips = [self._grip(hand, frame, state) for hand in self._hands(frame.observation)]
+        steps = {hand: self._step(hand, frame) for hand in self._hands(frame.observation)}
+        self._stir(state, [step for hand, step in steps.items() if hand.jaws.name in self.holders])
+        grips = [self._grip(hand, step.speed, frame, state) for hand, step in steps.items()]
         for grip in list(grips):
             name = grip.hand.jaws.name
             first, last = self._doubts.get(name, (0.0, 0.0))
@@ -134,7 +148,7 @@ class Robot:
                 self._leave_out(grip.hand, frame.stamp, state, findings)
         while True:
             fitted, readings = solve(grips)
-            slips = [_innovation(fitted, grip.sticking, grip.values) for grip in grips]
+            slips = [_slip(fitted, grip) for grip in grips]
             misses = [self._contradiction(fitted, grip) for grip in grips]
             if max(slips, default=0) > _CONTRADICTED:
                 grip = grips[int(np.argmax(slips))]
@@ -160,11 +174,11 @@ class Robot:
         """The names of the grippers that hold the object."""
         return tuple(sorted(name for name, grasp in self._grasps.items() if grasp.holds))
 
-    def _grip(self, hand: Hand, frame: Frame, state: State) -> GripEvidence:
+    def _grip(self, hand: Hand, speed: float, frame: Frame, state: State) -> GripEvidence:
         """Return a hand's evidence. Notice if it has taken hold, and give the state its dent."""
         subject, name = self._subject, hand.jaws.name
         grasp, no_detail = self._grasps.get(name), np.zeros_like(subject.mesh.vertices)
-        blur = np.full(len(no_detail), 3 * (self._speed(hand, frame.stamp) * tuning.LATENCY) ** 2)
+        blur = np.full(len(no_detail), 3 * (speed * tuning.LATENCY) ** 2)
         grip = GripEvidence(hand, None, grasp.detail if grasp else no_detail, blur)
         new = grasp is None or grasp.slipped or not grasp.holds
         if grasp is None or new:
@@ -184,7 +198,9 @@ class Robot:
         fields = np.array([whole, *[no_detail] * 3, -along_x, no_detail, -along_z, *bows, whole])
         prior = subject.prior
         bends = prior.coefficients(fields + prior.mean)
-        state.blocks[hand.grasp] = replace(state.blocks[hand.grasp], bends=bends)
+        earlier = state.blocks[hand.grasp]
+        state.blocks[hand.grasp] = replace(earlier, bends=bends)
+        grasp.believed = state.blocks[hand.grasp] if new else earlier
         if new:
             _bend(state, -bends[0])
         shares = np.append(1.0, state[hand.grasp])
@@ -199,6 +215,7 @@ class Robot:
         self._doubts[name] = self._doubts.get(name, (stamp,))[0], stamp
         if name in self._grasps:
             findings.variance += self._grasps[name].variance
+            state.blocks[hand.grasp] = self._grasps[name].believed
         self._release(hand, state)
         findings.notes.append(f"{name} contradicts what is seen, and is left out")
 
@@ -219,11 +236,25 @@ class Robot:
     def _hands(self, observation: Observation) -> list[Hand]:
         return [Hand(jaws, self._gripper, observation.frame) for jaws in observation.grippers]
 
-    def _speed(self, hand: Hand, stamp: float) -> float:
-        key, place = (hand.jaws.name, hand.frame), hand.jaws.pose.translation
-        before, then = self._last.get(key, (place, -np.inf))
-        self._last[key] = place, stamp
-        return float(np.linalg.norm(place - before)) / max(stamp - then, 1e-3)
+    def _step(self, hand: Hand, frame: Frame) -> _Step:
+        key, now = (hand.jaws.name, hand.frame), frame.sensor.mount.inverse() @ hand.jaws.pose
+        before, then = self._last.get(key, (now, -np.inf))
+        self._last[key] = now, frame.stamp
+        speed = np.linalg.norm(now.translation - before.translation) / max(frame.stamp - then, 1e-3)
+        return _Step(before.apply(hand.probes[0]), now @ before.inverse(), float(speed))
+
+    def _stir(self, state: State, steps: Sequence[_Step]) -> None:
+        """Let each mode change by as much as the holders moved against the clamp or each other.
+
+        The image cannot tell a slow bend from noise, so the shape would otherwise lag behind it.
+        """
+        if not steps:
+            return
+        carried = steps[0].motion if self._subject.free else Pose()
+        moves = np.array([s.motion.apply(s.places) - carried.apply(s.places) for s in steps])
+        if longest := np.linalg.norm(moves, axis=2).max():
+            modes = np.eye(len(state.values))[:, state.blocks[SHAPE].span]
+            state.widen(modes * longest / self._subject.prior.deviations)
 
     def _check(self, grippers: Sequence[Jaws]) -> None:
         names = [jaws.name for jaws in grippers]
@@ -274,6 +305,15 @@ def _seen_through(hand: Hand, state: State, readings: Floats) -> bool:
     grid = DepthGrid(readings, 8 * size.finger_width / distance)
     empty = grid.behind(axes + hand.play * _SHIFTS[:, None]) > 2 * hand.play
     return bool(empty.mean(axis=1).min() >= 0.2)
+
+
+def _slip(fit: Fit, grip: GripEvidence) -> float:
+    """Return the chi-square of a rigid motion along the pads. Strain under them is no slip."""
+    rows, first = grip.sticking, fit.state.blocks[grip.hand.grasp].span.start
+    if not len(rows.residuals):
+        return 0.0
+    rigid = orth(rows.jacobian[:, first : first + 6], 1e-4).T
+    return _innovation(fit, Rows(rigid @ rows.residuals, rigid @ rows.jacobian), grip.values)
 
 
 def _innovation(fit: Fit, rows: Rows, values: Floats) -> float:

@@ -71,23 +71,17 @@ def test_knowing_the_grip_cuts_the_error_by_a_third_and_sigma_stays_honest(calib
     ("report", "reason"),
     [
         (lambda frames: displaced(frames, (0.09, 0, 0)), "the depth shows no gripper_1"),
+        (lambda frames: displaced(frames, opening=-0.02), "gripper_1 contradicts"),
         (lambda frames: delayed(frames, stuck_at=len(frames) // 2), "the depth shows no gripper_1"),
     ],
-    ids=["elsewhere", "stale"],
+    ids=["elsewhere", "too tight", "stale"],
 )
-def test_a_wrong_pose_is_named_and_does_no_harm(report, reason):
+def test_a_wrong_report_is_named_and_does_no_harm(report, reason):
     stream, frames, _ = filmed()
     errors = Errors.of(stream, report(frames))
     assert any(reason in result.estimate.reason for result in errors.results)
     assert errors.confidently_wrong(stream.model.body.mesh.size) == 0
     assert errors.rmse() < 1.2 * unaided().rmse()
-
-
-def test_sigma_covers_a_wrong_opening_whose_dent_is_hidden():
-    stream, frames, squeezed = filmed()
-    errors = Errors.of(stream, displaced(frames, opening=-0.02))
-    assert errors.confidently_wrong(stream.model.body.mesh.size) == 0
-    assert max(errors.over_sigma(squeezed)) < 1.5
 
 
 def test_a_gripper_that_keeps_contradicting_the_image_is_not_heard_until_it_lets_go():
