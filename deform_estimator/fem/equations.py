@@ -2,9 +2,12 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from deform_estimator.core.arrays import Bools, Floats, Ints
 from deform_estimator.fem.kernels.assembly import Packs, add_tangent, element_forces
 from deform_estimator.fem.kernels.compiled import compiled, inlined
+from deform_estimator.fem.kernels.warping import Warp, warp_from
 from deform_estimator.fem.linalg.cholesky import Factor, add_to_diagonal, clear, factorise
 from deform_estimator.fem.linalg.pattern import Pattern
 
@@ -31,6 +34,15 @@ class Springs(NamedTuple):
     margin: float  # a node this near to its spring counts as touching in the tangent
 
 
+class Secants(NamedTuple):
+    """The last m steps that were taken with the present factor, in a ring."""
+
+    moves: Floats  # (m, nodes, 3)
+    changes: Floats  # (m, nodes, 3) of the residual
+    curvatures: Floats  # (m,) their products
+    taken: Ints  # (1,) how many there have been
+
+
 class Equations(NamedTuple):
     """The equations of p packs of elements with a nodes each."""
 
@@ -40,6 +52,9 @@ class Equations(NamedTuple):
     ranks: Floats  # (p, a, LANES) in the order of elimination, from 1; 0 where held
     pattern: Pattern
     slots: Ints  # (p, pairs, LANES) of the elements' blocks in the factor
+    warp: Warp
+    secants: Secants
+    probe: float  # the length of a finite difference
     factor_cost: float  # in iterations; counted, never timed, so that every run gives the same
 
 
@@ -65,9 +80,29 @@ def out_of_balance(
 
 
 @compiled
+def linearise(
+    equations: Equations, state: LoadedState, step: Floats, residual: Floats, tension: Floats
+) -> bool:
+    """Set `residual` and `tension` to those after `step` (nodes, 3), to first order."""
+    near, longest = np.empty(step.shape), equations.probe
+    for i in range(step.size):
+        longest = max(longest, abs(step.flat[i]))
+    scale = equations.probe / longest
+    for i in range(step.size):
+        near.flat[i] = state.u.flat[i] + scale * step.flat[i]
+    if not out_of_balance(equations, near, state.load, residual, tension):
+        return False
+    _magnify(state.residual, 1 / scale, residual)
+    _magnify(state.tension, 1 / scale, tension)
+    return True
+
+
+@compiled
 def factorise_tangent(equations: Equations, factor: Factor, u: Floats, tension: Floats) -> bool:
     """Set `factor` to that of the tangent at `u`. Return False if it is not positive definite."""
-    packs, springs, held, ranks, pattern, slots, _ = equations
+    packs, springs, held, ranks, pattern, slots, warp, secants, _, _ = equations
+    secants.taken[0] = 0
+    warp_from(warp, packs, u)
     clear(factor, pattern, held)
     add_tangent(packs, u, tension, ranks, slots, factor.values)
     for k, node in enumerate(springs.nodes):
@@ -79,6 +114,12 @@ def factorise_tangent(equations: Equations, factor: Factor, u: Floats, tension: 
                 entry = along * springs.up[i] * springs.up[j] + across * (i == j)
                 add_to_diagonal(factor, pattern, springs.ranks[k], i, j, entry)
     return factorise(factor, pattern)
+
+
+@inlined
+def _magnify(origin: Floats, times: float, values: Floats) -> None:
+    for i in range(values.size):
+        values.flat[i] = origin.flat[i] + times * (values.flat[i] - origin.flat[i])
 
 
 @inlined

@@ -1,19 +1,31 @@
-"""The compiled loops that reach many equilibria with one factor, by Anderson's acceleration."""
+"""The compiled loops that reach many equilibria with one factor, by the L-BFGS method.
+
+The factor is its first inverse Hessian. It works on vectors that are warped back to the factor's
+shape, where the secants of one sample still hold for the next.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from deform_estimator.core.arrays import Floats, Ints
-from deform_estimator.fem.equations import Equations, LoadedState, factorise_tangent, out_of_balance
+from deform_estimator.fem.equations import (
+    Equations,
+    LoadedState,
+    factorise_tangent,
+    linearise,
+    out_of_balance,
+)
 from deform_estimator.fem.kernels.compiled import compiled, inlined
+from deform_estimator.fem.kernels.warping import map_vectors, warp_to
 from deform_estimator.fem.linalg.cholesky import Factor, correct
 
-_ITERATIONS = 20
-_LARGEST_GROWTH = 4  # of a step over the smallest so far
+_ITERATIONS, _LINE_STEPS = 30, 5
+_OVERSHOOT = 0.5  # of the energy's slope down a step: a steeper rise at its end shortens it
 _CAUTION = 0.5  # of the tolerance: a step by an old factor can understate the error
-_KEPT, _AHEAD, _HERE = range(3)  # the factors that a sample tries, in order
-_LONGEST_LEAD = 3.0  # samples
+_LEAST_TRUST = 1e-3  # a step of this share of the last that is allowed may be rounding alone
+_SMALL_JUMP = 30  # tolerances by which a grip may move without its surroundings
+_FRESH_STEPS = 3  # that a sample takes with a new factor
 
 
 class PathRecord(NamedTuple):
@@ -26,141 +38,183 @@ class PathRecord(NamedTuple):
     guide: Floats  # (at most s + 1, nodes, 3) the shapes along a parallel path
     shapes: Floats  # (s + 1, nodes, 3)
     reactions: Floats  # (s + 1, g, 3)
+    apart: bool  # the start lies off the path, which may begin beyond buckling and recover
 
 
 @compiled
 def iterate(equations: Equations, factor: Factor, state: LoadedState, tolerance: float) -> int:
     """Bring `state` to equilibrium in place, from its `u`. Return the steps taken; 0 on failure."""
     u, load, residual, tension = state
-    steps, changes = np.empty((_ITERATIONS, u.size)), np.empty((_ITERATIONS, u.size))
-    step, size, smallest = np.zeros(u.shape), np.inf, np.inf
-    for count in range(_ITERATIONS + 1):
-        if not out_of_balance(equations, u, load, residual, tension):
-            break
-        if size < _CAUTION * tolerance:
+    room = np.empty((4, *u.shape))
+    slope, new_slope, direction, step = room[0], room[1], room[2], room[3]
+    warp_to(equations.warp, equations.packs, u)
+    if not out_of_balance(equations, u, load, residual, tension):
+        return 0
+    map_vectors(equations.warp, residual, True, slope)
+    for count in range(1, _ITERATIONS + 1):
+        _descend(equations, factor, slope, direction)
+        map_vectors(equations.warp, direction, False, step)
+        small, fall = _within(step, _CAUTION * tolerance), -_dot(direction, slope)
+        length, taken, rise = 1.0, 0.0, np.inf
+        for _ in range(_LINE_STEPS):
+            _add(length - taken, step, u)
+            taken, length = length, length / 4
+            if out_of_balance(equations, u, load, residual, tension):
+                map_vectors(equations.warp, residual, True, new_slope)
+                rise = _dot(direction, new_slope)
+                if small or rise < _OVERSHOOT * fall:
+                    break
+                length = taken * max(0.1, fall / (fall + rise))
+        else:
+            return 0
+        # A step after which the energy falls almost as steeply has understated the error.
+        trust = (fall + rise) / fall if fall + rise > _LEAST_TRUST * abs(fall) else _LEAST_TRUST
+        if small and _within(step, trust * _CAUTION * tolerance):
             return count
-        if count == _ITERATIONS:
-            break
-        correct(factor, equations.pattern, equations.held, residual, step)
-        size = _accelerate(step.ravel(), steps, changes, count)
-        if not size < _LARGEST_GROWTH * smallest:
-            break
-        smallest = min(size, smallest)
-        for i in range(u.size):
-            u.flat[i] += step.flat[i]
+        if fall + rise > 0:
+            _remember(equations, taken, direction, slope, new_slope, taken * (fall + rise))
+        elif not small:  # The energy is concave here, so going on would snap through.
+            return 0
+        slope, new_slope = new_slope, slope
     return 0
 
 
 @inlined
-def _accelerate(step: Floats, steps: Floats, changes: Floats, count: int) -> float:
-    """Apply Anderson's acceleration to the `count`th `step`, in place; return its largest entry.
+def _descend(equations: Equations, factor: Factor, slope: Floats, direction: Floats) -> None:
+    """Set `direction` to the quasi-Newton step, by the two loops of L-BFGS."""
+    moves, changes, curvatures, counter = equations.secants
+    shares, room = np.empty(len(moves)), len(moves)
+    direction.fill(0)
+    _add(1.0, slope, direction)
+    for age in range(min(counter[0], room)):
+        k = (counter[0] - 1 - age) % room
+        shares[k] = _dot(moves[k], direction) / curvatures[k]
+        _add(-shares[k], changes[k], direction)
+    correct(factor, equations.pattern, equations.held, direction, direction)
+    for age in range(min(counter[0], room) - 1, -1, -1):
+        k = (counter[0] - 1 - age) % room
+        _add(-shares[k] - _dot(changes[k], direction) / curvatures[k], moves[k], direction)
 
-    The rows of `changes` are orthonormal differences of plain steps, and those of `steps` are the
-    matching differences of the iterates that they lead to. Row `count` keeps the latest of each.
-    """
-    size = len(step)
-    for i in range(size):
-        changes[count, i] = steps[count, i] = step[i]
-    if count > 0:
-        new = count - 1
-        for i in range(size):
-            changes[new, i] = step[i] - changes[new, i]
-            steps[new, i] += changes[new, i]
-        for k in range(count):
-            overlap = 0.0
-            for i in range(size):
-                overlap += changes[k, i] * changes[new, i]
-            keep, share = (1.0, overlap) if k < new else (1 / np.sqrt(overlap + 1e-300), 0.0)
-            for i in range(size):
-                changes[new, i] = keep * changes[new, i] - share * changes[k, i]
-                steps[new, i] = keep * steps[new, i] - share * steps[k, i]
-        for k in range(count):
-            overlap = 0.0
-            for i in range(size):
-                overlap += changes[k, i] * changes[count, i]
-            for i in range(size):
-                step[i] -= overlap * steps[k, i]
-    largest = 0.0
-    for i in range(size):
-        steps[count, i] = step[i]
-        largest = max(largest, abs(step[i]), abs(changes[count, i]))
-    return largest
+
+@inlined
+def _remember(
+    equations: Equations, length: float, way: Floats, before: Floats, after: Floats, bend: float
+) -> None:
+    moves, changes, curvatures, counter = equations.secants
+    k = counter[0] % len(moves)
+    move, change = moves[k], changes[k]
+    for i in range(way.size):
+        move.flat[i], change.flat[i] = length * way.flat[i], after.flat[i] - before.flat[i]
+    curvatures[k] = bend
+    counter[0] += 1
+
+
+@inlined
+def _dot(first: Floats, second: Floats) -> float:
+    total = 0.0
+    for i in range(first.size):
+        total += first.flat[i] * second.flat[i]
+    return total
+
+
+@inlined
+def _add(times: float, values: Floats, result: Floats) -> None:
+    for i in range(result.size):
+        result.flat[i] += times * values.flat[i]
+
+
+@inlined
+def _within(values: Floats, limit: float) -> bool:
+    inside = 0
+    for i in range(values.size):
+        inside += abs(values.flat[i]) < limit
+    return bool(inside == values.size)
+
+
+@compiled
+def move_grips(
+    equations: Equations,
+    factor: Factor,
+    state: LoadedState,
+    gripped: Ints,
+    grip: Floats,
+    tolerance: float,
+) -> bool:
+    """Put the `gripped` nodes of `state.u` at `grip` (g, 3); the others follow to first order."""
+    u, load, residual, tension = state
+    jump = np.zeros(u.shape)
+    for k, node in enumerate(gripped):
+        for c in range(3):
+            jump[node, c] = grip[k, c] - u[node, c]
+    if not _within(jump, _SMALL_JUMP * tolerance):
+        step, unused = np.empty(u.shape), np.empty(tension.shape)
+        if not (
+            out_of_balance(equations, u, load, residual, tension)
+            and linearise(equations, state, jump, step, unused)
+        ):
+            return False
+        warp_to(equations.warp, equations.packs, u)
+        map_vectors(equations.warp, step, True, step)
+        correct(factor, equations.pattern, equations.held, step, step)
+        map_vectors(equations.warp, step, False, step)
+        _add(1.0, step, u)
+    _add(1.0, jump, u)
+    return True
 
 
 @compiled
 def extend(
-    equations: Equations,
-    factor: Factor,
-    track: PathRecord,
-    done: int,
-    tensions: tuple[Floats, Floats],
-    tolerance: float,
-) -> int:
-    """Solve the samples after row `done` until one fails or has no prediction; return the last row.
+    equations: Equations, factor: Factor, track: PathRecord, done: int, tolerance: float
+) -> tuple[int, bool]:
+    """Solve the samples after row `done`, with a `factor` of any shape that is held alike.
 
-    The next row holds a guess, `tensions` are those of both rows, and `factor` is that of `done`.
+    Return the last row that was reached, and whether it is surely stable.
     """
     shapes, cost = track.shapes, equations.factor_cost
-    last, expected, guess = tensions[0].copy(), tensions[1].copy(), shapes[done + 1].copy()
-    tension, residual = np.empty_like(last), np.empty_like(guess)
-    spent, served, stale = cost, 0, False
+    residual, tension = np.empty(shapes[0].shape), np.empty(equations.packs.weights.shape)
+    spent, served = cost, 0
     for row in range(done + 1, len(shapes)):
-        if row > done + 1 and not _extrapolate(track, row, guess):
-            return row - 1
-        load = track.loads[min(row, len(track.loads) - 1)]
-        state, count = LoadedState(shapes[row], load, residual, tension), 0
-        # A factor serves longest from the middle of its samples.
-        lead = min(served / 2, (len(shapes) - 1 - row) / 2, _LONGEST_LEAD)
-        for attempt in range(_HERE + 1):
-            if attempt == (_KEPT if stale else _AHEAD) or (attempt == _AHEAD and lead == 0):
-                continue
-            if attempt != _KEPT:
-                _beyond(shapes[row - 1], guess, lead if attempt == _AHEAD else 0.0, state.u)
-                _beyond(last, expected, lead if attempt == _AHEAD else 0.0, tension)
-                spent, served = cost, 0
-                if not factorise_tangent(equations, factor, state.u, tension):
-                    continue
-            _beyond(guess, guess, 0.0, state.u)
-            count = iterate(equations, factor, state, tolerance)
-            if count > 0:
-                break
+        state = LoadedState(shapes[row], load_at(track, row), residual, tension)
+        _extrapolate(track, row, row > done + 1)
+        moved = move_grips(equations, factor, state, track.gripped, track.grips[row - 1], tolerance)
+        count = iterate(equations, factor, state, tolerance) if moved else 0
         if count == 0:
-            return row - 1
-        # The factor is renewed once a further sample would raise its mean cost.
-        spent, served = spent + count, served + 1
-        stale = count + 1 > spent / served
+            return row - 1, False
         for k, node in enumerate(track.gripped):
             for c in range(3):
                 track.reactions[row, k, c] = residual[node, c]
-        _beyond(last, tension, 1.0, expected)
-        last, tension = tension, last
-    return len(shapes) - 1
+        # The factor is renewed once a further sample would raise its mean cost, if enough are left.
+        spent, served, left = spent + count, served + 1, len(shapes) - 1 - row
+        stale = count + 2 > spent / served and (count - _FRESH_STEPS) * left > cost
+        if stale or left == 0 or (row == 1 and track.apart):
+            spent, served = cost, 0
+            if not factorise_tangent(equations, factor, state.u, tension):
+                return row, False
+    return len(shapes) - 1, True
+
+
+@compiled
+def load_at(track: PathRecord, row: int) -> Floats:
+    """Return the applied forces (nodes, 3) of a row."""
+    load: Floats = track.loads[min(row, len(track.loads) - 1)]
+    return load
 
 
 @inlined
-def _beyond(first: Floats, second: Floats, lead: float, result: Floats) -> None:
-    """Set `result` to what lies `lead` steps beyond `second`, on the line from `first`."""
-    for i in range(result.size):
-        result.flat[i] = second.flat[i] + lead * (second.flat[i] - first.flat[i])
+def _extrapolate(track: PathRecord, row: int, wanted: bool) -> None:
+    """Guess `row` from the shapes before it, and by how much the same sum misses the guide.
 
-
-@inlined
-def _extrapolate(track: PathRecord, row: int, guess: Floats) -> bool:
-    """Set `guess` from the shapes before `row`, and by how much the same sum misses the guide."""
-    weights, guided, known = track.weights[row - 1], row < len(track.guide), False
-    flat, shapes, guide = guess.ravel(), track.shapes.ravel(), track.guide.ravel()
-    size = len(flat)
-    flat.fill(0)
-    for back in range(len(weights) + 1):
-        weight, first = weights[-back] if back else -1.0, max(row - back, 0) * size
-        if back and weight != 0:
-            known = True
-            for i in range(size):
-                flat[i] += weight * shapes[np.uint64(first + i)]
-        if guided and weight != 0:
-            for i in range(size):
-                flat[i] -= weight * guide[np.uint64(first + i)]
-    for k, node in enumerate(track.gripped):
-        for c in range(3):
-            guess[node, c] = track.grips[row - 1, k, c]
-    return known
+    If that is not `wanted`, or has no weights, the guess is the last shape.
+    """
+    weights, guess = track.weights[row - 1], track.shapes[row]
+    wanted = wanted and weights[-1] != 0
+    guided = wanted and row < len(track.guide)
+    guess.fill(0)
+    if guided:
+        _add(1.0, track.guide[row], guess)
+    for back in range(1, len(weights) + 1):
+        weight, earlier = weights[-back] if wanted else 1.0 * (back == 1), max(row - back, 0)
+        if weight != 0:
+            _add(weight, track.shapes[earlier], guess)
+            if guided:
+                _add(-weight, track.guide[earlier], guess)

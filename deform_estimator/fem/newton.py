@@ -3,13 +3,13 @@
 import numpy as np
 
 from deform_estimator.core.arrays import Floats
-from deform_estimator.fem.equations import LoadedState
+from deform_estimator.fem.equations import LoadedState, linearise
+from deform_estimator.fem.iteration import iterate, move_grips
 from deform_estimator.fem.system import System
 
 _ITERATIONS = 20
 _SHORTEST_LINE_STEP = 1 / 8
 _SHORTEST_LOAD_STEP = 1 / 1024
-_PROBE = 1e-7  # of the body's size: the length of a finite difference
 
 
 def advance(
@@ -19,54 +19,50 @@ def advance(
     load: Floats,
     tolerance: float,
     shortest: float = _SHORTEST_LOAD_STEP,
+    factorised: bool = False,
 ) -> LoadedState | None:
     """Go from the equilibrium `start` to that with the gripped nodes at `grip`, under `load`.
 
     Return None where the way buckles or inverts an element, even in steps of `shortest` of it.
+    The result is stable and its tangent is factorised, as that of the start may be already.
     """
     state, done, step = start, 0.0, 1.0
     origin = start.u[system.gripped]
     while done < 1:
         share = min(done + step, 1.0)
-        if not system.factorise(state.u, state.tension):
+        if not (factorised or system.is_stable(state)):
             return None
         goal = origin + share * (grip - origin), start.load + share * (load - start.load)
-        guess = predict(system, state, *goal)
-        reached = guess and newton(system, guess[0], goal[1], guess[1], tolerance)
+        reached = _step(system, state, *goal, tolerance)
+        factorised = reached is not None
         if reached:
             state, done, step = reached, share, 1.5 * step
-        else:
-            step = (share - done) / 2
-            if step < shortest:
-                return None
+        elif (step := (share - done) / 2) < shortest:
+            return None
     return state
 
 
-def predict(
-    system: System, state: LoadedState, grip: Floats, load: Floats
-) -> tuple[Floats, Floats] | None:
-    """Return the displacements and tension at `grip` and `load`, by the factorised tangent."""
-    step = np.zeros(state.u.shape)
-    step[system.gripped] = grip - state.u[system.gripped]
-    moved = linearised(system, state, step)
-    if moved is None:
+def _step(
+    system: System, state: LoadedState, grip: Floats, load: Floats, tolerance: float
+) -> LoadedState | None:
+    """Reach a stable equilibrium by the factor of `state` alone, or else by Newton's method."""
+    equations = system.equations
+    reached = LoadedState(state.u.copy(), load, np.empty(load.shape), np.empty(state.tension.shape))
+    if not move_grips(equations, system.factor, reached, system.gripped, grip, tolerance):
         return None
-    step += system.correction(moved.residual + state.load - load)
-    moved = linearised(system, state, step)
-    return moved and (moved.u, moved.tension)
+    guess = reached.u.copy()
+    if iterate(equations, system.factor, reached, tolerance) and system.is_stable(reached):
+        return reached
+    expected = linearised(system, state, guess - state.u)
+    found = expected and newton(system, guess, load, expected.tension, tolerance)
+    return found if found and system.is_stable(found) else None
 
 
 def linearised(system: System, state: LoadedState, step: Floats) -> LoadedState | None:
     """Return the state after `step` (nodes, 3), to first order."""
-    probe = _PROBE * system.size
-    scale = probe / max(float(np.abs(step).max()), probe)
-    near = system.state(state.u + scale * step, state.load)
-    return near and LoadedState(
-        state.u + step,
-        state.load,
-        state.residual + (near.residual - state.residual) / scale,
-        state.tension + (near.tension - state.tension) / scale,
-    )
+    residual, tension = np.empty(step.shape), np.empty(state.tension.shape)
+    valid = linearise(system.equations, state, step, residual, tension)
+    return LoadedState(state.u + step, state.load, residual, tension) if valid else None
 
 
 def newton(

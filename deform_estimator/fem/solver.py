@@ -62,6 +62,7 @@ class Solver:
         self.body, self._settings = body, settings
         with one_thread():
             self.system = make_system(body, settings)
+        self._factorised: Solution | None = None  # the one whose tangent the system's factor is
 
     def solve(
         self,
@@ -89,9 +90,12 @@ class Solver:
                 goal[own] += rigid_moves(points[own], centre, motion[None])[0]
             else:
                 load += np.outer(system.elements.load_shares(grip.vertices), grip.force)
+        kept, self._factorised = self._factorised, None
+        same = kept.state.u if kept and _holders(kept.loading) == _holders(loading) else None
+        cold = start is None and taken_at is None
         with one_thread():
             reached = (
-                self._reach(loading, u, start is None and taken_at is None, goal, load, tolerance)
+                self._reach(loading, u, cold, u is same, goal, load, tolerance)
                 for u in self._starts(loading, start, base)
             )
             state = next(filter(None, reached), None)
@@ -109,9 +113,10 @@ class Solver:
         if not self.body.is_free:
             arms = shape[system.clamped] - shape[self.body.fixed].mean(axis=0)
             clamp = _wrench(arms, state.residual[system.clamped])
-        return Solution(
+        self._factorised = Solution(
             loading, state.u[:count], centres, wrenches[:, :3], wrenches[:, 3:], clamp, state
         )
+        return self._factorised
 
     def response(self, solution: Solution) -> Response:
         """Return how `solution` changes with its grips, by its tangent."""
@@ -123,7 +128,8 @@ class Solver:
         with one_thread():
             # The footing's anchors have moved to the present shape, and the residual with them.
             state = system.state(state.u, state.load) or state
-            system.factorise(state.u, state.tension)
+            if solution is not self._factorised or system.equations.springs.footing.any():
+                self._factorised = solution if system.is_stable(state) else None
             for index, (grip, own) in enumerate(zip(loading.grips, nodes, strict=True)):
                 arms = system.positions[own] + state.u[own] - solution.centres[index]
                 for axis, unit in enumerate(np.eye(6)[: 6 if grip.force is None else 3]):
@@ -132,7 +138,8 @@ class Solver:
                         step[own] = unit[:3] + np.cross(unit[3:], arms)
                     else:
                         push = np.outer(system.elements.load_shares(grip.vertices), unit[:3])
-                    step += system.correction(self._change(state, step) - push)
+                    for _ in range(2):  # The second makes up for a factor in single precision.
+                        step += system.correction(self._change(state, step) - push)
                     moves[index, axis] = step[:count]
                     wrenches[index, axis] = self._wrench_changes(solution, nodes, state, step)
                     if grip.force is not None:
@@ -171,6 +178,7 @@ class Solver:
         loading: Loading,
         u: Floats,
         cold: bool,
+        factorised: bool,
         goal: Floats,
         load: Floats,
         tolerance: float,
@@ -178,6 +186,7 @@ class Solver:
         """Go from `u` to `load`, with the grips' nodes displaced by `goal`; all are (nodes, 3).
 
         From a `cold` start a grip turns by its whole rotation, and otherwise the shortest way.
+        The tangent at `u` may be `factorised` already.
         """
         system = self.system
         moved = [
@@ -214,8 +223,10 @@ class Solver:
         state = state._replace(load=first, residual=np.zeros(u.shape))
         for share, grip in zip(shares, grips, strict=True):
             between = (1 - share) * first + share * load
-            state = state and advance(system, state, grip, between, tolerance * system.size)
-        return state if state and system.factorise(state.u, state.tension) else None
+            limit = tolerance * system.size
+            state = state and advance(system, state, grip, between, limit, factorised=factorised)
+            factorised = True
+        return state
 
     def _wrenches(self, loading: Loading, centres: Floats, state: LoadedState) -> Floats:
         shape, wrenches = self.system.positions + state.u, np.zeros((len(centres), 6))
@@ -245,7 +256,8 @@ class Solver:
 
 
 def _holders(loading: Loading) -> tuple[list[object], bool]:
-    return [grip.vertices.tolist() for grip in loading.grips], loading.support is None
+    grips: list[object] = [(grip.vertices.tolist(), grip.force is None) for grip in loading.grips]
+    return grips, loading.support is None
 
 
 def _wrench(arms: Floats, forces: Floats) -> Floats:

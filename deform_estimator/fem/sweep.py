@@ -7,7 +7,7 @@ from deform_estimator.core.body import Body, Material, SolverSettings
 from deform_estimator.core.dataset import Action, Samples
 from deform_estimator.core.loading import Support, rigid_moves
 from deform_estimator.errors import SolverError
-from deform_estimator.fem.continuation import Solved, curve_weights, follow, line_weights
+from deform_estimator.fem.continuation import Solved, Start, curve_weights, follow, line_weights
 from deform_estimator.fem.equations import LoadedState
 from deform_estimator.fem.incremental import march
 from deform_estimator.fem.kernels.compiled import one_thread
@@ -29,7 +29,6 @@ class Sweep:
         self._bed = None if body.is_free else body.loading().support
         with one_thread():
             self.system = system = make_system(body, settings)
-            system.try_single_precision()
             system.prepare(support=self._bed)
             self._load = np.zeros(system.weight.shape) if body.is_free else system.weight
             start = self._untouched()
@@ -54,7 +53,10 @@ class Sweep:
                     neighbour, guides = None, {}
                 nodes = [self.system.elements.nodes_among(f.vertices) for f in path.fingers]
                 direction = self._direction(path)
-                solved = self._solve(path, nodes, neighbour, guides.get(direction))
+                if neighbour is None:
+                    beside = Start.FAR if path.action == Action.NAMED else Start.ON
+                solved = self._solve(path, nodes, neighbour, beside, guides.get(direction))
+                beside = Start.FACTORISED if len(solved.shapes) == len(path) else Start.BESIDE
                 parts.append(self._samples(path, first + index, nodes, solved))
                 neighbour = solved.shapes[0] if len(solved.shapes) else None
                 if direction:
@@ -79,8 +81,7 @@ class Sweep:
             return system.state(np.zeros(self._load.shape), self._load)
         if self._settings.method == "incremental":
             return march(system, none[None], self._load, self._settings.steps)
-        state = advance(system, system.unloaded(), none, self._load, 1e-9 * system.size)
-        return state if state and system.factorise(state.u, state.tension) else None
+        return advance(system, system.unloaded(), none, self._load, 1e-9 * system.size)
 
     def _start_with(self, materials: tuple[Material, ...]) -> LoadedState | None:
         system, start = self.system, self._start
@@ -98,7 +99,12 @@ class Sweep:
         return Support(path.table, ((self.system.positions + self._start.u) @ path.table).min())
 
     def _solve(
-        self, path: Path, nodes: list[Ints], neighbour: Floats | None, guide: Floats | None
+        self,
+        path: Path,
+        nodes: list[Ints],
+        neighbour: Floats | None,
+        beside: Start,
+        guide: Floats | None,
     ) -> Solved:
         system, loads = self.system, self._load[None]
         start = neighbour
@@ -122,17 +128,17 @@ class Sweep:
             system.prepare(gripped, self._support(path), path.materials, start)
         if self._settings.method == "incremental":
             return self._march(moves, np.broadcast_to(loads, (len(path) + 1, *start.shape))[1:])
-        if path.on_grid:
-            weights = line_weights(len(path), 0 if guide is None else len(guide))
-        else:
-            weights = curve_weights(np.stack(motions, axis=1), system.size, base is not None)
-        far = base is None and neighbour is None
         named = path.action == Action.NAMED
         tolerance = (TOLERANCE if named else _ROUGH_TOLERANCE) * system.size
         if path.table is not None:  # A kept factor holds on to nodes that have left the table,
             tolerance /= 5  # and so understates the error.
+        if path.on_grid:
+            weights = line_weights(len(path), 0 if guide is None else len(guide))
+        else:
+            from_rest = base is not None
+            weights = curve_weights(np.stack(motions, axis=1), system.size, from_rest, tolerance)
         return follow(
-            system, start, loads, moves, weights, tolerance, guide, far, optional=not named
+            system, start, loads, moves, weights, tolerance, guide, beside, optional=not named
         )
 
     def _grips(self, finger: Finger, nodes: Ints, base: Floats | None) -> Floats:

@@ -9,11 +9,13 @@ from deform_estimator.fem.elements import make_elements
 from deform_estimator.fem.equations import (
     Equations,
     LoadedState,
+    Secants,
     Springs,
     factorise_tangent,
     out_of_balance,
 )
 from deform_estimator.fem.kernels.assembly import in_packs, pack
+from deform_estimator.fem.kernels.warping import make_warp
 from deform_estimator.fem.linalg.cholesky import correct, make_factor
 from deform_estimator.fem.linalg.ordering import dissect
 from deform_estimator.fem.linalg.pattern import element_slots, lay_out
@@ -22,6 +24,8 @@ from deform_estimator.fem.material import moduli
 _PLANE_DEPTH = 0.006  # of the body's size: a plane yields like so thick a layer of the body
 _BED_DEPTH = 0.05  # the same for a bed, such as the organs around a liver
 _TOUCHING = 1e-6  # of the body's size
+_PROBE = 1e-7  # the same: the length of a finite difference
+_SECANTS = 8  # that L-BFGS remembers
 
 
 class System:
@@ -45,6 +49,9 @@ class System:
         self.pattern = lay_out(elements.cells, order)
         self._slots = in_packs(element_slots(self.pattern, elements.cells))
         self.factor = self._double = self._rough = make_factor(self.pattern, np.float64)
+        self._warp = make_warp(elements)
+        moves, changes = np.empty((2, _SECANTS, *self.positions.shape))
+        self._secants = Secants(moves, changes, np.empty(_SECANTS), np.zeros(1, np.int64))
         self._cost = 4 + 0.7 * self.pattern.products / len(self.pattern.ranks)
         self._ranks = np.zeros(len(self.positions))
         self._ranks[order] = 1 + np.arange(len(order))
@@ -87,7 +94,16 @@ class System:
         held[self.gripped], ranks[self.gripped] = True, 0
         springs = self._springs(support, held, materials[0].young_modulus, start)
         self.equations = Equations(
-            self.packs, springs, held, ranks[self._cells], self.pattern, self._slots, self._cost
+            self.packs,
+            springs,
+            held,
+            ranks[self._cells],
+            self.pattern,
+            self._slots,
+            self._warp,
+            self._secants,
+            _PROBE * self.size,
+            self._cost,
         )
 
     def _springs(
@@ -137,6 +153,6 @@ class System:
 
     def correction(self, residual: Floats) -> Floats:
         """Return the step (nodes, 3) that cancels `residual` by the factorised tangent."""
-        step = np.zeros(residual.shape)
+        step = np.empty(residual.shape)
         correct(self.factor, self.pattern, self.equations.held, residual, step)
         return step

@@ -28,7 +28,7 @@ _STAGE = "FEM samples"
 _LARGEST_BATCH = 4_000
 _BATCHES_A_WORKER = 8  # A worker takes about as long to start as to solve this many.
 _KIND = "batch of samples"
-_REVISION = 9  # Raise it when the paths or their results change, to make kept batches stale.
+_REVISION = 10  # Raise it when the paths or their results change, to make kept batches stale.
 _log = logging.getLogger(__name__)
 _worker = threading.local()
 

@@ -35,6 +35,13 @@ def plus(a: Vector, p: Lanes, b: Vector) -> Vector:
 
 
 @inlined
+def inverse_columns(rows: Matrix) -> Matrix:
+    x, y, z = rows
+    scale = 1.0 / dot(x, cross(y, z))
+    return scaled(scale, cross(y, z)), scaled(scale, cross(z, x)), scaled(scale, cross(x, y))
+
+
+@inlined
 def load_vector(array: Floats, at: tuple[int, ...]) -> Vector:
     return load(array, (*at, 0)), load(array, (*at, 1)), load(array, (*at, 2))
 

@@ -10,6 +10,7 @@ from deform_estimator.fem.kernels.algebra import (
     Matrix,
     cross,
     dot,
+    inverse_columns,
     load_matrix,
     load_vector,
     logarithm,
@@ -98,8 +99,7 @@ def push_point(packs: Packs, p: int, q: int, nodal: Floats, pushed: Floats) -> L
     """Set `pushed[q]` (a, 3, LANES) to the gradients on the deformed shape, and return J."""
     x, y, z = deformation(packs, p, q, nodal)
     jacobian = dot(x, cross(y, z))
-    scale = 1.0 / jacobian
-    x, y, z = scaled(scale, cross(y, z)), scaled(scale, cross(z, x)), scaled(scale, cross(x, y))
+    x, y, z = inverse_columns((x, y, z))
     for a in range(len(packs.nodes)):
         slope = load_vector(packs.gradients, (p, q, a))
         store_vector(pushed, (q, a), (dot(x, slope), dot(y, slope), dot(z, slope)))

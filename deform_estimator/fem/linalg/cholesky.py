@@ -130,7 +130,7 @@ def _invert_root(values: Floats, top: int, square: Floats) -> bool:
 
 @compiled
 def correct(factor: Factor, pattern: Pattern, held: Bools, residual: Floats, step: Floats) -> None:
-    """Set the unknown nodes of `step` (nodes, 3) to what cancels `residual` where not `held`."""
+    """Set `step` (nodes, 3) to what cancels `residual` where not `held`. They may be one array."""
     values, _, sums, halfway, solution = factor
     order, ranks, starts = pattern.order, pattern.ranks, pattern.starts
     zero = zeros_like(load_row(values, 0))
@@ -162,6 +162,7 @@ def correct(factor: Factor, pattern: Pattern, held: Bools, residual: Floats, ste
         for k in range(3 * WIDTH - 1, -1, -1):
             inverse = load_row(values, 3 * starts[strip] + k)
             solution[np.uint64(3 * WIDTH * strip + k)] = total(inverse * (x + y + z))
+    step.fill(0)
     for rank in range(len(order)):
         for c in range(3):
             step[order[rank], c] = solution[np.uint64(3 * rank + c)]
