@@ -58,7 +58,7 @@ def measure_recipe(path, samples):
 def compare_workers(name):
     recipe = load_recipe(shipped("config", "recipes", f"{name}.yaml"))
     body, seconds, shapes = make_body(recipe), [], []
-    generate(body, recipe.solver, samples=20, jobs=1)  # Both runs then find the solver set up.
+    generate(body, recipe.solver, samples=20, jobs=1)  # loads the compiled code
     for jobs in (1, 2):
         start = time.perf_counter()
         dataset = generate(body, recipe.solver, samples=recipe.training.samples, jobs=jobs)

@@ -12,7 +12,9 @@ from deform_estimator.cli.train import Device, Steps
 def command(
     recipe: Annotated[Path, typer.Argument(help="The recipe of the object.")],
     output: RequiredOutput,
-    jobs: Annotated[int | None, typer.Option(min=1, help="Workers; all cores by default.")] = None,
+    jobs: Annotated[
+        int | None, typer.Option(min=1, help="Processes; else a thread a core.")
+    ] = None,
     steps: Steps = None,
     device: Device = "auto",
     as_json: JsonFlag = False,

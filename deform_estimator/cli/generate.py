@@ -12,7 +12,9 @@ from deform_estimator.core.files import reserved
 def command(
     recipe: Annotated[Path, typer.Argument(help="The recipe of the object.")],
     output: RequiredOutput,
-    jobs: Annotated[int | None, typer.Option(min=1, help="Workers; else as many as help.")] = None,
+    jobs: Annotated[
+        int | None, typer.Option(min=1, help="Processes; else a thread a core.")
+    ] = None,
     samples: Annotated[int | None, typer.Option(min=1, help="In place of the recipe's.")] = None,
     seed: Annotated[int | None, typer.Option(min=0, help="In place of the recipe's.")] = None,
     scheduler: Annotated[

@@ -49,7 +49,6 @@ _NO_MEMORY = re.compile(
     r"(?i)can(not|'t) allocate memory|out of memory|insufficient memory|bad_alloc"
     r"|failed to map segment"
 )
-_TRAINING = "build", "train", "reproduce"
 _ROS_MODULES = {"rclpy", "rcl_interfaces", "std_srvs", "builtin_interfaces"}
 
 
@@ -61,6 +60,7 @@ def main() -> None:
         try:
             _run(sys.argv[1:])
         finally:
+            gc.freeze()  # or Python would search them all once more as it exits
             sys.stdout.flush()  # so that a full disk shows here
     except BrokenPipeError:
         _drop_output()
@@ -123,8 +123,7 @@ def _run(arguments: list[str]) -> None:
     elif name == "--version":
         print(__version__)
     elif name in COMMANDS:
-        if name not in _TRAINING:  # on small matrices, BLAS's threads only wait for each other
-            os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # on small matrices, more only wait
         module = import_module(f"deform_estimator.cli.{name.replace('-', '_')}")
         hints = module.command.__annotations__
         hints.update({key: _spelt_with_union(hint) for key, hint in hints.items()})

@@ -72,7 +72,7 @@ def check_output(path: Path, kind: str | None = None) -> None:
             raise FileError(f"{path} is named twice, and would be overwritten; choose another name")
         # A command renews its own caches after reading them; those lie in folders of their own.
         beside = any(_same(path.parent, other.parent) for other in (Path("."), *command.named))
-        if beside and path.exists() and any(_same(path, Path(read)) for read in {*command.read}):
+        if beside and path.exists() and _among(path.stat(), {*command.read}):
             raise FileError(f"{path} is an input, and would be overwritten; choose another name")
     if not path.exists() or not path.stat().st_size:
         return
@@ -176,6 +176,14 @@ def reserved(path: Path, kind: str) -> Iterator[None]:
 def _same(one: Path, other: Path) -> bool:
     with suppress(OSError, ValueError):
         return one.samefile(other) if one.exists() else one.resolve() == other.resolve()
+    return False
+
+
+def _among(file: os.stat_result, names: Iterable[str]) -> bool:
+    for name in names:
+        with suppress(OSError, ValueError):
+            if os.path.samestat(file, os.stat(name)):
+                return True
     return False
 
 

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from deform_estimator.core.arrays import Floats, Ints
 from deform_estimator.core.pose import Pose
@@ -66,6 +65,8 @@ def rigid_moves(points: Floats, centre: Floats, motions: Floats) -> Floats:
     """
     if not motions[:, 3:].any():
         return np.repeat(motions[:, None, :3], len(points), axis=1)
+    from scipy.spatial.transform import Rotation  # Slow to import, and `info` needs no scipy.
+
     turns = Rotation.from_rotvec(motions[:, 3:]).as_matrix() - np.eye(3)
     moves: Floats = motions[:, None, :3] + (points - centre) @ turns.transpose(0, 2, 1)
     return moves

@@ -69,6 +69,8 @@ class System:
                 steps.append(self.correction(np.ones(state.u.shape)))
         if len(steps) < 2 or np.abs(steps[1] - steps[0]).max() > 0.02 * np.abs(steps[0]).max():
             self._rough = self._double
+        else:  # An unused one takes no memory, and few bodies ever need it.
+            self._double = make_factor(self.pattern, np.float64)
 
     def is_stable(self, state: LoadedState) -> bool:
         """Return whether the tangent at an equilibrium is positive definite."""

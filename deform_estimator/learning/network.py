@@ -9,6 +9,8 @@ The loss is the log of the squared distance between the shapes e and z, plus the
 likelihood of z under the second solve, which keeps its covariance honest.
 """
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 from scipy.linalg import lapack
 
@@ -90,18 +92,24 @@ def train_network(
     optimisers = [Soap(layer) for layer in network.layers]
     squares = np.square(deviations / deviations.max(), dtype=np.float32)
 
-    for step in range(settings.steps):
-        both = step >= _ONE_SOLVE * settings.steps
-        each = settings.batch // _SENSORS_PER_BATCH // (3 if both else 1)
+    def draw(step: int) -> tuple[Ints, Floats, Floats, Floats, Floats]:
+        each = settings.batch // _SENSORS_PER_BATCH // (3 if step >= second_solve else 1)
         pool, shapes, first, pushes = batches.draw(_SENSORS_PER_BATCH, each)
-        deviation = batches.deviation[pool, None]
-        inputs = (network_inputs(first, deviation) - centre) * scale
+        inputs = (network_inputs(first, batches.deviation[pool, None]) - centre) * scale
+        return pool, shapes, first, pushes, inputs
+
+    # BLAS's own threads spin while they wait, which on a busy machine takes five times as long.
+    helper, second_solve = ThreadPoolExecutor(1), _ONE_SOLVE * settings.steps
+    batch = helper.submit(draw, 0)
+    for step in range(settings.steps):
+        pool, shapes, first, pushes, inputs = batch.result()
+        deviation, each = batches.deviation[pool, None], shapes.shape[1]
         outputs = network(inputs.reshape(-1, 3 * k)).reshape(len(pool), each, -1)
 
         # All is counted from the first solve, in its deviations.
         wanted, weights = (shapes - first) / deviation, squares * deviation**2
         log_variance = outputs[..., k : 2 * k].clip(*LOG_VARIANCE_RANGE)
-        if both:
+        if step >= second_solve:
             units = deviation.astype(float)
             information = batches.information[pool] * (units * units.transpose(0, 2, 1))
             slopes = second_solve_slopes(
@@ -114,10 +122,14 @@ def train_network(
         slope = np.concatenate([*slopes, push], axis=-1, dtype=np.float32) / (len(pool) * each)
 
         rate = settings.rate * min(1, (step + 1) / _WARM_UP) * (1 - step / settings.steps)
+        batch = helper.submit(draw, step + 1)  # only now, so that one seed gives one order of draws
         gradients = network.gradients(slope.reshape(-1, 2 * k + 6))
-        for optimiser, gradient in zip(optimisers, gradients, strict=True):
+        first_layer = helper.submit(optimisers[0].step, gradients[0], rate)
+        for optimiser, gradient in zip(optimisers[1:], gradients[1:], strict=True):
             optimiser.step(gradient, rate)
+        first_layer.result()
         progress("training", step + 1, settings.steps)
+    helper.shutdown()
 
     trained = network.layers
     if not all(np.isfinite(layer).all() for layer in trained):

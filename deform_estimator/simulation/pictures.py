@@ -19,7 +19,9 @@ def mottle(shape: tuple[int, int], grain: float, random: np.random.Generator) ->
     """Return smooth noise of unit deviation that tiles, with blotches about `grain` pixels wide."""
     rows, columns = np.fft.fftfreq(shape[0])[:, None], np.fft.rfftfreq(shape[1])
     spectrum = np.fft.rfft2(random.standard_normal(shape))
-    noise: Floats = np.fft.irfft2(spectrum * np.exp(-5 * grain**2 * (rows**2 + columns**2)), shape)
+    for frequencies in rows, columns:
+        spectrum *= np.exp(-5 * grain**2 * frequencies**2)
+    noise: Floats = np.fft.irfft2(spectrum, shape)
     noise -= noise.mean()
     noise /= noise.std()
     return noise
@@ -88,6 +90,6 @@ def wall_picture(layout: MarkerLayout, clutter: int, random: np.random.Generator
 
 
 def _bgra(colour: Floats, cover: Floats | float = 1.0) -> Pixels:
-    alpha = np.broadcast_to(255 * cover, colour.shape[:2])
-    picture: Pixels = np.rint(np.dstack([colour, alpha])).clip(0, 255).astype(np.uint8)
+    picture: Pixels = cv2.cvtColor(cv2.convertScaleAbs(colour), cv2.COLOR_BGR2BGRA)
+    picture[..., 3] = np.rint(255 * cover)
     return picture

@@ -3,14 +3,12 @@
 import hashlib
 import logging
 import shutil
-import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import fields, is_dataclass, replace
 from functools import partial
 from pathlib import Path
 
-import loky
 import numpy as np
 
 from deform_estimator.core.body import Body, SolverSettings
@@ -18,6 +16,7 @@ from deform_estimator.core.dataset import Dataset, Samples
 from deform_estimator.core.progress import Progress, silent
 from deform_estimator.errors import FileError, SolverError
 from deform_estimator.fem.checks import check_body
+from deform_estimator.fem.kernels.compiled import one_thread
 from deform_estimator.fem.sweep import Sweep
 from deform_estimator.scenarios import paths as planned
 from deform_estimator.scenarios.plan import in_batches, plan_paths
@@ -26,11 +25,10 @@ from deform_estimator.workflow.workers import run_tasks
 
 _STAGE = "FEM samples"
 _LARGEST_BATCH = 4_000
-_BATCHES_A_WORKER = 8  # A worker takes about as long to start as to solve this many.
 _KIND = "batch of samples"
 _REVISION = 10  # Raise it when the paths or their results change, to make kept batches stale.
 _log = logging.getLogger(__name__)
-_worker = threading.local()
+_idle: dict[str, list[Sweep]] = {}  # the solvers of the latest body that no thread is using
 
 
 def generate(
@@ -46,13 +44,14 @@ def generate(
 ) -> Dataset:
     """Return the data set of `body`, which is the same for any number of workers.
 
-    `jobs` local processes do the work, or the Dask cluster at `scheduler`. Finished batches are
-    kept in the folder `cache`, and a later call with the same input does not solve them again.
+    Threads do the work, or `jobs` processes, or the Dask cluster at `scheduler`. Finished batches
+    are kept in the folder `cache`, and a later call with the same input does not solve them again.
     """
     check_body(body, settings)
     bare = replace(body, mesh=replace(body.mesh, groups={}, skin=None, structures={}))
     name = _digest((_REVISION, bare, settings))
-    rest = _sweep(name, bare, settings).rest
+    with _sweep(name, bare, settings) as sweep:
+        rest = sweep.rest
     batches = in_batches(plan_paths(body, samples, seed, rest), _batch_size(body, settings))
     firsts = np.cumsum([0, *map(len, batches)]).tolist()
     tasks = dict(enumerate(zip(batches, firsts, strict=False)))
@@ -63,14 +62,13 @@ def generate(
         if (kept := _read_batch(file)) is not None:
             gathered.add(index, kept)
             del tasks[index]
-    if jobs is None:
-        jobs = max(1, min(loky.cpu_count(), len(tasks) // _BATCHES_A_WORKER))
     work = partial(_solve_batch, name, bare, settings)
-    with closing(run_tasks(work, tasks, jobs, scheduler)) as results:
+    with one_thread(), closing(run_tasks(work, tasks, jobs, scheduler)) as results:
         for index, batch in results:
             if files:
                 write_archive(files[index], _KIND, {}, vars(batch))
             gathered.add(index, batch)
+    _idle.clear()  # Their factors are large, and training comes next.
     solved = gathered.samples()
     failed = gathered.total - len(solved)
     if len(solved) == 0:
@@ -140,18 +138,25 @@ def _batch_size(body: Body, settings: SolverSettings) -> int:
     return max(1, min(_LARGEST_BATCH, 2_000_000 // cost))
 
 
-def _sweep(name: str, body: Body, settings: SolverSettings) -> Sweep:
-    """Return this thread's solver for the body, which is too costly to set up for each batch."""
-    if getattr(_worker, "name", None) != name:
-        _worker.sweep, _worker.name = Sweep(body, settings), name
-    sweep: Sweep = _worker.sweep
-    return sweep
+@contextmanager
+def _sweep(name: str, body: Body, settings: SolverSettings) -> Iterator[Sweep]:
+    """Lend a solver for the body, which is too costly to set up for each batch."""
+    if name not in _idle:
+        _idle.clear()
+    idle = _idle.setdefault(name, [])
+    try:
+        sweep = idle.pop()
+    except IndexError:
+        sweep = Sweep(body, settings)
+    yield sweep
+    idle.append(sweep)
 
 
 def _solve_batch(
     name: str, body: Body, settings: SolverSettings, task: tuple[list[planned.Path], int]
 ) -> Samples:
-    return _sweep(name, body, settings).run(*task)
+    with _sweep(name, body, settings) as sweep:
+        return sweep.run(*task)
 
 
 def _read_batch(file: Path) -> Samples | None:

@@ -1,9 +1,16 @@
-"""Running tasks in this process, in local workers or on a Dask cluster, behind one interface."""
+"""Running tasks in threads, in local processes or on a Dask cluster, behind one interface."""
 
 import logging
 import signal
 from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
+from concurrent.futures import (
+    FIRST_COMPLETED,
+    BrokenExecutor,
+    Executor,
+    Future,
+    ThreadPoolExecutor,
+    wait,
+)
 from contextlib import contextmanager
 from itertools import islice
 from typing import TypeVar
@@ -16,25 +23,31 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 _RESTARTS = 3
+_MOST_THREADS = 16  # more would queue for the lock
 _CONNECT_SECONDS = 10
 _IDLE_SECONDS = 20  # after which the workers of a killed parent end by themselves
 _log = logging.getLogger(__name__)
 
 
 def run_tasks(
-    work: Callable[[Task], Result], tasks: dict[int, Task], jobs: int, scheduler: str | None
+    work: Callable[[Task], Result], tasks: dict[int, Task], jobs: int | None, scheduler: str | None
 ) -> Generator[tuple[int, Result]]:
-    """Yield each task's key and result as it finishes. A dead worker's tasks are run again."""
-    if jobs < 1:
+    """Yield each task's key and result as it finishes. A dead worker's tasks are run again.
+
+    Without a number of `jobs`, each core gets a thread. Those start at once, but `work` must
+    spend its time outside Python's lock.
+    """
+    if jobs is not None and jobs < 1:
         raise DeformError(f"jobs must be at least 1, not {jobs}")
-    workers = min(jobs, len(tasks))
+    workers = min(jobs or min(loky.cpu_count(), _MOST_THREADS), len(tasks))
+    local = _processes if jobs else _threads
     if not tasks or (scheduler is None and workers == 1):
         yield from ((key, work(task)) for key, task in tasks.items())
         return
     waiting, restarts = dict(tasks), 0
     while waiting:
         try:
-            with _cluster(scheduler) if scheduler else _processes(workers) as (executor, slots):
+            with _cluster(scheduler) if scheduler else local(workers) as (executor, slots):
                 for key, result in _stream(executor, work, dict(waiting), slots):
                     del waiting[key]
                     restarts = 0
@@ -64,6 +77,15 @@ def _stream(
             return
         for future in wait(running, return_when=FIRST_COMPLETED).done:
             yield running.pop(future), future.result()
+
+
+@contextmanager
+def _threads(workers: int) -> Iterator[tuple[Executor, Callable[[], int]]]:
+    executor = ThreadPoolExecutor(workers)
+    try:
+        yield executor, lambda: workers
+    finally:
+        executor.shutdown(cancel_futures=True)
 
 
 @contextmanager

@@ -50,6 +50,11 @@ def test_two_workers_give_the_data_of_one_even_if_one_is_killed(expected):
     assert set(multiprocessing.active_children()) <= others
 
 
+def test_threads_give_the_data_of_one_worker(expected, monkeypatch):
+    monkeypatch.setattr("loky.cpu_count", lambda: 3)
+    assert same_samples(generate(BODY, LINEAR, samples=SAMPLES), expected)
+
+
 def test_workers_that_always_die_end_in_an_error(monkeypatch, caplog):
     monkeypatch.setattr("deform_estimator.workflow.workers._RESTARTS", 1)
     with pytest.raises(SolverError, match="keep dying"):
