@@ -32,6 +32,11 @@ class Limits:
         """Return the share of its limit that each of `strains` (n,) and `forces` (g, 3) takes."""
         return np.concatenate([strains / self.strain, np.linalg.norm(forces, axis=1) / self.force])
 
+    def reached(self, strain: float, forces: Floats) -> str:
+        """Return the name of the limit that `strain` or `forces` (g, 3) are at, if any."""
+        shares = self.shares(np.array([strain]), forces)
+        return "" if shares.max() < _USED**2 else "force" if shares.argmax() else "strain"
+
 
 def excess(shares: Floats) -> Floats:
     """Return the miss, in sizes of the body, that each share of a limit counts as."""

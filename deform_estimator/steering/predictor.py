@@ -33,7 +33,7 @@ __all__ = ["Goal", "Limits", "Patch", "Prediction", "Predictor", "Solution"]
 # The lengths are in sizes of the body.
 _TOLERANCE = 1e-6  # of an equilibrium
 _NEAR_ENOUGH = 1e-5  # a miss, or a gain in it, that ends a search
-_FIT = 2e-3  # how nearly the grips are placed in an estimate; the rest counts as its detail
+_LINEAR_RANGE = 0.02  # a step of the grips within which the first-order model holds
 _LONGEST_STEP, _SHORTEST_STEP = 0.2, 2e-3
 _FARTHEST_POINT = 0.1  # outside the object, as a marker on a stalk is
 _DAMPING = 1e-3
@@ -69,6 +69,7 @@ class Prediction:
     solution: Solution = field(repr=False)
     refined: tuple[TetMesh, Floats] = field(repr=False)  # the FEM's own mesh, and its shape
     miss: float = 0.0  # the RMS distance that `steer` leaves from its goal
+    stopped_by: str = ""  # "strain", "force" or "buckling", if that kept `steer` from going on
 
     def at(self, points: ArrayLike) -> Floats:
         """Return where unloaded `points` (p, 3) are."""
@@ -111,7 +112,7 @@ class Predictor:
         centres = self._pivots.apply(shape)
         grips = [Grip(own, centre=centre) for own, centre in zip(held, centres, strict=True)]
         self.held = self._solve(grips, None)  # the equilibrium before any grip has moved
-        self._fitted = self.held
+        self._twin = self.held  # an equilibrium near the latest estimate
         self._linear: tuple[Solution, LinearModel] | None = None
 
     def predict(
@@ -181,7 +182,8 @@ class Predictor:
         targets = finite(goal.targets, (len(ties.indices), 3), "the goal")
         free = self.freedoms(moving, turning)
         now, shape_of = self._present(estimate)
-        best = self._search(now, ties, targets, shape_of, free, limits or Limits())
+        limits = limits or Limits()
+        best, _, buckled = self._search(now, ties, targets, shape_of, free, limits)
         steps = np.array(
             [
                 np.r_[after.move - before.move, _turned(-before.rotation, after.rotation)]
@@ -189,7 +191,8 @@ class Predictor:
             ]
         )
         found = self._prediction(best, shape_of(best), steps)
-        return replace(found, miss=rms(ties.apply(shape_of(best)) - targets))
+        cause = limits.reached(found.strain, found.forces) or "buckling" * buckled
+        return replace(found, miss=rms(ties.apply(shape_of(best)) - targets), stopped_by=cause)
 
     def tie(self, points: ArrayLike | None) -> Embedding:
         """Tie unloaded `points` (p, 3) to the FEM's mesh; None stands for the model's vertices."""
@@ -231,17 +234,19 @@ class Predictor:
         self._linear = solution, LinearModel(self._deformation, self._mesh.size, shape, forces)
         return self._linear[1]
 
-    def fit(self, estimate: Estimate) -> Solution:
-        """Return the equilibrium of these grips that looks most like `estimate`.
+    def follow(self, vertices: Floats) -> tuple[Solution, Floats]:
+        """Return an equilibrium, and the small step (6 g,) from it that looks most like `vertices`.
 
-        The search starts from the last one that was found, since estimates come in a stream.
+        The last equilibrium serves while it is near, since estimates come in a stream.
         """
-        require_usable(self.model, estimate)
         free, ties = self.freedoms(None, True), self.tie(None)
-        self._fitted = self._search(
-            self._fitted, ties, estimate.vertices, self.vertices, free, None, _FIT
+        self._twin, step, buckled = self._search(
+            self._twin, ties, vertices, self.vertices, free, None, _LINEAR_RANGE
         )
-        return self._fitted
+        if buckled:
+            self._twin = self.held
+            raise SteeringError("the object buckles on the way to its estimated shape")
+        return self._twin, step
 
     def _present(self, estimate: Estimate | None) -> tuple[Solution, Callable[[Solution], Floats]]:
         """Return the equilibrium now, and what gives the shape (m, 3) of a later one.
@@ -250,7 +255,8 @@ class Predictor:
         """
         if estimate is None:
             return self.held, self.vertices
-        now, gradients = self.fit(estimate), self._deformation.gradients
+        require_usable(self.model, estimate)
+        now, gradients = self.moved(*self.follow(estimate.vertices)), self._deformation.gradients
         before = self.vertices(now)
         beyond = estimate.vertices - before[: self._count]
         detail = np.linalg.solve(gradients(before), beyond[..., None])
@@ -270,8 +276,12 @@ class Predictor:
         free: Bools,
         limits: Limits | None,
         precision: float = _NEAR_ENOUGH,
-    ) -> Solution:
-        """Gauss-Newton in a trust region, which shrinks where a step buckles or gains nothing."""
+    ) -> tuple[Solution, Floats, bool]:
+        """Gauss-Newton in a trust region, which shrinks where a step buckles or gains nothing.
+
+        Return the best equilibrium, the step (6 g,) that was too short to make, and whether the
+        last failure was by buckling.
+        """
         size = self._mesh.size
 
         def judged(solution: Solution) -> tuple[Floats, float, float]:
@@ -284,30 +294,30 @@ class Predictor:
             cost = np.hypot(rms(misses) / size, np.linalg.norm(excess(shares)))
             return misses, float(cost), float(shares.max())
 
-        best, linear, longest = start, None, _LONGEST_STEP
+        best, longest, buckled = start, _LONGEST_STEP, False
         misses, cost, share = judged(start)
         for _ in range(_MOST_STEPS):
-            if cost < _NEAR_ENOUGH or longest < _SHORTEST_STEP:
-                break
-            linear = linear or self.linearise(best)
+            linear = self.linearise(best)
             jacobian = carried(ties, linear.jacobian)
             step = linear.step(misses, jacobian, _DAMPING, longest, free, limits)
-            if linear.length(step) < precision:
+            if (length := linear.length(step)) < precision:
+                return best, step, buckled and longest < 3 * precision
+            if cost < _NEAR_ENOUGH or longest < _SHORTEST_STEP:
                 break
             try:
                 trial = self.moved(best, step)
             except SolverError:
-                longest = linear.length(step) / 4
+                longest, buckled = length / 4, True
                 continue
             new_misses, new_cost, new_share = judged(trial)
-            if cost - new_cost <= _LEAST_GAIN * linear.length(step) or new_share > max(share, 1):
-                longest = linear.length(step) / 2
+            if cost - new_cost <= _LEAST_GAIN * length or new_share > max(share, 1):
+                longest, buckled = length / 2, False
                 continue
             gain, longest = cost - new_cost, min(1.5 * longest, _LONGEST_STEP)
-            best, linear, misses, cost, share = trial, None, new_misses, new_cost, new_share
+            best, misses, cost, share = trial, new_misses, new_cost, new_share
             if gain < _NEAR_ENOUGH:
                 break
-        return best
+        return best, 0 * step, buckled and cost >= _NEAR_ENOUGH
 
     def _solve(self, grips: Sequence[Grip], start: Solution | None) -> Solution:
         loading = replace(self._alone, grips=tuple(grips))

@@ -12,13 +12,12 @@ from deform_estimator.errors import DeformError, SteeringError
 from deform_estimator.geometry.embedding import Embedding
 from deform_estimator.steering.inverse import Limits, LinearModel
 from deform_estimator.steering.patch import finite, require_usable
-from deform_estimator.steering.predictor import Goal, Predictor, Solution, carried, rms
+from deform_estimator.steering.predictor import Goal, Predictor, carried, rms
 
 # The lengths are in sizes of the body.
 _DAMPING = 0.01  # a motion that moves the goal's points less than this for its effort is slowed
 _LONGEST_STEP = 0.1
-_LINEAR_RANGE = 0.02  # the FEM is solved again once the grips are this far from its last solution
-_FOLLOWING = 0.5  # of the way from the FEM's shape to each estimate, which halves the noise in it
+_FOLLOWING = 0.5  # of the way to each estimate that the FEM's shape goes, which halves its noise
 
 
 @dataclass(frozen=True)
@@ -66,12 +65,11 @@ class Servo:
     ) -> None:
         self.enabled = False
         self.predictor, self.settings = predictor, settings or ServoSettings()
-        self._limits, self._size = limits or Limits(), predictor.model.body.mesh.size
+        self._limits = limits or Limits()
         self._free = predictor.freedoms(moving, self.settings.turn_rate > 0)
         self._held = predictor.tie([patch.point for patch in predictor.patches])
         self._tied: tuple[Floats | None, Embedding] = (None, predictor.tie(None))
-        self._twin: tuple[Solution, LinearModel] | None = None
-        self._since = np.zeros(len(self._free))  # the grips' step from the twin to the estimates
+        self._smoothed: Floats | None = None  # the recent estimates' vertices
 
     def update(
         self, estimate: Estimate, pose: Pose, grippers: Sequence[Pose], goal: Goal, age: float
@@ -88,7 +86,7 @@ class Servo:
                 raise SteeringError(f"the estimate or a gripper's pose is stale: {age:.2f} s old")
             return self._command(estimate, pose, grippers, goal)
         except DeformError as error:
-            self._twin = None
+            self._smoothed = None
             return Command(np.zeros((len(self.predictor.patches), 6)), halted=str(error))
 
     def _command(
@@ -105,11 +103,11 @@ class Servo:
                 f"gripper {drift.argmax() + 1} is {1e3 * drift.max():.0f} mm from the place that "
                 "it held: it has slipped or let go"
             )
-        linear = self._follow(estimate)
-        misses = ties.apply(shape) - pose.inverse().apply(targets)
+        linear, since, detail = self._follow(estimate.vertices)
+        misses = ties.apply(shape + detail) - pose.inverse().apply(targets)
         jacobian = carried(ties, linear.jacobian)
         step = linear.step(
-            misses, jacobian, _DAMPING, _LONGEST_STEP, self._free, self._limits, self._since
+            misses, jacobian, _DAMPING, _LONGEST_STEP, self._free, self._limits, since
         )
         twists = pose.rotate(settings.gain * step.reshape(count, 2, 3))
         fastest = np.linalg.norm(twists, axis=2).max(axis=0)
@@ -122,20 +120,14 @@ class Servo:
             self._tied = points, self.predictor.tie(points)
         return self._tied[1]
 
-    def _follow(self, estimate: Estimate) -> LinearModel:
-        """Move the FEM's grips so that its shape stays like the estimate; return its model."""
-        if self._twin is None:
-            self._linearise(self.predictor.fit(estimate))
-        assert self._twin is not None
-        solution, linear = self._twin
-        own = slice(len(estimate.vertices))
-        jacobian = linear.jacobian[own]
-        misses = linear.vertices[own] + jacobian @ self._since - estimate.vertices
-        self._since += _FOLLOWING * linear.step(misses, jacobian, _DAMPING, _LONGEST_STEP)
-        if linear.length(self._since) > _LINEAR_RANGE:
-            self._linearise(self.predictor.moved(solution, self._since))
-        return self._twin[1]
+    def _follow(self, vertices: Floats) -> tuple[LinearModel, Floats, Floats]:
+        """Return the FEM's model near the estimates, and the grips' step (6 g,) from it to them.
 
-    def _linearise(self, solution: Solution) -> None:
-        self._twin = solution, self.predictor.linearise(solution)
-        self._since = np.zeros(len(self._free))
+        Also return the FEM's detail (m, 3) at the rims of the grips, which `vertices` (n, 3) lack.
+        """
+        predictor, earlier = self.predictor, vertices if self._smoothed is None else self._smoothed
+        self._smoothed = earlier + _FOLLOWING * (vertices - earlier)
+        solution, since = predictor.follow(self._smoothed)
+        linear = predictor.linearise(solution)
+        shape = linear.vertices + linear.jacobian @ since
+        return linear, since, shape - predictor.interpolation.apply(shape[: len(vertices)])
