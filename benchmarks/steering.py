@@ -20,6 +20,7 @@ from deform_estimator.steering.servo import Servo
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "test"))
 from closed_loop import Broyden, Plant, finer, freed, noisy_truth, run
 from loaded_beam import beam_predictions
+from solids import exact
 
 app = typer.Typer(add_completion=False)
 LENGTH, SIDE = 0.256, 0.0512
@@ -104,14 +105,19 @@ def speed(moves: int = 12):
         grip, along = (
             (ENDS[0], [1, 0, 0]) if name == "bar" else (points[far], normalised(arms[far]))
         )
-        holding(model, [grip]).predict([0, 0, 0.001])  # loads the compiled code
+        holding(model, [grip]).steer(Goal(grip + 0.001, grip))  # loads the compiled code
         predictor, setup = timed(holding, model, [grip])
-        cold, warm, frames = [], [], []
+        cold, warm, first, later, frames = [], [], [], [], []
         for _ in range(moves):
             move = 0.04 * normalised(np.cross(along, random.normal(size=3)))
             found, took = timed(predictor.predict, move)
             cold.append(took)
             warm.append(timed(predictor.predict, 1.05 * move, near=found)[1])
+            bent = predictor.predict(0.75 * move, near=found).displacements
+            fresh = holding(model, [grip])
+            for times in (first, later):
+                estimate = exact(model, bent + random.normal(0, 0.001, bent.shape))
+                times.append(timed(fresh.predict, -move, estimate=estimate)[1])
         plant, servo = Plant(holding(model, [grip])), Servo(predictor)
         look, goal = noisy_truth(model, plant, random), Goal(grip + 0.75 * move, grip)
         servo.enabled = True
@@ -119,16 +125,16 @@ def speed(moves: int = 12):
             command, took = timed(servo.update, *look(), plant.grippers, goal, 0.0)
             plant.follow(command.twists)
             frames.append(took)
-        fresh = holding(model, [grip])
-        later = [timed(fresh.predict, -move, estimate=look()[0])[1] for _ in range(6)]
         show(
             name,
             setup=setup,
             cold=np.median(cold),
             worst_cold=max(cold),
             warm=np.median(warm),
-            from_a_first_estimate=later[0],
-            from_the_next=np.median(later[1:]),
+            from_a_first_estimate=np.median(first),
+            worst_from_a_first=max(first),
+            from_the_next=np.median(later),
+            worst_from_the_next=max(later),
             servo=np.mean(frames[1:]),
             worst_servo=max(frames[1:]),
             first_servo=frames[0],

@@ -52,10 +52,15 @@ def command(
     found = predictor.steer(goal, limits=limits, moving=moving, turning=turn)
     reached = found.miss < _REACHED * loaded.body.mesh.size
     if not reached:
+        cause = {
+            "strain": f"The strain is at its limit of {max_strain:g}",
+            "force": f"The force is at its limit of {max_force:g} N",
+            "buckling": "Any farther, the object buckles",
+            "": "No motion of these grips brings it nearer",
+        }[found.stopped_by]
         notice(
             f"the goal is out of reach, and this motion ends {found.miss / scale:.4g} "
-            f"{loaded.unit} from it. It takes a strain of {found.strain:.2g}; the limit is "
-            f"{max_strain:g}."
+            f"{loaded.unit} from it. {cause}."
         )
     if output is not None:
         shared.write_shape(loaded, found, at, output)

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import least_squares
+from scipy.linalg import block_diag
+from scipy.optimize import minimize
 
 from deform_estimator.core.arrays import Bools, Floats
 from deform_estimator.errors import SteeringError
@@ -38,9 +39,9 @@ class Limits:
         return "" if shares.max() < _USED**2 else "force" if shares.argmax() else "strain"
 
 
-def excess(shares: Floats) -> Floats:
-    """Return the miss, in sizes of the body, that each share of a limit counts as."""
-    return np.asarray(_EXCESS_COST * np.maximum(shares - _USED, 0))
+def excess(share: float) -> float:
+    """Return the miss, in sizes of the body, that the largest `share` of a limit counts as."""
+    return _EXCESS_COST * max(share - _USED, 0)
 
 
 class LinearModel:
@@ -82,7 +83,7 @@ class LinearModel:
     ) -> Floats:
         """Return the step (k,) that best cancels `misses` (p, 3), whose `jacobian` is (p, 3, k).
 
-        It minimises  mean |miss + J step|^2 + damping^2 effort(step) + |excess(step)|^2, with
+        It minimises  mean |miss + J step|^2 + damping^2 effort(step) + excess(step)^2, with
         more damping if it would be over `longest`. Only the `free` (k,) entries move. The limits
         are judged as if the grips had first made the step `after` (k,).
         """
@@ -91,44 +92,57 @@ class LinearModel:
         slopes = jacobian.reshape(misses.size, -1)[:, free] / scale
         normal, gradient = slopes.T @ slopes, slopes.T @ misses.ravel() / scale
         effort, step = self._effort[np.ix_(free, free)], np.zeros(len(free))
+        hessian = normal + damping**2 * effort
         while True:
-            hessian = normal + damping**2 * effort
-            step[free] = -np.linalg.solve(hessian, gradient)
+            step[free] = -np.linalg.solve(normal + damping**2 * effort, gradient)
             if not self.length(step) > longest:
                 break
             damping *= 1.5
-        if limits is not None:
-            origin = np.zeros(len(free)) if after is None else after
-            step[free] = self._held_back(step[free], hessian, free, limits, origin)
-        return step
+        origin = np.zeros(len(free)) if after is None else after
+        if limits is None or self._shares(limits, origin + step).max() <= _USED:
+            return step
+        axes = np.diag(longest / self._scales)[:, free]
+        own = axes[free]
+        return axes @ self._within(limits, origin, axes, own @ hessian @ own, own @ gradient)
 
-    def _held_back(
-        self, wanted: Floats, hessian: Floats, free: Bools, limits: Limits, origin: Floats
+    def _shares(self, limits: Limits, step: Floats) -> Floats:
+        strains = self._averaging @ np.linalg.norm(self._green + self._slopes @ step, axis=1)
+        return limits.shares(strains, self._forces + self._stiffness @ step)
+
+    def _within(
+        self, limits: Limits, origin: Floats, axes: Floats, hessian: Floats, gradient: Floats
     ) -> Floats:
-        """Return the free entries of the step, once the excess over the limits counts too."""
-        green, forces = self._green + self._slopes @ origin, self._forces + self._stiffness @ origin
-        slopes, stiffness = self._slopes[..., free], self._stiffness[..., free]
-        root = np.linalg.cholesky(hessian).T
+        """Return the x (f,) in the unit ball that minimises x'Hx + 2 g'x + excess^2.
 
-        def shares(step: Floats) -> Floats:
-            strains = self._averaging @ np.linalg.norm(green + slopes @ step, axis=1)
-            return limits.shares(strains, forces + stiffness @ step)
+        The limits are judged at the step `origin` + `axes` (k, f) @ x. The excess is one more
+        unknown, which keeps the problem smooth where a limit is just met.
+        """
+        scale = np.trace(hessian) + np.linalg.norm(gradient)
+        hessian, gradient = block_diag(hessian / scale, 1), np.append(gradient / scale, 0)
+        per_excess = scale**0.5 / _EXCESS_COST
 
-        def residuals(step: Floats) -> Floats:
-            return np.concatenate([root @ (step - wanted), excess(shares(step))])
+        def room(unknowns: Floats) -> Floats:
+            x, beyond = unknowns[:-1], per_excess * unknowns[-1]
+            return np.append(_USED + beyond - self._shares(limits, origin + axes @ x), 1 - x @ x)
 
-        def derivatives(step: Floats) -> Floats:
-            of_strains = self._averaging @ _norm_slopes(green, slopes, step) / limits.strain
-            of_forces = _norm_slopes(forces, stiffness, step) / limits.force
-            active = _EXCESS_COST * (shares(step) > _USED)
-            return np.vstack([root, active[:, None] * np.vstack([of_strains, of_forces])])
+        def room_slopes(unknowns: Floats) -> Floats:
+            step = origin + axes @ unknowns[:-1]
+            strains = (
+                self._averaging @ _norm_slopes(self._green, self._slopes, step) / limits.strain
+            )
+            forces = _norm_slopes(self._forces, self._stiffness, step) / limits.force
+            by_x = -np.vstack([strains @ axes, forces @ axes, 2 * unknowns[:-1]])
+            return np.column_stack([by_x, np.append(np.full(len(by_x) - 1, per_excess), 0)])
 
-        if shares(wanted).max() <= _USED:
-            return wanted
-        found = least_squares(
-            residuals, 0 * wanted, derivatives, method="lm", ftol=1e-4, x_scale="jac", max_nfev=40
+        found = minimize(
+            lambda x: (x @ (hessian @ x / 2 + gradient), hessian @ x + gradient),
+            np.zeros(len(gradient)),
+            jac=True,
+            method="SLSQP",
+            constraints={"type": "ineq", "fun": room, "jac": room_slopes},
+            options={"maxiter": 40},
         )
-        return np.asarray(found.x)
+        return np.asarray(found.x[:-1] / max(1.0, np.linalg.norm(found.x[:-1])))
 
 
 def _norm_slopes(values: Floats, slopes: Floats, step: Floats) -> Floats:

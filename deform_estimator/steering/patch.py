@@ -17,6 +17,7 @@ from deform_estimator.geometry.nearest import face_distances, nearest_point
 
 DEFAULT_RADIUS = 0.1  # of the body's size
 _LEAST_RADIUS = 0.02  # a smaller patch would only tear at its elements
+_LARGEST = 1e9  # of any number that is given, so that no square of it overflows
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +86,8 @@ def finite(values: ArrayLike, shape: tuple[int, ...], name: str) -> Floats:
         raise SteeringError(f"{name} must have the shape {shape}, not {np.shape(values)}")
     if not np.isfinite(array).all():
         raise SteeringError(f"{name} is not finite: it holds {array[~np.isfinite(array)][0]}")
+    if np.abs(array).max(initial=0) > _LARGEST:
+        raise SteeringError(f"{name} is beyond all reach: it holds {np.abs(array).max():g}")
     return array
 
 

@@ -13,6 +13,7 @@ from deform_estimator.core.loading import Grip, Support
 from deform_estimator.core.mesh import Surface, TetMesh
 from deform_estimator.core.model import Model
 from deform_estimator.errors import MissingExtraError, SolverError, SteeringError
+from deform_estimator.geometry.alignment import rigid_fit
 from deform_estimator.geometry.deformation import Deformation
 from deform_estimator.geometry.embedding import Embedding, embed
 from deform_estimator.geometry.nearest import face_distances
@@ -38,7 +39,8 @@ _LONGEST_STEP, _SHORTEST_STEP = 0.2, 2e-3
 _FARTHEST_POINT = 0.1  # outside the object, as a marker on a stalk is
 _DAMPING = 1e-3
 _LEAST_GAIN = 0.005  # of a step's length: a long motion that hardly nears the goal is not made
-_MOST_STEPS = 60
+_RETREAT = 0.8  # of a motion that buckles
+_MOST_STEPS, _MOST_RETURNS = 60, 3
 _LONGEST_TURN = 3.0  # radians that the solver takes the short way round
 
 
@@ -99,6 +101,8 @@ class Predictor:
         refinement = Refinement(model.body)
         held = [refinement.patch(patch.pads, patch.radius) for patch in patches]
         body = refinement.body()
+        if np.isin(np.concatenate(held), body.fixed).any():
+            raise SteeringError(f"a grip overlaps the clamp. {span(model)}")
         self._mesh, self._count = body.mesh, len(coarse.vertices)
         self._solver, self._deformation = Solver(body), Deformation(coarse)
         self.interpolation = embed(coarse, self._mesh.vertices)  # from n vertices to m
@@ -152,9 +156,12 @@ class Predictor:
         for leg in range(1, legs + 1):
             grips = _stepped(now, steps * leg / legs)
             solution = self._solve([loaded.get(i, g) for i, g in enumerate(grips)], solution)
-        for index in loaded:
-            change = solution.displacements - now.displacements
-            steps[index] = np.r_[self._pivots.apply(change)[index], np.full(3, np.nan)]
+        before, after = self.vertices(now), self.vertices(solution)
+        for index, grip in loaded.items():
+            turn = Rotation.from_matrix(
+                rigid_fit(before[grip.vertices], after[grip.vertices]).rotation
+            )
+            steps[index] = np.r_[self._pivots.apply(after - before)[index], turn.as_rotvec()]
         return self._prediction(solution, shape_of(solution), steps)
 
     def jacobian(self, points: ArrayLike | None = None, at: Prediction | None = None) -> Floats:
@@ -190,6 +197,12 @@ class Predictor:
                 for before, after in zip(now.loading.grips, best.loading.grips, strict=True)
             ]
         )
+        for _ in range(_MOST_STEPS):  # The direct motion may buckle where the search went round.
+            try:
+                best = self.moved(now, steps)
+                break
+            except SolverError:
+                best, steps, buckled = now, _RETREAT * steps, True
         found = self._prediction(best, shape_of(best), steps)
         cause = limits.reached(found.strain, found.forces) or "buckling" * buckled
         return replace(found, miss=rms(ties.apply(shape_of(best)) - targets), stopped_by=cause)
@@ -218,9 +231,9 @@ class Predictor:
         """Return the shape (m, 3) of an equilibrium."""
         return self._mesh.vertices + solution.displacements
 
-    def moved(self, solution: Solution, step: Floats) -> Solution:
+    def moved(self, solution: Solution, step: Floats, tolerance: float = _TOLERANCE) -> Solution:
         """Return the equilibrium after the grips make a further `step` (6 g,)."""
-        return self._solve(_stepped(solution, step.reshape(-1, 6)), solution)
+        return self._solve(_stepped(solution, step.reshape(-1, 6)), solution, tolerance)
 
     def linearise(self, solution: Solution) -> LinearModel:
         """Return the first-order model about an equilibrium."""
@@ -287,25 +300,33 @@ class Predictor:
         def judged(solution: Solution) -> tuple[Floats, float, float]:
             """Return the misses, the cost, and the largest share of a limit."""
             misses = ties.apply(shape_of(solution)) - targets
-            shares: Floats = np.zeros(1)
+            share = 0.0
             if limits is not None:
                 strains = self._deformation.strain(self.vertices(solution))
-                shares = limits.shares(strains, solution.forces)
-            cost = np.hypot(rms(misses) / size, np.linalg.norm(excess(shares)))
-            return misses, float(cost), float(shares.max())
+                share = float(limits.shares(strains, solution.forces).max())
+            return misses, float(np.hypot(rms(misses) / size, excess(share))), share
+
+        def stepping(solution: Solution, misses: Floats, longest: float) -> tuple[Floats, float]:
+            """Return the best step by the first-order model, and its length."""
+            linear = self.linearise(solution)
+            jacobian = carried(ties, linear.jacobian)
+            step = linear.step(misses, jacobian, _DAMPING, longest, free, limits)
+            return step, linear.length(step)
 
         best, longest, buckled = start, _LONGEST_STEP, False
         misses, cost, share = judged(start)
         for _ in range(_MOST_STEPS):
-            linear = self.linearise(best)
-            jacobian = carried(ties, linear.jacobian)
-            step = linear.step(misses, jacobian, _DAMPING, longest, free, limits)
-            if (length := linear.length(step)) < precision:
+            step, length = stepping(best, misses, longest)
+            if length < precision:
                 return best, step, buckled and longest < 3 * precision
             if cost < _NEAR_ENOUGH or longest < _SHORTEST_STEP:
                 break
             try:
-                trial = self.moved(best, step)
+                trial = self.moved(best, step, max(_TOLERANCE, precision / 100))
+                for _ in range(_MOST_RETURNS):  # A limit is curved, so a step along it leaves it.
+                    if excess(judged(trial)[2]) < length / 10:
+                        break
+                    trial = self.moved(trial, stepping(trial, 0 * misses, longest)[0])
             except SolverError:
                 longest, buckled = length / 4, True
                 continue
@@ -319,9 +340,11 @@ class Predictor:
                 break
         return best, 0 * step, buckled and cost >= _NEAR_ENOUGH
 
-    def _solve(self, grips: Sequence[Grip], start: Solution | None) -> Solution:
+    def _solve(
+        self, grips: Sequence[Grip], start: Solution | None, tolerance: float = _TOLERANCE
+    ) -> Solution:
         loading = replace(self._alone, grips=tuple(grips))
-        return self._solver.solve(loading, start, taken_at=self._rest, tolerance=_TOLERANCE)
+        return self._solver.solve(loading, start, taken_at=self._rest, tolerance=tolerance)
 
     def _prediction(self, solution: Solution, shape: Floats, steps: Floats) -> Prediction:
         return Prediction(

@@ -8,15 +8,17 @@ import numpy as np
 from deform_estimator.core.arrays import Floats
 from deform_estimator.core.estimate import Estimate
 from deform_estimator.core.pose import Pose
-from deform_estimator.errors import DeformError, SteeringError
+from deform_estimator.errors import DeformError, SolverError, SteeringError
 from deform_estimator.geometry.embedding import Embedding
-from deform_estimator.steering.inverse import Limits, LinearModel
+from deform_estimator.steering.inverse import Limits
 from deform_estimator.steering.patch import finite, require_usable
-from deform_estimator.steering.predictor import Goal, Predictor, carried, rms
+from deform_estimator.steering.predictor import Goal, Predictor, Solution, carried, rms
 
 # The lengths are in sizes of the body.
 _DAMPING = 0.01  # a motion that moves the goal's points less than this for its effort is slowed
 _LONGEST_STEP = 0.1
+_LOOK_AHEAD = 0.04  # for buckling, which the real object may meet sooner than the FEM
+_SWERVE = 0.2  # of that; a body that only bends strays a tenth as far from its first-order model
 _FOLLOWING = 0.5  # of the way to each estimate that the FEM's shape goes, which halves its noise
 
 
@@ -70,6 +72,7 @@ class Servo:
         self._held = predictor.tie([patch.point for patch in predictor.patches])
         self._tied: tuple[Floats | None, Embedding] = (None, predictor.tie(None))
         self._smoothed: Floats | None = None  # the recent estimates' vertices
+        self._probe: tuple[Solution | None, Floats, bool] = None, np.zeros(0), False
 
     def update(
         self, estimate: Estimate, pose: Pose, grippers: Sequence[Pose], goal: Goal, age: float
@@ -103,12 +106,15 @@ class Servo:
                 f"gripper {drift.argmax() + 1} is {1e3 * drift.max():.0f} mm from the place that "
                 "it held: it has slipped or let go"
             )
-        linear, since, detail = self._follow(estimate.vertices)
+        twin, since, detail = self._follow(estimate.vertices)
+        linear = self.predictor.linearise(twin)
         misses = ties.apply(shape + detail) - pose.inverse().apply(targets)
         jacobian = carried(ties, linear.jacobian)
         step = linear.step(
             misses, jacobian, _DAMPING, _LONGEST_STEP, self._free, self._limits, since
         )
+        if self._buckles(twin, since, finite(step, step.shape, "the grips' step")):
+            raise SteeringError("a further move towards the goal would buckle the object")
         twists = pose.rotate(settings.gain * step.reshape(count, 2, 3))
         fastest = np.linalg.norm(twists, axis=2).max(axis=0)
         over = max(1, fastest[0] / settings.speed, fastest[1] / (settings.turn_rate or np.inf))
@@ -120,14 +126,33 @@ class Servo:
             self._tied = points, self.predictor.tie(points)
         return self._tied[1]
 
-    def _follow(self, vertices: Floats) -> tuple[LinearModel, Floats, Floats]:
-        """Return the FEM's model near the estimates, and the grips' step (6 g,) from it to them.
+    def _follow(self, vertices: Floats) -> tuple[Solution, Floats, Floats]:
+        """Return an equilibrium near the estimates, and the grips' step (6 g,) from it to them.
 
         Also return the FEM's detail (m, 3) at the rims of the grips, which `vertices` (n, 3) lack.
         """
         predictor, earlier = self.predictor, vertices if self._smoothed is None else self._smoothed
         self._smoothed = earlier + _FOLLOWING * (vertices - earlier)
-        solution, since = predictor.follow(self._smoothed)
-        linear = predictor.linearise(solution)
+        twin, since = predictor.follow(self._smoothed)
+        linear = predictor.linearise(twin)
         shape = linear.vertices + linear.jacobian @ since
-        return linear, since, shape - predictor.interpolation.apply(shape[: len(vertices)])
+        return twin, since, shape - predictor.interpolation.apply(shape[: len(vertices)])
+
+    def _buckles(self, twin: Solution, since: Floats, step: Floats) -> bool:
+        """Tell whether the FEM fails, or swerves from its first-order model, a little along `step`.
+
+        A yes stands until the way turns by a right angle, so that noise cannot creep past it.
+        """
+        predictor, linear = self.predictor, self.predictor.linearise(twin)
+        if linear.length(step) < _LOOK_AHEAD / 2:
+            return False
+        ahead, (asked, way, buckles) = step * _LOOK_AHEAD / linear.length(step), self._probe
+        if (asked is twin or buckles) and linear.length(ahead - way) < 2**0.5 * _LOOK_AHEAD:
+            return buckles
+        try:
+            shape = predictor.vertices(predictor.moved(twin, since + ahead, _LOOK_AHEAD / 100))
+            swerve = rms(shape - linear.vertices - linear.jacobian @ (since + ahead))
+        except SolverError:
+            swerve = np.inf
+        self._probe = twin, ahead, swerve > _SWERVE * _LOOK_AHEAD * predictor.model.body.mesh.size
+        return self._probe[2]

@@ -59,6 +59,7 @@ def test_a_force_on_the_end_bends_the_bar_as_beam_theory_says(clamped):
     found = clamped.predict(forces=[[0, 0, -0.5]])
     bending = 0.5 * LENGTH**3 / (3 * 1e6 * SIDE**4 / 12)
     assert found.moves[0, 2] == pytest.approx(-bending, rel=0.03)
+    assert found.rotations[0] == pytest.approx([0, 1.5 * bending / LENGTH, 0], abs=1e-3)
 
 
 def test_the_measured_beam_moves_as_its_loads_predict(shared):
@@ -142,13 +143,31 @@ def test_steering_the_whole_shape_finds_the_motion_that_made_it(free):
 def test_a_goal_beyond_the_force_limit_gets_the_stretch_that_hookes_law_allows():
     predictor = Predictor(BAR, [Patch(TIP, UNLOADED[-9:], 0)])
     plan = predictor.steer(Goal(TIP + np.array([0.05, 0, 0]), TIP), limits=Limits(force=50))
+    assert plan.stopped_by == "force"
     assert 48 < np.linalg.norm(plan.forces) <= 50
     assert plan.miss == pytest.approx(0.05 - 49 * LENGTH / (1e6 * SIDE**2), abs=3e-4)
+
+
+def test_a_grip_that_may_hardly_push_reaches_an_arc_by_its_torque(clamped):
+    curvature, x = 2.0, 0.7 * LENGTH  # pure bending, which takes no force
+    goal = [np.sin(curvature * x), 0, 1 - np.cos(curvature * x)] / np.array(curvature) + ROOT
+    plan = clamped.steer(Goal(goal, ROOT + np.array([x, 0, 0])), limits=Limits(force=2))
+    assert plan.miss < 0.001
+    assert np.linalg.norm(plan.forces) <= 2
+
+
+def test_a_goal_beyond_buckling_names_that_and_gets_a_stable_shape(clamped):
+    plan = clamped.steer(
+        Goal(TIP - np.array([0.1, 0, 0]), TIP), limits=Limits(strain=2), turning=False
+    )
+    assert plan.stopped_by == "buckling"
+    assert clamped.predict(plan.moves).vertices == pytest.approx(plan.vertices, abs=1e-3)
 
 
 def test_a_goal_beyond_the_strain_limit_gets_the_nearest_shape_within_it(clamped):
     goal, limits = Goal(POINT + np.array([0, 0.1, 0]), POINT), Limits(strain=0.05)
     plan = clamped.steer(goal, limits=limits)
+    assert plan.stopped_by == "strain"
     assert 0.048 < plan.strain <= 0.05
     assert plan.miss == pytest.approx(rms(plan.at(POINT) - goal.targets))
     assert plan.miss < clamped.steer(goal, limits=limits, turning=False).miss < 0.1
@@ -164,6 +183,8 @@ def test_a_gripper_holds_the_surface_under_its_pads_on_the_bent_bar(clamped):
 def test_bad_input_is_refused_with_its_cause(clamped):
     with pytest.raises(SteeringError, match="off the object: it is 44 mm from the surface"):
         Patch.around(BAR, [0.3, 0.02, 0.02])
+    with pytest.raises(SteeringError, match="a grip overlaps the clamp"):
+        holding(BAR, ROOT)
     with pytest.raises(SteeringError, match="the goal is not finite"):
         clamped.steer(Goal([0.2, np.nan, 0], POINT))
     with pytest.raises(SteeringError, match="the point to steer is off the object"):

@@ -54,6 +54,19 @@ def test_the_servo_stops_pulling_at_the_force_limit(clamped):
     assert pulled.forces[0, 0] == pytest.approx(100, rel=0.1)
 
 
+def test_the_servo_stops_pushing_before_the_bar_buckles_and_can_draw_back(clamped):
+    servo, plant = enabled(clamped), Plant(holding(finer(BAR, 160), TIP))
+    look, goal = (
+        noisy_truth(BAR, plant, np.random.default_rng(0)),
+        Goal(0.6 * TIP + 0.4 * ROOT, TIP),
+    )
+    assert run(servo, plant, look, goal, seconds=2) < 0.4 * LENGTH - 0.01
+    command = servo.update(*look(), plant.grippers, goal, 0.0)
+    assert "would buckle" in command.halted
+    assert not command.twists.any()
+    assert servo.update(*look(), plant.grippers, Goal(TIP, TIP), 0.0).twists[0, 0] > 0
+
+
 def test_twists_are_in_the_frame_of_the_poses_and_within_their_bounds(clamped):
     pose = Pose(np.array([[0, 0, 1], [1, 0, 0], [0, 1, 0.0]]), np.array([0.1, 0.2, 0.6]))
     goal, gripper = Goal(pose.apply(UP.targets), UP.points), Pose(translation=pose.apply(TIP))
@@ -81,6 +94,7 @@ def test_a_grip_that_is_not_moving_gets_no_twist():
         ({"age": 0.3}, "stale"),
         ({"age": np.nan}, "stale"),
         ({"goal": Goal([np.inf, 0, 0], TIP)}, "the goal is not finite"),
+        ({"goal": Goal([1e308, 0, 0], TIP)}, "the goal is beyond all reach"),
         ({"pose": Pose(translation=np.full(3, np.nan))}, "pose is not finite"),
         ({"grippers": [Pose(translation=TIP + 0.02)]}, "slipped or let go"),
     ],
