@@ -186,7 +186,8 @@ def opposed(body):
 def lobe(body):
     """The liver's left lobe, which lies towards -x, is lifted by 40 mm."""
     hold = hold_near(body.mesh, body.mesh.vertices[body.mesh.vertices[:, 0].argmin()])
-    return passage(Solver(body), [hold], with_the_bend(body, -0.04 * downward(body)), steps=3)
+    lift = -0.04 * downward(body)
+    return passage(Solver(body), [hold], lambda share, jaws: [shifted(jaws, share * lift)])
 
 
 def upside_down(body):

@@ -194,15 +194,18 @@ def _mostly_exact(state: State, solve: Solve) -> Floats:
     there only adds noise, so each such block is drawn to zero as far as the evidence allows. The
     odds of zero are the ratio of its densities after and before (Savage and Dickey).
     """
-    mean = solve.mean
-    for name, block in state.blocks.items():
-        span, root = block.span, solve.root[:, block.span]
-        if name == SHAPE or not state.prior[span, span].any():
+    mean, root = solve.mean, solve.root
+    for name, block in reversed(state.blocks.items()):
+        span = block.span
+        if name == SHAPE or not state.prior[span.start, span.start]:
             continue
-        covariance = root.T @ root
-        pull = np.linalg.solve(covariance, mean[span])
-        odds = -(pull @ mean[span] + np.linalg.slogdet(covariance @ state.prior[span, span])[1]) / 2
-        mean = mean - expit(tuning.EXACT + odds) * ((root @ pull) @ solve.root)
+        unroot = Solve.of(root[:, span].T @ root[:, span], mean[span]).root
+        whitened, axes = unroot @ mean[span], root[:, span] @ unroot.T
+        narrowed = np.log(unroot.diagonal() / cholesky(state.prior[span, span]).diagonal()).sum()
+        exact = expit(tuning.EXACT + narrowed - whitened @ whitened / 2)
+        shared = axes.T @ root
+        mean = mean - exact * whitened @ shared
+        root = root - (1 - np.sqrt(1 - exact)) * axes @ shared
     return mean
 
 

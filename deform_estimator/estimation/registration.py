@@ -30,7 +30,7 @@ from deform_estimator.estimation.subject import Subject
 from deform_estimator.estimation.view import OBJECT, OFFSETS, SHAPE, Sensor, View
 from deform_estimator.geometry.alignment import rigid_fit
 
-PER_CAMERA = 6 + len(tuning.CALIBRATION)
+PER_CAMERA = 11  # unknowns: its pose and its calibration
 _FROM_PLAN = 0.010  # metres along the surface, within which a marker may be stuck
 _BY_HAND = 0.003  # metres: how far a careful person misses, and how far a marker may stand off
 _MOST_AVERAGED = 9  # frames; more would claim to average out what is a bias
@@ -61,7 +61,7 @@ class Registration:
                 sensor.pose, fixed_from_sensor @ sensor_from_object, subject.centre, np.ones(6)
             )
             add_calibration(state, sensor, self.offsets.size > 0)
-            names += [sensor.pose, sensor.calibration]
+            names += [sensor.pose, *sensor.calibration]
         which = state.indices(names)
         state.information[np.ix_(which, which)] = self.information
         state.gradient[which] = self.gradient
@@ -98,7 +98,7 @@ def register(
     state = _at_rest(subject, sites, covariance, frames, poses)
 
     offsets = expected + state[OFFSETS].reshape(-1, 3)
-    names = [OFFSETS, *(n for s in map(Sensor, frames) for n in (s.pose, s.calibration))]
+    names = [OFFSETS, *(n for s in map(Sensor, frames) for n in (s.pose, *s.calibration))]
     which = state.indices(names)
     information = state.information[np.ix_(which, which)]
     # The offsets are now counted from where they were found.

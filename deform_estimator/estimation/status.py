@@ -110,7 +110,7 @@ def assess(fit: Fit, markers: Markers, findings: Findings, shown: View | None = 
 
 def _variances(fit: Fit, view: View, markers: Markers, findings: Findings) -> _Variances:
     """Return the second solve's variances, with what it cannot know of."""
-    subject, state, calibration = view.subject, fit.state, fit.view.calibration
+    subject, state, sensor = view.subject, fit.state, fit.view.sensor
     own = [SHAPE] if subject.free else [SHAPE, OBJECT]
     names = [name for name in (SHAPE, OBJECT, view.sensor.pose) if name in state.blocks]
     indices, width = state.indices(names), state.blocks[own[-1]].span.stop
@@ -127,15 +127,21 @@ def _variances(fit: Fit, view: View, markers: Markers, findings: Findings) -> _V
     if names != own:
         total = _spread(fit.second, moves, indices) + further
         place = float(_spread(fit.second, moves.mean(axis=0, keepdims=True), indices)[0])
-    if findings.depth is not None and calibration is not None:
+    if not fit.view.is_camera:
+        return _Variances(shape, total, linear, place)
+    if findings.depth is not None:
         # A moving object is where the depth had it a moment ago, and that moment is ill known.
         speeds = moves @ state.velocity[indices].astype(np.float32)
-        total = total + (tuning.UNSEEN_DELAY**2 + calibration[4] ** 2 / 2) * (speeds**2).sum(axis=1)
+        delay = tuning.UNSEEN_DELAY**2 + state[sensor.delay][0] ** 2 / 2
+        total = total + delay * (speeds**2).sum(axis=1)
+    # An estimated scale may be the wrong one of two errors that look alike, the more so if large.
+    along, across = (tuning.MISJUDGED * state[sensor.scale][0]) ** 2, 0.0
     if not findings.calibrated:
-        x, y, z = np.square(view.sensor_from_object.apply(view.vertices)).T
-        scale, tilt, _, focal, _ = tuning.CALIBRATION**2
-        blur = scale * (x + y + z) + (tilt + focal) * (x + y)
-        total, place = total + blur, place + float(blur.mean())
+        along, across = tuning.DEPTH_SCALE**2, tuning.DEPTH_TILT**2 + tuning.FOCAL_LENGTH**2
+    blur = np.square(fit.view.sensor_from_object.apply(view.vertices)) @ (
+        along + across * np.array([1, 1, 0])
+    )
+    total, place = total + blur, place + float(blur.mean())
     return _Variances(shape, total, linear, place)
 
 
@@ -262,7 +268,7 @@ def _check_sigma(view: View, variances: _Variances, findings: Findings) -> None:
     subject, prior = view.subject, view.subject.prior
     # A camera's calibration blurs the place in proportion to its distance, whatever is seen.
     centre = view.sensor_from_object.apply(subject.centre)
-    blurred = tuning.CALIBRATION[0] ** 2 * (centre @ centre) * (view.calibration is not None)
+    blurred = tuning.DEPTH_SCALE**2 * (centre @ centre) * view.is_camera
     shape, total = variances.shape.mean(), variances.total.mean()
     if max(total - blurred, shape) > (tuning.VAGUEST * subject.size) ** 2:
         vagueness = 1e3 * max(total, shape) ** 0.5

@@ -114,8 +114,6 @@ class Track:
         self.state = dynamics.absorb(
             fitted, None if starting else before, seconds, frame.fresh(markers)
         )
-        if sensor.calibration in self.state.blocks:
-            dynamics.keep_depth_late(self.state, sensor)
         if self._sticking:
             self._sticking.learn(self.state, fitted.second.mean, fitted.second.root)
             dynamics.age_bench(self.state, sensor, fitted.second.root, seconds)
@@ -136,7 +134,7 @@ class Track:
         """Give a new camera its calibration, and a pose that is stated or defines the world."""
         subject, state, sensor, given = self._subject, self.state, frame.sensor, self._setup.given
         new, self._sensors[sensor.frame] = sensor.frame not in self._sensors, sensor
-        if frame.is_camera and sensor.calibration not in state.blocks:
+        if frame.is_camera and sensor.scale not in state.blocks:
             dynamics.add_calibration(state, sensor, self._reference)
         if subject.free:
             first = self._setup.fixed_frame or not self._stated
@@ -163,7 +161,7 @@ class Track:
             events.append(dynamics.pose_jump(subject, sensor.pose))
         if subject.free or not subject.paper:  # markers that move freely cannot show a slip
             events.append(dynamics.pose_jump(subject, OBJECT))
-        if sensor.calibration in state.blocks:
+        if sensor.delay in state.blocks:
             events.append(dynamics.late_depth(sensor))
         return fit(subject, state, sensor, markers, [*readings.kinds, *grips], events), readings
 

@@ -1,15 +1,15 @@
 """The estimator's chosen numbers, each with its unit and reason. `size` is the mesh's diagonal."""
 
-import numpy as np
-
 # What is believed before anything is seen, as one deviation.
-CALIBRATION = np.array([0.01, 0.006, 0.006, 0.007, 0.1])
-"""A camera's depth scale, depth tilt in x and y over 1 rad, focal length, and depth delay in s."""
+DEPTH_SCALE, FOCAL_LENGTH = 0.01, 0.007  # a camera's relative errors
+DEPTH_TILT = 0.01  # the change of its depth's scale over a radian of the image
+DEPTH_DELAY = 0.1  # seconds by which its depth lags its colour, if it does
+MISJUDGED = 0.3  # of a correction of the scale: how far it may belong to the focal length instead
 STUCK_BY_HAND = 0.0015  # metres along the surface, until the markers show how well they were stuck
 OFF_THE_SURFACE = 0.25  # of that, along the normal
 UNSEEN_DELAY = 0.02  # seconds of delay that may go unnoticed, and that sigma covers
 ON_TIME = 0.002  # seconds of delay, until a larger one shows
-EXACT = 1.0  # log odds that a calibration, or the markers' places, have no error worth estimating
+EXACT = 2.0  # log odds that a part of a calibration, or the markers' places, have no error at all
 CLAMPED = 0.0005  # of the size: play in the clamp
 STATED_POSE = 0.0002  # of the size
 HAND_EYE = (0.02, 0.003)  # radians and metres

@@ -38,9 +38,24 @@ class Sensor:
         return f"pose of {self.frame}"
 
     @property
-    def calibration(self) -> str:
-        """The name of its calibration."""
-        return f"calibration of {self.frame}"
+    def scale(self) -> str:
+        """The name of the errors of its depth's scale and of its focal length, which look alike."""
+        return f"scale of {self.frame}"
+
+    @property
+    def tilt(self) -> str:
+        """The name of the change of its depth's scale across the image, and down it."""
+        return f"tilt of {self.frame}"
+
+    @property
+    def delay(self) -> str:
+        """The name of the time by which its depth lags its colour."""
+        return f"delay of {self.frame}"
+
+    @property
+    def calibration(self) -> tuple[str, str, str]:
+        """The names of those three."""
+        return self.scale, self.tilt, self.delay
 
 
 class View:
@@ -58,8 +73,10 @@ class View:
             sensor.mount @ state.pose(sensor.pose) if self._posed else sensor.mount
         )
         self.sensor_from_object = self.sensor_from_world @ self.world_from_object
-        known = sensor.calibration in state.blocks
-        self.calibration = state[sensor.calibration].copy() if known else None
+        self.is_camera = sensor.scale in state.blocks
+        self._scale, self._tilt, self._delay = (
+            state[name].copy() if self.is_camera else np.zeros(2) for name in sensor.calibration
+        )
 
     @cached_property
     def vertices(self) -> Floats:
@@ -82,10 +99,10 @@ class View:
     def read(self, local: Floats, on_fixture: bool = False) -> Floats:
         """Return where points (p, 3) of the object's or the world's frame are read."""
         points = _carried(self.sensor_from_world if on_fixture else self.sensor_from_object, local)
-        if self.calibration is None:
+        if not self.is_camera:
             return points
-        scale, focal = self.calibration[0], self.calibration[3]
-        points *= (1 + scale + _slopes(points) @ self.calibration[1:3])[:, None]
+        scale, focal = self._scale
+        points *= (1 + scale + _slopes(points) @ self._tilt)[:, None]
         points[:, :2] *= 1 + focal
         return points
 
@@ -113,11 +130,10 @@ class View:
             rows[:, blocks[SHAPE].span] = bending
             for span, bends in self._bending:
                 rows[:, span] = bending @ bends[1:].T
-        if self.calibration is not None and not true:
+        if self.is_camera and not true:
             x, y, z = flat.T * points.T
-            first = blocks[self.sensor.calibration].span.start
-            rows[:, first], rows[:, first + 3] = x + y + z, x + y
-            rows[:, first + 1 : first + 3] = ((x + y + z) * _slopes(points).T).T
+            rows.T[blocks[self.sensor.scale].span] = x + y + z, x + y
+            rows.T[blocks[self.sensor.tilt].span] = (x + y + z) * _slopes(points).T
         return rows.reshape(*count, rows.shape[1])
 
     def delay(self, rows: Floats, slopes: Floats) -> Floats:
@@ -125,11 +141,11 @@ class View:
 
         `slopes` (r, d) say how the depth there changes with the state.
         """
-        if self.calibration is None:
+        if not self.is_camera:
             return np.zeros(len(rows))
         speeds = slopes @ self.state.velocity
-        rows[:, self.state.blocks[self.sensor.calibration].span.stop - 1] = -speeds
-        effect: Floats = -speeds * self.calibration[4]
+        rows[:, self.state.blocks[self.sensor.delay].span.start] = -speeds
+        effect: Floats = -speeds * self._delay[0]
         return effect
 
     def moves(self, names: list[str]) -> Floats:

@@ -139,7 +139,7 @@ class Markers:
             slopes = roots @ np.where(self.on_object[:, None, None], *turns) @ gradients[ids]
             columns = view.state.blocks[OFFSETS].span.start + 3 * ids[:, None, None] + np.arange(3)
             np.put_along_axis(rows, columns, slopes, axis=2)
-        if view.calibration is not None and view.state.velocity.any():
+        if view.is_camera and view.state.velocity.any():
             # A late depth image shows where the surface was, which a move along it does not change.
             normals = view.sensor_from_object.rotate(sites.normals[ids[:split]])
             along = roots[:split, 2]
