@@ -48,6 +48,7 @@ FAULTS = {
 BENCHES = {
     "bench, bar": ("bar", "grasps", ""),
     "bench, bar, plain camera": ("bar", "grasps", "plain"),
+    "bench, bare bar at a stated pose": ("bar", "grasps", "bare"),
     "bench, liver": ("liver", "grasps", ""),
     "bench, sponge": ("sponge", "carry", ""),
 }
@@ -82,10 +83,14 @@ def play(model, name, run, score, frames, every):
     """Add one run to the `score`."""
     words = run.split()
     changes, depth = [word for word in words if "=" in word], "plain" not in words
+    if "bare" in words:
+        layout = replace(model.markers, on_object=(), on_fixture=(), on_board=False)
+        model = replace(model, markers=layout)
     settings = with_changes(StreamSettings(fault_start=1.0), changes)
     stream = scene(name, model, replace(settings, frozen=settings.frozen and "second" not in words))
     random = np.random.default_rng(settings.seed)
-    live = LiveEstimator(misplanned(model, random) if "anywhere" in words else model)
+    pose = stream.frame(0).camera_from_object if "bare" in words else None
+    live = LiveEstimator(misplanned(model, random) if "anywhere" in words else model, pose)
     if "hide4" in words:
         hidden = random.permutation(np.setdiff1d(np.arange(8), [settings.wrong_marker]))[:4]
         live.update = lambda seen, update=live.update: update(without(seen, hidden))

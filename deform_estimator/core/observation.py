@@ -77,3 +77,4 @@ class Observation:
     features: Features | None = None
     grippers: tuple[Jaws, ...] = ()
     near: Floats | None = None  # (3,) a point on the ray at which the user points
+    fault: str = ""  # why the sensor saw less than it might, if its tracker knows

@@ -1,6 +1,6 @@
 """Several cameras must tell one story. One that has frozen is named and left out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -17,6 +17,8 @@ class _Record:
     vertices: Floats | None = None  # of its latest fit, in the world
     stamp: float = -np.inf
     frozen: bool = False
+    surface: Floats = field(default_factory=lambda: np.zeros(0))  # its latest
+    repeats: bool = False  # whether that is exactly the one before
 
 
 class Consistency:
@@ -32,7 +34,8 @@ class Consistency:
         record = self._records.setdefault(frame.sensor.frame, _Record(frame))
         if len(self._records) > 1 and not unchanged(record.frame, frame):
             record.frame, record.frozen = frame, False
-        record.stamp = frame.stamp
+        record.repeats = np.array_equal(frame.surface, record.surface)
+        record.stamp, record.surface = frame.stamp, frame.surface
         return not record.frozen
 
     def compare(self, frame: Frame, vertices: Floats, sigma: float) -> str:
@@ -47,8 +50,11 @@ class Consistency:
             if (detour - _rms(vertices - earlier)) / 2 <= max(2 * sigma, self._tolerance):
                 continue
             stiller, livelier = sorted((own, other), key=lambda record: record.frame.stamp)
-            if livelier.frame.stamp > stiller.frame.stamp + 1e-3 and (
-                frame.stamp - livelier.frame.stamp < 2 * _FORGIVEN
+            # A bare surface changes with the mesh that picks it, so there only a repeat counts.
+            stuck = len(stiller.frame.ids) or stiller.repeats
+            if stuck and (
+                livelier.frame.stamp > stiller.frame.stamp + 1e-3
+                and frame.stamp - livelier.frame.stamp < 2 * _FORGIVEN
                 and frame.stamp - stiller.frame.stamp > OVERLAP / 2
             ):
                 stiller.frozen, stiller.vertices, self._disputed = True, None, -np.inf

@@ -40,17 +40,16 @@ def pose_jump(subject: Subject, block: str) -> Event:
 
 
 def add_calibration(state: State, sensor: Sensor, reference: bool) -> None:
-    """Add a camera's calibration to the state. Its depth is on time until it is shown to be late.
+    """Add a camera's calibration to the state.
 
-    The rest is estimated only against a `reference`: markers, or a stated pose. A soft object's own
-    size is too loosely known to be one, so without it sigma covers the calibration instead.
+    All but the delay is estimated only against a `reference`: markers, or a stated pose. A soft
+    object's own size is too loosely known to be one, so without it sigma covers those errors.
     """
     held = 1.0 if reference else 1e-4
     scale = held * np.array([tuning.DEPTH_SCALE, tuning.FOCAL_LENGTH])
     state.add(sensor.scale, np.diag(scale**-2.0))
     state.add(sensor.tilt, np.eye(2) / (held * tuning.DEPTH_TILT) ** 2)
     state.add(sensor.delay, np.eye(1) / tuning.DEPTH_DELAY**2)
-    state.information[-1, -1] = tuning.ON_TIME**-2
 
 
 def age_bench(state: State, sensor: Sensor, root: Floats, seconds: float) -> None:
@@ -62,11 +61,6 @@ def age_bench(state: State, sensor: Sensor, root: Floats, seconds: float) -> Non
     which = state.indices(n for n in (OFFSETS, sensor.scale, sensor.tilt) if n in state.blocks)
     directions = np.linalg.qr(root[:, which])[0]
     state.widen(min(seconds / tuning.BENCH_MEMORY, 1.0) ** 0.5 * root.T @ directions)
-
-
-def late_depth(sensor: Sensor) -> Event:
-    """The depth turns out to lag the colour."""
-    return Event(sensor.delay, tuning.LATE_DEPTH, np.array([[tuning.DEPTH_DELAY]]))
 
 
 def predict(subject: Subject, state: State, seconds: float, restless: bool) -> None:
@@ -130,7 +124,5 @@ def absorb(fit: Fit, before: Floats | None, seconds: float, fresh: Bools) -> Sta
         speeds = (state.values - before)[which] / seconds
         state.velocity[which] += rate * (speeds - state.velocity[which])
         state.activity[which] += rate * (speeds**2 - state.activity[which])
-    if fit.view.is_camera:  # a fit that lags a real object asks for depth that is early
-        np.maximum(delay := state[fit.view.sensor.delay], 0.0, out=delay)
     state.recentre()
     return state

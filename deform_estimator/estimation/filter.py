@@ -161,33 +161,36 @@ def _step(
             information = information - slopes[suspect].T @ slopes[suspect]
             gradient = gradient - targets[suspect] @ slopes[suspect]
         else:
-            roots = np.zeros((len(start), len(deviations)))
-            roots[state.blocks[block].span] = np.diag(deviations)
-            state.widen(roots)
+            state.widen(state.spread(block, deviations))
             happened.append(block)
+            events = [event for event in events if event.block != block]
 
     if wider.any():
         first = Solve.of(known, pull)
         misses = targets - slopes @ first.mean
-    second, proposal = first, None
+    second, proposal, surprise = first, None, 0.0
     if subject.network is not None:
         deviation = np.sqrt(np.einsum("dk,dk->k", first.root[:, shape], first.root[:, shape]))
         dents = view.coefficients - start[shape]  # the network reads the whole shape
         proposal = subject.network(first.mean[shape] + dents, deviation)
+        surprise = pull @ first.mean + proposal.precision @ (proposal.mean - dents) ** 2
         known[shape, shape] += np.diag(proposal.precision - 1.0)
         pull[shape] += proposal.precision * (proposal.mean - dents)
         second = Solve.of(known, pull)
-    state.values = _mostly_exact(state, second)
+        # By how much the least sum of squares has grown, beyond one for each mode that is observed.
+        surprise -= pull @ second.mean + (1 - deviation**2).sum()
+    state.values = _mostly_exact(state, second, view.sensor)
     kept, left_out = (
         Rows(misses[which].ravel(), slopes[which].reshape(-1, len(start)))
         for which in (~markers.rejected, markers.rejected)
     )
     view, evidence = View(subject, state, view.sensor), (information, gradient)
-    suspicion = suspicion[~markers.rejected]
+    # Markers that only an unlikely shape explains are the more suspect, if nothing else is seen.
+    suspicion = suspicion[~markers.rejected] + (not others) * max(surprise, 0) / 2
     return Fit(state, view, first, second, proposal, evidence, kept, left_out, happened, suspicion)
 
 
-def _mostly_exact(state: State, solve: Solve) -> Floats:
+def _mostly_exact(state: State, solve: Solve, sensor: Sensor) -> Floats:
     """Return the solve's mean, averaged with that for a bench without errors.
 
     Many cameras are well calibrated and many markers exactly placed. Estimating errors that are not
@@ -203,6 +206,8 @@ def _mostly_exact(state: State, solve: Solve) -> Floats:
         whitened, axes = unroot @ mean[span], root[:, span] @ unroot.T
         narrowed = np.log(unroot.diagonal() / cholesky(state.prior[span, span]).diagonal()).sum()
         exact = expit(tuning.EXACT + narrowed - whitened @ whitened / 2)
+        if name == sensor.delay and mean[span.start] < 0:  # it is the fit that lags, not the depth
+            exact = 1.0
         shared = axes.T @ root
         mean = mean - exact * whitened @ shared
         root = root - (1 - np.sqrt(1 - exact)) * axes @ shared

@@ -113,7 +113,7 @@ def registration_evidence(model: Model, covariances: Floats) -> dict[str, Floats
     blocks = [np.eye(3 * len(model.markers.all)) / (model.markers.noise / 4) ** 2]
     for covariance in covariances:
         blocks.append(np.linalg.inv(to_centre @ covariance @ to_centre.T + least))
-        blocks.append(np.diag([0, 0, 0, 0, tuning.ON_TIME**-2]))
+        blocks.append(np.zeros((5, 5)))
     information = block_diag(*blocks)
     return {"information": information, "gradient": np.zeros(len(information))}
 

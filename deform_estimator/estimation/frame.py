@@ -1,6 +1,6 @@
 """One observation as evidence: checked, and joined with what is remembered of its camera."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -43,11 +43,6 @@ class Frame:
         self.surface = cloud_of("the surface", observation.surface if dense else None)
         self.surroundings = cloud_of("the surroundings", observation.surroundings)
         self.support = observation.support
-        if self.support is None and (table := find_table(self.surface, subject.size)):
-            on = table.holds(self.surface)  # a whole cloud, as a driver gives it
-            self.surroundings = np.concatenate([self.surroundings, self.surface[on]])
-            self.surface = self.surface[~on]
-            self.support = table.plane
         if self.support and self.down is not None and -self.support.up @ self.down < tuning.LEVEL:
             self.support = None  # a wall, or the side of a box
         self.has_depth = dense and observation.surface is not None
@@ -86,7 +81,7 @@ class Frame:
     def grid(self, distance: float) -> DepthGrid:
         """Return all the depth readings, for an object at that `distance`."""
         angle = self.subject.size / max(distance, self.subject.size / 2)
-        return DepthGrid(self.surface, angle, self.surroundings)
+        return DepthGrid(self.surface, angle, self.surroundings, self.support)
 
     def evidence(
         self, view: View, noise: dict[str, Noise], slack: float = 1.0, features: bool = True
@@ -135,6 +130,25 @@ class Readings:
         """The deviation of the depth or the outline from the latest fit, in metres."""
         sideways = self.outline.latest * self.distance if self.outline else 0.0
         return max(self.surface.noise.latest, sideways) if self.surface else 0.0
+
+    def roughness(self, mismatch: float) -> float:
+        """Return the residual over what the camera's noise and a mesh's `mismatch` explain."""
+        noise = min(tuning.DEPTH_NOISE * self.distance**2, tuning.NOISIEST * mismatch)
+        return self.residual / float(np.hypot(mismatch, noise))
+
+
+def off_the_table(observation: Observation, size: float) -> Observation:
+    """Split the table from a whole cloud, as a driver gives it, that holds an object of `size`."""
+    others = cloud_of("the surroundings", observation.surroundings)
+    if observation.support is not None or len(others):
+        return observation
+    points = cloud_of("the surface", observation.surface)
+    if (table := find_table(points, size)) is None:
+        return observation
+    apart = table.stands_out(points)
+    return replace(
+        observation, surface=points[apart], surroundings=points[~apart], support=table.plane
+    )
 
 
 def cloud_of(name: str, points: Floats | None) -> Floats:

@@ -15,7 +15,7 @@ from deform_estimator.core.observation import Observation
 from deform_estimator.core.pose import Pose
 from deform_estimator.errors import RegistrationError
 from deform_estimator.estimation.evidence.markers import MarkerSites
-from deform_estimator.estimation.frame import Frame
+from deform_estimator.estimation.frame import Frame, off_the_table
 from deform_estimator.estimation.registration import register
 from deform_estimator.estimation.registration_file import load_registration, save_registration
 from deform_estimator.estimation.rig import TIMEOUT, TOGETHER, UNCONFIRMED, Rig
@@ -84,17 +84,20 @@ class LiveEstimator:
     def reset(self) -> None:
         """Forget the past frames, but not a registration or a given pose."""
         self._rig.restart()
+        self._setup.finder.forget()
         self._track = Track(self._setup)
         self._result: Result | None = None
-        self._gap = ""
+        self._gap = self._disputed = ""
 
     def update(self, observation: Observation, fixed_from_sensor: Pose | None = None) -> Result:
         """Take an observation, or raise ObservationError and stay unchanged.
 
         With the camera's pose in a fixed frame, a registration or a given pose holds in that frame.
         """
+        observation = off_the_table(observation, self._subject.size)
         observation, notes = self._track.robot.screen(observation, self._track.state)
-        frame = Frame(self._subject, observation, fixed_from_sensor)
+        notes += filter(None, [observation.fault])
+        frame, self._disputed = Frame(self._subject, observation, fixed_from_sensor), ""
         if leap := self._rig.leap(frame):
             self.reset()
             self._gap = f"after {leap:.0f} s without input, " if leap > 0 else ""
@@ -103,7 +106,7 @@ class LiveEstimator:
         try:
             result = self._follow(self._track, frame, notes)
         except RegistrationError as error:
-            return self._without(frame, self._gap + str(error))
+            return self._without(frame, observation.fault or self._gap + str(error))
         except np.linalg.LinAlgError:
             self._track = Track(self._setup)
             return self._without(frame, "the observation is absurd")
@@ -116,8 +119,8 @@ class LiveEstimator:
         return np.full(sites.places.shape, np.nan) if view is None else sites.expected(view)
 
     def expected(self, frame: str) -> Expected | None:
-        """Return the vertices as that camera would read them, or None while the object is lost."""
-        view = self._track.view(frame) if self._track.locked else None
+        """Return the vertices as that camera would read them, or None if lost or in dispute."""
+        view = self._track.view(frame) if self._track.locked and not self._disputed else None
         return Expected(view.read(view.vertices), self._track.stamp) if view else None
 
     def register(self) -> dict[str, Any]:
@@ -195,7 +198,9 @@ class LiveEstimator:
             sigma = float(np.sqrt(np.mean(found.sigma_in_object**2)))
             vertices = shown.world_from_object.apply(shown.vertices)
             if dispute := rig.consistency.compare(frame, vertices, sigma):
+                self._disputed = dispute
                 estimate = replace(estimate, status=Status.UNRELIABLE, reason=dispute, push=None)
+                track.doubt_cameras()
         latest = (
             rig.feeds[output].recent[-1]
             if rig.feeds.get(output) and rig.feeds[output].recent

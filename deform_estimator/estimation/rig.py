@@ -27,6 +27,7 @@ class Feed:
 
     def __init__(self) -> None:
         self.stamp = self.saw = -np.inf
+        self.refused = np.inf  # the stamp of its last frame, if that was too old
         self.heard = -np.inf  # the stamp of the newest evidence when its last frame came
         self.recent: deque[Frame] = deque(maxlen=_RECENT)
         self.markers: Ints = np.zeros(0, dtype=int)
@@ -70,9 +71,10 @@ class Rig:
         """Take a frame, and say why it is no evidence, if it is none."""
         name, feed = frame.sensor.frame, self.feeds[frame.sensor.frame]
         step, offset = frame.stamp - feed.stamp, frame.stamp - self._stamp
-        feed.stamp = frame.stamp
-        if step <= 0:
+        if step <= 0 and not feed.refused < frame.stamp < feed.stamp:  # unless time runs on anew
+            feed.refused = frame.stamp
             return f"the stamp of {name!r} does not advance: its news is old"
+        feed.stamp, feed.refused = frame.stamp, np.inf
         # The clocks differ if the newest evidence came since this camera's last frame, a step ago.
         heard, feed.heard = feed.heard, self._stamp
         follower = self._newest not in (None, name) and name != self.primary

@@ -69,6 +69,7 @@ class Match:
 
     depth: Agreement  # to half of the gate
     excess: float  # readings that carry the surface smoothly on beyond the mesh, over those on it
+    shown: Floats  # (s, 3) the readings on it
 
     @classmethod
     def of(cls, cloud: Cloud, points: Floats, normals: Floats) -> "Match":
@@ -84,7 +85,9 @@ class Match:
             level = np.abs(np.einsum("pc,pc->p", lines, cloud.normals[edge])) < 0.35
             alike = np.einsum("pc,pc->p", cloud.normals[beyond], cloud.normals[edge]) > 0.85
             excess = float((level & alike).sum() / len(own))
-        return cls(Agreement.of(cloud.grid, points, normals, cloud.gate, 0.5), excess)
+        return cls(
+            Agreement.of(cloud.grid, points, normals, cloud.gate, 0.5), excess, cloud.points[own]
+        )
 
     @property
     def score(self) -> float:

@@ -1,7 +1,7 @@
 """The first pose of an object or a camera: from markers where they tell, or else from the depth."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.spatial import cKDTree
@@ -10,6 +10,7 @@ from deform_estimator.core.arrays import Floats
 from deform_estimator.core.pose import Pose
 from deform_estimator.errors import RegistrationError
 from deform_estimator.estimation import tuning
+from deform_estimator.estimation.evidence.free_space import Agreement
 from deform_estimator.estimation.evidence.points import Sightings
 from deform_estimator.estimation.filter import Fit
 from deform_estimator.estimation.frame import Frame, Readings
@@ -27,6 +28,9 @@ _LEAST_SCORE, _CONVINCING = 0.3, 0.45  # at the second, no other shape is search
 _CLEARLY_BETTER = 0.12
 _MOST_SPILL, _MOST_EXCESS = 0.1, 0.35
 _MISMATCH = 0.017  # of the size: how far a mesh may be from the real surface
+_BYSTANDER = "the only match stood beside it from the start"
+_FLAT = "the only match is a flat face in mid-air, as a sheet of paper is"
+_FARTHEST = 100  # sizes, at which an object covers a few pixels
 
 
 def pose_from_points(points: Floats, seen: Sightings, slack: float) -> tuple[Pose, float]:
@@ -72,8 +76,28 @@ class Trial:
     """The filter's fit from one candidate, with its `score`, and its `flaw` if it is no find."""
 
     fit: Fit
+    seen: float  # the share of its near side that the depth shows
+    shown: Floats  # (s, 3) the readings that lie on it
     score: float
     flaw: str
+
+
+@dataclass(frozen=True, eq=False)
+class _Find:
+    """The `scene` in which the object was found with a `score`, with its `skin` (p, 3) there."""
+
+    scene: Cloud
+    skin: Floats
+    score: float
+
+    def is_bystander(self, trial: Trial) -> bool:
+        """Whether a trial's match was there already, beside the object, and fits no better."""
+        points, normals = trial.fit.view.skin[1:]
+        apart = np.median(cKDTree(self.skin).query(points[::8])[0]) > 2 * self.scene.gate
+        then = Agreement.of(self.scene.grid, points, normals, self.scene.gate, 0.5)
+        return bool(
+            apart and then.seen > 0.8 * trial.seen and trial.score < self.score + _CLEARLY_BETTER
+        )
 
 
 Attempt = Callable[[Candidate], tuple[Fit, Readings]]
@@ -85,6 +109,11 @@ class Finder:
     def __init__(self, subject: Subject) -> None:
         self._subject, self._searches = subject, 0
         self._templates: dict[int, Template] = {}
+        self._finds: dict[str, _Find] = {}  # each camera's first, or the latest that was pointed at
+
+    def forget(self) -> None:
+        """Forget what stood beside the object."""
+        self._finds.clear()
 
     def find(self, frame: Frame, attempt: Attempt, hint: Candidate | None, anywhere: bool) -> Fit:
         """Return the best fit that `attempt` makes of any candidate, or raise RegistrationError.
@@ -92,26 +121,34 @@ class Finder:
         A `hint` is tried first. Unless the object may be `anywhere`, so are other shapes there.
         """
         subject, self._searches = self._subject, self._searches + 1
-        if len(frame.surface) < 30:
-            raise RegistrationError(
-                "the object is not in view: nothing in the depth image is like it"
-            )
-        cloud = Cloud(frame, subject.size)
+        _check_depth(frame, subject.size)
+        cloud, name = Cloud(frame, subject.size), frame.sensor.frame
+        earlier = self._finds.get(name) if frame.observation.near is None else None
         trials: list[Trial] = []
         for candidates in self._candidates(frame, cloud, hint, anywhere):
-            trials += [self._try(*attempt(each), cloud) for each in candidates]
+            for each in candidates:
+                trial = self._try(*attempt(each), cloud, frame)
+                unaided = anywhere and each is not hint and frame.observation.near is None
+                if unaided and not trial.flaw:
+                    trial = replace(trial, flaw=_mistakable(trial, frame, earlier))
+                trials.append(trial)
             if any(not trial.flaw and trial.score > _CONVINCING for trial in trials):
                 break
         if not trials:
             raise RegistrationError("the depth image shows nothing where it was pointed at")
         best = max(trials, key=lambda trial: (not trial.flaw, trial.score))
-        flaw = best.flaw
+        if (flaw := best.flaw) in (_BYSTANDER, _FLAT):
+            raise RegistrationError(
+                f"the object is covered, or not in view: {flaw}. If that is the object, point at it"
+            )
         if not flaw and (scale := best_scale(cloud, *best.fit.view.skin[1:], _CLEARLY_BETTER)) != 1:
             flaw = f"the best match is about {scale} times as large as the mesh"
         if flaw:
             raise RegistrationError(
                 f"the object is not in view, or its mesh is of the wrong size: {flaw}"
             )
+        if earlier is None:
+            self._finds[name] = _Find(cloud, best.fit.view.skin[1], best.score)
         if subject.free or not (anywhere and subject.symmetries):
             return best.fit
         return self._held_end(best.fit, attempt, frame)
@@ -135,18 +172,16 @@ class Finder:
                 found += self._templates[index].find(cloud, near, self._searches)
             yield sorted(found, key=lambda candidate: -candidate.score)[:4]
 
-    def _try(self, fit: Fit, readings: Readings, cloud: Cloud) -> Trial:
+    def _try(self, fit: Fit, readings: Readings, cloud: Cloud, frame: Frame) -> Trial:
         subject, view = self._subject, fit.view
         match = Match.of(cloud, *view.skin[1:])
         strain = float(subject.prior.strain(view.vertices))
-        noise = tuning.DEPTH_NOISE * float(view.skin[1][:, 2].min()) ** 2
-        roughness = readings.residual / np.hypot(
-            _MISMATCH * subject.size, min(noise, _MISMATCH * subject.size)
-        )
+        roughness = readings.roughness(_MISMATCH * subject.size)
+        unforced = subject.free and not _touched(view.skin[1], frame, cloud.gate)
         flaws = {
             "the best match is smaller than the mesh": 2 * match.depth.spill,
             "the best match is larger than the mesh": match.excess,
-            "the best match has another shape": 2 * strain + 0.2 * roughness,
+            "the best match has another shape": (5 if unforced else 2) * strain + 0.2 * roughness,
         }
         score = float(match.depth.seen - sum(flaws.values()))
         found = (
@@ -155,7 +190,8 @@ class Finder:
             and match.depth.spill <= _MOST_SPILL
             and match.excess <= _MOST_EXCESS
         )
-        return Trial(fit, score, "" if found else max(flaws, key=lambda flaw: flaws[flaw]))
+        flaw = "" if found else max(flaws, key=lambda flaw: flaws[flaw])
+        return Trial(fit, float(match.depth.seen), match.shown, score, flaw)
 
     def _held_end(self, fit: Fit, attempt: Attempt, frame: Frame) -> Fit:
         """Of a symmetric clamped body's poses, return the one whose clamp touches something."""
@@ -174,3 +210,40 @@ class Finder:
         if elsewhere.any() and touching[best] < 2 * touching[elsewhere].max() + 10:
             raise RegistrationError("the object is symmetric, and its clamp cannot be made out")
         return attempt(Candidate(poses[best], subject.rest))[0] if elsewhere[0] else fit
+
+
+def _touched(skin: Floats, frame: Frame, gate: float) -> bool:
+    """Whether anything but the table is near enough to the `skin` (p, 3) to deform it."""
+    points = np.concatenate([frame.surface, frame.surroundings])
+    if frame.support is not None:
+        points = points[points @ frame.support.up > frame.support.height + gate]
+    gaps = cKDTree(skin[::4]).query(points, distance_upper_bound=5 * gate)[0]
+    return bool(frame.observation.grippers) or ((gaps > 2 * gate) & (gaps < np.inf)).sum() >= 5
+
+
+def _mistakable(trial: Trial, frame: Frame, earlier: _Find | None) -> str:
+    """Say why a match that fits well may be something else, if it may."""
+    if earlier and earlier.is_bystander(trial):
+        return _BYSTANDER
+    subject, table, points = frame.subject, frame.support, trial.fit.view.skin[1]
+    gate, shown = tuning.GATE * subject.size, trial.shown - trial.shown.mean(axis=0)
+    variances, axes = np.linalg.eigh(shown.T @ shown / len(shown))
+    flat = variances[0] < (gate / 4) ** 2 and np.ptp(points @ axes[:, 0]) > 3 * gate
+    if table is None:  # then a whole face must do, but only for a first find
+        afloat = earlier is not None or trial.seen < 0.85
+    else:
+        afloat = abs((points @ table.up).min() - table.height) > 2 * gate
+    return _FLAT if subject.free and flat and afloat else ""
+
+
+def _check_depth(frame: Frame, size: float) -> None:
+    """Raise RegistrationError if the depth cannot hold an object of `size`."""
+    if not len(frame.surface) + len(frame.surroundings):
+        raise RegistrationError("the object is not in view: the depth image holds no reading")
+    if len(frame.surface) < 30:
+        raise RegistrationError("the object is not in view: nothing in the depth image is like it")
+    if (nearest := frame.surface[:, 2].min()) > _FARTHEST * size:
+        raise RegistrationError(
+            f"the object is not in view: the nearest reading is {nearest:.0f} m away. "
+            "Check the depth's unit, and the recipe's"
+        )

@@ -113,6 +113,12 @@ class State:
                 self.gradient -= self.information[:, block.span] @ self.values[block.span]
                 self.values[block.span] = 0
 
+    def spread(self, name: str, deviations: Floats) -> Floats:
+        """Return the roots (d, b) with which `widen` gives a block further `deviations` (b,)."""
+        roots = np.zeros((len(self.values), len(deviations)))
+        roots[self.blocks[name].span] = np.diag(deviations)
+        return roots
+
     def widen(self, roots: Floats) -> None:
         """Let the unknowns change by `roots` (d, r) times r standard normal numbers."""
         shared = self.information @ roots

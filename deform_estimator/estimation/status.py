@@ -19,7 +19,8 @@ from deform_estimator.geometry.alignment import rigid_fit
 _RARE = 1e-6  # the chance that good markers miss their fit by more than is allowed
 _SLIPPED = 0.006  # of the size: a smaller slip is followed, but not worth a word
 _GUESSED = 0.35  # of a vertex's prior deviation; if more is left, it is hardly observed
-_SURE, _SURE_OF_SHAPE = 2.5, 3.5  # sigmas; the errors of a shape have longer tails than a Gaussian
+# Sigmas that `ok` allows for. A calibration errs as a Gaussian, and a shape has longer tails.
+_SURE, _SURE_OF_BOTH, _SURE_OF_SHAPE = 2.5, 3.0, 3.5
 _LOADED = 2.0  # times the load widens the variance of such a part
 _LOCAL_LOAD = 0.15  # of the size: how far a local load can move one marker alone
 _TOLERATED = 0.005  # of the size: an RMS error that a doubtful marker may cause
@@ -32,8 +33,9 @@ class Findings:
     faults: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     depth: Agreement | None = None  # where there is a surface to check the mesh against
-    residual: float = 0.0  # of that surface, in metres
+    misfit: float = 0.0  # the residual of that surface in metres, if noise does not explain it
     variance: Floats | float = 0.0  # further, for every vertex
+    adrift: float = 0.0  # further variance of the object's place alone
     detail: Floats | float = 0.0  # displacements (n, 3) that are known, and that no mode holds
     calibrated: bool = True  # whether the state holds the camera's calibration
     seen_by_others: list[Ints] = field(default_factory=list)  # the markers of other cameras
@@ -132,13 +134,12 @@ def _variances(fit: Fit, view: View, markers: Markers, findings: Findings) -> _V
     if findings.depth is not None:
         # A moving object is where the depth had it a moment ago, and that moment is ill known.
         speeds = moves @ state.velocity[indices].astype(np.float32)
-        delay = tuning.UNSEEN_DELAY**2 + state[sensor.delay][0] ** 2 / 2
-        total = total + delay * (speeds**2).sum(axis=1)
+        total = total + state[sensor.delay][0] ** 2 / 2 * (speeds**2).sum(axis=1)
     # An estimated scale may be the wrong one of two errors that look alike, the more so if large.
     along, across = (tuning.MISJUDGED * state[sensor.scale][0]) ** 2, 0.0
     if not findings.calibrated:
         along, across = tuning.DEPTH_SCALE**2, tuning.DEPTH_TILT**2 + tuning.FOCAL_LENGTH**2
-    blur = np.square(fit.view.sensor_from_object.apply(view.vertices)) @ (
+    blur = findings.adrift + np.square(fit.view.sensor_from_object.apply(view.vertices)) @ (
         along + across * np.array([1, 1, 0])
     )
     total, place = total + blur, place + float(blur.mean())
@@ -174,9 +175,8 @@ def _doubt(
             np.linalg.norm(markers.roots[markers.rejected], axis=2) + 1e-9
         )
         near = (np.linalg.norm(gaps, axis=1) < _LOCAL_LOAD * size).repeat(3)
-        # Two wrong markers are no likelier than one load between them.
-        chance = 0.5 if near.sum() > 3 else tuning.FALLIBLE
-        variance = chance * change(
+        # One load is as likely as one such marker, and likelier than two.
+        variance = (1.0 if near.sum() > 3 else 0.5) * change(
             Rows(fit.left_out.residuals[near], fit.left_out.jacobian[near]), 1
         )
     if fit.suspicion.max(initial=-np.inf) < DOUBTFUL:
@@ -236,8 +236,8 @@ def _check_fit(fit: Fit, markers: Markers, vertices: Floats, findings: Findings)
         )
     if depth is not None and depth.spill > tuning.MOST_SPILL:
         findings.faults.append(f"the depth shows empty space at {depth.spill:.0%} of the mesh")
-    if depth is not None and findings.residual > tuning.ROUGHEST * subject.size:
-        findings.faults.append(f"the depth misses the mesh by {1e3 * findings.residual:.0f} mm")
+    if findings.misfit:
+        findings.faults.append(f"the depth misses the mesh by {1e3 * findings.misfit:.0f} mm")
     # Without markers, a strange shape is as likely to be a mesh that has slid off the object.
     doubts = findings.notes if confirmed and markers.on_object.any() else findings.faults
     if fit.strange:
@@ -279,7 +279,8 @@ def _check_sigma(view: View, variances: _Variances, findings: Findings) -> None:
     limit, linear = (tuning.WORST_OK * subject.size) ** 2, variances.linear
     loaded = 4 * linear * max(1.0, _LOADED * prior.load(view.coefficients))
     guessed = (loaded > limit) & (linear > _GUESSED**2 * prior.variances)
-    vague = np.where(guessed | (_SURE_OF_SHAPE**2 * variances.shape > limit), variances.shape, 0)
+    sure = _SURE_OF_BOTH if view.is_camera else _SURE_OF_SHAPE
+    vague = np.where(guessed | (sure**2 * variances.shape > limit), variances.shape, 0)
     if vague.any():
         x, y, z = 1e3 * subject.mesh.vertices[vague.argmax()]
         findings.notes.append(f"too little is seen of the part at ({x:.0f}, {y:.0f}, {z:.0f}) mm")

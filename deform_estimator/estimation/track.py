@@ -59,7 +59,7 @@ class Track:
         self._reference = len(setup.sites.places) > 0 or not (
             setup.given is None or setup.subject.free
         )
-        self.stamp = -np.inf
+        self.stamp = self._followed = -np.inf  # of the latest frame, and the latest of any use
         self.locked = False  # whether the object is being followed
         self._sensors: dict[str, Sensor] = {}
         self._stated = set(setup.registration.cameras if setup.registration else ())
@@ -67,6 +67,8 @@ class Track:
         self._noise: dict[str, dict[str, Noise]] = defaultdict(dict)
         self._last_seen: Candidate | None = None  # in the world
         self._searches, self._searched, self._not_found = 0, -np.inf, ""
+        self._anchored = False  # whether its place has been known without features
+        self._trusting = False  # whether this frame may move no pose
         self._doubted = np.inf  # since when the depth has contradicted the mesh
 
     def view(self, name: str) -> View | None:
@@ -100,15 +102,22 @@ class Track:
             state.forget(SHAPE)
 
         markers = frame.markers(self._sites)
-        starting = not (self.locked and self.view(name))
+        self._trusting, starting = False, not (self.locked and self.view(name))
         if starting:
+            self._anchored = self._reference or frame.feature_count > 0
             state = self._start(frame, markers)
         solve = partial(self._fit, frame, self._noise[name], state, markers)
         fitted, readings = self.robot.fit(frame, state, solve, findings)
-        findings.depth, findings.residual = readings.agreement(fitted.view), readings.residual
+        findings.depth = readings.agreement(fitted.view)
+        if readings.roughness(tuning.ROUGHEST * subject.size) > 1:
+            findings.misfit = readings.residual
         findings.calibrated = self._reference or not frame.is_camera
+        if not (self._anchored or starting):  # a search has checked the ends itself
+            findings.adrift = self._adrift(fitted)
         unseen = self._unseen(frame, fitted, markers, findings)
         if unseen and (frame.has_depth or not len(markers.ids)):
+            # A frame without depth says nothing against the lock, if it is only a gap.
+            alone &= frame.has_depth or frame.stamp - self._followed > tuning.GAP
             raise self._lose(unseen, name, alone)
 
         self.state = dynamics.absorb(
@@ -126,9 +135,19 @@ class Track:
             raise self._lose(unseen, name, alone)
         for noise in self._noise[name].values():
             noise.learn()
-        self.locked = True
+        self.locked, self._followed = True, frame.stamp
         self._last_seen = Candidate(self.state.pose(OBJECT), self.state[SHAPE].copy())
         return fitted, markers
+
+    def doubt_cameras(self) -> None:
+        """Let the cameras find their poses anew, since they disagree: one may have been bumped."""
+        state, poses = (
+            self.state,
+            [s.pose for n, s in self._sensors.items() if n not in self._stated],
+        )
+        for pose in set(poses) & set(state.blocks):
+            state.widen(state.spread(pose, self._subject.twist(tuning.CAMERA_JUMP[1][-1])))
+        state.velocity[:] = 0
 
     def _admit(self, frame: Frame, primary: bool) -> None:
         """Give a new camera its calibration, and a pose that is stated or defines the world."""
@@ -155,22 +174,34 @@ class Track:
         slack: float = 1.0,
     ) -> tuple[Fit, Readings]:
         subject, sensor = self._subject, frame.sensor
-        readings = frame.evidence(View(subject, state, sensor), noise, slack)
+        readings = frame.evidence(View(subject, state, sensor), noise, slack, self._anchored)
         events = [dynamics.shape_jump(subject)]
-        if not (subject.free and sensor.frame in self._stated):
+        if not (self._trusting or (subject.free and sensor.frame in self._stated)):
             events.append(dynamics.pose_jump(subject, sensor.pose))
-        if subject.free or not subject.paper:  # markers that move freely cannot show a slip
+        # Markers that move freely cannot show a slip.
+        if subject.free or not (self._trusting or subject.paper):
             events.append(dynamics.pose_jump(subject, OBJECT))
-        if sensor.delay in state.blocks:
-            events.append(dynamics.late_depth(sensor))
         return fit(subject, state, sensor, markers, [*readings.kinds, *grips], events), readings
+
+    def _adrift(self, fitted: Fit) -> float:
+        """Return the further variance of an object that may have slid, as a prism can.
+
+        Features are tied to the estimate, and would only confirm it. So they count once the depth
+        and the outline alone have fixed the place. Until then, even those seem to say too much,
+        since noise tilts the mesh's normals.
+        """
+        placed = OBJECT if self._subject.free else fitted.view.sensor.pose
+        shift = fitted.second.root[:, fitted.state.blocks[placed].span][:, 3:]
+        variance = float(np.square(shift).sum())
+        self._anchored = variance < (tuning.ANCHORED * self._subject.size) ** 2
+        return 0.0 if self._anchored else 3 * variance
 
     def _unseen(self, frame: Frame, fitted: Fit, markers: Markers, findings: Findings) -> str:
         """Say why the frame shows nothing of the object, or shows it gone; else nothing."""
         subject, depth = self._subject, findings.depth
         loose = not frame.observation.grippers  # a gripper's dent may go beyond the trained reach
         wrong = depth is not None and (
-            findings.residual > tuning.ROUGHEST * subject.size
+            findings.misfit > 0
             or depth.spill > tuning.MOST_SPILL
             or fitted.strange
             or (loose and subject.beyond_reach(fitted.view.vertices))
@@ -251,6 +282,8 @@ class Track:
         view, hint = View(subject, self.state, sensor), None
         placed = sensor.pose in self.state.blocks
         known = placed and not subject.free and (sensor.frame in self._stated or self._reference)
+        # Clutter in a whole scene can pass for a bump, so a known pose gets one try as it stands.
+        self._trusting = known and self._searches == 1
         if placed and (known or frame.observation.near is None):
             given = self._setup.given if subject.free else Pose()
             last = self._last_seen or (Candidate(given, subject.rest) if given else None)
@@ -264,7 +297,7 @@ class Track:
                 hint = Candidate(pose, subject.rest)
 
         def start_at(pose: Pose, coefficients: Floats) -> State:
-            state = self.state.copy() if known else self._placed_at(sensor, pose)
+            state = self.state.copy() if known else self._placed_at(sensor, pose, tuning.FOUND)
             state.values[state.blocks[SHAPE].span] = (
                 view.coefficients if self.locked else coefficients
             )
@@ -286,10 +319,12 @@ class Track:
         self._searches = 0
         return start_at(found.sensor_from_object, found.coefficients)
 
-    def _placed_at(self, sensor: Sensor, sensor_from_object: Pose) -> State:
+    def _placed_at(
+        self, sensor: Sensor, sensor_from_object: Pose, within: float = tuning.UNKNOWN / 4
+    ) -> State:
         """Return a copy of the state in which the pose that is unknown puts the object there."""
         subject, state = self._subject, self.state.copy()
-        loose = subject.twist(tuning.UNKNOWN / 4)
+        loose = subject.twist(within)
         if subject.free and not self.locked:
             pose = (sensor.mount @ state.pose(sensor.pose)).inverse() @ sensor_from_object
             state.place(OBJECT, pose, subject.centre, loose)

@@ -2,17 +2,16 @@
 
 # What is believed before anything is seen, as one deviation.
 DEPTH_SCALE, FOCAL_LENGTH = 0.01, 0.007  # a camera's relative errors
-DEPTH_TILT = 0.01  # the change of its depth's scale over a radian of the image
-DEPTH_DELAY = 0.1  # seconds by which its depth lags its colour, if it does
+DEPTH_TILT = 0.008  # the change of its depth's scale over a radian of the image
+DEPTH_DELAY = 0.05  # seconds by which its depth lags its colour, if it does
 MISJUDGED = 0.3  # of a correction of the scale: how far it may belong to the focal length instead
 STUCK_BY_HAND = 0.0015  # metres along the surface, until the markers show how well they were stuck
 OFF_THE_SURFACE = 0.25  # of that, along the normal
-UNSEEN_DELAY = 0.02  # seconds of delay that may go unnoticed, and that sigma covers
-ON_TIME = 0.002  # seconds of delay, until a larger one shows
 EXACT = 2.0  # log odds that a part of a calibration, or the markers' places, have no error at all
 CLAMPED = 0.0005  # of the size: play in the clamp
 STATED_POSE = 0.0002  # of the size
 HAND_EYE = (0.02, 0.003)  # radians and metres
+FOUND = 0.05  # sizes: a pose that a search or the user proposes
 UNKNOWN = 1.0  # sizes: a pose that only the evidence may fix
 
 # How things change between frames.
@@ -27,7 +26,6 @@ SHAPE_JUMP = (-3.0, (0.03, 0.2, 1.0))  # prior deviations
 CAMERA_JUMP = (-7.5, (0.004, 0.04, 0.4))  # sizes
 SLIP = (-8.0, (0.004, 0.04, 0.4))  # sizes
 LOAD = 1.4  # times the load's square, in prior variances: the width of the prior in these tests
-LATE_DEPTH = -6.0
 WRONG_MARKER = (-4.0, (0.025, 0.2))  # sizes
 
 # Depth, outlines and features. Their noise is learnt from the residuals, down to these floors.
@@ -38,6 +36,7 @@ FINEST_DEPTH = 0.002  # of the size
 FINEST_OUTLINE = 0.0008  # radians
 INDEPENDENT_OUTLINE = 30  # readings in a whole outline
 INDEPENDENT_FEATURES = 30
+ANCHORED = 0.02  # of the size: how well the place must be known before features are tied to it
 GATE = 0.04  # of the size, beside the noise: a reading farther from the mesh is something else
 
 LEVEL = 0.98  # the least cosine between a table's normal and the fixed frame's z: 11 degrees
@@ -57,5 +56,7 @@ VAGUEST = 0.05  # of the size: an RMS sigma beyond which a shape is of no use
 WORST_OK = 0.0375  # of the size: `ok` promises that no vertex is farther off
 LEAST_SEEN = 0.08  # of the side that faces the camera; with less, the object is lost
 MOST_SPILL = 0.25  # of that side may lie where the depth shows empty space
+GAP = 0.25  # seconds without any evidence, after which the object is looked for anew
 PATIENCE = 0.09  # seconds for which the depth may contradict the mesh before it is looked for anew
-ROUGHEST = 0.025  # of the size: a depth residual beyond which the mesh does not fit
+ROUGHEST = 0.025  # of the size, beside the noise: a larger depth residual means a mesh that misfits
+NOISIEST = 3.0  # times such a limit: more noise than that is no excuse, or anything would fit

@@ -25,6 +25,11 @@ class Table:
         """Say which `points` (..., 3) are on the table, or below it."""
         return np.asarray(points @ self.plane.up - self.plane.height < self.thickness)
 
+    def stands_out(self, points: Floats) -> Bools:
+        """Say which are above it, or so far behind it that it may be only a board."""
+        heights = points @ self.plane.up - self.plane.height
+        return np.asarray((heights > self.thickness) | (heights < -4 * self.thickness))
+
 
 def find_table(points: Floats, size: float, last: Table | None = None) -> Table | None:
     """Fit a plane to `points` (p, 3) by RANSAC, for an object of `size`; try the `last` first."""

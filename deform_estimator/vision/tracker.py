@@ -20,6 +20,7 @@ from deform_estimator.vision.bare import BareTracker
 from deform_estimator.vision.dots.finder import DotFinder
 from deform_estimator.vision.features.picked import FeatureFinder
 from deform_estimator.vision.locator import DEPTH_ERROR, Locator
+from deform_estimator.vision.repeats import Repeats
 from deform_estimator.vision.sighting import Sighting, centres
 from deform_estimator.vision.tags.finder import TagFinder
 
@@ -86,6 +87,7 @@ class Tracker:
             if finder:
                 finder.reset()
         self._locator = Locator(self._depth_error)
+        self._colours, self._depths = Repeats(), Repeats()
         self._stamp, self._shape = -np.inf, (0, 0)
 
     def track(
@@ -114,17 +116,22 @@ class Tracker:
             predicted = np.full((len(self._markers), 3), np.nan)
         elif self._markers and predicted.shape != (len(self._markers), 3):
             raise ObservationError(f"the prediction must hold all {len(self._markers)} markers")
-        notices: list[str] = []
+        if depth is not None and depth.dtype not in (np.uint16, np.float32):
+            depth = depth_in_metres(depth)
+        fault = ""
+        if depth is not None and self._depths.frozen(depth, stamp):
+            depth, fault = None, f"the depth image of {frame!r} has frozen, and is left out"
+        if frozen := self._colours.frozen(grey, stamp):
+            depth, fault = None, f"the camera {frame!r} has frozen, and is left out"
+        notices = [fault] if fault else []
         with np.errstate(all="ignore"):
-            found = self._find(image, grey, camera, predicted, notices)
+            found = {} if frozen else self._find(image, grey, camera, predicted, notices)
             ids = np.array(sorted(found), dtype=np.int64)
             sightings = [found[i] for i in ids.tolist()]
             unknown = np.full(len(ids), np.nan)
             positions, across, along = np.full((len(ids), 3), np.nan), unknown, unknown
             usable = np.ones(len(ids), dtype=bool)
             if camera is not None and sightings:
-                if depth is not None and depth.dtype.kind != "f" and depth.dtype != np.uint16:
-                    depth = depth_in_metres(depth)
                 sizes = self._sizes[ids] if self._markers else np.full(len(ids), self._marker_size)
                 guesses = predicted[ids, 2] if self._markers else unknown
                 positions, across, along = self._locator.locate(
@@ -137,7 +144,7 @@ class Tracker:
                 self._told.add(notice)
                 _LOG.warning(notice)
         positions, across, along = positions[usable], across[usable], along[usable]
-        observation = Observation(ids[usable], positions, across, along, stamp, frame)
+        observation = Observation(ids[usable], positions, across, along, stamp, frame, fault=fault)
         tracked = Tracked(observation, centres(sightings)[usable], tuple(notices))
         if not self._bare or camera is None or depth is None or self._locator.check.wrong_unit:
             return tracked

@@ -48,9 +48,11 @@ def test_a_marker_ten_millimetres_off_is_named_and_left_out(estimator):
     assert result.named >= 0.8
 
 
-def test_a_marker_ten_millimetres_off_gives_no_confident_wrong_shape(estimator):
+@pytest.mark.parametrize("hidden", [0, 2])
+def test_a_marker_ten_millimetres_off_gives_no_confident_wrong_shape(estimator, hidden):
     shapes = estimator.model.unseen.displacements
-    assert outcome(estimator, shapes, misplaced(0.01), frames=300).confidently_wrong <= 0.01
+    result = outcome(estimator, shapes, misplaced(0.01), hidden=hidden, frames=300)
+    assert result.confidently_wrong <= 0.01
 
 
 def test_a_wrong_marker_leaves_a_sigma_that_covers_the_error_however_sharp_the_others_are():

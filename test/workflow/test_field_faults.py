@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from watching import Watcher, bar, bent, looking, moved, rest
 
+from deform_estimator.core.storage import load_model
 from deform_estimator.estimation.live import LiveEstimator
 from deform_estimator.simulation.stream import MockStream, StreamSettings
 from deform_estimator.workflow.mock_run import follow, measure
@@ -58,6 +59,30 @@ def test_a_repeated_stamp_is_no_news_until_time_goes_on():
     assert estimate.status == "lost"
     assert "stamp" in estimate.reason
     assert watcher.feed(live, rest(bar())).estimate.status.usable
+
+
+def test_old_messages_that_take_turns_are_no_news():
+    live, watcher = LiveEstimator(bar()), Watcher(bar())
+    old = [watcher.see(rest(bar())) for _ in range(2)]
+    statuses = [live.update(seen).estimate.status for seen in 3 * old]
+    assert statuses[2:] == ["lost"] * 4
+
+
+def test_a_bumped_camera_does_not_get_the_other_named_as_frozen():
+    bumped = StreamSettings(bump_turn=(0, 0.04, 0), fault_start=0.4)
+    first = MockStream(load_model("sponge"), bumped)
+    live, streams = LiveEstimator(first.model), (first, first.second_camera(bump_turn=(0, 0, 0)))
+    both = zip(*(follow(s, s.frames(36, every=2), estimator=live) for s in streams), strict=True)
+    estimates = [step.result.estimate for pair in both for step in pair]
+    assert not any("frozen" in estimate.reason for estimate in estimates)
+    assert estimates[-1].status.usable
+
+
+@pytest.mark.parametrize("fault", [{"depth_tilt": (0, -0.01)}, {"depth_delay": 0.067}], ids=str)
+def test_tilted_or_late_depth_is_corrected_within_two_seconds(fault):
+    stream = MockStream(bar(), StreamSettings(**fault))
+    steps = list(follow(stream, stream.frames(120, every=3)))
+    assert measure(stream, steps[20:])["rmse_vertex_mm"] < 1.5
 
 
 @pytest.mark.parametrize("offset", [-30, 3600])

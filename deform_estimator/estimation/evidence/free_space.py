@@ -7,6 +7,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from deform_estimator.core.arrays import Bools, Floats, Ints
+from deform_estimator.core.loading import Support
 from deform_estimator.core.mesh import normalised
 from deform_estimator.estimation.evidence.rows import Rows
 from deform_estimator.estimation.view import View
@@ -22,10 +23,17 @@ class DepthGrid:
     """A coarse depth image of `points` (s, 3), fine enough for an object that spans `angle`.
 
     Each cell holds its nearest reading, so empty space is never claimed at an outline. The `others`
-    (b, 3) are readings that are known not to be the object.
+    (b, 3) are readings that are known not to be the object, such as those of the `table`.
     """
 
-    def __init__(self, points: Floats, angle: float, others: Floats | None = None) -> None:
+    def __init__(
+        self,
+        points: Floats,
+        angle: float,
+        others: Floats | None = None,
+        table: Support | None = None,
+    ) -> None:
+        self.table = table
         count, points = len(points), points if others is None else np.concatenate([points, others])
         x, y, z = points.T.astype(np.float32)
         ahead = np.flatnonzero(z > 0.05 * (np.abs(x) + np.abs(y)))
@@ -66,7 +74,7 @@ class Agreement:
     """Shares (...) of the mesh's side that faces a camera, by what the depth shows there."""
 
     seen: Floats  # the surface, where the mesh has it
-    spill: Floats  # empty space
+    spill: Floats  # empty space, or the table in front of it
 
     @classmethod
     def of(
@@ -80,6 +88,9 @@ class Agreement:
         facing = np.maximum(shown, 0.5)
         (behind, own), total = grid.compare(points), shown.sum(axis=-1) + 1e-12
         seen, spill = own & (np.abs(behind) * facing <= strict * gate), behind > 1.5 * gate
+        if grid.table is not None:
+            sunk = points @ grid.table.up < grid.table.height - gate / 2
+            spill |= sunk & (behind < -gate / 2) & ~seen
         return cls((shown * seen).sum(axis=-1) / total, (shown * spill).sum(axis=-1) / total)
 
 

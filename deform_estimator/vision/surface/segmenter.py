@@ -75,10 +75,7 @@ class Segmenter:
         window = self._window(depth, camera, np.zeros(2, int), np.array(depth.shape[::-1]), stride)
         valid = window.points[..., 2] > 0
         self._table = table = find_table(window.points[valid], self._mesh.size, self._table)
-        candidates = valid
-        if table is not None:  # what lies well behind the plane stays, for it may be a board
-            heights = window.points @ table.plane.up - table.plane.height
-            candidates = (heights > table.thickness) | (heights < -4 * table.thickness)
+        candidates = table.stands_out(window.points) if table else valid
         candidates = candidates & self.appearance.familiar(colour_bins(image[::stride, ::stride]))
         return Segmentation(window, candidates, np.zeros_like(valid), table, 0.0)
 
