@@ -63,12 +63,13 @@ def age_bench(state: State, sensor: Sensor, root: Floats, seconds: float) -> Non
     state.widen(min(seconds / tuning.BENCH_MEMORY, 1.0) ** 0.5 * root.T @ directions)
 
 
-def predict(subject: Subject, state: State, seconds: float, restless: bool) -> None:
+def predict(subject: Subject, state: State, sensor: Sensor, seconds: float, restless: bool) -> None:
     """Age the state by `seconds`. A block that moves steadily gets process noise in step with that.
 
     So a still object is averaged over many frames, and a moving one is followed without lag.
     A `restless` shape is never taken as quite still, since a depth image's errors partly are.
     """
+    state.earlier, state.rates = state.values.copy(), np.zeros(len(state.values))
     if not seconds:
         return
     horizon = min(seconds, 3 * tuning.SPEED_MEMORY)
@@ -77,8 +78,11 @@ def predict(subject: Subject, state: State, seconds: float, restless: bool) -> N
     unit: Floats
     for name, block in state.blocks.items():
         span = block.span
+        if name == sensor.delay:
+            deviations[span] = tuning.DELAY_DRIFT * seconds**0.5
         if name != SHAPE and block.anchor is None:
             continue
+        state.rates[span] = 1 / seconds
         if name == SHAPE:
             lengths = subject.prior.deviations / np.linalg.norm(subject.prior.deviations)
             unit, drift = np.ones(1), tuning.SHAPE_DRIFT * (10 if restless else 1)
@@ -101,8 +105,8 @@ def predict(subject: Subject, state: State, seconds: float, restless: bool) -> N
     state.fade(kept)
 
 
-def absorb(fit: Fit, before: Floats | None, seconds: float, fresh: Bools) -> State:
-    """Return the state that carries a frame's evidence, whose values were `before`, `seconds` ago.
+def absorb(fit: Fit, seconds: float, fresh: Bools) -> State:
+    """Return the state that carries a frame's evidence, which came `seconds` after the last.
 
     Only the markers' `fresh` rows (r,) err anew in each frame. All other evidence errs much
     as it did before, so it counts only as far as it is news: once in `tuning.PERSISTENCE`, and less
@@ -113,16 +117,13 @@ def absorb(fit: Fit, before: Floats | None, seconds: float, fresh: Bools) -> Sta
     new_information, new_gradient = rows.T @ rows, (misses + rows @ fit.first.mean) @ rows
     lasting = fit.first.root @ (information - new_information)
     news = lasting.T @ fit.first.root  # the share of each direction that this frame tells
-    news = min(1.0, max(seconds, 0.01) / tuning.PERSISTENCE) * news @ news * (before is not None)
+    news = min(1.0, max(seconds, 0.01) / tuning.PERSISTENCE) * news @ news * state.rates.any()
     information = new_information + news @ (information - new_information)
     information = (information + information.T) / 2
     gradient = new_gradient + news @ (gradient - new_gradient)
     state.information, state.gradient = state.information + information, state.gradient + gradient
-    if before is not None and seconds:
-        moving = [name for name, block in state.blocks.items() if name == SHAPE or block.anchor]
-        which, rate = state.indices(moving), seconds / (tuning.SPEED_MEMORY + seconds)
-        speeds = (state.values - before)[which] / seconds
-        state.velocity[which] += rate * (speeds - state.velocity[which])
-        state.activity[which] += rate * (speeds**2 - state.activity[which])
+    rate, speeds = (state.rates > 0) * seconds / (tuning.SPEED_MEMORY + seconds), state.speeds
+    state.velocity += rate * (speeds - state.velocity)
+    state.activity += rate * (speeds**2 - state.activity)
     state.recentre()
     return state

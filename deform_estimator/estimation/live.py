@@ -200,7 +200,8 @@ class LiveEstimator:
             if dispute := rig.consistency.compare(frame, vertices, sigma):
                 self._disputed = dispute
                 estimate = replace(estimate, status=Status.UNRELIABLE, reason=dispute, push=None)
-                track.doubt_cameras()
+                if not len(markers.ids):  # markers show a bump by themselves
+                    track.doubt_cameras()
         latest = (
             rig.feeds[output].recent[-1]
             if rig.feeds.get(output) and rig.feeds[output].recent

@@ -53,15 +53,20 @@ class State:
         self.blocks: dict[str, Block] = {}
         self.values: Floats = np.zeros(0)
         self.velocity: Floats = np.zeros(0)
-        self.activity: Floats = np.zeros(
-            0
-        )  # the mean square of the speeds that `velocity` averages
+        self.activity: Floats = np.zeros(0)  # the mean square of what `velocity` averages
+        self.earlier: Floats = np.zeros(0)  # the values at the last frame
+        self.rates: Floats = np.zeros(0)  # one over the seconds since then; zero for what is still
         self.prior: Floats = np.zeros((0, 0))  # about zero
         self.information: Floats = np.zeros((0, 0))
         self.gradient: Floats = np.zeros(0)  # the information times the evidence's mean
 
     def __getitem__(self, name: str) -> Floats:
         return self.values[self.blocks[name].span]
+
+    @property
+    def speeds(self) -> Floats:
+        """How fast the shape and the poses have changed since the last frame."""
+        return (self.values - self.earlier) * self.rates
 
     def copy(self) -> "State":
         """Return a state that can be changed on its own."""
@@ -73,10 +78,8 @@ class State:
         """Add unknowns that are zero at first, with a lasting `prior` information (b, b)."""
         start, count = len(self.values), len(prior)
         self.blocks[name] = Block(slice(start, start + count))
-        self.values, self.velocity, self.activity, self.gradient = (
-            np.append(part, np.zeros(count))
-            for part in (self.values, self.velocity, self.activity, self.gradient)
-        )
+        for part in ("values", "velocity", "activity", "earlier", "rates", "gradient"):
+            setattr(self, part, np.append(getattr(self, part), np.zeros(count)))
         self.prior = block_diag(self.prior, prior)
         self.information = np.pad(self.information, (0, count))
 

@@ -96,14 +96,15 @@ class Track:
         self.stamp = frame.stamp
         self._admit(frame, primary)
         self.robot.prepare(frame, self.state)
-        before, state = self.state.values.copy(), self.state
-        dynamics.predict(subject, state, seconds, frame.has_depth)
+        state = self.state
+        dynamics.predict(subject, state, sensor, seconds, frame.has_depth)
         if forgetful:
             state.forget(SHAPE)
 
         markers = frame.markers(self._sites)
         self._trusting, starting = False, not (self.locked and self.view(name))
         if starting:
+            state.rates[:] = 0  # a start is no motion
             self._anchored = self._reference or frame.feature_count > 0
             state = self._start(frame, markers)
         solve = partial(self._fit, frame, self._noise[name], state, markers)
@@ -120,9 +121,7 @@ class Track:
             alone &= frame.has_depth or frame.stamp - self._followed > tuning.GAP
             raise self._lose(unseen, name, alone)
 
-        self.state = dynamics.absorb(
-            fitted, None if starting else before, seconds, frame.fresh(markers)
-        )
+        self.state = dynamics.absorb(fitted, seconds, frame.fresh(markers))
         if self._sticking:
             self._sticking.learn(self.state, fitted.second.mean, fitted.second.root)
             dynamics.age_bench(self.state, sensor, fitted.second.root, seconds)

@@ -17,6 +17,7 @@ UNKNOWN = 1.0  # sizes: a pose that only the evidence may fix
 # How things change between frames.
 SHAPE_DRIFT = 0.002  # prior deviations in the root of a second, while all is still
 FREE_DRIFT = 0.02  # sizes in the root of a second, for a free body's pose
+DELAY_DRIFT = 0.12  # seconds in the root of a second: real streams are paired unevenly
 SPEED_MEMORY = 0.1  # seconds over which a velocity is averaged
 BENCH_MEMORY = 15.0  # seconds of evidence on an unregistered bench that count
 PERSISTENCE = 0.4  # seconds: depth and outlines err alike for so long, and count once in that time

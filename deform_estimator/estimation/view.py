@@ -143,7 +143,8 @@ class View:
         """
         if not self.is_camera:
             return np.zeros(len(rows))
-        speeds = slopes @ self.state.velocity
+        # The mean velocity lags a jerk, and this frame's alone is noisy.
+        speeds = slopes @ (self.state.velocity + 2 * self.state.speeds) / 3
         rows[:, self.state.blocks[self.sensor.delay].span.start] = -speeds
         effect: Floats = -speeds * self._delay[0]
         return effect
