@@ -87,13 +87,15 @@ class Servo:
             require_usable(self.predictor.model, estimate)
             if not abs(age) <= self.settings.timeout:
                 raise SteeringError(f"the estimate or a gripper's pose is stale: {age:.2f} s old")
-            return self._command(estimate, pose, grippers, goal)
+            # A loop with a delay overshoots once its gain is above 1 / (e delay).
+            gain = self.settings.gain / max(1.0, np.e * age * self.settings.gain)
+            return self._command(estimate, pose, grippers, goal, gain)
         except DeformError as error:
             self._smoothed = None
             return Command(np.zeros((len(self.predictor.patches), 6)), halted=str(error))
 
     def _command(
-        self, estimate: Estimate, pose: Pose, grippers: Sequence[Pose], goal: Goal
+        self, estimate: Estimate, pose: Pose, grippers: Sequence[Pose], goal: Goal, gain: float
     ) -> Command:
         settings, count, ties = self.settings, len(self.predictor.patches), self._ties(goal)
         finite(np.column_stack([pose.rotation, pose.translation]), (3, 4), "the object's pose")
@@ -115,7 +117,7 @@ class Servo:
         )
         if self._buckles(twin, since, finite(step, step.shape, "the grips' step")):
             raise SteeringError("a further move towards the goal would buckle the object")
-        twists = pose.rotate(settings.gain * step.reshape(count, 2, 3))
+        twists = pose.rotate(gain * step.reshape(count, 2, 3))
         fastest = np.linalg.norm(twists, axis=2).max(axis=0)
         over = max(1, fastest[0] / settings.speed, fastest[1] / (settings.turn_rate or np.inf))
         return Command(twists.reshape(count, 6) / over, rms(misses))

@@ -135,6 +135,16 @@ def test_a_gripper_in_the_robots_frame_gets_its_twist_in_that_frame(doubles, gra
     assert velocity(robot.twists[-1])[0] == pytest.approx([0, 0, 0.05], abs=0.005)
 
 
+def test_a_gripper_that_tf_places_gets_its_twist_in_its_own_frame(doubles, graph, bar):
+    robot = Robot(graph, bar, **{"gripper_1.frame": "hand"})
+    tree = graph.node.create_publisher(TransformStamped, "/tf_static", LATCHED)
+    tree.publish(transform("camera", "hand", robot.pose))
+    robot.pose = Pose()  # on the topic, which is not read
+    robot.engage()
+    assert robot.twists[-1].header.frame_id == "hand"
+    assert velocity(robot.twists[-1])[0] == pytest.approx([0, 0, 0.05], abs=0.005)
+
+
 def test_a_proposed_pose_is_drawn_with_its_force_and_one_that_buckles_is_refused(graph, bar):
     robot = Robot(graph, bar)
     meshes, shapes = (

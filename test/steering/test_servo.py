@@ -45,6 +45,18 @@ def test_another_mesh_and_material_reach_the_goal_through_noise_and_delay(model,
     assert run(enabled(holding(model, *grips)), plant, look, goal) < 0.0015
 
 
+def test_estimates_that_come_half_a_second_late_do_not_make_the_servo_overshoot(clamped):
+    servo, plant = enabled(clamped, settings=ServoSettings(timeout=1)), Plant(clamped)
+    truth, heights = noisy_truth(BAR, plant, np.random.default_rng(0), noise=0), []
+
+    def look():
+        heights.append(plant.at(clamped.tie(UP.points))[0, 2])
+        return truth()
+
+    assert run(servo, plant, look, UP, late_frames=15) < 0.001
+    assert max(heights) < UP.targets[2] + 0.0005
+
+
 def test_the_servo_stops_pulling_at_the_force_limit(clamped):
     plant = Plant(clamped)
     look = noisy_truth(BAR, plant, np.random.default_rng(0))

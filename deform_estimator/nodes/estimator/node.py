@@ -19,7 +19,6 @@ from deform_estimator.estimation.live import LiveEstimator, Result
 from deform_estimator.estimation.rig import TIMEOUT
 from deform_estimator.nodes.base import QUEUE, BaseNode
 from deform_estimator.nodes.clouds import XYZ, make_cloud
-from deform_estimator.nodes.estimator.grippers import GRIPPER_PARAMETERS, Grippers
 from deform_estimator.nodes.estimator.joining import Bundle, Joiner
 from deform_estimator.nodes.estimator.planner import (
     PLANNER_PARAMETERS,
@@ -28,6 +27,7 @@ from deform_estimator.nodes.estimator.planner import (
 )
 from deform_estimator.nodes.estimator.pointing import Pointing
 from deform_estimator.nodes.estimator.stamps import StampCheck, Timebase
+from deform_estimator.nodes.grippers import GRIPPER_PARAMETERS, Grippers
 from deform_estimator.nodes.inputs import Input
 from deform_estimator.nodes.messages.conversions import LEVELS, pose_from_numbers, report, wanted
 from deform_estimator.nodes.messages.evidence import MARKERS, SURFACE, TOPICS, read_evidence

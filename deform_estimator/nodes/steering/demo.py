@@ -16,8 +16,8 @@ from deform_estimator.nodes.base import BaseNode
 from deform_estimator.nodes.clouds import XYZ, make_cloud
 from deform_estimator.nodes.messages.shape import Shape
 from deform_estimator.nodes.parameters import MODEL
-from deform_estimator.nodes.steering.inputs import ShapeInput
 from deform_estimator.nodes.steering.node import UNLOADED
+from deform_estimator.nodes.steering.shape_input import ShapeInput
 
 _PATIENCE_S = 30  # for one goal
 _REACH, _MET = 0.08, 0.004  # of the object's size

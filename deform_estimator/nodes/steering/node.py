@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
 
 import numpy as np
 from builtin_interfaces.msg import Duration
@@ -23,6 +24,7 @@ from deform_estimator.core.storage import load_model
 from deform_estimator.errors import DeformError, SteeringError
 from deform_estimator.nodes.base import QUEUE, BaseNode
 from deform_estimator.nodes.clouds import XYZ, make_cloud, read_cloud
+from deform_estimator.nodes.grippers import GRIPPER_PARAMETERS, Grippers
 from deform_estimator.nodes.messages.conversions import (
     GRIPPERS,
     point,
@@ -37,10 +39,7 @@ from deform_estimator.nodes.messages.splicing import marker_bytes
 from deform_estimator.nodes.parameters import MODEL, Parameter
 from deform_estimator.nodes.rviz.annotations import new_marker
 from deform_estimator.nodes.rviz.colouring import shaded
-from deform_estimator.nodes.steering.inputs import (
-    GripperInputs,
-    ShapeInput,
-)
+from deform_estimator.nodes.steering.shape_input import ShapeInput
 from deform_estimator.nodes.transforms import Frames, FrameTree
 from deform_estimator.steering.patch import finite
 from deform_estimator.steering.predictor import Goal, Limits, Patch, Prediction, Predictor
@@ -90,8 +89,9 @@ class SteeringNode(BaseNode):
         Parameter("gain", _USUAL.gain, "The rate at which the miss decays, in 1/s", (0.01, 20)),
         Parameter("speed", _USUAL.speed, "A gripper's top speed in m/s", (0.0001, 1)),
         Parameter("turn_rate", _USUAL.turn_rate, "Its top rate of turn in rad/s", (0, 5)),
-        Parameter("timeout", _USUAL.timeout, "Seconds that make an input stale", (0.05, 60)),
+        Parameter("timeout", _USUAL.timeout, "Seconds that make an estimate stale", (0.05, 60)),
         Parameter("slip", _USUAL.slip, "Metres that a gripper may drift on the object", (0.001, 1)),
+        *GRIPPER_PARAMETERS,
     )
     _frames: Frames | None = None
     _servo: Servo | None = None  # while it is enabled
@@ -102,7 +102,8 @@ class SteeringNode(BaseNode):
         self._holding: Holding | None = None
         self._goal: tuple[str, Goal] | None = None  # with its frame
         self._proposals: dict[str, PoseStamped] = {}
-        self._frames, self._grippers = Frames(self.node), GripperInputs(self)
+        self._frames = Frames(self.node)
+        self._grippers = Grippers(self, self._frames)
         if FrameTree.available:
             self._frames.listen()
         self._shapes = ShapeInput(self, model, self._steer)
@@ -148,11 +149,10 @@ class SteeringNode(BaseNode):
         limits = Limits(settings["max_strain"], settings["max_force"])
         self._servo = Servo(holding.predictor, own, limits, moving)
         self._servo.enabled = True
-        self._moving = [name for name, moves in zip(holding.openings, moving, strict=True) if moves]
         self._command_frames = {
-            name: self._grippers.state(name).header.frame_id for name in self._moving
+            name: self._grippers.frame(name) for name in compress(holding.openings, moving)
         }
-        return f"steering with {' and '.join(self._moving)}"
+        return f"steering with {' and '.join(self._command_frames)}"
 
     def _disable(self) -> None:
         """Stop, and forget the goal, so that enabling again never resumes an old motion."""
@@ -162,22 +162,21 @@ class SteeringNode(BaseNode):
 
     def _take_hold(self, shape: Shape) -> Holding:
         """Find the grippers that hold the object now, and the surface under their pads."""
+        self._require_fresh(shape)
         patches, openings, causes = [], {}, []
         for name in GRIPPERS:
             try:
-                state = self._grippers.state(name)
-                self._require_fresh(state.header, f"{name}/pose")
-                pose = shape.sensor_from_object.inverse() @ self._placed(name, shape)
+                jaws = self._grippers.jaws(name, shape.header)
+                pose = shape.sensor_from_object.inverse() @ jaws.pose
                 radius = self.settings["pad_radius"]
-                patch = Patch.between_pads(self._model, shape.estimate, pose, state.opening, radius)
-            except SteeringError as error:
+                patch = Patch.between_pads(self._model, shape.estimate, pose, jaws.opening, radius)
+            except DeformError as error:
                 causes.append(f"{name}: {error}")
                 continue
             patches.append(patch)
-            openings[name] = state.opening
+            openings[name] = jaws.opening
         if not patches:
             raise SteeringError(f"no gripper holds the object. {'; '.join(causes)}")
-        self._require_fresh(shape.header, "the estimate")
         gravity = self._model.body.gravity
         if self._model.body.is_free:
             up = self.settings["fixed_frame"]
@@ -229,9 +228,8 @@ class SteeringNode(BaseNode):
         """Return the servo's command, and each gripper's twist (2, 3) in its own frame."""
         assert self._holding is not None
         shape, openings = self._shapes.newest(), self._holding.openings
-        states = {name: self._grippers.state(name) for name in openings}
-        for name, state in states.items():
-            if not state.opening < openings[name] + _SAME_GRASP:
+        for name, opening in openings.items():
+            if not self._grippers.opening(name) < opening + _SAME_GRASP:
                 self._goal = None
                 raise SteeringError(f"{name} has let go; grasp, and enable steering again")
         if self._goal is None:
@@ -239,9 +237,8 @@ class SteeringNode(BaseNode):
         frame, goal = self._goal
         given = finite(goal.targets, np.shape(goal.targets), "the goal")
         targets = self._sensor_from(frame, shape).apply(given)
-        poses = [self._placed(name, shape) for name in states]
-        headers = [shape.header, *(state.header for state in states.values())]
-        age = max(abs(self._age(header)) for header in headers)
+        age = self._require_fresh(shape)
+        poses = [self._grippers.jaws(name, shape.header).pose for name in openings]
         pose = shape.sensor_from_object
         command = servo.update(shape.estimate, pose, poses, Goal(targets, goal.points), age)
         if wanted(self._targets) and len(targets):
@@ -251,8 +248,8 @@ class SteeringNode(BaseNode):
             self._targets.publish(marker)
         return command, {
             name: self._sensor_from(self._command_frames[name], shape).inverse().rotate(twist)
-            for name, twist in zip(states, command.twists.reshape(-1, 2, 3), strict=True)
-            if name in self._moving
+            for name, twist in zip(openings, command.twists.reshape(-1, 2, 3), strict=True)
+            if name in self._command_frames
         }
 
     def _send(self, twists: dict[str, Floats]) -> None:
@@ -282,10 +279,8 @@ class SteeringNode(BaseNode):
             proposal = self._proposals.get(name)
             if proposal is not None and proposal.header.stamp == asked.stamp:
                 frame = self._sensor_from(proposal.header.frame_id, shape)
-                now, then = (
-                    self._placed(name, shape),
-                    frame @ read_pose(proposal.pose, "proposed_pose"),
-                )
+                now = self._grippers.jaws(name, shape.header).pose
+                then = frame @ read_pose(proposal.pose, "proposed_pose")
                 turn = Rotation.from_matrix(then.rotation @ now.rotation.T).as_rotvec()
                 steps[:, index] = then.translation - now.translation, turn
         moves, turns = shape.sensor_from_object.inverse().rotate(steps)
@@ -306,22 +301,17 @@ class SteeringNode(BaseNode):
             wrench = Wrench(force=vector(force), torque=vector(torque))
             self._wrenches[name].publish(WrenchStamped(header=header, wrench=wrench))
 
-    def _placed(self, name: str, shape: Shape) -> Pose:
-        """Return a gripper's pose in the frame of `shape`."""
-        state = self._grippers.state(name)
-        return self._sensor_from(state.header.frame_id, shape) @ state.pose
-
     def _sensor_from(self, frame: str, shape: Shape) -> Pose:
         assert self._frames is not None
         seen = shape.header
         return self._frames.pose(seen.frame_id, Header(stamp=seen.stamp, frame_id=frame))
 
-    def _age(self, header: Header) -> float:
-        return seconds(self.header().stamp) - seconds(header.stamp)
-
-    def _require_fresh(self, header: Header, what: str) -> None:
-        if abs(age := self._age(header)) > self.settings["timeout"]:
-            raise SteeringError(f"{what} is stale: its stamp is {age:.2f} s old")
+    def _require_fresh(self, shape: Shape) -> float:
+        """Return the age of `shape` in seconds, or raise an error if it is stale."""
+        age = seconds(self.header().stamp) - seconds(shape.header.stamp)
+        if abs(age) > self.settings["timeout"]:
+            raise SteeringError(f"the estimate is stale: its stamp is {age:.2f} s old")
+        return age
 
 
 def _compile(model: Model) -> None:

@@ -72,15 +72,25 @@ class Grippers:
         for name in GRIPPERS:
             if self._owner.settings[f"{name}.frame"] or self._poses[name].messages:
                 try:
-                    opening = self._opening(name, seconds(header.stamp))
-                    found.append(Jaws(name, self._pose(name, header), opening))
+                    found.append(self.jaws(name, header))
                 except DeformError as error:
                     self._owner.warn(f"{name} is left out: {error}")
         return tuple(found)
 
+    def jaws(self, name: str, header: Header) -> Jaws:
+        """Return one gripper in an image's frame, at its stamp, or raise the cause."""
+        return Jaws(name, self._pose(name, header), self.opening(name, seconds(header.stamp)))
+
+    def frame(self, name: str) -> str:
+        """Return the frame that a gripper was last reported in; its own, if TF reports it."""
+        own = self._owner.settings[f"{name}.frame"]
+        return str(own or self._poses[name].messages[-1].header.frame_id)
+
     def _pose(self, name: str, header: Header) -> Pose:
         frame, own = self._owner.settings[f"{name}.frame"], Pose()
         if not frame:
+            if not self._poses[name].messages:
+                raise ObservationError(f"nothing has arrived on {self._poses[name].input.topic}")
             first, second, share, age = self._poses[name].around(seconds(header.stamp))
             if age > _FURTHEST_S or first.header.frame_id != second.header.frame_id:
                 raise ObservationError(f"its nearest pose is {age:.2f} s from the image's stamp")
@@ -88,8 +98,8 @@ class Grippers:
             frame, own = first.header.frame_id, _between(start, end, share)
         return self._frames.pose(header.frame_id, Header(stamp=header.stamp, frame_id=frame)) @ own
 
-    def _opening(self, name: str, stamp: float) -> float:
-        """A driver may report only changes, so an opening holds however old it is."""
+    def opening(self, name: str, stamp: float = np.inf) -> float:
+        """Return the opening at `stamp`. A driver may report only changes, so it never ages."""
         history = self._openings[name]
         if not history.messages:
             raise ObservationError(f"nothing has arrived on {history.input.topic}")

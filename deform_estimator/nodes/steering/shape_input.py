@@ -1,26 +1,21 @@
-"""What the steering node listens to: the estimator's shape, and the robot's grippers."""
+"""The estimator's shape, as another node receives it."""
 
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 from diagnostic_msgs.msg import DiagnosticArray
-from geometry_msgs.msg import PoseStamped
-from sensor_msgs.msg import JointState, PointCloud2
-from std_msgs.msg import Header
+from sensor_msgs.msg import PointCloud2
 
 from deform_estimator.core.estimate import Estimate, Status
 from deform_estimator.core.model import Model
-from deform_estimator.core.pose import Pose
 from deform_estimator.errors import SteeringError
 from deform_estimator.geometry.alignment import rigid_fit
 from deform_estimator.nodes.base import QUEUE, BaseNode
 from deform_estimator.nodes.clouds import XYZ, read_cloud
 from deform_estimator.nodes.inputs import Input
-from deform_estimator.nodes.messages.conversions import GRIPPERS, read_pose, report_values
+from deform_estimator.nodes.messages.conversions import report_values
 from deform_estimator.nodes.messages.shape import Shape
 from deform_estimator.steering.patch import finite
 
@@ -78,37 +73,3 @@ class ShapeInput:
             status=status,
         )
         return Shape(cloud.header, estimate, pose)
-
-
-@dataclass(frozen=True, eq=False)
-class GripperState:
-    """A gripper's `pose` in the frame of `header`, and its `opening`."""
-
-    header: Header
-    pose: Pose
-    opening: float
-
-
-class GripperInputs:
-    """The newest `pose` and `opening` of each gripper."""
-
-    def __init__(self, owner: BaseNode) -> None:
-        self._newest: dict[str, Any] = {}
-        for name in GRIPPERS:
-            for topic, kind in ((f"{name}/pose", PoseStamped), (f"{name}/opening", JointState)):
-                Input(owner, partial(list, [topic]), [kind], partial(self._keep, topic))
-
-    def _keep(self, topic: str, message: Any) -> None:
-        self._newest[topic] = message
-
-    def state(self, name: str) -> GripperState:
-        """Return a gripper's state, or raise the cause if it is not known."""
-        for topic in (f"{name}/pose", f"{name}/opening"):
-            if topic not in self._newest:
-                raise SteeringError(f"nothing has arrived on {topic}")
-        placed, joints = self._newest[f"{name}/pose"], self._newest[f"{name}/opening"].position
-        if not joints:
-            raise SteeringError(f"{name}/opening has no position")
-        return GripperState(
-            placed.header, read_pose(placed.pose, f"{name}/pose"), float(sum(joints))
-        )
