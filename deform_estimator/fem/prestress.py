@@ -24,7 +24,6 @@ def make_system(body: Body, settings: SolverSettings) -> System:
     system = System(body, settings)
     if body.under_gravity:
         _Inverse(system).solve()
-    system.try_single_precision()
     return system
 
 

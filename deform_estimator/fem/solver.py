@@ -20,6 +20,7 @@ from deform_estimator.fem.prestress import make_system
 
 TOLERANCE = 1e-9  # of the body's size
 _LARGEST_TURN = 0.25  # radians a step: within one, a grip's nodes move along chords
+_FACTOR_ERROR = 0.01  # That of a buckling load; a derivative keeps its square.
 _DEFAULT_SETTINGS = SolverSettings()
 
 
@@ -62,6 +63,7 @@ class Solver:
         self.body, self._settings = body, settings
         with one_thread():
             self.system = make_system(body, settings)
+            self.system.try_single_precision(_FACTOR_ERROR)
         self._factorised: Solution | None = None  # the one whose tangent the system's factor is
 
     def solve(

@@ -18,6 +18,7 @@ from deform_estimator.scenarios.paths import Finger, Path
 # The last correction of a sample, over the body's size. Named contacts serve the paper's network,
 # which resolves micrometres; the mesh's own error is far above either.
 TOLERANCE, _ROUGH_TOLERANCE = 2e-6, 1e-4
+_FACTOR_ERROR = 0.1  # It costs an iteration, and blurs where an ungripped body buckles.
 _GRAVITY_AS_MOVE = 0.02  # of the body's size for each m/s2, where a sample is predicted
 
 
@@ -29,6 +30,7 @@ class Sweep:
         self._bed = None if body.is_free else body.loading().support
         with one_thread():
             self.system = system = make_system(body, settings)
+            system.try_single_precision(_FACTOR_ERROR)
             system.prepare(support=self._bed)
             self._load = np.zeros(system.weight.shape) if body.is_free else system.weight
             start = self._untouched()

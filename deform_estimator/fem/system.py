@@ -57,8 +57,8 @@ class System:
         self._ranks[order] = 1 + np.arange(len(order))
         self.prepare()
 
-    def try_single_precision(self) -> None:
-        """Keep rough factors in single precision, if the body is conditioned well enough for it."""
+    def try_single_precision(self, error: float) -> None:
+        """Keep rough factors in single precision, if that errs by less in the softest mode."""
         self._rough = make_factor(self.pattern, np.float32)
         # The clamp, or a grip on one end of a free body.
         end = np.argsort(self.positions[:, np.ptp(self.positions, axis=0).argmax()])
@@ -67,7 +67,7 @@ class System:
         for rough in (False, True):
             if self.factorise(state.u, state.tension, rough):
                 steps.append(self.correction(np.ones(state.u.shape)))
-        if len(steps) < 2 or np.abs(steps[1] - steps[0]).max() > 0.02 * np.abs(steps[0]).max():
+        if len(steps) < 2 or np.abs(steps[1] - steps[0]).max() > error * np.abs(steps[0]).max():
             self._rough = self._double
         else:  # An unused one takes no memory, and few bodies ever need it.
             self._double = make_factor(self.pattern, np.float64)
