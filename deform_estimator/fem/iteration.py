@@ -24,6 +24,7 @@ _ITERATIONS, _LINE_STEPS = 30, 5
 _OVERSHOOT = 0.5  # of the energy's slope down a step: a steeper rise at its end shortens it
 _CAUTION = 0.5  # of the tolerance: a step by an old factor can understate the error
 _LEAST_TRUST = 1e-3  # a step of this share of the last that is allowed may be rounding alone
+_LONGEST_REACH = 3.0  # from the last equilibrium, over the distance after the first step
 _SMALL_JUMP = 30  # tolerances by which a grip may move without its surroundings
 _FRESH_STEPS = 3  # that a sample takes with a new factor
 
@@ -42,8 +43,13 @@ class PathRecord(NamedTuple):
 
 
 @compiled
-def iterate(equations: Equations, factor: Factor, state: LoadedState, tolerance: float) -> int:
-    """Bring `state` to equilibrium in place, from its `u`. Return the steps taken; 0 on failure."""
+def iterate(
+    equations: Equations, factor: Factor, state: LoadedState, last: Floats, tolerance: float
+) -> int:
+    """Bring `state` to equilibrium in place, from its `u`. Return the steps taken; 0 on failure.
+
+    It is a failure to leave the branch of the `last` equilibrium (nodes, 3), as in buckling.
+    """
     u, load, residual, tension = state
     room = np.empty((4, *u.shape))
     slope, new_slope, direction, step = room[0], room[1], room[2], room[3]
@@ -51,6 +57,7 @@ def iterate(equations: Equations, factor: Factor, state: LoadedState, tolerance:
     if not out_of_balance(equations, u, load, residual, tension):
         return 0
     map_vectors(equations.warp, residual, True, slope)
+    reach = np.inf
     for count in range(1, _ITERATIONS + 1):
         _descend(equations, factor, slope, direction)
         map_vectors(equations.warp, direction, False, step)
@@ -71,6 +78,10 @@ def iterate(equations: Equations, factor: Factor, state: LoadedState, tolerance:
         trust = (fall + rise) / fall if fall + rise > _LEAST_TRUST * abs(fall) else _LEAST_TRUST
         if small and _within(step, trust * _CAUTION * tolerance):
             return count
+        if count == 1:
+            reach = _LONGEST_REACH * _distance(u, last) + tolerance * np.sqrt(len(u))
+        elif _distance(u, last) > reach:
+            return 0
         if fall + rise > 0:
             _remember(equations, taken, direction, slope, new_slope, taken * (fall + rise))
         elif not small:  # The energy is concave here, so going on would snap through.
@@ -115,6 +126,14 @@ def _dot(first: Floats, second: Floats) -> float:
     for i in range(first.size):
         total += first.flat[i] * second.flat[i]
     return total
+
+
+@inlined
+def _distance(first: Floats, second: Floats) -> float:
+    total = 0.0
+    for i in range(first.size):
+        total += (first.flat[i] - second.flat[i]) ** 2
+    return float(np.sqrt(total))
 
 
 @inlined
@@ -177,7 +196,7 @@ def extend(
         state = LoadedState(shapes[row], load_at(track, row), residual, tension)
         _extrapolate(track, row, row > done + 1)
         moved = move_grips(equations, factor, state, track.gripped, track.grips[row - 1], tolerance)
-        count = iterate(equations, factor, state, tolerance) if moved else 0
+        count = iterate(equations, factor, state, shapes[row - 1], tolerance) if moved else 0
         if count == 0:
             return row - 1, False
         for k, node in enumerate(track.gripped):

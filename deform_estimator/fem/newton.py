@@ -9,6 +9,7 @@ from deform_estimator.fem.system import System
 
 _ITERATIONS = 20
 _SHORTEST_LINE_STEP = 1 / 8
+_CAREFUL_STEP = 1 / 2
 _SHORTEST_LOAD_STEP = 1 / 1024
 
 
@@ -33,7 +34,7 @@ def advance(
         if not (factorised or system.is_stable(state)):
             return None
         goal = origin + share * (grip - origin), start.load + share * (load - start.load)
-        reached = _step(system, state, *goal, tolerance)
+        reached = _step(system, state, *goal, tolerance, careful=step < _CAREFUL_STEP)
         factorised = reached is not None
         if reached:
             state, done, step = reached, share, 1.5 * step
@@ -43,15 +44,19 @@ def advance(
 
 
 def _step(
-    system: System, state: LoadedState, grip: Floats, load: Floats, tolerance: float
+    system: System, state: LoadedState, grip: Floats, load: Floats, tolerance: float, careful: bool
 ) -> LoadedState | None:
-    """Reach a stable equilibrium by the factor of `state` alone, or else by Newton's method."""
+    """Reach a stable equilibrium by the factor of `state` alone, or else by Newton's method.
+
+    A `careful` step is Newton's, which stops where the other would creep around a buckling.
+    """
     equations = system.equations
     reached = LoadedState(state.u.copy(), load, np.empty(load.shape), np.empty(state.tension.shape))
     if not move_grips(equations, system.factor, reached, system.gripped, grip, tolerance):
         return None
     guess = reached.u.copy()
-    if iterate(equations, system.factor, reached, tolerance) and system.is_stable(reached):
+    converged = not careful and iterate(equations, system.factor, reached, state.u, tolerance)
+    if converged and system.is_stable(reached):
         return reached
     expected = linearised(system, state, guess - state.u)
     found = expected and newton(system, guess, load, expected.tension, tolerance)
