@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -13,9 +14,13 @@ from deform_estimator.core.progress import silent
 from deform_estimator.core.units import metres_per
 from deform_estimator.errors import DeformError
 
+if TYPE_CHECKING:
+    from deform_estimator.workflow.recordings.shot import Reading
+
 HEADER = ("frame", "point", "x", "y", "z", "sigma", "status")
 
 
+@shared.reads_recordings
 def command(
     model: Annotated[str, typer.Argument(help="A model file, or a shipped model's name.")],
     source: Annotated[
@@ -68,21 +73,14 @@ def command(
             show_default=False,
         ),
     ] = None,
-    camera_info: shared.CameraInfo = None,
-    depth: shared.Depth = None,
-    depth_error: shared.DepthError = None,
-    depth_unit: shared.DepthUnit = None,
-    depth_camera_info: shared.DepthCameraInfo = None,
-    depth_pose: shared.DepthPose = None,
-    image_topic: shared.ImageTopic = None,
-    rectified: shared.Rectified = False,
-    snapshot: shared.Snapshot = None,
     overlay: shared.Overlay = None,
     series: Annotated[Path | None, typer.Option(help="Write meshes for ParaView: a .pvd.")] = None,
     surface: Annotated[
         Path | None, typer.Option(help="Write the last shape and its structures: .ply or .stl.")
     ] = None,
     as_json: JsonFlag = False,
+    *,
+    reading: "Reading",
 ) -> None:
     """Write frame,point,x,y,z,sigma,status for each vertex, in the object's frame."""
     import numpy as np
@@ -90,7 +88,6 @@ def command(
     from deform_estimator.core.estimate import Status
     from deform_estimator.core.gripper import Gripper
     from deform_estimator.core.storage import load_model
-    from deform_estimator.workflow.recordings.shot import Reading
     from deform_estimator.workflow.replay.files import mesh_series, overlay_file, surface_files
     from deform_estimator.workflow.replay.points import ReportedPoints
     from deform_estimator.workflow.replay.sources import EstimatedInput, Placing
@@ -107,19 +104,7 @@ def command(
     if fingers:
         length, width, thickness = (scale * each for each in fingers)
         gripper = Gripper(finger_length=length, finger_width=width, finger_thickness=thickness)
-    reading = Reading(
-        camera_info,
-        rectified,
-        depth,
-        image_topic,
-        frame_id,
-        snapshot,
-        depth_error,
-        depth_unit=shared.depth_metres(depth_unit),
-        depth_camera_info=depth_camera_info,
-        colour_from_depth=shared.given_pose("--depth-pose", depth_pose),
-        gripper=gripper if grippers else None,
-    )
+    reading = replace(reading, frame=frame_id, gripper=gripper if grippers else None)
     given = shared.given_pose("--pose", pose, scale)
     pixel = np.array(near) if near else None
     placing = Placing(from_fixture, at_rest, registration, given, in_input_frame, pixel, landmarks)

@@ -12,6 +12,7 @@ import sys
 from collections.abc import Callable
 from functools import wraps
 from importlib import import_module
+from inspect import Signature, signature
 from itertools import chain
 from pathlib import Path
 from types import UnionType
@@ -112,6 +113,10 @@ def _guarding(command: Callable[..., None]) -> Callable[..., None]:
                 check_output(output)
             command(**options)
 
+    stated = signature(command).parameters
+    run.__annotations__ = {name: _spelt_with_union(p.annotation) for name, p in stated.items()}
+    respelt = [p.replace(annotation=run.__annotations__[name]) for name, p in stated.items()]
+    run.__signature__ = Signature(respelt)  # type: ignore[attr-defined]
     return run
 
 
@@ -125,8 +130,6 @@ def _run(arguments: list[str]) -> None:
     elif name in COMMANDS:
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # on small matrices, more only wait
         module = import_module(f"deform_estimator.cli.{name.replace('-', '_')}")
-        hints = module.command.__annotations__
-        hints.update({key: _spelt_with_union(hint) for key, hint in hints.items()})
         app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
         app.command(context_settings={"help_option_names": ["-h", "--help"]})(
             _guarding(module.command)

@@ -1,12 +1,14 @@
 """The options that `track` and `estimate` share."""
 
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from functools import wraps
+from inspect import Signature, signature
 from itertools import chain, islice
 from math import hypot, isfinite
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -15,6 +17,7 @@ from deform_estimator.errors import DeformError
 
 if TYPE_CHECKING:
     from deform_estimator.core.pose import Pose
+    from deform_estimator.workflow.recordings.shot import Reading
 
 Seven = tuple[float, float, float, float, float, float, float] | None
 POSE = "X Y Z QX QY QZ QW"
@@ -31,38 +34,74 @@ def _checked_depth_error(value: float | None) -> float | None:
     return value
 
 
-CameraInfo = Annotated[
-    Path | None, typer.Option(help="A ROS, OpenCV or Kalibr calibration; else a bag's own.")
-]
-Rectified = Annotated[bool, typer.Option("--rectified", help="The images are undistorted already.")]
-Depth = Annotated[
-    str | None, typer.Option(help="A bag's depth topic, a depth image, a folder of them, or none.")
-]
-DepthError = Annotated[
-    float | None,
-    typer.Option(
-        help="The depth's error as a fraction of the distance.", callback=_checked_depth_error
-    ),
-]
-DepthUnit = Annotated[
-    str | None, typer.Option(metavar="UNIT", help="What a depth of 1 means: mm, m, or as in 0.1mm.")
-]
-DepthCameraInfo = Annotated[
-    Path | None, typer.Option(help="The depth camera's calibration, to align its images.")
-]
-DepthPose = Annotated[
-    Seven,
-    typer.Option(
-        metavar=POSE,
-        help="The depth camera's pose in the colour camera's optical frame, in metres.",
-        show_default=False,
-    ),
-]
-ImageTopic = Annotated[str | None, typer.Option(help="The topic, in a bag of several cameras.")]
-Snapshot = Annotated[Path | None, typer.Option(help="The natural features that `pick` saved.")]
 Overlay = Annotated[
     Path | None, typer.Option(help="Draw on the images: an .mp4 or .avi, or a .png of one frame.")
 ]
+
+
+def _reading(
+    camera_info: Annotated[
+        Path | None, typer.Option(help="A ROS, OpenCV or Kalibr calibration; else a bag's own.")
+    ] = None,
+    depth: Annotated[
+        str | None,
+        typer.Option(help="A bag's depth topic, a depth image, a folder of them, or none."),
+    ] = None,
+    depth_error: Annotated[
+        float | None, typer.Option(help="The depth's error as a fraction of the distance.")
+    ] = None,
+    depth_unit: Annotated[
+        str | None,
+        typer.Option(metavar="UNIT", help="What a depth of 1 means: mm, m, or as in 0.1mm."),
+    ] = None,
+    depth_camera_info: Annotated[
+        Path | None, typer.Option(help="The depth camera's calibration, to align its images.")
+    ] = None,
+    depth_pose: Annotated[
+        Seven,
+        typer.Option(
+            metavar=POSE,
+            help="The depth camera's pose in the colour camera's optical frame, in metres.",
+            show_default=False,
+        ),
+    ] = None,
+    image_topic: Annotated[
+        str | None, typer.Option(help="The topic, in a bag of several cameras.")
+    ] = None,
+    rectified: Annotated[
+        bool, typer.Option("--rectified", help="The images are undistorted already.")
+    ] = False,
+    snapshot: Annotated[
+        Path | None, typer.Option(help="The natural features that `pick` saved.")
+    ] = None,
+) -> "Reading":
+    from deform_estimator.workflow.recordings.shot import Reading
+
+    return Reading(
+        camera_info,
+        rectified,
+        depth,
+        image_topic,
+        snapshot=snapshot,
+        depth_error=_checked_depth_error(depth_error),
+        depth_unit=depth_metres(depth_unit),
+        depth_camera_info=depth_camera_info,
+        colour_from_depth=given_pose("--depth-pose", depth_pose),
+    )
+
+
+def reads_recordings(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the options that make its keyword argument `reading`."""
+    own, shared = dict(signature(command).parameters), signature(_reading).parameters
+    del own["reading"]
+
+    @wraps(command)
+    def run(**options: Any) -> None:
+        given = {name: options.pop(name) for name in shared if name in options}
+        command(**options, reading=_reading(**given))
+
+    run.__signature__ = Signature([*own.values(), *shared.values()])  # type: ignore[attr-defined]
+    return run
 
 
 def depth_metres(unit: str | None) -> float | None:

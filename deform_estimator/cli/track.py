@@ -5,13 +5,16 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from itertools import chain, islice
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from deform_estimator.cli import recording_options as shared
 from deform_estimator.cli.output import JsonFlag, Output, notice, print_summary, progress_bar
 from deform_estimator.errors import DeformError
+
+if TYPE_CHECKING:
+    from deform_estimator.workflow.recordings.shot import Reading
 
 HEADER: tuple[str, ...] = (
     "frame",
@@ -27,12 +30,12 @@ HEADER: tuple[str, ...] = (
 HEADER += ("ray_x", "ray_y", "time")
 
 
+@shared.reads_recordings
 def command(
     source: Annotated[
         Path, typer.Argument(metavar="INPUT", help="An image, folder, video or bag.")
     ],
     output: Output = None,
-    camera_info: shared.CameraInfo = None,
     dictionary: Annotated[
         str | None, typer.Option(help="The tags' dictionary.", show_default="DICT_4X4_50")
     ] = None,
@@ -43,16 +46,10 @@ def command(
     sigmas: Annotated[
         bool, typer.Option("--sigmas", help="Write their columns even with no calibration.")
     ] = False,
-    depth: shared.Depth = None,
-    depth_error: shared.DepthError = None,
-    depth_unit: shared.DepthUnit = None,
-    depth_camera_info: shared.DepthCameraInfo = None,
-    depth_pose: shared.DepthPose = None,
-    image_topic: shared.ImageTopic = None,
-    rectified: shared.Rectified = False,
-    snapshot: shared.Snapshot = None,
     overlay: shared.Overlay = None,
     as_json: JsonFlag = False,
+    *,
+    reading: "Reading",
 ) -> None:
     """Write frame,marker,u,v,x,y,z: pixels, and metres in the optical frame.
 
@@ -67,7 +64,6 @@ def command(
     from deform_estimator.vision.locator import DEPTH_ERROR
     from deform_estimator.vision.tracker import Tracker
     from deform_estimator.workflow.recordings.recording import read_recording
-    from deform_estimator.workflow.recordings.shot import Reading
     from deform_estimator.workflow.replay.files import overlay_file
     from deform_estimator.workflow.replay.run import Replay, follow, overlay_of, taught
     from deform_estimator.workflow.tables import rows_text
@@ -80,18 +76,9 @@ def command(
     layout = loaded.markers if loaded else None
     dictionary = layout.dictionary if layout else dictionary or DEFAULT_DICTIONARY
     mesh = loaded.body.mesh if loaded else None
-    tracker = Tracker(layout, dictionary, marker_size, depth_error or DEPTH_ERROR, mesh)
-    tracker = taught(tracker, snapshot)
+    tracker = Tracker(layout, dictionary, marker_size, reading.depth_error or DEPTH_ERROR, mesh)
+    tracker = taught(tracker, reading.snapshot)
     replay = Replay(LiveEstimator(loaded)) if loaded else None
-    reading = Reading(
-        camera_info,
-        rectified,
-        depth,
-        image_topic,
-        depth_unit=shared.depth_metres(depth_unit),
-        depth_camera_info=depth_camera_info,
-        colour_from_depth=shared.given_pose("--depth-pose", depth_pose),
-    )
     shots = read_recording(source, reading)
     counts = Counter(frames=0, detections=0, located=0)
     found: set[int] = set()

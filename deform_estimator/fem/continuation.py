@@ -29,7 +29,7 @@ class Start(Enum):
     """Where the equilibrium lies that a path is reached from."""
 
     ON = auto()  # on the path, a step before its first sample
-    BESIDE = auto()  # about a step to the side
+    BESIDE = auto()  # about a step to the side, or on a table that it will partly leave
     FACTORISED = auto()  # the same, known to be stable, and the system has a factor that serves
     FAR = auto()
 
@@ -75,7 +75,7 @@ def follow(
         if optional:  # Half a path is worth much effort, and the rest of it little.
             least = _FAR_STEP if done < len(grips) / 2 else 1 / 2
         last, load = system.state(shapes[done], load_at(track, done)), load_at(track, done + 1)
-        own = done > 0 or beside != Start.FACTORISED  # the factor is that of `last`
+        own = done > 0 or beside in (Start.ON, Start.FAR)  # the factor is that of `last`
         state = last and advance(system, last, grips[done], load, tolerance, least, own)
         if state is None:
             return Solved(shapes[1 : done + 1], reactions[1 : done + 1])

@@ -199,16 +199,22 @@ def extend(
         count = iterate(equations, factor, state, shapes[row - 1], tolerance) if moved else 0
         if count == 0:
             return row - 1, False
-        for k, node in enumerate(track.gripped):
-            for c in range(3):
-                track.reactions[row, k, c] = residual[node, c]
         # The factor is renewed once a further sample would raise its mean cost, if enough are left.
         spent, served, left = spent + count, served + 1, len(shapes) - 1 - row
         stale = count + 2 > spent / served and (count - _FRESH_STEPS) * left > cost
+        stable = True
         if stale or left == 0 or (row == 1 and track.apart):
             spent, served = cost, 0
-            if not factorise_tangent(equations, factor, state.u, tension):
-                return row, False
+            stable = factorise_tangent(equations, factor, state.u, tension)
+            # The old one held on to nodes that have left the support, which hid their error.
+            lifted = stable and row == 1 and len(equations.springs.nodes) > 0
+            if lifted and not iterate(equations, factor, state, shapes[0], tolerance):
+                return 0, False
+        for k, node in enumerate(track.gripped):
+            for c in range(3):
+                track.reactions[row, k, c] = residual[node, c]
+        if not stable:
+            return row, False
     return len(shapes) - 1, True
 
 

@@ -56,7 +56,8 @@ class Sweep:
                 nodes = [self.system.elements.nodes_among(f.vertices) for f in path.fingers]
                 direction = self._direction(path)
                 if neighbour is None:
-                    beside = Start.FAR if path.action == Action.NAMED else Start.ON
+                    beside = Start.ON if path.table is None else Start.BESIDE
+                    beside = Start.FAR if path.action == Action.NAMED else beside
                 solved = self._solve(path, nodes, neighbour, beside, guides.get(direction))
                 beside = Start.FACTORISED if len(solved.shapes) == len(path) else Start.BESIDE
                 parts.append(self._samples(path, first + index, nodes, solved))

@@ -114,3 +114,17 @@ def test_a_loading_that_cannot_hold_the_body_is_refused():
         Solver(freed(body)).solve(Loading((Grip(tip(body), force=UP),)))
     with pytest.raises(ShapeError, match="same vertices"):
         Solver(body).solve(Loading((Grip(tip(body)), Grip(tip(body), UP))))
+
+
+def test_a_solution_does_not_depend_on_what_the_solver_solved_before():
+    body = beam(gravity=DOWN)
+    pushed = body.loading(Grip(tip(body), force=5 * UP))
+    moved, farther = (body.loading(Grip(tip(body), height * UP)) for height in (0.02, 0.03))
+    solver, solution = Solver(body), None
+    for loading in (pushed, moved, farther, pushed):
+        solution, fresh = solver.solve(loading, solution), Solver(body)
+        expected = fresh.solve(loading)
+        np.testing.assert_allclose(solution.displacements, expected.displacements, atol=1e-9)
+    solver.solve(moved, solution)
+    slopes = solver.response(solution).displacements
+    np.testing.assert_allclose(slopes, fresh.response(expected).displacements, atol=1e-7)

@@ -57,6 +57,14 @@ def test_a_stored_loading_gives_its_sample_again(free, action):
     )
 
 
+def test_a_pressed_body_lifts_off_the_table_from_the_first_sample_on(free):
+    samples, solver = free.samples, Solver(free.body)
+    for path in np.unique(samples.path[samples.action == Action.PRESS]):
+        first = np.flatnonzero(samples.path == path)[0]
+        expected = solver.solve(stored_loading(samples, first)).displacements
+        np.testing.assert_allclose(samples.displacements[first], expected, atol=5e-5)
+
+
 def test_a_clamped_body_is_turned_over_and_gripped_twice_in_opposite_directions():
     dataset = generate(beam(gravity=DOWN), DEFAULT, samples=1200, jobs=1)
     tilted, pairs = (

@@ -8,6 +8,7 @@ pytest.importorskip("numba")
 from bodies import DEFAULT, LINEAR, beam, tip, uneven
 from scipy.spatial.transform import Rotation
 
+from deform_estimator.fem.iteration import iterate
 from deform_estimator.fem.newton import advance
 from deform_estimator.fem.system import System
 
@@ -60,6 +61,20 @@ def test_a_rigid_rotation_causes_no_force(settings):
     turned = Rotation.from_rotvec([1.0, -2.0, 0.5]).apply(system.positions)
     state = system.state(turned - system.positions + 0.3, system.unloaded().load)
     assert np.abs(state.residual).max() < 1e-7
+
+
+@both_elements
+def test_a_factor_serves_the_body_as_well_after_any_rigid_turn(settings):
+    system = System(uneven_cube(0.49), settings)
+    zero, steps = system.unloaded(), []
+    strain = np.random.default_rng(0).normal(0, 1e-6, zero.u.shape) * ~system.clamped[:, None]
+    for turn in Rotation.from_rotvec([[0, 0, 0], [1.0, -2.0, 0.5]]):
+        assert system.factorise(zero.u, zero.tension)
+        exact = turn.apply(system.positions) - system.positions
+        state = system.state(exact + turn.apply(strain), zero.load)
+        steps.append(iterate(system.equations, system.factor, state, zero.u, 1e-10))
+        assert np.abs(state.u - exact).max() < 1e-10
+    assert 0 < steps[0] == steps[1] <= 3
 
 
 @both_elements
