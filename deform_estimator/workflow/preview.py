@@ -210,7 +210,8 @@ def _draw_section(
     share = (heights[low] / (heights[low] - heights[high]))[..., None]
     cells = (points[low] + share * (points[high] - points[low]))[..., plane]
     axes.add_collection(PolyCollection(list(cells), fc="#f2cc9e", ec="0.45", linewidths=0.3))
-    _frame(axes, plane, unit, f"cut at {'xyz'[depth]} = {through[depth]:z.4g} {unit}")
+    place = round(through[depth], 2 - int(np.floor(np.log10(np.ptp(points, axis=0).max()))))
+    _frame(axes, plane, unit, f"cut at {'xyz'[depth]} = {place:zg} {unit}")
 
 
 def _draw_oblique(axes: Any, points: Floats, mesh: TetMesh, layers: list[_Layer]) -> None:

@@ -40,6 +40,13 @@ def test_pcd_is_read_in_each_encoding(tmp_path, encoding):
     assert [each.tolist() for each in read_scan(tmp_path / "a.pcd")] == [POINTS * 50, NORMALS * 50]
 
 
+def test_a_text_pcd_may_be_padded_with_spaces_and_tabs(tmp_path):
+    pytest.importorskip("pypcd4")
+    header = "VERSION 0.7\nFIELDS x y z\nSIZE 4 4 4\nTYPE F F F\nCOUNT 1 1 1\nWIDTH 2\nHEIGHT 1\n"
+    (tmp_path / "a.pcd").write_text(f"{header}POINTS 2\nDATA ascii\n 1  2 3 \n4\t5\t6\n  \n")
+    assert read_scan(tmp_path / "a.pcd")[0].tolist() == [[1, 2, 3], [4, 5, 6]]
+
+
 @pytest.mark.parametrize("kind", ["stl", "stl_ascii", "ply", "obj"])
 def test_a_surface_is_sampled_by_area_with_its_normals(tmp_path, kind):
     box = pytest.importorskip("trimesh").creation.box([1, 2, 4])

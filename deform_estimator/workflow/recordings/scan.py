@@ -99,6 +99,8 @@ def _read_pcd(path: Path) -> tuple[Floats, Floats | None]:
     stated = re.search(rb"(?m)^POINTS\s+(\d+)", content[:10_000])
     if stated and int(stated[1]) > MAX_POINTS:
         raise FileError(f"{path} is over the limit of {MAX_POINTS:,} points; thin it out")
+    if re.search(rb"(?m)^DATA\s+ascii", content[:10_000]):  # pypcd4 takes only single spaces
+        content = b"\n".join(b" ".join(line.split()) for line in content.splitlines())
     data = np.atleast_1d(PointCloud.from_fileobj(io.BytesIO(content)).pc_data)  # type: ignore[arg-type]
     if stated and len(data) < int(stated[1]):
         raise FileError(f"{path} is cut off after {len(data)} of {int(stated[1])} points")
