@@ -4,15 +4,12 @@ Each sample is predicted from the MEMORY shapes before it, by weights (s, MEMORY
 comes last, and the path's start stands in for any before it. A row of zeros predicts nothing.
 """
 
-from enum import Enum, auto
 from functools import lru_cache
 from math import comb
-from typing import NamedTuple
 
 import numpy as np
 
 from deform_estimator.core.arrays import Floats
-from deform_estimator.fem.equations import LoadedState
 from deform_estimator.fem.iteration import PathRecord, extend, load_at
 from deform_estimator.fem.newton import advance
 from deform_estimator.fem.system import System
@@ -25,85 +22,61 @@ _SMOOTHNESS = 2.0  # of the body's size: the kernel's length
 _NOISE = 0.02  # of the tolerance: the part of a sample's error that is not smooth along a path
 
 
-class Start(Enum):
-    """Where the equilibrium lies that a path is reached from."""
-
-    ON = auto()  # on the path, a step before its first sample
-    BESIDE = auto()  # about a step to the side, or on a table that it will partly leave
-    FACTORISED = auto()  # the same, known to be stable, and the system has a factor that serves
-    FAR = auto()
-
-
-class Solved(NamedTuple):
-    """Equilibria along a path: `shapes` (s, nodes, 3), and `reactions` (s, g, 3) at the grip."""
-
-    shapes: Floats
-    reactions: Floats
-
-
 def follow(
-    system: System,
-    start: Floats,
-    loads: Floats,
-    grips: Floats,
-    weights: Floats,
-    tolerance: float,
-    guide: Floats | None = None,
-    beside: Start = Start.ON,
-    optional: bool = False,
-) -> Solved:
-    """Return the equilibria that follow the one at `start`, with the gripped nodes at `grips`.
+    system: System, track: PathRecord, tolerance: float, far: bool, kept: bool, optional: bool
+) -> tuple[int, bool]:
+    """Fill in the equilibria of `track`, whose start may be `far` from the first.
 
-    `loads` (s + 1, nodes, 3) are those of the start and the samples, or one for them all.
-    `weights` extrapolate along the path, and `guide` holds the shapes along a parallel one. The
-    path ends where it buckles or inverts an element; one whose last samples are `optional` gives
-    them up sooner. If it is solved whole, the system is left with the factor of its end.
+    Return their number, and whether the system's factor can be `kept` for a path beside this one.
+    The path ends where it buckles or inverts an element; one whose last samples are `optional`
+    gives them up sooner. Its end is still to be checked by `stable_part`.
     """
-    shapes = np.empty((len(grips) + 1, *start.shape))
-    reactions = np.empty((len(shapes), *grips.shape[1:]))
-    shapes[0], guide = start, shapes[:0] if guide is None else np.concatenate([guide[:1], guide])
-    apart = beside != Start.ON
-    track = PathRecord(system.gripped, grips, loads, weights, guide, shapes, reactions, apart)
-    done, stable = 0, beside == Start.FACTORISED
-    while done < len(grips) and (stable or _if_stable(system, track, done)):
-        leap, first = beside == Start.FAR and done == 0, done
+    done, total = 0, len(track.grips)
+    while done < total and (kept or _is_stable(system, track, done)):
+        leap, first = far and done == 0, done
         if not leap:
-            done, stable = extend(system.equations, system.factor, track, done, tolerance)
+            done, kept = extend(system.equations, system.factor, track, done, tolerance)
         if done > first:
             continue
         least = _FAR_STEP if leap else _STEP
         if optional:  # Half a path is worth much effort, and the rest of it little.
-            least = _FAR_STEP if done < len(grips) / 2 else 1 / 2
-        last, load = system.state(shapes[done], load_at(track, done)), load_at(track, done + 1)
-        own = done > 0 or beside in (Start.ON, Start.FAR)  # the factor is that of `last`
-        state = last and advance(system, last, grips[done], load, tolerance, least, own)
+            least = _FAR_STEP if done < total / 2 else 1 / 2
+        last = system.state(track.shapes[done], load_at(track, done))
+        load, own = load_at(track, done + 1), leap or done > 0  # the factor is that of `last`
+        state = last and advance(system, last, track.grips[done], load, tolerance, least, own)
         if state is None:
-            return Solved(shapes[1 : done + 1], reactions[1 : done + 1])
-        done, stable = done + 1, True
-        shapes[done], reactions[done] = state.u, state.residual[system.gripped]
+            return done, False
+        done, kept = done + 1, True
+        track.shapes[done], track.reactions[done] = state.u, state.residual[system.gripped]
         if leap:
-            shapes[0] = state.u
-    # A kept factor can carry the iteration past a bifurcation, onto the unstable branch.
-    while done > 0 and not (stable or _if_stable(system, track, done)):
+            track.shapes[0] = state.u
+    return done, kept
+
+
+def stable_part(system: System, track: PathRecord, done: int) -> int:
+    """Return how many of the `done` samples are left, once those at the end that buckle are cut.
+
+    A kept factor can carry the iteration past a bifurcation, onto the unstable branch.
+    """
+    while done > 0 and not _is_stable(system, track, done):
         done -= 1
-    return Solved(shapes[1 : done + 1], reactions[1 : done + 1])
+    return done
 
 
-def _if_stable(system: System, track: PathRecord, row: int) -> LoadedState | None:
-    """Return the state at an equilibrium, with its tangent factorised, unless it is unstable."""
+def _is_stable(system: System, track: PathRecord, row: int) -> bool:
     state = system.state(track.shapes[row], load_at(track, row))
-    return state if state and system.is_stable(state) else None
+    return state is not None and system.is_stable(state)
 
 
 @lru_cache(maxsize=256)
-def line_weights(samples: int, guided: int) -> Floats:
-    """Return polynomial weights for even steps on a line, which the start lies beside.
+def line_weights(samples: int, guided: int, from_start: bool) -> Floats:
+    """Return polynomial weights for even steps on a line, `from_start` or from beside the start.
 
     The first `guided` samples have a parallel line to correct their prediction.
     """
     weights = np.zeros((samples, MEMORY))
-    for index in range(1 if guided > 1 else 2, samples):
-        known = min(index, _GUIDED_ORDER if index < guided else _ORDER)
+    for index in range(samples):
+        known = max(1, min(index + from_start, _GUIDED_ORDER if index < guided else _ORDER))
         for back in range(1, known + 1):
             weights[index, -back] = (-1) ** (back + 1) * comb(known, back)
     return weights

@@ -86,7 +86,7 @@ def linearise(
     """Set `residual` and `tension` to those after `step` (nodes, 3), to first order."""
     near, longest = np.empty(step.shape), equations.probe
     for i in range(step.size):
-        longest = max(longest, abs(step.flat[i]))
+        longest = max(longest, float(abs(step.flat[i])))
     scale = equations.probe / longest
     for i in range(step.size):
         near.flat[i] = state.u.flat[i] + scale * step.flat[i]

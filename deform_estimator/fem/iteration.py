@@ -16,7 +16,7 @@ from deform_estimator.fem.equations import (
     linearise,
     out_of_balance,
 )
-from deform_estimator.fem.kernels.compiled import compiled, inlined
+from deform_estimator.fem.kernels.compiled import compiled, either, inlined
 from deform_estimator.fem.kernels.warping import map_vectors, warp_to
 from deform_estimator.fem.linalg.cholesky import Factor, correct
 
@@ -124,7 +124,7 @@ def _remember(
 def _dot(first: Floats, second: Floats) -> float:
     total = 0.0
     for i in range(first.size):
-        total += first.flat[i] * second.flat[i]
+        total += float(first.flat[i] * second.flat[i])
     return total
 
 
@@ -132,7 +132,7 @@ def _dot(first: Floats, second: Floats) -> float:
 def _distance(first: Floats, second: Floats) -> float:
     total = 0.0
     for i in range(first.size):
-        total += (first.flat[i] - second.flat[i]) ** 2
+        total += float(first.flat[i] - second.flat[i]) ** 2
     return float(np.sqrt(total))
 
 
@@ -146,7 +146,7 @@ def _add(times: float, values: Floats, result: Floats) -> None:
 def _within(values: Floats, limit: float) -> bool:
     inside = 0
     for i in range(values.size):
-        inside += abs(values.flat[i]) < limit
+        inside += 1 if abs(values.flat[i]) < limit else 0
     return bool(inside == values.size)
 
 
@@ -187,14 +187,14 @@ def extend(
 ) -> tuple[int, bool]:
     """Solve the samples after row `done`, with a `factor` of any shape that is held alike.
 
-    Return the last row that was reached, and whether it is surely stable.
+    Return the last row that was reached, and whether that is the end and the factor still serves.
     """
     shapes, cost = track.shapes, equations.factor_cost
     residual, tension = np.empty(shapes[0].shape), np.empty(equations.packs.weights.shape)
     spent, served = cost, 0
     for row in range(done + 1, len(shapes)):
         state = LoadedState(shapes[row], load_at(track, row), residual, tension)
-        _extrapolate(track, row, row > done + 1)
+        _extrapolate(track, row, row == 1 or row > done + 1)
         moved = move_grips(equations, factor, state, track.gripped, track.grips[row - 1], tolerance)
         count = iterate(equations, factor, state, shapes[row - 1], tolerance) if moved else 0
         if count == 0:
@@ -203,7 +203,7 @@ def extend(
         spent, served, left = spent + count, served + 1, len(shapes) - 1 - row
         stale = count + 2 > spent / served and (count - _FRESH_STEPS) * left > cost
         stable = True
-        if stale or left == 0 or (row == 1 and track.apart):
+        if stale or (row == 1 and track.apart):
             spent, served = cost, 0
             stable = factorise_tangent(equations, factor, state.u, tension)
             # The old one held on to nodes that have left the support, which hid their error.
@@ -218,7 +218,7 @@ def extend(
     return len(shapes) - 1, True
 
 
-@compiled
+@either
 def load_at(track: PathRecord, row: int) -> Floats:
     """Return the applied forces (nodes, 3) of a row."""
     load: Floats = track.loads[min(row, len(track.loads) - 1)]

@@ -41,6 +41,11 @@ def inlined(function: Function) -> Function:
     return cast(Function, jit(function))
 
 
+def either(function: Function) -> Function:
+    """Let compiled functions call `function`, which stays plain Python for others."""
+    return cast(Function, numba.extending.register_jitable(function))
+
+
 def aligned(shape: tuple[int, ...], dtype: type[np.generic] = np.float64) -> np.ndarray:
     """Return zeros that start on a cache line, so that no register straddles two."""
     room = np.zeros(prod(shape) + _CACHE_LINE, dtype)
