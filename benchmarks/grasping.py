@@ -12,10 +12,10 @@ import typer
 from deform_estimator.core.storage import load_model
 from deform_estimator.grasping.planner import GraspPlanner
 from deform_estimator.simulation.stream import MockStream
-from deform_estimator.workflow.mock_run import follow
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "test"))
 from grasp_trial import try_grasps
+from mock_run import follow
 
 
 def main(

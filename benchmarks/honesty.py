@@ -3,7 +3,9 @@
 Each case films a scene with the stereo camera, and scores the meshes against a finer FEM.
 """
 
+import sys
 from dataclasses import replace
+from pathlib import Path
 from typing import Annotated
 
 import cv2
@@ -17,7 +19,9 @@ from deform_estimator.estimation.live import LiveEstimator
 from deform_estimator.simulation.score import Score
 from deform_estimator.simulation.settings import StreamSettings, with_changes
 from deform_estimator.simulation.stream import MockStream
-from deform_estimator.workflow.mock_run import follow, measure
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "test"))
+from mock_run import follow, measure
 
 # A case is a model, a scene, and its runs. Each run changes settings; `plain` drops the depth.
 FAULTS = {

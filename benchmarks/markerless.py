@@ -4,6 +4,7 @@ The truth is a finer FEM, filmed by the simulated stereo camera. Open3D is no de
 package: `pip install open3d`. The ICP is given the object's first pose.
 """
 
+import sys
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -23,7 +24,9 @@ from deform_estimator.geometry.sampling import sample_surface
 from deform_estimator.optics.calibration import load_camera
 from deform_estimator.simulation.settings import StreamSettings
 from deform_estimator.vision.tracker import Tracker
-from deform_estimator.workflow.mock_run import follow, measure
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "test"))
+from mock_run import follow, measure
 
 VOXEL, REACH = 0.003, 0.015
 

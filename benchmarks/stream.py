@@ -1,8 +1,10 @@
 """The error from images to meshes on the mock stream. Try --help."""
 
 import json
+import sys
 import time
 from dataclasses import replace
+from pathlib import Path
 from typing import Annotated
 
 import cv2
@@ -11,7 +13,9 @@ import typer
 from deform_estimator.core.storage import load_model
 from deform_estimator.simulation.settings import HARD, StreamSettings
 from deform_estimator.simulation.stream import MockStream
-from deform_estimator.workflow.mock_run import follow, measure, with_marker_kind
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "test"))
+from mock_run import follow, measure, with_marker_kind
 
 CASES = {  # the markers, whether there is depth, and the camera's faults
     "rgbd": ("tags", True, StreamSettings()),

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
+from mock_run import Step
 
 from deform_estimator.core.arrays import Floats
 from deform_estimator.core.estimate import Status
@@ -12,7 +13,6 @@ from deform_estimator.core.model import Model
 from deform_estimator.geometry.nearest import face_distances
 from deform_estimator.grasping.planner import GraspPlanner, Gripper
 from deform_estimator.grasping.surface import PlannerSurface
-from deform_estimator.workflow.mock_run import Step
 
 TOLERANCE = 0.002
 

@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+from mock_run import follow, measure
 from watching import moved
 
 from deform_estimator.core.mesh import TetMesh
@@ -12,7 +13,6 @@ from deform_estimator.core.observation import Observation
 from deform_estimator.core.storage import load_model
 from deform_estimator.estimation.live import LiveEstimator
 from deform_estimator.simulation.stream import MockStream, StreamSettings
-from deform_estimator.workflow.mock_run import follow, measure
 
 
 @cache
