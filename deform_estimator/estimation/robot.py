@@ -35,6 +35,7 @@ from deform_estimator.estimation.view import SHAPE, View
 MAX_GRIPPERS = 8
 _WIDEST = 1.0  # metres: a wider opening is in another unit
 _FORGOTTEN = 0.3  # seconds without a report, after which a grasp is no longer known
+_SETTLING = 0.09  # seconds after the object is found, in which its estimate may still slide
 _DISCREDITED = 0.4  # seconds of contradiction, after which a gripper must let go to be heard
 _CONTRADICTED = chdtri(6, 1e-3)  # a grip tells about as much as a pose
 _SHIFTS = np.array([(x, y, 0) for x in range(-4, 5) for y in range(-4, 5)]) / 2  # deviations
@@ -47,11 +48,10 @@ class _Grasp:
     """Where a `hand` has `taken` hold, and its `dent` when it was last reported, at `stamp`."""
 
     hand: Hand
-    taken: Touch
+    taken: Touch | None  # None if it has slipped, or is to be taken anew
     dent: Dent
     stamp: float = 0.0
     holds: bool = True
-    slipped: bool = False
     believed: Block = field(init=False)  # in the state, before the latest report
     detail: Floats = field(init=False)  # (n, 3) what the modes lack of the dent
     variance: Floats = field(init=False)  # (n,) of the dent
@@ -74,6 +74,7 @@ class Robot:
         self._grasps: dict[str, _Grasp] = {}
         self._doubts: dict[str, tuple[float, float]] = {}  # when each run of them began and ended
         self._last: dict[tuple[str, str], tuple[Pose, float]] = {}  # by name and sensor
+        self._stamp = self._settled = -np.inf  # of the last fit, and when its place can be held
 
     def screen(self, observation: Observation, state: State) -> tuple[Observation, list[str]]:
         """Return the observation without what its grippers are or hide, or raise ObservationError.
@@ -137,6 +138,9 @@ class Robot:
         findings: Findings,
     ) -> tuple[Fit, Readings]:
         """Return what `solve` makes of the `state` and of the grips that stand their test."""
+        if frame.stamp - self._stamp > _FORGOTTEN:
+            self._settled = frame.stamp + _SETTLING
+        self._stamp = frame.stamp
         steps = {hand: self._step(hand, frame) for hand in self._hands(frame.observation)}
         self._stir(state, [step for hand, step in steps.items() if hand.jaws.name in self.holders])
         grips = [self._grip(hand, step.speed, frame, state) for hand, step in steps.items()]
@@ -152,7 +156,7 @@ class Robot:
             misses = [self._contradiction(fitted, grip) for grip in grips]
             if max(slips, default=0) > _CONTRADICTED:
                 grip = grips[int(np.argmax(slips))]
-                grip.taken, self._grasps[grip.hand.jaws.name].slipped = None, True
+                grip.taken = self._grasps[grip.hand.jaws.name].taken = None
                 findings.notes.append(f"the object slips in {grip.hand.jaws.name}")
             elif max(misses, default=0) > _CONTRADICTED:
                 hand = grips.pop(int(np.argmax(misses))).hand
@@ -180,7 +184,7 @@ class Robot:
         grasp, no_detail = self._grasps.get(name), np.zeros_like(subject.mesh.vertices)
         blur = np.full(len(no_detail), 3 * (speed * tuning.LATENCY) ** 2)
         grip = GripEvidence(hand, None, grasp.detail if grasp else no_detail, blur)
-        new = grasp is None or grasp.slipped or not grasp.holds
+        new = grasp is None or grasp.taken is None or not grasp.holds
         if grasp is None or new:
             view = View(subject, state, frame.sensor)
             grip.find(view)
@@ -190,8 +194,13 @@ class Robot:
                 return grip
             object_from_gripper = view.sensor_from_object.inverse() @ hand.pose(state)
             dent = Dent(self._elastic, grip.contact.lines, object_from_gripper.rotate(SIDEWAYS))
-            grasp = self._grasps[name] = _Grasp(hand, grip.contact, dent)
+            taken = grip.contact if frame.stamp > self._settled else None
+            grasp = self._grasps[name] = _Grasp(hand, taken, dent)
             state.forget(hand.grasp)
+            # Strain leaves the estimated surface askew under the pads.
+            turn = np.arange(3) + state.blocks[hand.grasp].span.start
+            askew = view.allowance.mean() / self._gripper.finger_width**2
+            state.prior[turn, turn] = 1 / (tuning.GRASP[0] ** 2 + askew)
 
         # Material that lies farther along the pads than it was tied is pressed farther back.
         whole, along_x, along_z, *bows = grasp.dent.at(hand.jaws.opening)
@@ -253,8 +262,7 @@ class Robot:
         carried = steps[0].motion if self._subject.free else Pose()
         moves = np.array([s.motion.apply(s.places) - carried.apply(s.places) for s in steps])
         if longest := np.linalg.norm(moves, axis=2).max():
-            modes = np.eye(len(state.values))[:, state.blocks[SHAPE].span]
-            state.widen(modes * longest / self._subject.prior.deviations)
+            state.widen(state.spread(SHAPE, longest / self._subject.prior.deviations))
 
     def _check(self, grippers: Sequence[Jaws]) -> None:
         names = [jaws.name for jaws in grippers]

@@ -45,7 +45,7 @@ LEVEL = 0.98  # the least cosine between a table's normal and the fixed frame's 
 # Grippers.
 PAD = 0.001  # of the size: how far the surface under a pad strays from it
 TOUCHING = 0.008  # of the size: an opening this much wider than the mesh may still hold the object
-GRASP = (0.1, 0.012)  # radians and metres: how well it is known where a gripper took hold
+GRASP = (0.005, 0.012)  # radians and metres: how well a hold on an unstrained object is known
 DENT = 0.25  # of the dent that linear elasticity gives: how far a real one strays from it
 LATENCY = 0.01  # seconds by which a robot's clock and a camera's may differ
 TIGHTEST = 0.4  # of its width: a gripper that closes further has something else, or nothing

@@ -28,7 +28,7 @@ from deform_estimator.estimation.subject import Subject
 from deform_estimator.estimation.view import OBJECT, SHAPE, Sensor, View
 from deform_estimator.meshing.box import box_mesh
 from deform_estimator.simulation.motion import rigid_motion
-from deform_estimator.simulation.physics import squeeze_and_lift
+from deform_estimator.simulation.physics import LiveMotion, squeeze_and_lift
 from deform_estimator.simulation.stories import squeeze_and_carry
 from deform_estimator.simulation.stream import MockStream, StreamSettings
 
@@ -120,6 +120,19 @@ def test_a_grasp_is_forgotten_once_the_robot_falls_silent():
     results = Errors.of(stream, frames[:last] + silent).results
     assert results[last - 1].held_by
     assert not results[-1].held_by
+
+
+def test_a_slow_bend_between_two_grippers_is_followed_and_is_no_slip():
+    model, frames = load_model("sponge"), []
+    motion = LiveMotion(model.body)
+    stream = MockStream(model, StreamSettings(rate=15), motion)
+    for index in range(30):
+        frames.append(stream.frame(index))
+        motion.command(0, np.array([0, 0, 0.002]), np.array([0, -0.05, 0]))
+    errors = Errors.of(stream, frames)
+    assert errors.results[-1].held_by == ("gripper_1", "gripper_2")
+    assert not any("gripper" in result.estimate.reason for result in errors.results)
+    assert errors.rmse(-1) < 0.001
 
 
 def gripped(opening, pose=AHEAD):
