@@ -4,16 +4,19 @@ import json
 import sys
 import time
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import typer
 from filmed_loop import from_images
+from geometry_msgs.msg import TwistStamped
+from sensor_msgs.msg import PointCloud2
 
 from deform_estimator.core.mesh import normalised
 from deform_estimator.core.storage import load_model
 from deform_estimator.errors import SolverError
 from deform_estimator.geometry.embedding import embed
+from deform_estimator.nodes.loopback import Loopback
+from deform_estimator.nodes.messages.conversions import seconds as in_seconds
 from deform_estimator.steering.predictor import Goal, Patch, Predictor, rms
 from deform_estimator.steering.servo import Servo
 
@@ -142,7 +145,10 @@ def speed(moves: int = 12):
 
 
 def reachable(truth, random):
-    """Where a random motion of the true grips takes one point, or three if there are two grips."""
+    """Where a random motion of the true grips takes one point, or three if there are two grips.
+
+    Also the largest strain that this motion causes.
+    """
     count = len(truth.patches)
     while True:
         moves = [random.uniform(0.01, 0.05) * sideways(random) for _ in range(count)]
@@ -151,42 +157,79 @@ def reachable(truth, random):
             shape = truth.predict(moves, random.uniform(-0.25, 0.25, (count, 3)))
         except SolverError:
             continue
-        return Goal(shape.at(points), points)
+        return Goal(shape.at(points), points), shape.strain
 
 
 @app.command()
-def closed_loop(goals: int = 100, vertices: int = 260, seed: int = 0):
+def closed_loop(goals: int = 100, broyden: int = 100, seed: int = 0):
     """Count the goals that are within 1.5 mm after 5 s, with 1 mm of noise on the estimate."""
-    steer_to_goals(noisy_truth, goals, vertices, seed)
+    steer_to_goals(noisy_truth, freed(load_model("bar")), goals, broyden, seed)
 
 
 @app.command()
-def filmed(free_bar: Path, goals: int = 100, vertices: int = 260, seed: int = 0):
+def filmed(free_bar: Path, goals: int = 100, broyden: int = 100, seed: int = 0):
     """The same from images, with no markers. FREE_BAR is the model of recipes/free_bar.yaml."""
-    steer_to_goals(from_images, goals, vertices, seed, load_model(free_bar))
+    steer_to_goals(from_images, load_model(free_bar), goals, broyden, seed)
 
 
-def steer_to_goals(source, goals, vertices, seed, free_bar=None):
-    """`source(model, plant, random)` returns the function that gives each estimate and pose."""
-    bar = load_model("bar")
-    for name, model, grips in (("clamped", bar, ENDS[:1]), ("free", free_bar or freed(bar), ENDS)):
-        ours, truth = holding(model, grips, 0.04), holding(finer(model, vertices), grips, 0.04)
-        random, misses = np.random.default_rng(seed), SimpleNamespace(fem=[], broyden=[])
-        for _ in range(goals):
-            goal, servo = reachable(truth, random), Servo(ours)
-            servo.enabled = True
-            broyden = Broyden(embed(model.body.mesh, np.array(goal.points)))
-            for each, ends in ((servo, misses.fem), (broyden, misses.broyden)):
-                plant = Plant(truth)
-                ends.append(1e3 * run(each, plant, source(model, plant, random), goal))
-        for kind, ends in vars(misses).items():
-            met = np.less(ends, 1.5).sum()
+def steer_to_goals(source, free_bar, goals, broyden, seed):
+    """Give the servo `goals`, and Broyden's the first `broyden` of them. Each miss is logged.
+
+    `source(model, plant, random)` returns the function that gives each estimate and pose.
+    """
+    for name, model, grips in (("clamped", load_model("bar"), ENDS[:1]), ("free", free_bar, ENDS)):
+        ours, truth = holding(model, grips, 0.04), holding(finer(model, 260), grips, 0.04)
+        for kind, count in (("fem", goals), ("broyden", broyden)):
+            misses = []
+            for index in range(count):
+                random, plant = np.random.default_rng([seed, index]), Plant(truth)
+                goal, strain = reachable(truth, random)
+                ties = embed(model.body.mesh, np.array(goal.points))
+                servo = Servo(ours) if kind == "fem" else Broyden(ties)
+                servo.enabled = True
+                misses.append(1e3 * run(servo, plant, source(model, plant, random), goal))
+                line = f"{name}, {kind}, goal {index}: strain {strain:.2f}, {misses[-1]:.2f} mm"
+                print(line, file=sys.stderr)
+            if misses:
+                met, middle = np.less(misses, 1.5).sum(), np.median(misses)
+                show(
+                    f"{name}, {kind}", goals=count, met=met, median_mm=middle, worst_mm=max(misses)
+                )
+
+
+@app.command()
+def nodes(seconds: float = 10):
+    """Time the mesh and the twists of the four nodes, before the demo steers and while it does."""
+    with Loopback() as graph:
+        delays, twists = [], []
+
+        def now():
+            return graph.node.get_clock().now().nanoseconds / 1e9
+
+        def on_mesh(cloud):
+            delays.append(now() - in_seconds(cloud.header.stamp))
+
+        graph.node.create_subscription(PointCloud2, "displacements", on_mesh, 5)
+        graph.node.create_subscription(
+            TwistStamped, "gripper_1/twist", lambda _: twists.append(now()), 5
+        )
+        graph.start("simulator", live=True)
+        for name in ("vision", "estimator", "steering"):
+            graph.start(name)
+        graph.wait_for(lambda: len(delays) > 150)
+        for name in ("idle", "steering"):
+            if name == "steering":
+                demo = [sys.executable, "-m", "deform_estimator.nodes.steering_demo"]
+                graph.spawn("demo", [*demo, "--ros-args", "-r", f"__ns:={graph.namespace}"])
+                graph.wait_for(lambda: len(twists) > 30)
+            del delays[:], twists[:]
+            graph.wait_for(lambda end=now() + seconds: now() > end)  # noqa: B008
             show(
-                f"{name}, {kind}",
-                goals=goals,
-                met=met,
-                median_mm=np.median(ends),
-                worst_mm=max(ends),
+                name,
+                mesh_hz=len(delays) / seconds,
+                mesh_delay_ms=1e3 * np.median(delays),
+                twist_hz=len(twists) / seconds,
+                longest_twist_gap_ms=1e3 * np.diff(twists).max(initial=0),
             )
 
 

@@ -37,10 +37,10 @@ _NEAR_ENOUGH = 1e-5  # a miss, or a gain in it, that ends a search
 _LINEAR_RANGE = 0.02  # a step of the grips within which the first-order model holds
 _LONGEST_STEP, _SHORTEST_STEP = 0.2, 2e-3
 _FARTHEST_POINT = 0.1  # outside the object, as a marker on a stalk is
-_DAMPING = 1e-3
+_DAMPING = 1e-3  # only enough to choose among the motions that reach a goal
 _LEAST_GAIN = 0.005  # of a step's length: a long motion that hardly nears the goal is not made
 _RETREAT = 0.8  # of a motion that buckles
-_MOST_STEPS, _MOST_RETURNS = 60, 3
+_MOST_STEPS, _MOST_RETURNS = 60, 3  # in a search, and from each step back within the limits
 _LONGEST_TURN = 3.0  # radians that the solver takes the short way round
 
 
@@ -158,10 +158,9 @@ class Predictor:
             solution = self._solve([loaded.get(i, g) for i, g in enumerate(grips)], solution)
         before, after = self.vertices(now), self.vertices(solution)
         for index, grip in loaded.items():
-            turn = Rotation.from_matrix(
-                rigid_fit(before[grip.vertices], after[grip.vertices]).rotation
-            )
-            steps[index] = np.r_[self._pivots.apply(after - before)[index], turn.as_rotvec()]
+            turn = rigid_fit(before[grip.vertices], after[grip.vertices]).rotation
+            steps[index, :3] = self._pivots.apply(after - before)[index]
+            steps[index, 3:] = Rotation.from_matrix(turn).as_rotvec()
         return self._prediction(solution, shape_of(solution), steps)
 
     def jacobian(self, points: ArrayLike | None = None, at: Prediction | None = None) -> Floats:
@@ -292,8 +291,8 @@ class Predictor:
     ) -> tuple[Solution, Floats, bool]:
         """Gauss-Newton in a trust region, which shrinks where a step buckles or gains nothing.
 
-        Return the best equilibrium, the step (6 g,) that was too short to make, and whether the
-        last failure was by buckling.
+        Return the best equilibrium, the step (6 g,) that was too short to make, and whether
+        buckling had closed the trust region.
         """
         size = self._mesh.size
 
@@ -314,12 +313,11 @@ class Predictor:
             return step, linear.length(step)
 
         best, longest, buckled = start, _LONGEST_STEP, False
+        shortest = max(precision, _SHORTEST_STEP)
         misses, cost, share = judged(start)
         for _ in range(_MOST_STEPS):
             step, length = stepping(best, misses, longest)
-            if length < precision:
-                return best, step, buckled and longest < 3 * precision
-            if cost < _NEAR_ENOUGH or longest < _SHORTEST_STEP:
+            if length < precision or cost < _NEAR_ENOUGH or longest < shortest:
                 break
             try:
                 trial = self.moved(best, step, max(_TOLERANCE, precision / 100))
@@ -335,10 +333,10 @@ class Predictor:
                 longest, buckled = length / 2, False
                 continue
             gain, longest = cost - new_cost, min(1.5 * longest, _LONGEST_STEP)
-            best, misses, cost, share = trial, new_misses, new_cost, new_share
+            best, step, misses, cost, share = trial, 0 * step, new_misses, new_cost, new_share
             if gain < _NEAR_ENOUGH:
                 break
-        return best, 0 * step, buckled and cost >= _NEAR_ENOUGH
+        return best, step, buckled and longest < 3 * shortest
 
     def _solve(
         self, grips: Sequence[Grip], start: Solution | None, tolerance: float = _TOLERANCE

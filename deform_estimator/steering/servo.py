@@ -53,9 +53,9 @@ class Command:
 class Servo:
     """Steers the object of `predictor` to a goal, once it is `enabled`.
 
-    The estimate alone says how far the goal is, so an error in the model or in the hand-eye
+    The estimate says how far the goal is, so an error in the model or in the hand-eye
     calibration only slows the loop. A FEM shape follows the estimates, and gives the Jacobian, the
-    strain and the forces.
+    strain, the forces and a warning of buckling.
     """
 
     def __init__(
