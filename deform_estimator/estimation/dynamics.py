@@ -39,16 +39,17 @@ def pose_jump(subject: Subject, block: str) -> Event:
     return Event(block, odds, np.multiply.outer(sizes, kinds).reshape(-1, 6))
 
 
-def add_calibration(state: State, sensor: Sensor, reference: bool) -> None:
-    """Add a camera's calibration to the state.
-
-    All but the delay is estimated only against a `reference`: markers, or a stated pose. A soft
-    object's own size is too loosely known to be one, so without it sigma covers those errors.
-    """
-    held = 1.0 if reference else 1e-4
-    scale = held * np.array([tuning.DEPTH_SCALE, tuning.FOCAL_LENGTH])
+def add_calibration(state: State, sensor: Sensor, held: bool = False) -> None:
+    """Add a camera's errors of scale and tilt to the state. If `held`, they stay at zero."""
+    width = 1e-4 if held else 1.0
+    scale = width * np.array([tuning.DEPTH_SCALE, tuning.FOCAL_LENGTH])
     state.add(sensor.scale, np.diag(scale**-2.0))
-    state.add(sensor.tilt, np.eye(2) / (held * tuning.DEPTH_TILT) ** 2)
+    state.add(sensor.tilt, np.eye(2) / (width * tuning.DEPTH_TILT) ** 2)
+    add_delay(state, sensor)
+
+
+def add_delay(state: State, sensor: Sensor) -> None:
+    """Add the time by which a camera's depth lags its colour."""
     state.add(sensor.delay, np.eye(1) / tuning.DEPTH_DELAY**2)
 
 

@@ -31,7 +31,7 @@ from deform_estimator.estimation.subject import Subject
 from deform_estimator.estimation.view import SHAPE, Sensor, View
 
 DOUBTFUL = -4.0  # log odds above which a marker that is kept may still be wrong
-_SETTLED = 0.002  # of the size: a step after which no correspondence would change
+_LINEAR = 0.002  # of the size: a smaller turn is as good as linear
 _MOST_EVENTS = 12  # in one frame
 
 
@@ -256,6 +256,6 @@ def _settled(subject: Subject, state: State, step: Floats, searching: bool) -> b
     poses = [step[block.span] for block in state.blocks.values() if block.anchor is not None]
     moved = max(float(np.abs(twist / subject.twist(1)).max()) for twist in poses)
     if not searching:
-        return moved < _SETTLED
+        return moved < _LINEAR
     bent = np.linalg.norm(step[state.blocks[SHAPE].span] * subject.prior.deviations) / subject.size
-    return bool(max(moved, bent) < 2 * _SETTLED)
+    return bool(max(moved, bent) < tuning.SETTLED)

@@ -123,7 +123,7 @@ class Readings:
 
     def agreement(self, view: View) -> Agreement | None:
         """Check the mesh against the depth, if there is any."""
-        return Agreement.of(self.grid, *view.skin[1:], self.gate) if self.grid else None
+        return Agreement.of(self.grid, *view.skin, self.gate) if self.grid else None
 
     @property
     def residual(self) -> float:
@@ -139,8 +139,8 @@ class Readings:
 
 def off_the_table(observation: Observation, size: float) -> Observation:
     """Split the table from a whole cloud, as a driver gives it, that holds an object of `size`."""
-    others = cloud_of("the surroundings", observation.surroundings)
-    if observation.support is not None or len(others):
+    segmented = observation.surroundings is not None and np.size(observation.surroundings)
+    if observation.support is not None or segmented:
         return observation
     points = cloud_of("the surface", observation.surface)
     if (table := find_table(points, size)) is None:
@@ -156,7 +156,9 @@ def cloud_of(name: str, points: Floats | None) -> Floats:
     if points is None:
         return np.zeros((0, 3))
     points = checked(name, points, (-1, 3))
-    points = points[(np.abs(points) @ np.ones(3) < FARTHEST) & points.any(axis=1)]
+    lengths = np.abs(points) @ np.ones(3)
+    if not (usable := (lengths < FARTHEST) & (lengths > 0)).all():
+        points = points[usable]
     if len(points) > MOST_DEPTH_POINTS:  # at random, since a stride would draw stripes
         points = points[np.sort(np.random.default_rng(0).choice(len(points), MOST_DEPTH_POINTS))]
     return points

@@ -121,7 +121,7 @@ class LiveEstimator:
     def expected(self, frame: str) -> Expected | None:
         """Return the vertices as that camera would read them, or None if lost or in dispute."""
         view = self._track.view(frame) if self._track.locked and not self._disputed else None
-        return Expected(view.read(view.vertices), self._track.stamp) if view else None
+        return Expected(view.read_vertices, self._track.stamp) if view else None
 
     def register(self) -> dict[str, Any]:
         """Take the object as at rest now, or raise RegistrationError and stay unchanged.

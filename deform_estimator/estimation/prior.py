@@ -18,6 +18,7 @@ from deform_estimator.geometry.embedding import Embedding
 MODEL_ERROR = 0.1
 """How far a real object strays from its FEM, over RMS strain times the cube root of its volume."""
 
+_BATCH = 16  # vertices
 _EDGES = 200  # on which the strain is measured
 
 
@@ -75,11 +76,6 @@ class ShapePrior:
         return MaterialPoints(self.mesh.vertices + self.mean, modes)
 
     @cached_property
-    def light_modes(self) -> Floats:
-        """The vertices' modes (n, 3, k) in single precision, which is enough for a variance."""
-        return self.vertices.modes.astype(np.float32)
-
-    @cached_property
     def deviations(self) -> Floats:
         """The RMS move (k,) of the vertices for one deviation of each mode."""
         deviations: Floats = np.sqrt(3 * np.square(self.modes, dtype=float).mean(axis=(1, 2)))
@@ -90,6 +86,22 @@ class ShapePrior:
         """The expected squared distance (n,) of each vertex from the mean."""
         variances: Floats = np.square(self.modes, dtype=float).sum(axis=(0, 2))
         return variances
+
+    @cached_property
+    def centre(self) -> Floats:
+        """The modes (3, k) of the vertices' mean."""
+        return np.asarray(self.vertices.modes.mean(axis=0))
+
+    def displace(self, coefficients: Floats) -> Floats:
+        """Return the vertices' moves (n, 3, c) for each column of `coefficients` (k, c)."""
+        moves: Floats = self._batches @ coefficients.astype(np.float32)
+        return moves.reshape(-1, 3, moves.shape[2])[: len(self.mean)]
+
+    def spread(self, covariance: Floats) -> Floats:
+        """Return the vertices' variances (n,), for a `covariance` (k, k) of the coefficients."""
+        moves = self.displace(covariance).reshape(len(self.mean), 1, -1)
+        modes = self._batches.reshape(-1, moves.shape[2], 1)[: len(self.mean)]
+        return np.asarray(moves @ modes, dtype=float).ravel()
 
     def points(self, embedding: Embedding) -> MaterialPoints:
         """Return points that ride on the mesh."""
@@ -125,6 +137,15 @@ class ShapePrior:
     def allowance(self, vertices: Floats) -> Floats:
         """Return the variance (..., n) of what the modes cannot tell of `vertices` (..., n, 3)."""
         return self.strain(vertices)[..., None] ** 2 * self._per_strain
+
+    @cached_property
+    def _batches(self) -> Floats:
+        """The vertices' modes, in single precision and in batches that BLAS keeps on one thread.
+
+        Waking its other threads can take milliseconds.
+        """
+        modes = np.pad(self.vertices.modes, [(0, -len(self.mean) % _BATCH), (0, 0), (0, 0)])
+        return modes.astype(np.float32).reshape(-1, 3 * _BATCH, len(self.modes))
 
     @cached_property
     def _per_strain(self) -> Floats:

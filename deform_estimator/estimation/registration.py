@@ -60,7 +60,7 @@ class Registration:
             state.place(
                 sensor.pose, fixed_from_sensor @ sensor_from_object, subject.centre, np.ones(6)
             )
-            add_calibration(state, sensor, self.offsets.size > 0)
+            add_calibration(state, sensor, held=not self.offsets.size)
             names += [sensor.pose, *sensor.calibration]
         which = state.indices(names)
         state.information[np.ix_(which, which)] = self.information
@@ -132,7 +132,7 @@ def _at_rest(
         sensor, markers = Sensor(name), frame.markers(sites)
         markers.trusted = True  # one that is far off is named from its offset
         state.place(sensor.pose, poses[name], subject.centre, subject.twist(tuning.UNKNOWN))
-        add_calibration(state, sensor, frame.is_camera and len(covariance) > 0)
+        add_calibration(state, sensor, held=not (frame.is_camera and len(covariance)))
         readings = frame.evidence(View(subject, state, sensor), {}, features=False)
         fitted = fit(subject, state, sensor, markers, [RestEvidence(), *readings.kinds])
         state = fitted.state

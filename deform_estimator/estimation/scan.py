@@ -232,7 +232,7 @@ class ScanEstimator:
         """Return the fit with its status. `rivalry` (n,) is the variance among rival fits."""
         view, size, body = fitted.view, self._subject.size, self.model.body
         misses = _misses(view, scan.points)
-        gaps = cKDTree(scan.points).query(view.skin[1])[0]
+        gaps = cKDTree(scan.points).query(view.skin[0])[0]
         spacing = np.sqrt(scan.area / len(scan.points))
         seen = float(np.mean(gaps < max(0.8 * spacing, _CELL * size)))
         matched = float(np.mean(misses < 3 * _ROUGHEST * size))
@@ -308,7 +308,7 @@ def _no_markers(subject: Subject) -> Markers:
 
 def _misses(view: View, points: Floats) -> Floats:
     """Return the distance (p,) of `points` from the skin."""
-    _, read, normals = view.skin
+    read, normals = view.skin
     gaps, nearest = cKDTree(read, balanced_tree=False).query(points)
     across = np.einsum("pc,pc->p", normals[nearest], points - read[nearest])
     return np.asarray(np.maximum(np.abs(across), gaps - view.subject.skin.spacing))

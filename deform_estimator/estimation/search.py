@@ -100,10 +100,9 @@ class Template:
 
     def __init__(self, subject: Subject, coefficients: Floats) -> None:
         self.coefficients, self._size = np.asarray(coefficients, dtype=float), subject.size
-        points = subject.skin.points.at(self.coefficients)
+        points, normals = subject.skin.on(subject.prior.vertices.at(self.coefficients))
         chosen = spread_out(points, _MODEL_POINTS)
-        self.points = points[chosen]
-        self.normals = subject.skin.normals(subject.prior.vertices.at(self.coefficients))[chosen]
+        self.points, self.normals = points[chosen], normals[chosen]
         self._frames = _frames(self.normals)
         pairs = np.random.default_rng(0).permutation(len(chosen) ** 2)
         first, second = np.divmod(pairs, len(chosen))

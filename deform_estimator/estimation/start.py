@@ -92,7 +92,7 @@ class _Find:
 
     def is_bystander(self, trial: Trial) -> bool:
         """Whether a trial's match was there already, beside the object, and fits no better."""
-        points, normals = trial.fit.view.skin[1:]
+        points, normals = trial.fit.view.skin
         apart = np.median(cKDTree(self.skin).query(points[::8])[0]) > 2 * self.scene.gate
         then = Agreement.of(self.scene.grid, points, normals, self.scene.gate, 0.5)
         return bool(
@@ -141,14 +141,14 @@ class Finder:
             raise RegistrationError(
                 f"the object is covered, or not in view: {flaw}. If that is the object, point at it"
             )
-        if not flaw and (scale := best_scale(cloud, *best.fit.view.skin[1:], _CLEARLY_BETTER)) != 1:
+        if not flaw and (scale := best_scale(cloud, *best.fit.view.skin, _CLEARLY_BETTER)) != 1:
             flaw = f"the best match is about {scale} times as large as the mesh"
         if flaw:
             raise RegistrationError(
                 f"the object is not in view, or its mesh is of the wrong size: {flaw}"
             )
         if earlier is None:
-            self._finds[name] = _Find(cloud, best.fit.view.skin[1], best.score)
+            self._finds[name] = _Find(cloud, best.fit.view.skin[0], best.score)
         if subject.free or not (anywhere and subject.symmetries):
             return best.fit
         return self._held_end(best.fit, attempt, frame)
@@ -174,10 +174,10 @@ class Finder:
 
     def _try(self, fit: Fit, readings: Readings, cloud: Cloud, frame: Frame) -> Trial:
         subject, view = self._subject, fit.view
-        match = Match.of(cloud, *view.skin[1:])
+        match = Match.of(cloud, *view.skin)
         strain = float(subject.prior.strain(view.vertices))
         roughness = readings.roughness(_MISMATCH * subject.size)
-        unforced = subject.free and not _touched(view.skin[1], frame, cloud.gate)
+        unforced = subject.free and not _touched(view.skin[0], frame, cloud.gate)
         flaws = {
             "the best match is smaller than the mesh": 2 * match.depth.spill,
             "the best match is larger than the mesh": match.excess,
@@ -197,7 +197,7 @@ class Finder:
         """Of a symmetric clamped body's poses, return the one whose clamp touches something."""
         subject = self._subject
         clamp = subject.mesh.vertices[subject.model.body.fixed]
-        points = fit.view.skin[1]
+        points = fit.view.skin[0]
         others = frame.surface[cKDTree(points).query(frame.surface)[0] > 0.04 * subject.size]
         poses = [fit.view.sensor_from_object @ turn for turn in (Pose(), *subject.symmetries)]
         reach = 0.12 * subject.size
@@ -225,7 +225,7 @@ def _mistakable(trial: Trial, frame: Frame, earlier: _Find | None) -> str:
     """Say why a match that fits well may be something else, if it may."""
     if earlier and earlier.is_bystander(trial):
         return _BYSTANDER
-    subject, table, points = frame.subject, frame.support, trial.fit.view.skin[1]
+    subject, table, points = frame.subject, frame.support, trial.fit.view.skin[0]
     gate, shown = tuning.GATE * subject.size, trial.shown - trial.shown.mean(axis=0)
     variances, axes = np.linalg.eigh(shown.T @ shown / len(shown))
     flat = variances[0] < (gate / 4) ** 2 and np.ptp(points @ axes[:, 0]) > 3 * gate

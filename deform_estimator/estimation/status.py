@@ -1,5 +1,6 @@
 """The one policy that turns a fit into an estimate: its sigma, its status and the reason."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -12,9 +13,9 @@ from deform_estimator.estimation import tuning
 from deform_estimator.estimation.evidence.free_space import Agreement
 from deform_estimator.estimation.evidence.markers import Markers
 from deform_estimator.estimation.evidence.rows import Rows
-from deform_estimator.estimation.filter import DOUBTFUL, Fit, Solve
+from deform_estimator.estimation.filter import DOUBTFUL, Fit
 from deform_estimator.estimation.view import OBJECT, OFFSETS, SHAPE, View
-from deform_estimator.geometry.alignment import rigid_fit
+from deform_estimator.geometry.alignment import rigid_miss
 
 _RARE = 1e-6  # the chance that good markers miss their fit by more than is allowed
 _SLIPPED = 0.006  # of the size: a smaller slip is followed, but not worth a word
@@ -60,11 +61,11 @@ class Assessment:
 
 @dataclass(frozen=True, eq=False)
 class _Variances:
-    """Of each vertex (n,): in the object's frame, in the sensor's, and by the first solve alone."""
+    """Of each vertex (n,): in the object's frame, and in the sensor's."""
 
     shape: Floats
     total: Floats
-    linear: Floats
+    linear: Floats  # (k, k) the modes' covariance by the first solve alone
     place: float  # of the object's centre
 
 
@@ -84,7 +85,9 @@ def assess(fit: Fit, markers: Markers, findings: Findings, shown: View | None = 
             lost = Estimate.lost(len(vertices), count, reason)
             return Assessment(lost, view.sensor_from_object, lost.sigma, np.nan)
         vertices, variance = _by_the_paper(view, markers, findings)
-        variances = _Variances(variance, variance + variances.place, 0 * variance, variances.place)
+        variances = _Variances(
+            variance, variance + variances.place, 0 * variances.linear, variances.place
+        )
 
     _check_fit(fit, markers, vertices, findings)
     _name_markers(fit, markers, seen, findings)
@@ -113,31 +116,47 @@ def assess(fit: Fit, markers: Markers, findings: Findings, shown: View | None = 
 def _variances(fit: Fit, view: View, markers: Markers, findings: Findings) -> _Variances:
     """Return the second solve's variances, with what it cannot know of."""
     subject, state, sensor = view.subject, fit.state, fit.view.sensor
-    own = [SHAPE] if subject.free else [SHAPE, OBJECT]
-    names = [name for name in (SHAPE, OBJECT, view.sensor.pose) if name in state.blocks]
-    indices, width = state.indices(names), state.blocks[own[-1]].span.stop
-    moves = view.moves(names[1:])
-    modes = state.blocks[SHAPE].span.stop
-    linear = _spread(fit.first, moves[..., :modes], indices[:modes])
-    further = (
-        view.allowance + findings.variance + _doubt(fit, markers, moves, indices, linear, findings)
+    poses = [name for name in (OBJECT, view.sensor.pose) if name in state.blocks]
+    prior, modes, moves = subject.prior, state.blocks[SHAPE].span, view.moves(poses)
+    rigid = state.indices(poses)
+
+    def squared(change: Floats) -> Floats:
+        """Return each vertex's squared move (n,) for a `change` (d,) of the state."""
+        moved = prior.displace(change[modes, None])[..., 0] + moves @ change[rigid]
+        return np.asarray(np.einsum("pc,pc->p", moved, moved))
+
+    first, bending, placing = (
+        fit.first.root[:, modes],
+        *(fit.second.root[:, i] for i in (modes, rigid)),
     )
-    if fit.proposal is not None:
-        further = further + tuning.FALLIBLE * linear
-    total = shape = _spread(fit.second, moves[..., :width], indices[:width]) + further
-    place = 0.0
-    if names != own:
-        total = _spread(fit.second, moves, indices) + further
-        place = float(_spread(fit.second, moves.mean(axis=0, keepdims=True), indices)[0])
+    linear, own, shared = first.T @ first, bending.T @ bending, bending.T @ placing
+    bent = prior.spread(own + (fit.proposal is not None) * tuning.FALLIBLE * linear)
+    vague = float(linear.diagonal() @ prior.deviations**2)
+    bent += view.allowance + findings.variance + _doubt(fit, markers, squared, vague, findings)
+    both, placed = 2 * prior.displace(shared), placing.T @ placing
+
+    def with_poses(count: int) -> Floats:
+        """Return the variance (n,) with that of the first `count` unknowns of the poses."""
+        slopes = moves[..., :count].reshape(-1, count)
+        sums = (slopes @ placed[:count, :count]).reshape(-1, 3, count) + both[..., :count]
+        rows = len(bent), -1
+        return np.maximum(bent + np.einsum("pk,pk->p", sums.reshape(rows), slopes.reshape(rows)), 0)
+
+    shape = bent if subject.free else with_poses(6)
+    total, place = shape, 0.0
+    if subject.free or len(poses) > 1:
+        total = with_poses(len(rigid))
+        centre = bending @ prior.centre.T + placing @ moves.mean(axis=0).T
+        place = float(np.square(centre).sum())
     if not fit.view.is_camera:
         return _Variances(shape, total, linear, place)
-    if findings.depth is not None:
+    if findings.depth is not None and (delay := state[sensor.delay][0]) > 0:
         # A moving object is where the depth had it a moment ago, and that moment is ill known.
-        speeds = moves @ state.velocity[indices].astype(np.float32)
-        total = total + state[sensor.delay][0] ** 2 / 2 * (speeds**2).sum(axis=1)
+        total = total + squared(delay * state.velocity) / 2
     # An estimated scale may be the wrong one of two errors that look alike, the more so if large.
-    along, across = (tuning.MISJUDGED * state[sensor.scale][0]) ** 2, 0.0
-    if not findings.calibrated:
+    if findings.calibrated:
+        along, across = (tuning.MISJUDGED * state[sensor.scale][0]) ** 2, 0.0
+    else:
         along, across = tuning.DEPTH_SCALE**2, tuning.DEPTH_TILT**2 + tuning.FOCAL_LENGTH**2
     blur = findings.adrift + np.square(fit.view.sensor_from_object.apply(view.vertices)) @ (
         along + across * np.array([1, 1, 0])
@@ -146,27 +165,25 @@ def _variances(fit: Fit, view: View, markers: Markers, findings: Findings) -> _V
     return _Variances(shape, total, linear, place)
 
 
-def _spread(solve: Solve, moves: Floats, indices: Ints) -> Floats:
-    """Return the variance (p,) of points whose slopes by the unknowns `indices` are `moves`."""
-    root = solve.root[:, indices]
-    # Point by point: one large product would wake BLAS's threads, which can take milliseconds.
-    products = (moves @ (root.T @ root).astype(np.float32)).reshape(len(moves), -1)
-    return np.asarray(np.einsum("pk,pk->p", products, moves.reshape(len(moves), -1)).clip(0), float)
-
-
 def _doubt(
-    fit: Fit, markers: Markers, moves: Floats, indices: Ints, linear: Floats, findings: Findings
-) -> Floats:
-    """Return the variance (n,) from having kept a wrong marker, or left out a right one."""
+    fit: Fit,
+    markers: Markers,
+    squared: Callable[[Floats], Floats],
+    vague: float,
+    findings: Findings,
+) -> Floats | float:
+    """Return the variance (n,) from having kept a wrong marker, or left out a right one.
+
+    `squared` gives the vertices' squared moves, and `vague` is their mean variance without it.
+    """
     root = fit.first.root
-    variance: Floats = np.zeros(len(moves))
+    variance: Floats | float = 0.0
 
     def change(rows: Rows, sign: int) -> Floats:
         """Return each vertex's squared move if the `rows` were added, or with -1 taken away."""
         explained = rows.jacobian @ root.T
         inner = (1 + 1e-9) * np.eye(len(explained)) + sign * explained @ explained.T
-        shift = np.linalg.solve(inner, rows.residuals) @ explained @ root[:, indices]
-        return np.asarray(np.square(moves @ shift).sum(axis=1))
+        return squared(np.linalg.solve(inner, rows.residuals) @ explained @ root)
 
     size = fit.view.subject.size
     if markers.rejected.any() and findings.depth is None:
@@ -186,7 +203,7 @@ def _doubt(
     kept: Floats = expit(fit.suspicion[suspect]) * change(
         Rows(fit.markers.residuals[own], fit.markers.jacobian[own]), -1
     )
-    if kept.mean() > max((_TOLERATED * size) ** 2, linear.mean()):
+    if kept.mean() > max((_TOLERATED * size) ** 2, vague):
         name = markers.sites.names[markers.ids[~markers.rejected][suspect]]
         few = markers.on_object.sum() - markers.rejected.sum() <= tuning.FEWEST_TO_OUTVOTE + 2
         (findings.faults if few else findings.notes).append(
@@ -276,7 +293,7 @@ def _check_sigma(view: View, variances: _Variances, findings: Findings) -> None:
     if findings.faults or findings.notes:
         return
     # A part must be known from the evidence, and not only guessed; the more so under a large load.
-    limit, linear = (tuning.WORST_OK * subject.size) ** 2, variances.linear
+    limit, linear = (tuning.WORST_OK * subject.size) ** 2, prior.spread(variances.linear)
     loaded = 4 * linear * max(1.0, _LOADED * prior.load(view.coefficients))
     guessed = (loaded > limit) & (linear > _GUESSED**2 * prior.variances)
     sure = _SURE_OF_BOTH if view.is_camera else _SURE_OF_SHAPE
@@ -294,11 +311,8 @@ def _push(fit: Fit, vertices: Floats, variance: Floats) -> Push | None:
     subject = fit.view.subject
     if fit.proposal is None or subject.free:
         return None
-    rest = subject.mesh.vertices + subject.model.rest
-    noise = variance.sum()
-    if np.square(vertices - rest).sum() <= 9 * noise:
-        return None
-    if np.square(rigid_fit(rest, vertices).apply(rest) - vertices).sum() <= noise:
+    rest, noise = subject.mesh.vertices + subject.model.rest, variance.sum()
+    if np.square(vertices - rest).sum() <= 9 * noise or rigid_miss(rest, vertices) <= noise:
         return None
     nearest = np.square(subject.mesh.vertices - fit.proposal.contact).sum(axis=1).argmin()
     position = fit.proposal.contact + vertices[nearest] - subject.mesh.vertices[nearest]

@@ -1,7 +1,6 @@
 """The object that is estimated: a model, with all that the filter looks up in it prepared once."""
 
 from copy import copy
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -85,7 +84,7 @@ class Subject:
     @cached_property
     def symmetries(self) -> list[Pose]:
         """The half and quarter turns that put the surface on itself."""
-        places, normals = self.skin.places, self.skin.normals(self.mesh.vertices)
+        places, normals = self.skin.on(self.mesh.vertices)
         centre, tree = places.mean(axis=0), cKDTree(places)
         axes = np.vstack([np.eye(3), np.linalg.svd(places - centre, full_matrices=False)[2]])
         found: list[Pose] = []
@@ -105,7 +104,7 @@ class Subject:
 
 
 class Skin:
-    """`points` spread over the finest surface, about `spacing` apart, at unloaded `places`."""
+    """Points over the finest surface, about `spacing` apart: unloaded `places`, and `modes`."""
 
     def __init__(self, subject: Subject, samples: int = _SAMPLES) -> None:
         mesh, surface = subject.mesh, subject.mesh.finest_surface
@@ -113,16 +112,18 @@ class Skin:
         self.places = spread.apply(surface.vertices)
         areas = area_normals(surface.vertices, surface.triangles)
         self.spacing = float(np.sqrt(np.linalg.norm(areas, axis=1).sum() / samples))
-        embedding = embed(mesh, self.places)
-        points = subject.prior.points(embedding)
-        self.points = replace(points, modes=points.modes.astype(np.float32))
+        self.embedding = embedding = embed(mesh, self.places)
+        self.modes = subject.prior.points(embedding).modes.astype(np.float32)
         tangents = axes_across(normalised(areas[faces]))
         slopes = (tangents @ gradient_weights(mesh, embedding).transpose(0, 2, 1)).transpose(
             1, 0, 2
         )
-        rows = np.tile(embedding.indices, (2, 1)).ravel(), 4 * np.arange(2 * samples + 1)
-        self._tangents = csr_matrix((slopes.ravel(), *rows), (2 * samples, len(mesh.vertices)))
+        weights = np.concatenate([embedding.weights[None], slopes]).ravel()
+        rows = np.tile(embedding.indices, (3, 1)).ravel(), 4 * np.arange(3 * samples + 1)
+        self._riding = csr_matrix((weights, *rows), (3 * samples, len(mesh.vertices)))
 
-    def normals(self, vertices: Floats) -> Floats:
-        """Return the outward normals (p, 3) on the deformed `vertices` (n, 3)."""
-        return normalised(cross(*(self._tangents @ vertices).reshape(2, -1, 3)))
+    def on(self, vertices: Floats) -> tuple[Floats, Floats]:
+        """Return the points (p, 3) on the deformed `vertices` (n, 3), and their outward normals."""
+        # Laid out by coordinate, on which numpy is much faster.
+        points, *tangents = np.asfortranarray(self._riding @ vertices).reshape(3, -1, 3)
+        return points, normalised(cross(*tangents))

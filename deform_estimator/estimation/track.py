@@ -152,8 +152,9 @@ class Track:
         """Give a new camera its calibration, and a pose that is stated or defines the world."""
         subject, state, sensor, given = self._subject, self.state, frame.sensor, self._setup.given
         new, self._sensors[sensor.frame] = sensor.frame not in self._sensors, sensor
-        if frame.is_camera and sensor.scale not in state.blocks:
-            dynamics.add_calibration(state, sensor, self._reference)
+        if frame.is_camera and sensor.delay not in state.blocks:
+            # A soft object's own size is too loosely known to calibrate a camera by.
+            (dynamics.add_calibration if self._reference else dynamics.add_delay)(state, sensor)
         if subject.free:
             first = self._setup.fixed_frame or not self._stated
             pose = Pose() if first and sensor.pose not in state.blocks else None

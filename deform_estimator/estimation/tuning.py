@@ -38,6 +38,7 @@ FINEST_OUTLINE = 0.0008  # radians
 INDEPENDENT_OUTLINE = 30  # readings in a whole outline
 INDEPENDENT_FEATURES = 30
 ANCHORED = 0.02  # of the size: how well the place must be known before features are tied to it
+SETTLED = 0.008  # of the size: after a smaller step, new correspondences would change little
 GATE = 0.04  # of the size, beside the noise: a reading farther from the mesh is something else
 
 LEVEL = 0.98  # the least cosine between a table's normal and the fixed frame's z: 11 degrees

@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
-from deform_estimator.core.arrays import Floats
+from deform_estimator.core.arrays import Floats, Ints
 from deform_estimator.core.mesh import cross
 from deform_estimator.core.pose import Pose
 from deform_estimator.estimation.state import State, motion_jacobian
@@ -73,10 +73,9 @@ class View:
             sensor.mount @ state.pose(sensor.pose) if self._posed else sensor.mount
         )
         self.sensor_from_object = self.sensor_from_world @ self.world_from_object
-        self.is_camera = sensor.scale in state.blocks
-        self._scale, self._tilt, self._delay = (
-            state[name].copy() if self.is_camera else np.zeros(2) for name in sensor.calibration
-        )
+        self.is_camera = sensor.delay in state.blocks
+        self._distorts = sensor.scale in state.blocks
+        self._values = state.values.copy()
 
     @cached_property
     def vertices(self) -> Floats:
@@ -89,20 +88,28 @@ class View:
         return self.subject.prior.allowance(self.vertices)
 
     @cached_property
-    def skin(self) -> tuple[Floats, Floats, Floats]:
-        """The skin's points (p, 3) in the object's frame, those as read, and their normals."""
+    def read_vertices(self) -> Floats:
+        """Where the vertices (n, 3) are read."""
+        return self.read(self.vertices)
+
+    @cached_property
+    def skin(self) -> tuple[Floats, Floats]:
+        """Where the skin's points (p, 3) are read, and their normals."""
+        return self.subject.skin.on(self.read_vertices)
+
+    def skin_slopes(self, which: Ints, directions: Floats) -> Floats:
+        """Return the `jacobian` (p, d) of some points of the skin, each along a direction (p, 3)."""
         skin = self.subject.skin
-        local = skin.points.at(self.coefficients)
-        normals = (self.sensor_from_object.rotation @ skin.normals(self.vertices).T).T
-        return local, self.read(local), normals
+        local = skin.embedding[which].apply(self.vertices)
+        return self.jacobian(local, skin.modes.take(which, axis=0), directions[:, None])[:, 0]
 
     def read(self, local: Floats, on_fixture: bool = False) -> Floats:
         """Return where points (p, 3) of the object's or the world's frame are read."""
         points = _carried(self.sensor_from_world if on_fixture else self.sensor_from_object, local)
-        if not self.is_camera:
+        if not self._distorts:
             return points
-        scale, focal = self._scale
-        points *= (1 + scale + _slopes(points) @ self._tilt)[:, None]
+        scale, focal = self._error(self.sensor.scale)
+        points *= (1 + scale + _slopes(points) @ self._error(self.sensor.tilt))[:, None]
         points[:, :2] *= 1 + focal
         return points
 
@@ -118,7 +125,8 @@ class View:
         points = _carried(
             self.sensor_from_world if modes is None else self.sensor_from_object, local
         )
-        points, flat = points.repeat(count[1], axis=0), directions.reshape(-1, 3)
+        points = points.repeat(count[1], axis=0) if count[1] != 1 else points
+        flat = directions.reshape(-1, 3)
         wrenches = np.concatenate([cross(points, flat).T, flat.T]).T
         rows = np.zeros((len(flat), len(self.state.values)))
         for name, from_wrench in self._from_wrench.items():
@@ -130,7 +138,7 @@ class View:
             rows[:, blocks[SHAPE].span] = bending
             for span, bends in self._bending:
                 rows[:, span] = bending @ bends[1:].T
-        if self.is_camera and not true:
+        if self._distorts and not true:
             x, y, z = flat.T * points.T
             rows.T[blocks[self.sensor.scale].span] = x + y + z, x + y
             rows.T[blocks[self.sensor.tilt].span] = (x + y + z) * _slopes(points).T
@@ -146,16 +154,18 @@ class View:
         # The mean velocity lags a jerk, and this frame's alone is noisy.
         speeds = slopes @ (self.state.velocity + 2 * self.state.speeds) / 3
         rows[:, self.state.blocks[self.sensor.delay].span.start] = -speeds
-        effect: Floats = -speeds * self._delay[0]
+        effect: Floats = -speeds * self._error(self.sensor.delay)[0]
         return effect
 
-    def moves(self, names: list[str]) -> Floats:
-        """Return the vertices' slopes (n, 3, b) by the shape and the named poses, in its axes."""
+    def moves(self, poses: list[str]) -> Floats:
+        """Return the vertices' slopes (n, 3, 6 b) by the named `poses`, in the object's axes."""
         object_from = {OBJECT: Pose(), self.sensor.pose: self.world_from_object.inverse()}
-        twists = [_adjoint(object_from[name], self.state.blocks[name].pivot) for name in names]
-        rigid = motion_jacobian(self.vertices).reshape(-1, 6) @ np.hstack(twists)
-        parts = [self.subject.prior.light_modes, rigid.reshape(len(self.vertices), 3, -1)]
-        return np.concatenate(parts, axis=2, dtype=np.float32)
+        twists = [_adjoint(object_from[name], self.state.blocks[name].pivot) for name in poses]
+        moves = motion_jacobian(self.vertices).reshape(-1, 6) @ np.hstack(twists)
+        return moves.reshape(len(self.vertices), 3, -1)
+
+    def _error(self, name: str) -> Floats:
+        return self._values[self.state.blocks[name].span]
 
     @cached_property
     def _from_wrench(self) -> dict[str, Floats]:

@@ -18,6 +18,13 @@ def rigid_fit(source: Floats, target: Floats) -> Pose:
     return Pose(rotation, target.mean(axis=0) - rotation @ source.mean(axis=0))
 
 
+def rigid_miss(source: Floats, target: Floats) -> float:
+    """Return the sum of squares that the best rigid fit leaves, unless a mirror fits better."""
+    source, target = (points - points.sum(axis=0) / len(points) for points in (source, target))
+    alike = cv2.SVDecomp(target.T @ source, flags=cv2.SVD_NO_UV)[0].sum()
+    return float(np.vdot(source, source) + np.vdot(target, target) - 2 * alike)
+
+
 def perspective_fits(points: Floats, rays: Floats) -> list[Pose]:
     """Return each `sensor_from_object` that puts `points` (n, 3) along `rays` (n, 3), best first.
 

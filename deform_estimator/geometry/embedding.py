@@ -21,8 +21,12 @@ class Embedding:
 
     def apply(self, values: Floats) -> Floats:
         """Carry positions or displacements (..., vertices, 3) to the points (..., p, 3)."""
-        carried: Floats = np.einsum("pk,...pkc->...pc", self.weights, values[..., self.indices, :])
+        corners = values.take(self.indices, axis=-2)
+        carried: Floats = (self.weights[:, None] @ corners)[..., 0, :]
         return carried
+
+    def __getitem__(self, which: Ints) -> "Embedding":
+        return Embedding(self.indices.take(which, axis=0), self.weights.take(which, axis=0))
 
     def spread(self, sigma: Floats) -> Floats:
         """Return the points' deviations (p,), given the vertices' (n,).

@@ -68,14 +68,14 @@ def bent_and_slipped():
     Sticking(sites, state)
     state.place(OBJECT, moved((0.1, 0.05, 0), (0.002, 0, 0)), subject.centre, np.ones(6))
     state.place(SENSOR.pose, looking(), subject.centre, np.ones(6))
-    dynamics.add_calibration(state, SENSOR, reference=True)
+    dynamics.add_calibration(state, SENSOR)
     state.values[state.blocks[SHAPE].span] = subject.prior.examples[3] / 3
     return subject, state, sites
 
 
 def evidence_of(kind, view, sites):
     """Return the residuals and slopes of readings that fit `view`, as a function of a view."""
-    subject, (_, read, normals) = view.subject, view.skin
+    subject, (read, normals) = view.subject, view.skin
     facing = np.flatnonzero((read * normals).sum(axis=1) < -0.2)[::9]
     places, points, sigma = subject.skin.places[facing], read[facing], np.full(len(facing), 1e-3)
     if kind == "markers":

@@ -15,7 +15,7 @@ from deform_estimator.estimation.view import View
 _CELLS = 32  # across the object
 _MOST_CELLS = 256  # across the view
 _FEWEST = 4  # points in empty space; fewer are the grid's own coarseness
-_MOST_POINTS = 3000
+_MOST_POINTS = 800
 _READINGS_PER_SIDE = 100  # independent ones, were the whole side that faces the camera to spill
 
 
@@ -106,10 +106,10 @@ class FreeSpaceEvidence:
 
     def linearise(self, view: View) -> Rows:
         """Return one row for each point of the skin that lies in empty space."""
-        local, read, _ = view.skin
+        read = view.skin[0]
         spilt = np.flatnonzero(self._grid.behind(read[::2]) > 1.5 * self._gate) * 2
         if len(spilt) < _FEWEST or not len(self._points):
-            return Rows(np.zeros(0), np.zeros((0, len(view.state.values))))
+            return Rows.none(view)
         rays = normalised(read[spilt])
         offsets = (
             self._points[cdist(read[spilt], self._points, "sqeuclidean").argmin(axis=1)]
@@ -117,8 +117,7 @@ class FreeSpaceEvidence:
         )
         offsets -= rays * np.einsum("pc,pc->p", rays, offsets)[:, None]
         gaps, cell = np.linalg.norm(offsets, axis=1), self._grid.cell * read[spilt, 2]
-        modes = view.subject.skin.points.modes[spilt]
-        rows = view.jacobian(local[spilt], modes, normalised(offsets)[:, None])[:, 0]
+        rows = view.skin_slopes(spilt, normalised(offsets))
         residuals = np.maximum(gaps - cell / 2, 0)
         share = _READINGS_PER_SIDE / (len(read) / 2)
         return Rows.weighted(residuals, rows, share**0.5 / np.hypot(cell, residuals / 2))

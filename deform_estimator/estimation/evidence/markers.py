@@ -98,6 +98,8 @@ def read_markers(observation: Observation, subject: Subject) -> tuple[Ints, Sigh
     layout, ids = subject.model.markers, np.asarray(observation.ids)
     if ids.ndim != 1 or (ids.size and ids.dtype.kind not in "iu"):
         raise ObservationError(f"ids must be a row of integers, not {ids.dtype} of {ids.shape}")
+    if not len(ids) + np.size(observation.positions):
+        return ids.astype(np.int64), Sightings(np.zeros((0, 3)), *np.zeros((3, 0)))
     sightings, usable = sightings_of(
         checked("positions", observation.positions, (len(ids), 3)),
         checked("sigma_across", observation.sigma_across, ids.shape),
@@ -123,7 +125,7 @@ class Markers:
     def linearise(self, view: View, slack: float) -> Rows:
         """Return three rows for each marker, with a further variance `slack` a coordinate."""
         if not len(self.ids):
-            return Rows(np.zeros(0), np.zeros((0, len(view.state.values))))
+            return Rows.none(view)
         sites, ids, split = self.sites, self.ids, int(self.on_object.sum())
         local, gradients = sites.local(view)
         expected = sites.expected(view, local)[ids]

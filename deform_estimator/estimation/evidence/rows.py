@@ -24,6 +24,11 @@ class Rows:
     jacobian: Floats
 
     @staticmethod
+    def none(view: View) -> "Rows":
+        """Return no readings."""
+        return Rows(np.zeros(0), np.zeros((0, len(view.state.values))))
+
+    @staticmethod
     def weighted(residuals: Floats, jacobian: Floats, weights: Floats | float) -> "Rows":
         """Return flat rows from `residuals` (...) and `jacobian` (..., d), times `weights`."""
         weights = np.asarray(weights)

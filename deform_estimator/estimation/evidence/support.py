@@ -17,12 +17,12 @@ class SupportEvidence:
 
     def linearise(self, view: View) -> Rows:
         """Return one row for each vertex below the plane, unless that cuts through the object."""
-        heights = view.read(view.vertices) @ self._support.up - self._support.height
+        heights = view.read_vertices @ self._support.up - self._support.height
+        if not -6 * self._deviation <= heights.min() < 0:
+            return Rows.none(view)
         below = np.flatnonzero(heights < 0)
-        if heights.min() < -6 * self._deviation:
-            below = below[:0]
         directions = np.tile(self._support.up, (len(below), 1, 1))
         modes = view.subject.prior.vertices.modes[below]
         rows = view.jacobian(view.vertices[below], modes, directions)[:, 0]
-        share = min(1.0, _INDEPENDENT / max(len(below), 1))
+        share = min(1.0, _INDEPENDENT / len(below))
         return Rows.weighted(-heights[below], rows, share**0.5 / self._deviation)

@@ -40,7 +40,7 @@ class SurfaceEvidence:
 
     def linearise(self, view: View) -> Rows:
         """Return one row for each matched point."""
-        skin, (local, read, normals) = view.subject.skin, view.skin
+        skin, (read, normals) = view.subject.skin, view.skin
         reach = self.gate + skin.spacing
         if self._near is None or not self._camera:  # a camera's fit moves the mesh little
             low, high = read.min(axis=0) - reach, read.max(axis=0) + reach
@@ -69,22 +69,25 @@ class SurfaceEvidence:
         if self._camera:
             shown = cosines[nearest]
             directions = directions / np.hypot(shown, _GRAZING)[:, None]
-        rows = view.jacobian(local[nearest], skin.points.modes[nearest], directions[:, None])[:, 0]
+        rows = view.skin_slopes(nearest, directions)
         residuals = np.einsum("pc,pc->p", directions, offsets) - view.delay(rows, rows)
-        once = np.unique(nearest, return_index=True)[1]
-        patches = shown[once].sum() * (skin.spacing / self.patch) ** 2 * _crowding(once, points)
+        met = np.zeros(len(read))
+        met[nearest] = shown
+        crowding = _crowding(np.count_nonzero(met) / max(len(points), 1))
+        patches = met.sum() * (skin.spacing / self.patch) ** 2 * crowding
         share = min(1.0, max(patches, 3.0) / max(len(points), 1))
         weights = self.noise.weights(residuals) * np.sqrt(share * trust)
         self.used = points, weights
         return Rows.weighted(residuals, rows, weights)
 
 
-def _crowding(once: Ints, points: Floats) -> float:
+def _crowding(met: float) -> float:
     """Return how many skin points lie under the readings for each that one of them met.
 
+    `met` is the number of those over the number of readings.
     Readings that fall at random on n points, r for each, meet n (1 - exp(-r)) of them.
     """
-    met, ratio = len(once) / max(len(points), 1), 1.0
+    ratio = 1.0
     for _ in range(8):
         ratio = max((1 - math.exp(-ratio)) / max(met, 1e-9), 0.4)
     return float(1 / (1 - math.exp(-ratio)))
