@@ -31,7 +31,7 @@ WRONG_MARKER = (-4.0, (0.025, 0.2))  # sizes
 
 # Depth, outlines and features. Their noise is learnt from the residuals, down to these floors.
 DEPTH_NOISE = 0.007  # metres at 1 m, growing with the distance squared: a stereo camera, at first
-DEPTH_PATCH = 0.032  # radians: the side of a patch of depth that errs as one
+DEPTH_PATCH = 0.028  # radians: the side of a patch of depth that errs as one
 FINE_RANGE = 0.002  # of the distance: a tracker that states a finer range is taken at its word
 FINEST_DEPTH = 0.002  # of the size
 FINEST_OUTLINE = 0.0008  # radians
