@@ -57,6 +57,18 @@ class Solve:
         root = lapack.dtrtri(cholesky(information), lower=True, overwrite_c=True)[0]
         return cls((root @ gradient) @ root, root)
 
+    def pinned(self, span: slice, value: Floats | float) -> tuple[float, Floats, Floats]:
+        """Return the log density of some unknowns at a `value`, but for a constant.
+
+        Also return the change of the mean (d,) that puts them there, and the orthonormal axes
+        (d, b) along which the root then vanishes.
+        """
+        own, gap = self.root[:, span], value - self.mean[span]
+        unroot = Solve.of(own.T @ own, gap).root
+        whitened, axes = unroot @ gap, own @ unroot.T
+        density = np.log(unroot.diagonal()).sum() - whitened @ whitened / 2
+        return float(density), (axes @ whitened) @ self.root, axes
+
 
 @dataclass(eq=False)
 class Fit:
@@ -179,6 +191,8 @@ def _step(
         second = Solve.of(known, pull)
         # By how much the least sum of squares has grown, beyond one for each mode that is observed.
         surprise -= pull @ second.mean + (1 - deviation**2).sum()
+        if others and subject.free:
+            second = _mostly_at_rest(first, second, shape, subject.rest - dents)
     state.values = _mostly_exact(state, second, view.sensor)
     kept, left_out = (
         Rows(misses[which].ravel(), slopes[which].reshape(-1, len(start)))
@@ -197,21 +211,31 @@ def _mostly_exact(state: State, solve: Solve, sensor: Sensor) -> Floats:
     there only adds noise, so each such block is drawn to zero as far as the evidence allows. The
     odds of zero are the ratio of its densities after and before (Savage and Dickey).
     """
-    mean, root = solve.mean, solve.root
     for name, block in reversed(state.blocks.items()):
         span = block.span
         if name == SHAPE or not state.prior[span.start, span.start]:
             continue
-        unroot = Solve.of(root[:, span].T @ root[:, span], mean[span]).root
-        whitened, axes = unroot @ mean[span], root[:, span] @ unroot.T
-        narrowed = np.log(unroot.diagonal() / cholesky(state.prior[span, span]).diagonal()).sum()
-        exact = expit(tuning.EXACT + narrowed - whitened @ whitened / 2)
-        if name == sensor.delay and mean[span.start] < 0:  # it is the fit that lags, not the depth
+        density, change, axes = solve.pinned(span, 0.0)
+        exact = expit(
+            tuning.EXACT + density - np.log(cholesky(state.prior[span, span]).diagonal()).sum()
+        )
+        if (
+            name == sensor.delay and change[span.start] > 0
+        ):  # it is the fit that lags, not the depth
             exact = 1.0
-        shared = axes.T @ root
-        mean = mean - exact * whitened @ shared
-        root = root - (1 - np.sqrt(1 - exact)) * axes @ shared
-    return mean
+        narrowed = (1 - np.sqrt(1 - exact)) * axes @ (axes.T @ solve.root)
+        solve = Solve(solve.mean + exact * change, solve.root - narrowed)
+    return solve.mean
+
+
+def _mostly_at_rest(first: Solve, second: Solve, shape: slice, rest: Floats) -> Solve:
+    """Return the second solve, drawn to the `rest` shape by its odds in the first.
+
+    A depth camera's ripples would otherwise bend an object that nothing touches.
+    """
+    density, change, _ = first.pinned(shape, rest)
+    resting = expit(density + rest @ rest / 2)
+    return Solve(second.mean + resting * (first.mean + change - second.mean), second.root)
 
 
 def _wrong_marker_odds(

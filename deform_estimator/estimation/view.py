@@ -98,7 +98,7 @@ class View:
         return self.subject.skin.on(self.read_vertices)
 
     def skin_slopes(self, which: Ints, directions: Floats) -> Floats:
-        """Return the `jacobian` (p, d) of some points of the skin, each along a direction (p, 3)."""
+        """Return the `jacobian` (p, d) of some of the skin, each point along a direction (p, 3)."""
         skin = self.subject.skin
         local = skin.embedding[which].apply(self.vertices)
         return self.jacobian(local, skin.modes.take(which, axis=0), directions[:, None])[:, 0]
