@@ -234,7 +234,7 @@ def _mostly_at_rest(first: Solve, second: Solve, shape: slice, rest: Floats) -> 
     A depth camera's ripples would otherwise bend an object that nothing touches.
     """
     density, change, _ = first.pinned(shape, rest)
-    resting = expit(density + rest @ rest / 2)
+    resting = expit(tuning.RESTING + density + rest @ rest / 2)
     return Solve(second.mean + resting * (first.mean + change - second.mean), second.root)
 
 

@@ -8,6 +8,7 @@ MISJUDGED = 0.3  # of a correction of the scale: how far it may belong to the fo
 STUCK_BY_HAND = 0.0015  # metres along the surface, until the markers show how well they were stuck
 OFF_THE_SURFACE = 0.25  # of that, along the normal
 EXACT = 2.0  # log odds that a part of a calibration, or the markers' places, have no error at all
+RESTING = 10.0  # log odds that a free body is at rest; high, since real depth errs more in a jerk
 CLAMPED = 0.0005  # of the size: play in the clamp
 STATED_POSE = 0.0002  # of the size
 HAND_EYE = (0.02, 0.003)  # radians and metres
