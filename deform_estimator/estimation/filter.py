@@ -117,15 +117,19 @@ def fit(
     evidence: Sequence[Evidence] = (),
     events: Sequence[Event] = (),
     iterations: int = 6,
+    resting: float = -np.inf,
 ) -> Fit:
-    """Fit the state to one frame by Gauss-Newton, from the `predicted` state's values."""
+    """Fit the state to one frame by Gauss-Newton, from the `predicted` state's values.
+
+    `resting` is the log odds beforehand that the object is exactly at rest.
+    """
     view = View(subject, predicted, sensor)
     testing = True
     for iteration in range(iterations):
         state = predicted.copy()
         state.values = view.state.values
         rows = [each.linearise(view) for each in evidence]
-        result = _step(view, state, markers, rows, events if testing else ())
+        result = _step(view, state, markers, rows, events if testing else (), resting)
         step, view = result.state.values - view.state.values, result.view
         # What seemed wrong is tested again, now that the strain and so the model's error are known.
         doubtful = markers.rejected.any() or result.suspicion.max(initial=-np.inf) > DOUBTFUL
@@ -137,7 +141,12 @@ def fit(
 
 
 def _step(
-    view: View, state: State, markers: Markers, others: list[Rows], events: Sequence[Event]
+    view: View,
+    state: State,
+    markers: Markers,
+    others: list[Rows],
+    events: Sequence[Event],
+    resting: float,
 ) -> Fit:
     subject, start = view.subject, state.values
     rows = markers.linearise(
@@ -191,8 +200,8 @@ def _step(
         second = Solve.of(known, pull)
         # By how much the least sum of squares has grown, beyond one for each mode that is observed.
         surprise -= pull @ second.mean + (1 - deviation**2).sum()
-        if others and subject.free:
-            second = _mostly_at_rest(first, second, shape, subject.rest - dents)
+        if resting > -np.inf:
+            second = _mostly_at_rest(first, second, shape, subject.rest - dents, resting)
     state.values = _mostly_exact(state, second, view.sensor)
     kept, left_out = (
         Rows(misses[which].ravel(), slopes[which].reshape(-1, len(start)))
@@ -228,13 +237,13 @@ def _mostly_exact(state: State, solve: Solve, sensor: Sensor) -> Floats:
     return solve.mean
 
 
-def _mostly_at_rest(first: Solve, second: Solve, shape: slice, rest: Floats) -> Solve:
-    """Return the second solve, drawn to the `rest` shape by its odds in the first.
+def _mostly_at_rest(first: Solve, second: Solve, shape: slice, rest: Floats, odds: float) -> Solve:
+    """Return the second solve, drawn to the `rest` shape by its log `odds` after the first.
 
     A depth camera's ripples would otherwise bend an object that nothing touches.
     """
     density, change, _ = first.pinned(shape, rest)
-    resting = expit(tuning.RESTING + density + rest @ rest / 2)
+    resting = expit(odds + density + rest @ rest / 2)
     return Solve(second.mean + resting * (first.mean + change - second.mean), second.root)
 
 

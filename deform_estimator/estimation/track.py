@@ -14,6 +14,7 @@ from deform_estimator.core.gripper import Gripper
 from deform_estimator.core.pose import Pose
 from deform_estimator.errors import RegistrationError
 from deform_estimator.estimation import dynamics, tuning
+from deform_estimator.estimation.evidence.free_space import Agreement
 from deform_estimator.estimation.evidence.markers import Markers, MarkerSites, Sticking
 from deform_estimator.estimation.evidence.rows import Evidence, Noise
 from deform_estimator.estimation.filter import Fit, fit
@@ -68,6 +69,7 @@ class Track:
         self._last_seen: Candidate | None = None  # in the world
         self._searches, self._searched, self._not_found = 0, -np.inf, ""
         self._anchored = False  # whether its place has been known without features
+        self._resting = 0.0 if setup.subject.free else -np.inf  # log odds, for the next frame
         self._trusting = False  # whether this frame may move no pose
         self._doubted = np.inf  # since when the depth has contradicted the mesh
 
@@ -110,6 +112,8 @@ class Track:
         solve = partial(self._fit, frame, self._noise[name], state, markers)
         fitted, readings = self.robot.fit(frame, state, solve, findings)
         findings.depth = readings.agreement(fitted.view)
+        if findings.depth is not None and subject.free:
+            self._note_touch(fitted, findings.depth, findings)
         if readings.roughness(tuning.ROUGHEST * subject.size) > 1:
             findings.misfit = readings.residual
         findings.calibrated = self._reference or not frame.is_camera
@@ -181,7 +185,20 @@ class Track:
         # Markers that move freely cannot show a slip.
         if subject.free or not (self._trusting or subject.paper):
             events.append(dynamics.pose_jump(subject, OBJECT))
-        return fit(subject, state, sensor, markers, [*readings.kinds, *grips], events), readings
+        resting = self._resting if frame.has_depth and not grips else -np.inf
+        kinds = [*readings.kinds, *grips]
+        return fit(subject, state, sensor, markers, kinds, events, resting=resting), readings
+
+    def _note_touch(self, fitted: Fit, depth: Agreement, findings: Findings) -> None:
+        """Allow for what may touch a free body. Left alone, one at rest is likely to stay so."""
+        subject = self._subject
+        bend = np.linalg.norm((fitted.view.coefficients - subject.rest) * subject.prior.deviations)
+        self._resting = tuning.RESTING * (1 if bend < tuning.FINEST_DEPTH * subject.size else -1)
+        if depth.hidden > tuning.HIDDEN:
+            self._resting = -np.inf
+        if not self.robot.holders:
+            # What hides a part may also dent it, which the network's training does not teach.
+            findings.variance += depth.hidden**2 * subject.prior.variances
 
     def _adrift(self, fitted: Fit) -> float:
         """Return the further variance of an object that may have slid, as a prism can.

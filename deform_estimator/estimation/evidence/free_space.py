@@ -75,6 +75,7 @@ class Agreement:
 
     seen: Floats  # the surface, where the mesh has it
     spill: Floats  # empty space, or the table in front of it
+    hidden: Floats  # something else in front of it
 
     @classmethod
     def of(
@@ -91,7 +92,8 @@ class Agreement:
         if grid.table is not None:
             sunk = points @ grid.table.up < grid.table.height - gate / 2
             spill |= sunk & (behind < -gate / 2) & ~seen
-        return cls((shown * seen).sum(axis=-1) / total, (shown * spill).sum(axis=-1) / total)
+        hidden = ~own & (behind < -gate / 2)
+        return cls(*((shown * each).sum(axis=-1) / total for each in (seen, spill, hidden)))
 
 
 class FreeSpaceEvidence:
