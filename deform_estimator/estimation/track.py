@@ -185,7 +185,7 @@ class Track:
         # Markers that move freely cannot show a slip.
         if subject.free or not (self._trusting or subject.paper):
             events.append(dynamics.pose_jump(subject, OBJECT))
-        resting = self._resting if frame.has_depth and not grips else -np.inf
+        resting = self._resting if frame.has_depth and not self.robot.holders else -np.inf
         kinds = [*readings.kinds, *grips]
         return fit(subject, state, sensor, markers, kinds, events, resting=resting), readings
 
