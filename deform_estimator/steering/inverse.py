@@ -103,7 +103,8 @@ class LinearModel:
             return step
         axes = np.diag(longest / self._scales)[:, free]
         own = axes[free]
-        return axes @ self._within(limits, origin, axes, own @ hessian @ own, own @ gradient)
+        found = self._within(limits, origin, axes, own @ hessian @ own, own @ gradient)
+        return np.asarray(axes @ found)
 
     def _shares(self, limits: Limits, step: Floats) -> Floats:
         strains = self._averaging @ np.linalg.norm(self._green + self._slopes @ step, axis=1)
