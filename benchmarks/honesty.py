@@ -26,15 +26,25 @@ from mock_run import follow, measure
 # A case is a model, a scene, and its runs. Each run changes settings; `plain` drops the depth.
 FAULTS = {
     "frozen second camera": ("bar", "grasps", ["second frozen=true", "second frozen=true plain"]),
+    "frozen only camera": ("bar", "grasps", ["frozen=true", "frozen=true plain"]),
     "old stamps": ("bar", "grasps", ["stamps=repeated frozen=true", "stamps=zero"]),
-    "focal length": ("bar", "grasps", [f"focal_error={e}" for e in (0.01, -0.02, "0.02 plain")]),
+    "focal length": (
+        "bar",
+        "grasps",
+        [f"focal_error={e}" for e in (0.01, -0.02, 0.03, "0.02 plain", "-0.03 plain")],
+    ),
     "depth tilt": ("bar", "grasps", ["depth_tilt=0.01,0", "depth_tilt=0,-0.01"]),
     "late depth": ("bar", "grasps", ["depth_delay=0.067"]),
     "late depth, free": ("sponge", "carry", ["depth_delay=0.067"]),
     "bump, fixture hidden": (
         "bar",
         "grasps",
-        [f"register fixture_hidden=true bump_turn={t}" for t in ("0,0.035,0", "0.035,0,0 plain")],
+        [f"register fixture_hidden=true bump_turn={t}" for t in ("0,0.035,0", "-0.02,0,0.05")],
+    ),
+    "the same, plain camera": (
+        "bar",
+        "grasps",
+        ["register fixture_hidden=true bump_turn=0.035,0,0 plain"],
     ),
     "liver slips": ("liver", "grasps", ["slip_shift=0.01,0,0", "slip_shift=0,0,-0.01"]),
     "bar turns": ("bar", "grasps", ["slip_turn=0.175,0,0", "slip_turn=0,0,0.175"]),
@@ -46,7 +56,10 @@ FAULTS = {
     "marker 10 mm off": (
         "bar",
         "grasps",
-        [f"wrong_marker={m} marker_offset={o} hide4" for m, o in ((6, "0.01,0"), (3, "0,0.01"))],
+        [
+            f"wrong_marker={m} marker_offset={0.01 * np.cos(m)},{0.01 * np.sin(m)} hide4 seed={m}"
+            for m in range(8)
+        ],
     ),
 }
 BENCHES = {

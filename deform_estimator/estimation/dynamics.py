@@ -48,6 +48,13 @@ def add_calibration(state: State, sensor: Sensor, held: bool = False) -> None:
     add_delay(state, sensor)
 
 
+def set_scale_prior(state: State, sensor: Sensor, plain: bool) -> None:
+    """Say how far the scale and the focal length may be off, for a `plain` camera or another."""
+    span = state.blocks[sensor.scale].span
+    deviations = 2 * [tuning.PLAIN_SCALE] if plain else [tuning.DEPTH_SCALE, tuning.FOCAL_LENGTH]
+    state.prior[span, span] = np.diag(np.power(deviations, -2.0))
+
+
 def add_delay(state: State, sensor: Sensor) -> None:
     """Add the time by which a camera's depth lags its colour."""
     state.add(sensor.delay, np.eye(1) / tuning.DEPTH_DELAY**2)

@@ -22,6 +22,7 @@ from deform_estimator.estimation.subject import Subject
 from deform_estimator.estimation.view import Sensor, View
 from deform_estimator.optics.table import find_table
 
+_BY_SIZE = 0.015  # of the range: a marker's size never tells it so well
 MOST_DEPTH_POINTS = 20_000  # of a cloud are used; a denser one is thinned
 
 
@@ -55,6 +56,12 @@ class Frame:
         """Whether it has a camera's errors of calibration. A tracker errs alike every way."""
         along, across = self.observation.sigma_along, self.observation.sigma_across
         return self.has_depth or bool((np.asarray(along) > np.asarray(across)).any())
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it has no depth, and knows its markers' ranges at best from their size."""
+        seen = self.sightings
+        return not (self.has_depth or (seen.along < _BY_SIZE * seen.ranges).any())
 
     @property
     def feature_count(self) -> int:

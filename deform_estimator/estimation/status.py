@@ -154,7 +154,8 @@ def _variances(fit: Fit, view: View, markers: Markers, findings: Findings) -> _V
         # A moving object is where the depth had it a moment ago, and that moment is ill known.
         total = total + squared(delay * state.velocity) / 2
     # An estimated scale may be the wrong one of two errors that look alike, the more so if large.
-    if findings.calibrated:
+    if findings.calibrated:  # and one that was taken as exact may not be
+        total = total + squared(state.values - fit.second.mean) / 2
         along, across = (tuning.MISJUDGED * state[sensor.scale][0]) ** 2, 0.0
     else:
         along, across = tuning.DEPTH_SCALE**2, tuning.DEPTH_TILT**2 + tuning.FOCAL_LENGTH**2

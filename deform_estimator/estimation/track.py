@@ -159,6 +159,8 @@ class Track:
         if frame.is_camera and sensor.delay not in state.blocks:
             # A soft object's own size is too loosely known to calibrate a camera by.
             (dynamics.add_calibration if self._reference else dynamics.add_delay)(state, sensor)
+        if frame.is_camera and self._reference and len(frame.ids):
+            dynamics.set_scale_prior(state, sensor, frame.is_plain)
         if subject.free:
             first = self._setup.fixed_frame or not self._stated
             pose = Pose() if first and sensor.pose not in state.blocks else None

@@ -2,6 +2,7 @@
 
 # What is believed before anything is seen, as one deviation.
 DEPTH_SCALE, FOCAL_LENGTH = 0.01, 0.007  # a camera's relative errors
+PLAIN_SCALE = 0.015  # both, without depth: then a gross error cannot show, so sigma must cover it
 DEPTH_TILT = 0.008  # the change of its depth's scale over a radian of the image
 DEPTH_DELAY = 0.05  # seconds by which its depth lags its colour, if it does
 MISJUDGED = 0.3  # of a correction of the scale: how far it may belong to the focal length instead

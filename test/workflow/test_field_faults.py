@@ -35,6 +35,13 @@ def test_a_fault_is_followed_or_covered_where_there_is_depth(fault):
     assert named in steps[-1].result.estimate.reason
 
 
+@pytest.mark.parametrize("error", [-0.03, 0.03])
+def test_sigma_covers_a_plain_cameras_wrong_focal_length(error):
+    stream = MockStream(bar(), StreamSettings(focal_error=error))
+    figures = measure(stream, follow(stream, stream.frames(60, every=4), depth=False))
+    assert (figures["usable"], figures["confidently_wrong"]) == (1, 0)
+
+
 @pytest.mark.parametrize("frozen", [0, 1], ids=["the first", "the second"])
 def test_a_frozen_camera_is_named_and_left_out(frozen):
     watchers = [Watcher(bar(), looking((x, 1.5, -1)), frame=f"c{x}") for x in (1, -1)]
