@@ -4,8 +4,10 @@ import hashlib
 import shutil
 from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import loky
 import numpy as np
@@ -26,6 +28,13 @@ from deform_estimator.workflow.recipes.body import make_body
 from deform_estimator.workflow.workers import run_tasks
 
 
+class _Training(NamedTuple):
+    trial: Experiment
+    layout: MarkerLayout
+    data: Path
+    score: Path
+
+
 def reproduce(
     sets: Sequence[PaperSet],
     effort: Effort,
@@ -35,18 +44,25 @@ def reproduce(
     progress: Progress = silent,
 ) -> list[Results]:
     """Measure each set, keeping the work under `folder`."""
-    workers = jobs or loky.cpu_count()
-    return [_measure(each, effort, folder, device, workers, progress) for each in sets]
+    prepared = [_prepare(each, effort, folder, jobs, progress) for each in sets]
+    tasks = [task for _, own in prepared for task in own]
+    missing = {index: task for index, task in enumerate(tasks) if not task.score.exists()}
+    # All sets share the workers, which take seconds to load torch.
+    with closing(run_tasks(partial(_run, device), missing, jobs or loky.cpu_count(), None)) as runs:
+        for done, _ in enumerate(runs, start=len(tasks) - len(missing) + 1):
+            progress("training", done, len(tasks))
+    return [
+        replace(
+            results, scores={t.trial: FoldErrors(**read_archive(t.score, "score")[1]) for t in own}
+        )
+        for results, own in prepared
+    ]
 
 
-def _measure(
-    paper_set: PaperSet,
-    effort: Effort,
-    folder: Path,
-    device: str,
-    jobs: int,
-    progress: Progress,
-) -> Results:
+def _prepare(
+    paper_set: PaperSet, effort: Effort, folder: Path, jobs: int | None, progress: Progress
+) -> tuple[Results, list[_Training]]:
+    """Return a set's results without their scores, and the trainings that give those."""
     name, recipe = paper_set.name, paper_set.recipe()
     body = make_body(recipe)
     sizes = (effort.targets, effort.scheme_targets, effort.scheme_steps)
@@ -77,28 +93,18 @@ def _measure(
             schemes[str(settings.method)] = data(settings.method, few, settings)
     dataset = load_dataset(whole)
     layout = make_layout(recipe, dataset, dataset.samples)
-    trials = plan_trials(paper_set, len(body.contacts), effort)
-    files = {
-        trial: folder / f"{trial.study}-{trial.network}-{_digest(trial)}.npz" for trial in trials
-    }
-    missing = {
-        index: (trial, schemes.get(trial.study, whole), files[trial])
-        for index, trial in enumerate(trials)
-        if not files[trial].exists()
-    }
-    with closing(run_tasks(partial(_run, layout, device), missing, jobs, None)) as finished:
-        for done, _ in enumerate(finished, start=len(trials) - len(missing) + 1):
-            progress(f"{name}: training", done, len(trials))
-    scores = {trial: FoldErrors(**read_archive(file, "score")[1]) for trial, file in files.items()}
+    tasks = []
+    for trial in plan_trials(paper_set, len(body.contacts), effort):
+        score = folder / f"{trial.study}-{trial.network}-{_digest(trial)}.npz"
+        tasks.append(_Training(trial, layout, schemes.get(trial.study, whole), score))
     few_targets = {method: load_dataset(path) for method, path in schemes.items()}
-    return Results(name, dataset, layout, few_targets, scores)
+    return Results(name, dataset, layout, few_targets, {}), tasks
 
 
-def _run(layout: MarkerLayout, device: str, task: tuple[Experiment, Path, Path]) -> None:
-    trial, data, file = task
-    score = run_trial(trial, load_dataset(data), layout, device)
+def _run(device: str, task: _Training) -> None:
+    score = run_trial(task.trial, load_dataset(task.data), task.layout, device)
     arrays = {name: np.asarray(value, np.float32) for name, value in vars(score).items()}
-    write_archive(file, "score", {}, arrays)
+    write_archive(task.score, "score", {}, arrays)
 
 
 def _digest(*settings: object) -> str:
