@@ -194,12 +194,12 @@ def _step(
         deviation = np.sqrt(np.einsum("dk,dk->k", first.root[:, shape], first.root[:, shape]))
         dents = view.coefficients - start[shape]  # the network reads the whole shape
         proposal = subject.network(first.mean[shape] + dents, deviation)
-        surprise = pull @ first.mean + proposal.precision @ (proposal.mean - dents) ** 2
+        surprise = float(pull @ first.mean + proposal.precision @ (proposal.mean - dents) ** 2)
         known[shape, shape] += np.diag(proposal.precision - 1.0)
         pull[shape] += proposal.precision * (proposal.mean - dents)
         second = Solve.of(known, pull)
         # By how much the least sum of squares has grown, beyond one for each mode that is observed.
-        surprise -= pull @ second.mean + (1 - deviation**2).sum()
+        surprise -= float(pull @ second.mean + (1 - deviation**2).sum())
         if resting > -np.inf:
             second = _mostly_at_rest(first, second, shape, subject.rest - dents, resting)
     state.values = _mostly_exact(state, second, view.sensor)
@@ -222,7 +222,7 @@ def _mostly_exact(state: State, solve: Solve, sensor: Sensor) -> Floats:
     """
     for name, block in reversed(state.blocks.items()):
         span = block.span
-        if name == SHAPE or not state.prior[span.start, span.start]:
+        if name == SHAPE or not state.prior.diagonal()[span].any():
             continue
         density, change, axes = solve.pinned(span, 0.0)
         exact = expit(

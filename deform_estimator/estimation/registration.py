@@ -65,6 +65,7 @@ class Registration:
         which = state.indices(names)
         state.information[np.ix_(which, which)] = self.information
         state.gradient[which] = self.gradient
+        state.keep_for_good(OFFSETS)
 
 
 def register(

@@ -178,8 +178,8 @@ class Finder:
         strain = float(subject.prior.strain(view.vertices))
         roughness = readings.roughness(_MISMATCH * subject.size)
         unforced = subject.free and not _touched(view.skin[0], frame, cloud.gate)
-        flaws = {
-            "the best match is smaller than the mesh": 2 * match.depth.spill,
+        flaws: dict[str, float] = {
+            "the best match is smaller than the mesh": 2 * float(match.depth.spill),
             "the best match is larger than the mesh": match.excess,
             "the best match has another shape": (5 if unforced else 2) * strain + 0.2 * roughness,
         }

@@ -137,6 +137,16 @@ class State:
         self.information *= np.outer(kept, kept)
         self.gradient *= kept
 
+    def keep_for_good(self, name: str) -> None:
+        """Move the evidence on a block alone, which must be about zero, into its lasting prior."""
+        span = self.blocks[name].span
+        others = np.delete(np.arange(len(self.values)), span)
+        known, shared = self.information[np.ix_(others, others)], self.information[others, span]
+        known = known + np.diag(1e-9 * known.diagonal() + 1e-12)
+        alone = self.information[span, span] - shared.T @ np.linalg.solve(known, shared)
+        self.information[span, span] -= alone
+        self.prior[span, span] += alone
+
     def forget(self, name: str) -> None:
         """Drop all evidence on a block, and what was learnt through it."""
         span = self.blocks[name].span

@@ -18,7 +18,7 @@ from deform_estimator.estimation.view import OBJECT, OFFSETS, SHAPE, View
 from deform_estimator.geometry.alignment import rigid_miss
 
 _RARE = 1e-6  # the chance that good markers miss their fit by more than is allowed
-_SLIPPED = 0.006  # of the size: a smaller slip is followed, but not worth a word
+_SLIPPED = 0.011  # of the size: a smaller slip is followed, but may be only the markers' misplacing
 _GUESSED = 0.35  # of a vertex's prior deviation; if more is left, it is hardly observed
 # Sigmas that `ok` allows for. A calibration errs as a Gaussian, and a shape has longer tails.
 _SURE, _SURE_OF_BOTH, _SURE_OF_SHAPE = 2.5, 3.0, 3.5
@@ -140,7 +140,8 @@ def _variances(fit: Fit, view: View, markers: Markers, findings: Findings) -> _V
         slopes = moves[..., :count].reshape(-1, count)
         sums = (slopes @ placed[:count, :count]).reshape(-1, 3, count) + both[..., :count]
         rows = len(bent), -1
-        return np.maximum(bent + np.einsum("pk,pk->p", sums.reshape(rows), slopes.reshape(rows)), 0)
+        further = np.einsum("pk,pk->p", sums.reshape(rows), slopes.reshape(rows))
+        return np.asarray(np.maximum(bent + further, 0))
 
     shape = bent if subject.free else with_poses(6)
     total, place = shape, 0.0
@@ -155,7 +156,7 @@ def _variances(fit: Fit, view: View, markers: Markers, findings: Findings) -> _V
         total = total + squared(delay * state.velocity) / 2
     # An estimated scale may be the wrong one of two errors that look alike, the more so if large.
     if findings.calibrated:  # and one that was taken as exact may not be
-        total = total + squared(state.values - fit.second.mean) / 2
+        total = total + squared(state.values - fit.second.mean) / 5
         along, across = (tuning.MISJUDGED * state[sensor.scale][0]) ** 2, 0.0
     else:
         along, across = tuning.DEPTH_SCALE**2, tuning.DEPTH_TILT**2 + tuning.FOCAL_LENGTH**2

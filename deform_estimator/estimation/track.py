@@ -128,6 +128,7 @@ class Track:
         self.state = dynamics.absorb(fitted, seconds, frame.fresh(markers))
         if self._sticking:
             self._sticking.learn(self.state, fitted.second.mean, fitted.second.root)
+        if len(self._sites.places):
             dynamics.age_bench(self.state, sensor, fitted.second.root, seconds)
         if sensor.pose in fitted.events:
             self._stated.discard(name)

@@ -21,7 +21,7 @@ SHAPE_DRIFT = 0.002  # prior deviations in the root of a second, while all is st
 FREE_DRIFT = 0.02  # sizes in the root of a second, for a free body's pose
 DELAY_DRIFT = 0.12  # seconds in the root of a second: real streams are paired unevenly
 SPEED_MEMORY = 0.1  # seconds over which a velocity is averaged
-BENCH_MEMORY = 15.0  # seconds of evidence on an unregistered bench that count
+BENCH_MEMORY = 5.0  # seconds of evidence on the markers' places and the calibration that count
 PERSISTENCE = 0.4  # seconds: depth and outlines err alike for so long, and count once in that time
 
 # What may suddenly happen in a frame: its log odds, and its deviations.
