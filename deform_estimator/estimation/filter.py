@@ -60,14 +60,14 @@ class Solve:
     def pinned(self, span: slice, value: Floats | float) -> tuple[float, Floats, Floats]:
         """Return the log density of some unknowns at a `value`, but for a constant.
 
-        Also return the change of the mean (d,) that puts them there, and the orthonormal axes
-        (d, b) along which the root then vanishes.
+        Also return the gain (b, d) with which all unknowns follow a change of those, and the
+        orthonormal axes (d, b) along which the root vanishes once they are known.
         """
         own, gap = self.root[:, span], value - self.mean[span]
         unroot = Solve.of(own.T @ own, gap).root
         whitened, axes = unroot @ gap, own @ unroot.T
         density = np.log(unroot.diagonal()).sum() - whitened @ whitened / 2
-        return float(density), (axes @ whitened) @ self.root, axes
+        return float(density), unroot.T @ (axes.T @ self.root), axes
 
 
 @dataclass(eq=False)
@@ -200,9 +200,13 @@ def _step(
         second = Solve.of(known, pull)
         # By how much the least sum of squares has grown, beyond one for each mode that is observed.
         surprise -= float(pull @ second.mean + (1 - deviation**2).sum())
-        if resting > -np.inf:
-            second = _mostly_at_rest(first, second, shape, subject.rest - dents, resting)
     state.values = _mostly_exact(state, second, view.sensor)
+    if resting > -np.inf and proposal is not None:
+        # A sensor's ripples would otherwise bend an object that nothing touches.
+        rest = subject.rest - dents
+        density, gain, _ = first.pinned(shape, rest)
+        chance = expit(resting + density + rest @ rest / 2)
+        state.values += chance * (rest - state.values[shape]) @ gain
     kept, left_out = (
         Rows(misses[which].ravel(), slopes[which].reshape(-1, len(start)))
         for which in (~markers.rejected, markers.rejected)
@@ -224,27 +228,17 @@ def _mostly_exact(state: State, solve: Solve, sensor: Sensor) -> Floats:
         span = block.span
         if name == SHAPE or not state.prior.diagonal()[span].any():
             continue
-        density, change, axes = solve.pinned(span, 0.0)
+        density, gain, axes = solve.pinned(span, 0.0)
         exact = expit(
             tuning.EXACT + density - np.log(cholesky(state.prior[span, span]).diagonal()).sum()
         )
         if (
-            name == sensor.delay and change[span.start] > 0
+            name == sensor.delay and solve.mean[span.start] < 0
         ):  # it is the fit that lags, not the depth
             exact = 1.0
         narrowed = (1 - np.sqrt(1 - exact)) * axes @ (axes.T @ solve.root)
-        solve = Solve(solve.mean + exact * change, solve.root - narrowed)
+        solve = Solve(solve.mean - exact * solve.mean[span] @ gain, solve.root - narrowed)
     return solve.mean
-
-
-def _mostly_at_rest(first: Solve, second: Solve, shape: slice, rest: Floats, odds: float) -> Solve:
-    """Return the second solve, drawn to the `rest` shape by its log `odds` after the first.
-
-    A depth camera's ripples would otherwise bend an object that nothing touches.
-    """
-    density, change, _ = first.pinned(shape, rest)
-    resting = expit(odds + density + rest @ rest / 2)
-    return Solve(second.mean + resting * (first.mean + change - second.mean), second.root)
 
 
 def _wrong_marker_odds(

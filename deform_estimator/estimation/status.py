@@ -154,9 +154,10 @@ def _variances(fit: Fit, view: View, markers: Markers, findings: Findings) -> _V
     if findings.depth is not None and (delay := state[sensor.delay][0]) > 0:
         # A moving object is where the depth had it a moment ago, and that moment is ill known.
         total = total + squared(delay * state.velocity) / 2
+    # What was taken as exact, or as at rest, may not be.
+    total = total + squared(state.values - fit.second.mean) / 5
     # An estimated scale may be the wrong one of two errors that look alike, the more so if large.
-    if findings.calibrated:  # and one that was taken as exact may not be
-        total = total + squared(state.values - fit.second.mean) / 5
+    if findings.calibrated:
         along, across = (tuning.MISJUDGED * state[sensor.scale][0]) ** 2, 0.0
     else:
         along, across = tuning.DEPTH_SCALE**2, tuning.DEPTH_TILT**2 + tuning.FOCAL_LENGTH**2

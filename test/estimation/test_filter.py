@@ -112,3 +112,17 @@ def test_the_slopes_match_finite_differences(kind, bent_and_slipped):
         )
         change = (first - second) / 2
         np.testing.assert_allclose(slopes @ step, change, atol=0.02 * np.abs(change).max() + 1e-9)
+
+
+def test_evidence_that_is_kept_for_good_outlasts_all_that_is_forgotten():
+    state = State()
+    state.add("kept", np.zeros((3, 3)))
+    state.add("other", np.zeros((2, 2)))
+    slopes = RANDOM.normal(size=(9, 5))
+    state.information = slopes.T @ slopes
+    covariance = np.linalg.inv(state.information)
+    state.keep_for_good("kept")
+    np.testing.assert_allclose(np.linalg.inv(state.information + state.prior), covariance)
+    state.widen(1e3 * np.eye(5))
+    later = np.linalg.inv(state.information[:3, :3] + state.prior[:3, :3])
+    np.testing.assert_allclose(later, covariance[:3, :3], rtol=1e-3, atol=1e-6)

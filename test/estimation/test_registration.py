@@ -95,8 +95,7 @@ def test_markers_stuck_2_mm_off_read_as_at_rest_once_registered(along):
     watcher.pose = moved((0, 0.03, 0), (0.01, 0, 0)) @ watcher.pose
     result = watcher.feed(live, rest(model), 100)
     assert result.estimate.status.usable
-    # Rays do not tell how far along them a marker was stuck, and that shows from another place.
-    assert rms(result.estimate.displacements) < (1e-3 if np.isfinite(along) else 1.5e-3)
+    assert rms(result.estimate.displacements) < 1e-3
 
 
 def test_a_fixture_stuck_2_mm_off_never_gives_a_confident_wrong_shape():
