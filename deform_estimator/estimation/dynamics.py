@@ -60,15 +60,17 @@ def add_delay(state: State, sensor: Sensor) -> None:
     state.add(sensor.delay, np.eye(1) / tuning.DEPTH_DELAY**2)
 
 
-def age_bench(state: State, sensor: Sensor, root: Floats, seconds: float) -> None:
+def age_bench(state: State, sensor: Sensor, root: Floats, seconds: float, held: list[str]) -> None:
     """Let old evidence on the markers' places and a camera's calibration go, as new comes in.
 
     The model's own small errors never average out. Summed without end, they would pass for
-    proof of a crooked bench. The state's covariance is root' root.
+    proof of a crooked bench. The state's covariance is root' root. The `held` blocks, such as
+    a clamp, stay as they are known.
     """
     which = state.indices(n for n in (OFFSETS, sensor.scale, sensor.tilt) if n in state.blocks)
-    directions = np.linalg.qr(root[:, which])[0]
-    state.widen(min(seconds / tuning.BENCH_MEMORY, 1.0) ** 0.5 * root.T @ directions)
+    roots = root.T @ np.linalg.qr(root[:, which])[0]
+    roots[state.indices(held)] = 0
+    state.widen(min(seconds / tuning.BENCH_MEMORY, 1.0) ** 0.5 * roots)
 
 
 def predict(subject: Subject, state: State, sensor: Sensor, seconds: float, restless: bool) -> None:

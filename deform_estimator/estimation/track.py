@@ -129,7 +129,8 @@ class Track:
         if self._sticking:
             self._sticking.learn(self.state, fitted.second.mean, fitted.second.root)
         if len(self._sites.places):
-            dynamics.age_bench(self.state, sensor, fitted.second.root, seconds)
+            held = [OBJECT, *[sensor.pose] * (name in self._stated)]
+            dynamics.age_bench(self.state, sensor, fitted.second.root, seconds, held)
         if sensor.pose in fitted.events:
             self._stated.discard(name)
         by_depth = findings.depth is not None and findings.depth.seen > 0.3
