@@ -115,6 +115,13 @@ def predict(subject: Subject, state: State, sensor: Sensor, seconds: float, rest
     state.fade(kept)
 
 
+def speed(subject: Subject, state: State) -> float:
+    """Return about how fast the vertices have been moving, in metres a second."""
+    bending = state.velocity[state.blocks[SHAPE].span] * subject.prior.deviations
+    moving = state.velocity[state.blocks[OBJECT].span] / subject.twist(1) * subject.size
+    return float(np.sqrt(bending @ bending + moving @ moving))
+
+
 def absorb(fit: Fit, seconds: float, fresh: Bools) -> State:
     """Return the state that carries a frame's evidence, which came `seconds` after the last.
 

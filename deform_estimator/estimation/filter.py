@@ -28,7 +28,7 @@ from deform_estimator.estimation.evidence.rows import Evidence, Rows
 from deform_estimator.estimation.network import Proposal
 from deform_estimator.estimation.state import State, cholesky
 from deform_estimator.estimation.subject import Subject
-from deform_estimator.estimation.view import SHAPE, Sensor, View
+from deform_estimator.estimation.view import OBJECT, SHAPE, Sensor, View
 
 DOUBTFUL = -4.0  # log odds above which a marker that is kept may still be wrong
 _LINEAR = 0.002  # of the size: a smaller turn is as good as linear
@@ -78,12 +78,20 @@ class Fit:
     view: View
     first: Solve
     second: Solve
+    drawn: Floats  # (d,) from the second solve to the state, for what is likely exact or at rest
     proposal: Proposal | None
     evidence: tuple[Floats, Floats]  # its information, and that times its mean
     markers: Rows  # three rows for each that was kept, at the first solve's mean
     left_out: Rows  # the same for those that were rejected
     events: list[str]  # the blocks that jumped
     suspicion: Floats  # the log odds that each kept marker is wrong
+
+    @property
+    def place_covariance(self) -> Floats:
+        """The covariance (3, 3) of a free body's place, or else the sensor's; object axes."""
+        placed = OBJECT if self.view.subject.free else self.view.sensor.pose
+        root = self.second.root[:, self.state.blocks[placed].span][:, 3:]
+        return root.T @ root
 
     @cached_property
     def strange(self) -> bool:
@@ -214,7 +222,8 @@ def _step(
     view, evidence = View(subject, state, view.sensor), (information, gradient)
     # Markers that only an unlikely shape explains are the more suspect, if nothing else is seen.
     suspicion = suspicion[~markers.rejected] + (not others) * max(surprise, 0) / 2
-    return Fit(state, view, first, second, proposal, evidence, kept, left_out, happened, suspicion)
+    solves = first, second, state.values - second.mean
+    return Fit(state, view, *solves, proposal, evidence, kept, left_out, happened, suspicion)
 
 
 def _mostly_exact(state: State, solve: Solve, sensor: Sensor) -> Floats:

@@ -103,6 +103,11 @@ class LiveEstimator:
             self._gap = f"after {leap:.0f} s without input, " if leap > 0 else ""
         if refusal := self._rig.refusal(frame):
             return self._without(frame, refusal)
+        if self._rig.others_see(frame, TOGETHER) and self._track.outdates(frame):
+            late = self._track.stamp - frame.stamp
+            return self._without(
+                frame, f"the news of {frame.sensor.frame!r} comes {late:.2f} s late"
+            )
         try:
             result = self._follow(self._track, frame, notes)
         except RegistrationError as error:
@@ -194,7 +199,7 @@ class LiveEstimator:
         rig.describe(frame, {each: track.age(each) for each in (name, output)}, findings)
         found = assess(fitted, markers, findings, shown)
         estimate = found.estimate
-        if len(rig.feeds) > 1 and estimate.status != Status.LOST:
+        if len(rig.feeds) > 1 and estimate.status != Status.LOST and not track.is_past(frame):
             sigma = float(np.sqrt(np.mean(found.sigma_in_object**2)))
             vertices = shown.world_from_object.apply(shown.vertices)
             if dispute := rig.consistency.compare(frame, vertices, sigma):

@@ -10,6 +10,7 @@ from deform_estimator.estimation.consistency import Consistency, unchanged
 from deform_estimator.estimation.frame import Frame
 from deform_estimator.estimation.status import Findings
 from deform_estimator.estimation.subject import Subject
+from deform_estimator.optics.repeats import Repeats
 
 TIMEOUT = 0.5
 """Seconds. A longer step back in time starts a new scene, and older news is none."""
@@ -25,7 +26,8 @@ _RECENT = 24  # frames, for `register`
 class Feed:
     """One camera's `recent` frames, and when it last `saw` the object, with which `markers`."""
 
-    def __init__(self) -> None:
+    def __init__(self, size: float) -> None:
+        self.repeats = Repeats(0.02 * size)
         self.stamp = self.saw = -np.inf
         self.refused = np.inf  # the stamp of its last frame, if that was too old
         self.heard = -np.inf  # the stamp of the newest evidence when its last frame came
@@ -49,7 +51,7 @@ class Rig:
 
     def restart(self) -> None:
         """Forget all frames, but not the order in which the cameras came."""
-        self.feeds = {name: Feed() for name in self.feeds}
+        self.feeds = {name: Feed(self._subject.size) for name in self.feeds}
         self.consistency = Consistency(0.003 * self._subject.size)
         self._stamp = -np.inf
         self._newest: str | None = None
@@ -61,7 +63,9 @@ class Rig:
             raise ObservationError(f"frame {name!r} is past the limit of {MAX_CAMERAS} cameras")
         if not (self.named or self.feeds):
             self.primary = name
-        step = frame.stamp - self.feeds.setdefault(name, Feed()).stamp
+        if name not in self.feeds:
+            self.feeds[name] = Feed(self._subject.size)
+        step = frame.stamp - self.feeds[name].stamp
         gap = frame.stamp - self._stamp
         if step < -TIMEOUT:
             return step
@@ -87,7 +91,12 @@ class Rig:
             return f"the clock of {name!r} is {offset:+.1f} s from that of {self._newest!r}"
         self._stamp, self._newest = frame.stamp, name
         feed.recent.append(frame)
-        return "" if self.consistency.admits(frame) else f"the camera {name!r} has frozen"
+        # A camera's images are checked before they are tracked.
+        repeated = not frame.is_camera and feed.repeats.frozen(
+            frame.sightings.positions, frame.stamp
+        )
+        live = self.consistency.admits(frame) and not repeated
+        return "" if live else f"the camera {name!r} has frozen"
 
     def others_see(self, frame: Frame, within: float) -> bool:
         """Whether another camera has seen the object `within` seconds of the newest evidence."""

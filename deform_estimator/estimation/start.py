@@ -25,6 +25,8 @@ _BENT_PER_SEARCH = 4
 
 # A find scores the share of the object that is seen, less what speaks against it.
 _LEAST_SCORE, _CONVINCING = 0.3, 0.45  # at the second, no other shape is searched for
+_SLIDES = np.arange(-5, 6) * 0.03  # of the size
+_BEYOND_DOUBT = 0.75
 _CLEARLY_BETTER = 0.12
 _MOST_SPILL, _MOST_EXCESS = 0.1, 0.35
 _MISMATCH = 0.017  # of the size: how far a mesh may be from the real surface
@@ -132,11 +134,16 @@ class Finder:
                 if unaided and not trial.flaw:
                     trial = replace(trial, flaw=_mistakable(trial, frame, earlier))
                 trials.append(trial)
-            if any(not trial.flaw and trial.score > _CONVINCING for trial in trials):
+            # A mesh that has slid from a hint still scores fairly well.
+            enough = _BEYOND_DOUBT if anywhere and candidates == [hint] else _CONVINCING
+            if any(not trial.flaw and trial.score > enough for trial in trials):
                 break
         if not trials:
             raise RegistrationError("the depth image shows nothing where it was pointed at")
         best = max(trials, key=lambda trial: (not trial.flaw, trial.score))
+        if anywhere and not best.flaw and (slid := _slid(best.fit, cloud)):
+            other = self._try(*attempt(slid), cloud, frame)
+            best = other if not other.flaw and other.score > best.score else best
         if (flaw := best.flaw) in (_BYSTANDER, _FLAT):
             raise RegistrationError(
                 f"the object is covered, or not in view: {flaw}. If that is the object, point at it"
@@ -210,6 +217,17 @@ class Finder:
         if elsewhere.any() and touching[best] < 2 * touching[elsewhere].max() + 10:
             raise RegistrationError("the object is symmetric, and its clamp cannot be made out")
         return attempt(Candidate(poses[best], subject.rest))[0] if elsewhere[0] else fit
+
+
+def _slid(fit: Fit, cloud: Cloud) -> Candidate | None:
+    """Return a better place along the direction in which a fit slides most easily, if any."""
+    view, pose = fit.view, fit.view.sensor_from_object
+    way = cloud.size * pose.rotate(np.linalg.eigh(fit.place_covariance)[1][:, -1])
+    points, normals = (each[::2] for each in view.skin)
+    scores = [Match.of(cloud, points + share * way, normals).score for share in _SLIDES]
+    share = _SLIDES[np.argmax(scores - 0.1 * np.abs(_SLIDES))]
+    slid = Pose(pose.rotation, pose.translation + share * way)
+    return Candidate(slid, view.coefficients) if share else None
 
 
 def _touched(skin: Floats, frame: Frame, gate: float) -> bool:

@@ -155,7 +155,7 @@ def _variances(fit: Fit, view: View, markers: Markers, findings: Findings) -> _V
         # A moving object is where the depth had it a moment ago, and that moment is ill known.
         total = total + squared(delay * state.velocity) / 2
     # What was taken as exact, or as at rest, may not be.
-    total = total + squared(state.values - fit.second.mean) / 5
+    total = total + squared(fit.drawn) / 5
     # An estimated scale may be the wrong one of two errors that look alike, the more so if large.
     if findings.calibrated:
         along, across = (tuning.MISJUDGED * state[sensor.scale][0]) ** 2, 0.0
@@ -257,7 +257,7 @@ def _check_fit(fit: Fit, markers: Markers, vertices: Floats, findings: Findings)
     if depth is not None and depth.spill > tuning.MOST_SPILL:
         findings.faults.append(f"the depth shows empty space at {depth.spill:.0%} of the mesh")
     if findings.misfit:
-        findings.faults.append(f"the depth misses the mesh by {1e3 * findings.misfit:.0f} mm")
+        findings.faults.append(f"the depth misses the mesh by {1e3 * findings.misfit:.1f} mm")
     # Without markers, a strange shape is as likely to be a mesh that has slid off the object.
     doubts = findings.notes if confirmed and markers.on_object.any() else findings.faults
     if fit.strange:

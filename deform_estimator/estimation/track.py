@@ -29,6 +29,7 @@ from deform_estimator.estimation.subject import Subject
 from deform_estimator.estimation.view import OBJECT, SHAPE, Sensor, View
 
 _SLACK = 0.001  # metres by which known points may miss a first pose
+_A_FRAME = 0.04  # seconds
 _EAGER_SEARCHES, _SEARCH_PERIOD = 3, 0.3  # then seconds between searches, which are slow
 
 
@@ -61,6 +62,7 @@ class Track:
             setup.given is None or setup.subject.free
         )
         self.stamp = self._followed = -np.inf  # of the latest frame, and the latest of any use
+        self._moved = -np.inf  # when the object last did
         self.locked = False  # whether the object is being followed
         self._sensors: dict[str, Sensor] = {}
         self._stated = set(setup.registration.cameras if setup.registration else ())
@@ -95,7 +97,10 @@ class Track:
         """
         subject, sensor, name = self._subject, frame.sensor, frame.sensor.frame
         seconds = max(frame.stamp - self.stamp, 0.0) if self.stamp > -np.inf else 0.0
-        self.stamp = frame.stamp
+        self.stamp = frame.stamp if alone else max(frame.stamp, self.stamp)
+        if subject.free and self.locked and frame.stamp - self._followed > tuning.GAP:
+            self.locked = len(frame.ids) > 0 or not frame.has_depth  # else it may be anywhere now
+            self.state.velocity[:] = 0
         self._admit(frame, primary)
         self.robot.prepare(frame, self.state)
         state = self.state
@@ -140,9 +145,19 @@ class Track:
             raise self._lose(unseen, name, alone)
         for noise in self._noise[name].values():
             noise.learn()
-        self.locked, self._followed = True, frame.stamp
+        self.locked, self._followed = True, self.stamp
+        if dynamics.speed(subject, self.state) * tuning.SPEED_MEMORY > tuning.STILL * subject.size:
+            self._moved = self.stamp
         self._last_seen = Candidate(self.state.pose(OBJECT), self.state[SHAPE].copy())
         return fitted, markers
+
+    def is_past(self, frame: Frame) -> bool:
+        """Whether another camera's newer frame came before this one."""
+        return frame.stamp < self.stamp - _A_FRAME
+
+    def outdates(self, frame: Frame) -> bool:
+        """Whether the object has moved on since a frame that comes late."""
+        return frame.stamp < self._moved - _A_FRAME
 
     def doubt_cameras(self) -> None:
         """Let the cameras find their poses anew, since they disagree: one may have been bumped."""
@@ -211,9 +226,7 @@ class Track:
         and the outline alone have fixed the place. Until then, even those seem to say too much,
         since noise tilts the mesh's normals.
         """
-        placed = OBJECT if self._subject.free else fitted.view.sensor.pose
-        shift = fitted.second.root[:, fitted.state.blocks[placed].span][:, 3:]
-        variance = float(np.square(shift).sum())
+        variance = float(fitted.place_covariance.trace())
         self._anchored = variance < (tuning.ANCHORED * self._subject.size) ** 2
         return 0.0 if self._anchored else 3 * variance
 

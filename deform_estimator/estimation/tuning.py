@@ -21,6 +21,7 @@ SHAPE_DRIFT = 0.002  # prior deviations in the root of a second, while all is st
 FREE_DRIFT = 0.02  # sizes in the root of a second, for a free body's pose
 DELAY_DRIFT = 0.12  # seconds in the root of a second: real streams are paired unevenly
 SPEED_MEMORY = 0.1  # seconds over which a velocity is averaged
+STILL = 0.003  # of the size: an object that moves less in that time stands still
 BENCH_MEMORY = 5.0  # seconds of evidence on the markers' places and the calibration that count
 PERSISTENCE = 0.4  # seconds: depth and outlines err alike for so long, and count once in that time
 
@@ -61,7 +62,7 @@ WORST_OK = 0.0375  # of the size: `ok` promises that no vertex is farther off
 LEAST_SEEN = 0.08  # of the side that faces the camera; with less, the object is lost
 HIDDEN = 0.05  # of that side: what hides more may be a hand
 MOST_SPILL = 0.25  # of that side may lie where the depth shows empty space
-GAP = 0.25  # seconds without any evidence, after which the object is looked for anew
+GAP = 0.22  # seconds without any evidence, after which the object is looked for anew
 PATIENCE = 0.09  # seconds for which the depth may contradict the mesh before it is looked for anew
 ROUGHEST = 0.025  # of the size, beside the noise: a larger depth residual means a mesh that misfits
 NOISIEST = 3.0  # times such a limit: more noise than that is no excuse, or anything would fit

@@ -16,16 +16,19 @@ from deform_estimator.core.observation import Observation
 from deform_estimator.errors import CameraError, ObservationError
 from deform_estimator.optics.camera import Camera
 from deform_estimator.optics.images import Depth, depth_in_metres
+from deform_estimator.optics.repeats import Repeats
 from deform_estimator.vision.bare import BareTracker
 from deform_estimator.vision.dots.finder import DotFinder
 from deform_estimator.vision.features.picked import FeatureFinder
 from deform_estimator.vision.locator import DEPTH_ERROR, Locator
-from deform_estimator.vision.repeats import Repeats
 from deform_estimator.vision.sighting import Sighting, centres
+from deform_estimator.vision.surface.segmenter import metres
 from deform_estimator.vision.tags.finder import TagFinder
 
 _LOG = logging.getLogger(__name__)
 _MAX_NOTICES = 100
+_GREY_RIPPLE, _DEPTH_RIPPLE = 20, 0.1  # grey levels, and metres: more than any noise
+_SOME = np.s_[::11, ::11]  # the pixels that are compared with the last image's
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +90,7 @@ class Tracker:
             if finder:
                 finder.reset()
         self._locator = Locator(self._depth_error)
-        self._colours, self._depths = Repeats(), Repeats()
+        self._colours, self._depths = Repeats(_GREY_RIPPLE), Repeats(_DEPTH_RIPPLE)
         self._stamp, self._shape = -np.inf, (0, 0)
 
     def track(
@@ -119,9 +122,9 @@ class Tracker:
         if depth is not None and depth.dtype not in (np.uint16, np.float32):
             depth = depth_in_metres(depth)
         fault = ""
-        if depth is not None and self._depths.frozen(depth, stamp):
+        if depth is not None and self._depths.frozen(metres(depth[_SOME]), stamp):
             depth, fault = None, f"the depth image of {frame!r} has frozen, and is left out"
-        if frozen := self._colours.frozen(grey, stamp):
+        if frozen := self._colours.frozen(grey[_SOME], stamp):
             depth, fault = None, f"the camera {frame!r} has frozen, and is left out"
         notices = [fault] if fault else []
         with np.errstate(all="ignore"):

@@ -1,0 +1,42 @@
+"""A real sensor's noise never repeats, so readings that do have frozen, whatever their stamp."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from deform_estimator.core.arrays import Floats
+
+_PROOF = 3  # noisy changes; a simulator without noise may repeat itself
+_HICCUP = 0.07  # seconds: a slower stream may fill in with its last readings
+
+
+class Repeats:
+    """Watches one stream of readings, whose noise stays below `ripple`."""
+
+    def __init__(self, ripple: float) -> None:
+        self._ripple = ripple
+        self._last: Floats = np.zeros(0)
+        self._change: Floats = np.zeros(0)
+        self._since, self._noisy = 0.0, 0
+
+    def frozen(self, readings: NDArray[Any], stamp: float) -> bool:
+        """Take the next readings, with zero or NaN for none, and say whether they are old news."""
+        last, now = self._last, np.nan_to_num(readings.astype(np.float32)).ravel()
+        if now.any() and np.array_equal(now, last):
+            stuck = stamp - self._since > _HICCUP
+            self._noisy *= self._noisy >= _PROOF or not stuck
+            return stuck and self._noisy >= _PROOF
+        if self._noisy < _PROOF and now.shape == last.shape:
+            self._noisy += self._is_noise((now - last) * (now * last != 0), np.count_nonzero(now))
+        self._last, self._since = now, stamp
+        return False
+
+    def _is_noise(self, change: Floats, count: int) -> bool:
+        """Whether many readings have changed a little, and back again. Motion keeps its way."""
+        earlier, self._change = self._change, np.sign(change)
+        return bool(
+            earlier.shape == change.shape
+            and -earlier @ self._change > 0.04 * count
+            and np.count_nonzero(np.abs(change) > self._ripple) < 0.03 * count
+        )
