@@ -19,10 +19,12 @@ from deform_estimator.geometry.alignment import rigid_miss
 
 _RARE = 1e-6  # the chance that good markers miss their fit by more than is allowed
 _SLIPPED = 0.011  # of the size: a smaller slip is followed, but may be only the markers' misplacing
+_TORN = 0.15  # of the size: more than a slip, so the fixture is not where it was planned
 _GUESSED = 0.35  # of a vertex's prior deviation; if more is left, it is hardly observed
 # Sigmas that `ok` allows for. A calibration errs as a Gaussian, and a shape has longer tails.
 _SURE, _SURE_OF_BOTH, _SURE_OF_SHAPE = 2.5, 3.0, 3.5
 _LOADED = 2.0  # times the load widens the variance of such a part
+_USUAL, _FARTHER = 4.0, 5.0  # prior variances of a move; and times what goes beyond that
 _LOCAL_LOAD = 0.15  # of the size: how far a local load can move one marker alone
 _TOLERATED = 0.005  # of the size: an RMS error that a doubtful marker may cause
 
@@ -65,7 +67,7 @@ class _Variances:
 
     shape: Floats
     total: Floats
-    linear: Floats  # (k, k) the modes' covariance by the first solve alone
+    linear: Floats  # by the first solve alone
     place: float  # of the object's centre
 
 
@@ -129,10 +131,15 @@ def _variances(fit: Fit, view: View, markers: Markers, findings: Findings) -> _V
         fit.first.root[:, modes],
         *(fit.second.root[:, i] for i in (modes, rigid)),
     )
-    linear, own, shared = first.T @ first, bending.T @ bending, bending.T @ placing
-    bent = prior.spread(own + (fit.proposal is not None) * tuning.FALLIBLE * linear)
-    vague = float(linear.diagonal() @ prior.deviations**2)
-    bent += view.allowance + findings.variance + _doubt(fit, markers, squared, vague, findings)
+    linear, shared = prior.spread(first.T @ first), bending.T @ placing
+    bent = prior.spread(bending.T @ bending) + view.allowance + findings.variance
+    bent += _doubt(fit, markers, squared, float(linear.mean()), findings)
+    if fit.proposal is not None:
+        # A part that is partly guessed, and has moved unusually far, may have moved much farther.
+        moved = np.square(view.vertices - prior.vertices.mean).sum(axis=1)
+        guessed = np.minimum(linear / (prior.variances + 1e-12), 1)
+        unusual = np.maximum(moved - _USUAL * prior.variances, 0)
+        bent += tuning.FALLIBLE * linear + (_FARTHER * guessed) ** 2 * unusual
     both, placed = 2 * prior.displace(shared), placing.T @ placing
 
     def with_poses(count: int) -> Floats:
@@ -220,7 +227,11 @@ def _slipped(view: View, vertices: Floats, findings: Findings) -> Floats:
     fixed, size = view.subject.model.body.fixed, view.subject.size
     slipped = view.world_from_object.apply(vertices)
     slip = float(np.linalg.norm(slipped[fixed] - vertices[fixed], axis=1).max())
-    if slip > _SLIPPED * size:
+    if slip > _TORN * size:
+        findings.faults.append(
+            f"the object is {1e3 * slip:.0f} mm from its place by the fixture's markers; register"
+        )
+    elif slip > _SLIPPED * size:
         findings.notes.append(f"the object has slipped by {1e3 * slip:.0f} mm in its clamp")
     elif slip < 4 * tuning.CLAMPED * size:  # that is play, and the clamp is given as still
         slipped[fixed] = vertices[fixed]
@@ -275,10 +286,12 @@ def _name_markers(fit: Fit, markers: Markers, seen: Bools, findings: Findings) -
     unregistered = OFFSETS in fit.state.blocks and not markers.sites.offsets.any()
     if unregistered:
         offsets = np.linalg.norm(fit.state[OFFSETS].reshape(-1, 3), axis=1)
-        findings.notes += [
+        strays = np.flatnonzero(offsets > 4 * tuning.STUCK_BY_HAND)
+        # With several, it is no longer known which part of their places is the object's bend.
+        (findings.faults if len(strays) > 1 else findings.notes).extend(
             f"marker {names[index]} is {1e3 * offsets[index]:.0f} mm from its plan; register"
-            for index in np.flatnonzero(offsets > 4 * tuning.STUCK_BY_HAND)
-        ]
+            for index in strays
+        )
     if not seen.all():
         findings.notes.append(f"not seen: {', '.join(names[: len(seen)][~seen])}")
 
@@ -296,7 +309,7 @@ def _check_sigma(view: View, variances: _Variances, findings: Findings) -> None:
     if findings.faults or findings.notes:
         return
     # A part must be known from the evidence, and not only guessed; the more so under a large load.
-    limit, linear = (tuning.WORST_OK * subject.size) ** 2, prior.spread(variances.linear)
+    limit, linear = (tuning.WORST_OK * subject.size) ** 2, variances.linear
     loaded = 4 * linear * max(1.0, _LOADED * prior.load(view.coefficients))
     guessed = (loaded > limit) & (linear > _GUESSED**2 * prior.variances)
     sure = _SURE_OF_BOTH if view.is_camera else _SURE_OF_SHAPE
