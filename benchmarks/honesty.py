@@ -16,6 +16,7 @@ from scenes import scene
 from deform_estimator.core.pose import Pose
 from deform_estimator.core.storage import load_model
 from deform_estimator.estimation.live import LiveEstimator
+from deform_estimator.geometry.nearest import nearest_point
 from deform_estimator.simulation.score import Score
 from deform_estimator.simulation.settings import StreamSettings, with_changes
 from deform_estimator.simulation.stream import MockStream
@@ -72,6 +73,8 @@ BENCHES = {
 REGISTERED = {
     "exact tags": ("bar", "grasps", "register"),
     "tags and board anywhere": ("bar", "grasps", "register anywhere"),
+    "exact tags, liver": ("liver", "grasps", "register"),
+    "tags and board anywhere, liver": ("liver", "grasps", "register anywhere"),
 }
 
 
@@ -85,7 +88,8 @@ def misplanned(model, random):
     def moved(marker):
         along = np.cross(marker.normal, random.normal(size=3))
         shift = 0.01 * random.random() ** 0.5 * along / np.linalg.norm(along)
-        return replace(marker, position=tuple(marker.position + shift))
+        place = nearest_point(model.body.mesh.finest_surface, marker.position + shift)
+        return replace(marker, position=tuple(place))
 
     fixture = [
         replace(m, position=tuple(board.apply(np.array(m.position)))) for m in layout.on_fixture

@@ -28,7 +28,7 @@ from deform_estimator.estimation.evidence.rows import Evidence, Rows
 from deform_estimator.estimation.network import Proposal
 from deform_estimator.estimation.state import State, cholesky
 from deform_estimator.estimation.subject import Subject
-from deform_estimator.estimation.view import OBJECT, SHAPE, Sensor, View
+from deform_estimator.estimation.view import OBJECT, OFFSETS, SHAPE, Sensor, View
 
 DOUBTFUL = -4.0  # log odds above which a marker that is kept may still be wrong
 _LINEAR = 0.002  # of the size: a smaller turn is as good as linear
@@ -208,7 +208,9 @@ def _step(
         second = Solve.of(known, pull)
         # By how much the least sum of squares has grown, beyond one for each mode that is observed.
         surprise -= float(pull @ second.mean + (1 - deviation**2).sum())
-    state.values = _mostly_exact(state, second, view.sensor)
+    state.values = _mostly_exact(
+        state, second, view.sensor, markers.sites.registered and not others
+    )
     if resting > -np.inf and proposal is not None:
         # A sensor's ripples would otherwise bend an object that nothing touches.
         rest = subject.rest - dents
@@ -226,16 +228,17 @@ def _step(
     return Fit(state, view, *solves, proposal, evidence, kept, left_out, happened, suspicion)
 
 
-def _mostly_exact(state: State, solve: Solve, sensor: Sensor) -> Floats:
+def _mostly_exact(state: State, solve: Solve, sensor: Sensor, loose: bool) -> Floats:
     """Return the solve's mean, averaged with that for a bench without errors.
 
     Many cameras are well calibrated and many markers exactly placed. Estimating errors that are not
     there only adds noise, so each such block is drawn to zero as far as the evidence allows. The
-    odds of zero are the ratio of its densities after and before (Savage and Dickey).
+    odds of zero are the ratio of its densities after and before (Savage and Dickey). The
+    markers stay `loose` if only markers registered them, and so not along their rays.
     """
     for name, block in reversed(state.blocks.items()):
         span = block.span
-        if name == SHAPE or not state.prior.diagonal()[span].any():
+        if name == SHAPE or (loose and name == OFFSETS) or not state.prior.diagonal()[span].any():
             continue
         density, gain, axes = solve.pinned(span, 0.0)
         exact = expit(

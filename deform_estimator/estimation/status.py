@@ -283,7 +283,7 @@ def _name_markers(fit: Fit, markers: Markers, seen: Bools, findings: Findings) -
         f"marker {name} contradicts the others and is left out"
         for name in names[markers.ids[markers.rejected]]
     ]
-    unregistered = OFFSETS in fit.state.blocks and not markers.sites.offsets.any()
+    unregistered = OFFSETS in fit.state.blocks and not markers.sites.registered
     if unregistered:
         offsets = np.linalg.norm(fit.state[OFFSETS].reshape(-1, 3), axis=1)
         strays = np.flatnonzero(offsets > 4 * tuning.STUCK_BY_HAND)

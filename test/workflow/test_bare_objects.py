@@ -171,3 +171,12 @@ def test_texture_does_not_vouch_for_a_prism_whose_ends_were_never_seen():
     first, last = (step.result.sigma_of_place for step in (steps[1], steps[-1]))
     assert last > 0.9 * first
     assert measure(stream, steps)["confidently_wrong"] == 0
+
+
+def test_a_carried_object_is_found_again_after_a_gap_in_the_frames():
+    stream = MockStream(sponge())
+    frames = [stream.frame(index) for index in [*range(100, 112, 2), *range(128, 140, 2)]]
+    steps = list(follow(stream, frames))
+    assert np.linalg.norm((frames[6].vertices - frames[5].vertices).mean(axis=0)) > 0.04
+    assert measure(stream, steps)["confidently_wrong"] == 0
+    assert measure(stream, steps[-3:])["worst_frame_mm"] < 4

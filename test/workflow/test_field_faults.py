@@ -68,6 +68,35 @@ def test_a_repeated_stamp_is_no_news_until_time_goes_on():
     assert watcher.feed(live, rest(bar())).estimate.status.usable
 
 
+def test_a_tracker_that_repeats_its_noise_has_frozen():
+    live, watcher = LiveEstimator(bar()), Watcher(bar(), along=2e-4)
+    watcher.feed(live, rest(bar()), 9)
+    seen = watcher.see(rest(bar()))
+    estimates = [live.update(replace(seen, stamp=1 / 3 + i / 30)).estimate for i in range(5)]
+    assert estimates[0].status.usable
+    assert estimates[-1].status == "lost"
+    assert "frozen" in estimates[-1].reason
+
+
+def test_a_second_camera_whose_news_is_late_is_named_while_the_object_moves():
+    first, second = Watcher(bar(), frame="first"), Watcher(bar(), frame="second")
+    live, second.stamp = LiveEstimator(bar()), -0.1
+    still, way, reasons = rest(bar()), bent(bar()) - rest(bar()), []
+    for step in range(30):
+        shape, earlier = (still + max(each - 10, 0) / 20 * way for each in (step, step - 3))
+        assert first.error(first.feed(live, shape), shape) < 0.002
+        reasons.append(second.feed(live, earlier).estimate.reason)
+    assert "'second' comes 0.10 s late" in reasons[-1]
+    assert not any("frozen" in reason for reason in reasons)
+
+
+def test_a_board_far_from_its_plan_asks_for_a_registration():
+    stuck = np.outer(np.arange(14) >= 8, [0.1, -0.05, 0])
+    estimate = Watcher(bar(), stuck=stuck).feed(LiveEstimator(bar()), rest(bar()), 10).estimate
+    assert estimate.status == "unreliable"
+    assert "register" in estimate.reason
+
+
 def test_old_messages_that_take_turns_are_no_news():
     live, watcher = LiveEstimator(bar()), Watcher(bar())
     old = [watcher.see(rest(bar())) for _ in range(2)]

@@ -33,6 +33,7 @@ class MarkerSites:
         layout = subject.model.markers
         self.count, self.names = len(layout.on_object), [marker.name for marker in layout.all]
         self.offsets = np.zeros((len(layout.all), 3)) if offsets is None else offsets
+        self.registered = bool(self.offsets.any())
         self.places = layout.positions + self.offsets
         self.normals = np.array([marker.normal for marker in layout.all]).reshape(-1, 3)
         embedding = embed(subject.mesh, self.places[: self.count])
