@@ -234,7 +234,7 @@ def _mostly_exact(state: State, solve: Solve, sensor: Sensor, loose: bool) -> Fl
     Many cameras are well calibrated and many markers exactly placed. Estimating errors that are not
     there only adds noise, so each such block is drawn to zero as far as the evidence allows. The
     odds of zero are the ratio of its densities after and before (Savage and Dickey). The
-    markers stay `loose` if only markers registered them, and so not along their rays.
+    markers' places are left alone if they are `loose`.
     """
     for name, block in reversed(state.blocks.items()):
         span = block.span

@@ -101,7 +101,7 @@ class Rig:
     def others_see(self, frame: Frame, within: float) -> bool:
         """Whether another camera has seen the object `within` seconds of the newest evidence."""
         others = (feed for name, feed in self.feeds.items() if name != frame.sensor.frame)
-        return any(abs(self._stamp - feed.saw) <= within for feed in others)
+        return any(-TIMEOUT <= self._stamp - feed.saw <= within for feed in others)
 
     def describe(self, frame: Frame, ages: dict[str, float], findings: Findings) -> None:
         """Add what the other cameras see, and the `ages` of the poses that the result rests on.

@@ -109,6 +109,8 @@ class Track:
             state.forget(SHAPE)
 
         markers = frame.markers(self._sites)
+        # Rays register no marker's place along them, and that shows from another place.
+        markers.loose = self._sites.registered and frame.is_plain and name not in self._stated
         self._trusting, starting = False, not (self.locked and self.view(name))
         if starting:
             state.rates[:] = 0  # a start is no motion

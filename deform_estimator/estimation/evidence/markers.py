@@ -120,6 +120,7 @@ class Markers:
         self.sites, self.ids, self._reader = sites, ids, reader
         self.on_object: Bools = ids < sites.count
         self.rejected: Bools = np.zeros(len(ids), dtype=bool)
+        self.loose = False  # if so, their places are not taken as exact
         self.trusted = False  # if so, none is left out
         self.roots: Floats = np.zeros((len(ids), 3, 3))
 
