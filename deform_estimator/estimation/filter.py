@@ -208,9 +208,7 @@ def _step(
         second = Solve.of(known, pull)
         # By how much the least sum of squares has grown, beyond one for each mode that is observed.
         surprise -= float(pull @ second.mean + (1 - deviation**2).sum())
-    state.values = _mostly_exact(
-        state, second, view.sensor, markers.sites.registered and not others
-    )
+    state.values = _mostly_exact(state, second, view.sensor, markers.loose)
     if resting > -np.inf and proposal is not None:
         # A sensor's ripples would otherwise bend an object that nothing touches.
         rest = subject.rest - dents

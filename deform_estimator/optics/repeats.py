@@ -28,7 +28,8 @@ class Repeats:
             self._noisy *= self._noisy >= _PROOF or not stuck
             return stuck and self._noisy >= _PROOF
         if self._noisy < _PROOF and now.shape == last.shape:
-            self._noisy += self._is_noise((now - last) * (now * last != 0), np.count_nonzero(now))
+            change = (now - last) * (now * last != 0)
+            self._noisy += self._is_noise(change, int(np.count_nonzero(now)))
         self._last, self._since = now, stamp
         return False
 
