@@ -2,7 +2,7 @@
 
 micromamba create -p PEERS -c conda-forge fenics-dolfinx 'scikit-sparse<0.5' c-compiler pip
 PEERS/bin/pip install felupe
-python benchmarks/fem_peer.py PEERS/bin/python               linear elements
+python benchmarks/fem_peer.py PEERS/bin/python               linear elements; --peers picks some
 python benchmarks/fem_peer.py PEERS/bin/python --quadratic   the default element, and its error
 """
 
@@ -27,6 +27,7 @@ from deform_estimator.scenarios.plan import plan_paths
 # Cells along each axis, and the grid's steps either way on each.
 LINEAR_BARS = ((10, 2, 2), (2, 2, 20)), ((20, 3, 3), (1, 1, 20)), ((36, 8, 8), (0, 1, 20))
 QUADRATIC_BARS = ((5, 1, 1), (1, 1, 20)), ((10, 2, 2), (1, 1, 20)), ((20, 4, 4), (0, 1, 20))
+PEERS = "FEniCSx", "FElupe"  # Only the first has the quadratic element here.
 FINE_CELLS = 40, 8, 8
 REPEATS = 3  # of each solver's sweep; the fastest counts
 AGREEMENT = 10 * TOLERANCE  # of the body's size
@@ -100,12 +101,13 @@ def main():
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("python", type=Path)
     parser.add_argument("--quadratic", action="store_true")
+    parser.add_argument("--peers", nargs="+", choices=PEERS, default=PEERS)
     options = parser.parse_args()
     if options.quadratic:
         compare_quadratic(options.python)
     else:
         for bar in LINEAR_BARS:
-            compare(options.python, ["FEniCSx", "FElupe"], paper_bar(*bar), LINEAR)
+            compare(options.python, options.peers, paper_bar(*bar), LINEAR)
 
 
 if __name__ == "__main__":
