@@ -50,6 +50,7 @@ class _Grasp:
     hand: Hand
     taken: Touch | None  # None if it has slipped, or is to be taken anew
     dent: Dent
+    allowance: float  # the variance that strain left in the estimate that it was taken on
     stamp: float = 0.0
     holds: bool = True
     believed: Block = field(init=False)  # in the state, before the latest report
@@ -195,12 +196,8 @@ class Robot:
             object_from_gripper = view.sensor_from_object.inverse() @ hand.pose(state)
             dent = Dent(self._elastic, grip.contact.lines, object_from_gripper.rotate(SIDEWAYS))
             taken = grip.contact if frame.stamp > self._settled else None
-            grasp = self._grasps[name] = _Grasp(hand, taken, dent)
+            grasp = self._grasps[name] = _Grasp(hand, taken, dent, float(view.allowance.mean()))
             state.forget(hand.grasp)
-            # Strain leaves the estimated surface askew under the pads.
-            turn = np.arange(3) + state.blocks[hand.grasp].span.start
-            askew = view.allowance.mean() / self._gripper.finger_width**2
-            state.prior[turn, turn] = 1 / (tuning.GRASP[0] ** 2 + askew)
 
         # Material that lies farther along the pads than it was tied is pressed farther back.
         whole, along_x, along_z, *bows = grasp.dent.at(hand.jaws.opening)
@@ -216,6 +213,10 @@ class Robot:
         grasp.detail = np.tensordot(shares, fields, 1) - prior.vertices.modes @ (shares @ bends)
         squares = np.square(whole).sum(axis=1)
         grasp.variance, grasp.stamp = tuning.DENT**2 * (squares + squares.mean()), frame.stamp
+        # What strain and the dent leave open of the surface, they leave open of its slope too.
+        askew = (grasp.allowance + grasp.variance.max()) / self._gripper.finger_width**2
+        turn = np.arange(3) + state.blocks[hand.grasp].span.start
+        state.prior[turn, turn] = 1 / (tuning.GRASP[0] ** 2 + askew)
         return GripEvidence(hand, grasp.taken, grasp.detail, blur + grasp.variance)
 
     def _leave_out(self, hand: Hand, stamp: float, state: State, findings: Findings) -> None:
