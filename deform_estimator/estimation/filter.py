@@ -28,7 +28,7 @@ from deform_estimator.estimation.evidence.rows import Evidence, Rows
 from deform_estimator.estimation.network import Proposal
 from deform_estimator.estimation.state import State, cholesky
 from deform_estimator.estimation.subject import Subject
-from deform_estimator.estimation.view import OBJECT, OFFSETS, SHAPE, Sensor, View
+from deform_estimator.estimation.view import OFFSETS, SHAPE, Sensor, View
 
 DOUBTFUL = -4.0  # log odds above which a marker that is kept may still be wrong
 _LINEAR = 0.002  # of the size: a smaller turn is as good as linear
@@ -85,13 +85,6 @@ class Fit:
     left_out: Rows  # the same for those that were rejected
     events: list[str]  # the blocks that jumped
     suspicion: Floats  # the log odds that each kept marker is wrong
-
-    @property
-    def place_covariance(self) -> Floats:
-        """The covariance (3, 3) of a free body's place, or else the sensor's; object axes."""
-        placed = OBJECT if self.view.subject.free else self.view.sensor.pose
-        root = self.second.root[:, self.state.blocks[placed].span][:, 3:]
-        return root.T @ root
 
     @cached_property
     def strange(self) -> bool:

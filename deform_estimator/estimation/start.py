@@ -7,6 +7,7 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from deform_estimator.core.arrays import Floats
+from deform_estimator.core.mesh import normalised
 from deform_estimator.core.pose import Pose
 from deform_estimator.errors import RegistrationError
 from deform_estimator.estimation import tuning
@@ -16,6 +17,7 @@ from deform_estimator.estimation.filter import Fit
 from deform_estimator.estimation.frame import Frame, Readings
 from deform_estimator.estimation.search import Candidate, Cloud, Match, Template, best_scale
 from deform_estimator.estimation.subject import Subject
+from deform_estimator.estimation.view import SHAPE
 from deform_estimator.geometry.alignment import perspective_fits, rigid_fit
 from deform_estimator.geometry.pca import in_a_line
 
@@ -25,7 +27,7 @@ _BENT_PER_SEARCH = 4
 
 # A find scores the share of the object that is seen, less what speaks against it.
 _LEAST_SCORE, _CONVINCING = 0.3, 0.45  # at the second, no other shape is searched for
-_SLIDES = np.arange(-5, 6) * 0.03  # of the size
+_SLIDES = np.arange(-6, 7) * 0.03  # of the size
 _BEYOND_DOUBT = 0.75
 _CLEARLY_BETTER = 0.12
 _MOST_SPILL, _MOST_EXCESS = 0.1, 0.35
@@ -140,10 +142,14 @@ class Finder:
                 break
         if not trials:
             raise RegistrationError("the depth image shows nothing where it was pointed at")
-        best = max(trials, key=lambda trial: (not trial.flaw, trial.score))
-        if anywhere and not best.flaw and (slid := _slid(best.fit, cloud)):
-            other = self._try(*attempt(slid), cloud, frame)
-            best = other if not other.flaw and other.score > best.score else best
+        best = max(trials, key=_rank)
+        if anywhere and not best.flaw:
+            pose, turns = best.fit.view.sensor_from_object, subject.near_symmetries * (hint is None)
+            rivals = [Candidate(pose @ turn, subject.rest) for turn in turns]
+            trials = [self._try(*attempt(each), cloud, frame) for each in rivals]
+            best = max([best, *trials], key=_rank_of_twin) if trials else best
+            trials = [self._try(*attempt(each), cloud, frame) for each in _slid(best.fit, cloud)]
+            best = max([best, *trials], key=_rank)
         if (flaw := best.flaw) in (_BYSTANDER, _FLAT):
             raise RegistrationError(
                 f"the object is covered, or not in view: {flaw}. If that is the object, point at it"
@@ -219,15 +225,31 @@ class Finder:
         return attempt(Candidate(poses[best], subject.rest))[0] if elsewhere[0] else fit
 
 
-def _slid(fit: Fit, cloud: Cloud) -> Candidate | None:
-    """Return a better place along the direction in which a fit slides most easily, if any."""
-    view, pose = fit.view, fit.view.sensor_from_object
-    way = cloud.size * pose.rotate(np.linalg.eigh(fit.place_covariance)[1][:, -1])
-    points, normals = (each[::2] for each in view.skin)
-    scores = [Match.of(cloud, points + share * way, normals).score for share in _SLIDES]
-    share = _SLIDES[np.argmax(scores - 0.1 * np.abs(_SLIDES))]
-    slid = Pose(pose.rotation, pose.translation + share * way)
-    return Candidate(slid, view.coefficients) if share else None
+def _rank(trial: Trial) -> tuple[bool, float]:
+    return not trial.flaw, trial.score
+
+
+def _rank_of_twin(trial: Trial) -> tuple[bool, float]:
+    """Twins cover the same readings, so it also counts which needs the less deformation."""
+    fit = trial.fit
+    density = fit.first.pinned(fit.state.blocks[SHAPE].span, fit.view.subject.rest)[0]
+    return not trial.flaw, trial.score + 0.03 * density
+
+
+def _slid(fit: Fit, cloud: Cloud) -> Iterator[Candidate]:
+    """Yield better places for a fit's shape and the rest shape, along their easiest slide."""
+    view, subject = fit.view, fit.view.subject
+    found = view.sensor_from_object.apply(view.vertices)
+    for shape in (view.coefficients, subject.rest):
+        vertices = subject.prior.vertices.at(shape)
+        pose = rigid_fit(vertices, found)
+        points, normals = (each[::2] for each in subject.skin.on(pose.apply(vertices)))
+        facing = normals[np.einsum("pc,pc->p", normals, normalised(points)) < -0.2]
+        way = cloud.size * np.linalg.eigh(facing.T @ facing)[1][:, 0]
+        scores = [Match.of(cloud, points + share * way, normals).score for share in _SLIDES]
+        share = _SLIDES[np.argmax(scores - 0.1 * np.abs(_SLIDES))]
+        if np.abs(pose.apply(vertices) + share * way - found).max() > cloud.gate / 2:
+            yield Candidate(Pose(pose.rotation, pose.translation + share * way), shape)
 
 
 def _touched(skin: Floats, frame: Frame, gate: float) -> bool:

@@ -137,9 +137,9 @@ def _variances(fit: Fit, view: View, markers: Markers, findings: Findings) -> _V
     if fit.proposal is not None:
         # A part that is partly guessed, and has moved unusually far, may have moved much farther.
         moved = np.square(view.vertices - prior.vertices.mean).sum(axis=1)
-        guessed = np.minimum(linear / (prior.variances + 1e-12), 1)
+        guessed = np.minimum(_FARTHER * linear / (prior.variances + 1e-12), 1)
         unusual = np.maximum(moved - _USUAL * prior.variances, 0)
-        bent += tuning.FALLIBLE * linear + (_FARTHER * guessed) ** 2 * unusual
+        bent += tuning.FALLIBLE * linear + guessed**2 * unusual
     both, placed = 2 * prior.displace(shared), placing.T @ placing
 
     def with_poses(count: int) -> Floats:

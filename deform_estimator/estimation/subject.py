@@ -21,7 +21,9 @@ from deform_estimator.geometry.embedding import Embedder, embed, gradient_weight
 from deform_estimator.geometry.sampling import axes_across, sample_surface
 
 _SAMPLES = 1600
-_SYMMETRY = 0.01  # of the size: the mean distance within which a turned surface is the same
+# Of the size: the mean distance within which a turned surface is the same to a depth camera, and
+# the range in which it is a little different.
+_SYMMETRY, _NEARLY = 0.007, (0.004, 0.025)
 
 
 class Subject:
@@ -84,18 +86,30 @@ class Subject:
     @cached_property
     def symmetries(self) -> list[Pose]:
         """The half and quarter turns that put the surface on itself."""
+        return [pose for pose, gap in self._turns if gap < _SYMMETRY]
+
+    @cached_property
+    def near_symmetries(self) -> list[Pose]:
+        """Those that nearly do, so that a search may mistake one pose for the other."""
+        return [pose for pose, gap in self._turns if _NEARLY[0] < gap < _NEARLY[1]]
+
+    @cached_property
+    def _turns(self) -> list[tuple[Pose, float]]:
+        """Distinct turns, each with the mean distance in sizes by which the surface then misses."""
         places, normals = self.skin.on(self.mesh.vertices)
         centre, tree = places.mean(axis=0), cKDTree(places)
         axes = np.vstack([np.eye(3), np.linalg.svd(places - centre, full_matrices=False)[2]])
-        found: list[Pose] = []
+        tried: list[tuple[Pose, float]] = []
         for turn in Rotation.from_rotvec(np.vstack([np.pi * axes, np.pi / 2 * axes])).as_matrix():
             pose = Pose(turn, centre - turn @ centre)
             turned = pose.apply(places[::4])
             gaps, nearest = tree.query(turned)
             across = np.abs(((turned - places[nearest]) * normals[nearest]).sum(axis=1))
-            same = np.maximum(across, gaps - self.skin.spacing).mean() < _SYMMETRY * self.size / 3
-            if same and all(np.abs(turn - other.rotation).max() > 0.3 for other in found):
-                found.append(pose)
+            tried.append((pose, np.maximum(across, gaps - self.skin.spacing).mean() / self.size))
+        found: list[tuple[Pose, float]] = []
+        for pose, gap in sorted(tried, key=lambda each: each[1]):
+            if all(np.abs(pose.rotation - other.rotation).max() > 0.3 for other, _ in found):
+                found.append((pose, gap))
         return found
 
     @cached_property

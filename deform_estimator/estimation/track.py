@@ -207,6 +207,8 @@ class Track:
         if subject.free or not (self._trusting or subject.paper):
             events.append(dynamics.pose_jump(subject, OBJECT))
         resting = self._resting if frame.has_depth and not self.robot.holders else -np.inf
+        if frame.has_depth and not (self.locked or self._reference):
+            resting = 0.0  # else the clamp's own readings stretch a body whose place is sought
         kinds = [*readings.kinds, *grips]
         return fit(subject, state, sensor, markers, kinds, events, resting=resting), readings
 
@@ -228,7 +230,9 @@ class Track:
         and the outline alone have fixed the place. Until then, even those seem to say too much,
         since noise tilts the mesh's normals.
         """
-        variance = float(fitted.place_covariance.trace())
+        placed = OBJECT if self._subject.free else fitted.view.sensor.pose
+        shift = fitted.second.root[:, fitted.state.blocks[placed].span][:, 3:]
+        variance = float(np.square(shift).sum())
         self._anchored = variance < (tuning.ANCHORED * self._subject.size) ** 2
         return 0.0 if self._anchored else 3 * variance
 

@@ -180,3 +180,11 @@ def test_a_carried_object_is_found_again_after_a_gap_in_the_frames():
     assert np.linalg.norm((frames[6].vertices - frames[5].vertices).mean(axis=0)) > 0.04
     assert measure(stream, steps)["confidently_wrong"] == 0
     assert measure(stream, steps[-3:])["worst_frame_mm"] < 4
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_a_clamped_bar_is_found_without_a_pose_and_does_not_slide_into_its_clamp(seed):
+    stream = MockStream(bare_bar(), StreamSettings(seed=seed, table=True, gripper=False))
+    *_, last = follow(stream, stream.frames(4))
+    assert np.linalg.norm((last.vertices - last.frame.vertices).mean(axis=0)) < 0.004
+    assert last.result.estimate.push is None

@@ -10,6 +10,7 @@ from deform_estimator.core.arrays import Bools, Floats, Ints
 from deform_estimator.core.loading import Support
 from deform_estimator.core.mesh import normalised
 from deform_estimator.estimation.evidence.rows import Rows
+from deform_estimator.estimation.evidence.surface import around
 from deform_estimator.estimation.view import View
 
 _CELLS = 32  # across the object
@@ -100,23 +101,22 @@ class FreeSpaceEvidence:
     """Pulls a point that the `grid` sees past sideways, to the nearest of the object's `points`."""
 
     def __init__(self, grid: DepthGrid, points: Floats, gate: float) -> None:
-        self._grid, self._points, self._gate = (
-            grid,
-            points[:: 1 + len(points) // _MOST_POINTS],
-            gate,
-        )
+        self._grid, self._points, self._gate = grid, points, gate
+        self._near: Floats | None = None
 
     def linearise(self, view: View) -> Rows:
         """Return one row for each point of the skin that lies in empty space."""
         read = view.skin[0]
         spilt = np.flatnonzero(self._grid.behind(read[::2]) > 1.5 * self._gate) * 2
-        if len(spilt) < _FEWEST or not len(self._points):
+        if len(spilt) < _FEWEST:
+            return Rows.none(view)
+        if self._near is None:
+            self._near = self._points[around(self._points, read, 4 * self._gate, _MOST_POINTS)]
+        if not len(self._near):
             return Rows.none(view)
         rays = normalised(read[spilt])
-        offsets = (
-            self._points[cdist(read[spilt], self._points, "sqeuclidean").argmin(axis=1)]
-            - read[spilt]
-        )
+        offsets = self._near[cdist(read[spilt], self._near, "sqeuclidean").argmin(axis=1)]
+        offsets -= read[spilt]
         offsets -= rays * np.einsum("pc,pc->p", rays, offsets)[:, None]
         gaps, cell = np.linalg.norm(offsets, axis=1), self._grid.cell * read[spilt, 2]
         rows = view.skin_slopes(spilt, normalised(offsets))

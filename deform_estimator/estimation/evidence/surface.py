@@ -43,10 +43,7 @@ class SurfaceEvidence:
         skin, (read, normals) = view.subject.skin, view.skin
         reach = self.gate + skin.spacing
         if self._near is None or not self._camera:  # a camera's fit moves the mesh little
-            low, high = read.min(axis=0) - reach, read.max(axis=0) + reach
-            x, y, z = ((self._points > low) & (self._points < high)).T
-            inside = np.flatnonzero(x & y & z)
-            self._near = inside[:: 1 + len(inside) // (self._most + 1)]
+            self._near = around(self._points, read, reach, self._most)
         near = self._near
         points, targets, sources = self._points[near], read, self._points[near]
         candidates = np.arange(len(read))
@@ -79,6 +76,13 @@ class SurfaceEvidence:
         weights = self.noise.weights(residuals) * np.sqrt(share * trust)
         self.used = points, weights
         return Rows.weighted(residuals, rows, weights)
+
+
+def around(points: Floats, skin: Floats, reach: float, most: int) -> Ints:
+    """Return at `most` so many of the `points` (s, 3) that lie within `reach` of the skin's box."""
+    x, y, z = ((points > skin.min(axis=0) - reach) & (points < skin.max(axis=0) + reach)).T
+    inside = np.flatnonzero(x & y & z)
+    return inside[:: 1 + len(inside) // (most + 1)]
 
 
 def _crowding(met: float) -> float:
