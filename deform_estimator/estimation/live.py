@@ -15,14 +15,15 @@ from deform_estimator.core.observation import Observation
 from deform_estimator.core.pose import Pose
 from deform_estimator.errors import RegistrationError
 from deform_estimator.estimation.evidence.markers import MarkerSites
+from deform_estimator.estimation.finder import Finder
 from deform_estimator.estimation.frame import Frame, off_the_table
 from deform_estimator.estimation.registration import register
 from deform_estimator.estimation.registration_file import load_registration, save_registration
 from deform_estimator.estimation.rig import TIMEOUT, TOGETHER, UNCONFIRMED, Rig
-from deform_estimator.estimation.start import Finder
+from deform_estimator.estimation.start import Setup
 from deform_estimator.estimation.status import Findings, assess
 from deform_estimator.estimation.subject import Subject
-from deform_estimator.estimation.track import Setup, Track
+from deform_estimator.estimation.track import Track
 from deform_estimator.estimation.view import OBJECT
 
 _BENT, _SURELY_BENT = 0.03, 0.1  # of the size: bends that `register` warns of, and refuses

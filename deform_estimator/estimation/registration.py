@@ -20,11 +20,10 @@ from deform_estimator.errors import RegistrationError
 from deform_estimator.estimation import tuning
 from deform_estimator.estimation.dynamics import add_calibration, initial_state
 from deform_estimator.estimation.evidence.markers import MarkerSites
-from deform_estimator.estimation.evidence.points import FARTHEST, Sightings
+from deform_estimator.estimation.evidence.points import FARTHEST, Sightings, pose_from_points
 from deform_estimator.estimation.evidence.rest import RestEvidence
 from deform_estimator.estimation.filter import fit
 from deform_estimator.estimation.frame import Frame
-from deform_estimator.estimation.start import pose_from_points
 from deform_estimator.estimation.state import State, motion_jacobian
 from deform_estimator.estimation.subject import Subject
 from deform_estimator.estimation.view import OBJECT, OFFSETS, SHAPE, Sensor, View

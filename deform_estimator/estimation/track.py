@@ -2,48 +2,28 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
 from copy import deepcopy
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from deform_estimator.core.arrays import Bools, Floats
-from deform_estimator.core.gripper import Gripper
 from deform_estimator.core.pose import Pose
 from deform_estimator.errors import RegistrationError
 from deform_estimator.estimation import dynamics, tuning
 from deform_estimator.estimation.evidence.free_space import Agreement
-from deform_estimator.estimation.evidence.markers import Markers, MarkerSites, Sticking
+from deform_estimator.estimation.evidence.markers import Markers, Sticking
 from deform_estimator.estimation.evidence.rows import Evidence, Noise
 from deform_estimator.estimation.filter import Fit, fit
 from deform_estimator.estimation.frame import Frame, Readings
-from deform_estimator.estimation.registration import Registration
 from deform_estimator.estimation.robot import Robot
 from deform_estimator.estimation.search import Candidate
-from deform_estimator.estimation.start import Finder, pose_from_points
+from deform_estimator.estimation.start import Setup, Start
 from deform_estimator.estimation.state import State
 from deform_estimator.estimation.status import Findings
-from deform_estimator.estimation.subject import Subject
 from deform_estimator.estimation.view import OBJECT, SHAPE, Sensor, View
 
-_SLACK = 0.001  # metres by which known points may miss a first pose
 _A_FRAME = 0.04  # seconds
 _EAGER_SEARCHES, _SEARCH_PERIOD = 3, 0.3  # then seconds between searches, which are slow
-
-
-@dataclass(frozen=True, eq=False)
-class Setup:
-    """What outlasts a track. The `given` pose is the object's for the primary camera."""
-
-    subject: Subject
-    finder: Finder
-    sites: MarkerSites
-    registration: Registration | None
-    given: Pose | None
-    gripper: Gripper
-    fixed_frame: bool  # whether every camera comes with its pose in one frame
 
 
 class Track:
@@ -118,14 +98,7 @@ class Track:
             state = self._start(frame, markers)
         solve = partial(self._fit, frame, self._noise[name], state, markers)
         fitted, readings = self.robot.fit(frame, state, solve, findings)
-        findings.depth = readings.agreement(fitted.view)
-        if findings.depth is not None and subject.free:
-            self._note_touch(fitted, findings.depth, findings)
-        if readings.roughness(tuning.ROUGHEST * subject.size) > 1:
-            findings.misfit = readings.residual
-        findings.calibrated = self._reference or not frame.is_camera
-        if not (self._anchored or starting):  # a search has checked the ends itself
-            findings.adrift = self._adrift(fitted)
+        self._note(frame, fitted, readings, findings, starting)
         unseen = self._unseen(frame, fitted, markers, findings)
         if unseen and (frame.has_depth or not len(markers.ids)):
             # A frame without depth says nothing against the lock, if it is only a gap.
@@ -163,12 +136,10 @@ class Track:
 
     def doubt_cameras(self) -> None:
         """Let the cameras find their poses anew, since they disagree: one may have been bumped."""
-        state, poses = (
-            self.state,
-            [s.pose for n, s in self._sensors.items() if n not in self._stated],
-        )
-        for pose in set(poses) & set(state.blocks):
-            state.widen(state.spread(pose, self._subject.twist(tuning.CAMERA_JUMP[1][-1])))
+        state, deviations = self.state, self._subject.twist(tuning.CAMERA_JUMP[1][-1])
+        for name, sensor in self._sensors.items():
+            if name not in self._stated and sensor.pose in state.blocks:
+                state.widen(state.spread(sensor.pose, deviations))
         state.velocity[:] = 0
 
     def _admit(self, frame: Frame, primary: bool) -> None:
@@ -211,6 +182,19 @@ class Track:
             resting = 0.0  # else the clamp's own readings stretch a body whose place is sought
         kinds = [*readings.kinds, *grips]
         return fit(subject, state, sensor, markers, kinds, events, resting=resting), readings
+
+    def _note(
+        self, frame: Frame, fitted: Fit, readings: Readings, findings: Findings, starting: bool
+    ) -> None:
+        """Check a fit against the depth, and add to the `findings` what the fit cannot know."""
+        findings.depth = readings.agreement(fitted.view)
+        findings.calibrated = self._reference or not frame.is_camera
+        if readings.roughness(tuning.ROUGHEST * self._subject.size) > 1:
+            findings.misfit = readings.residual
+        if findings.depth is not None and self._subject.free:
+            self._note_touch(fitted, findings.depth, findings)
+        if not (self._anchored or starting):  # a search has checked the ends itself
+            findings.adrift = self._adrift(fitted)
 
     def _note_touch(self, fitted: Fit, depth: Agreement, findings: Findings) -> None:
         """Allow for what may touch a free body. Left alone, one at rest is likely to stay so."""
@@ -265,110 +249,30 @@ class Track:
 
     def _start(self, frame: Frame, markers: Markers) -> State:
         """Return the state with the object found, and the camera or a free body placed."""
-        subject, sites, sensor = self._subject, self._sites, frame.sensor
-        placed = sensor.pose in self.state.blocks
-        if subject.free and not (placed or self.locked):
-            raise RegistrationError(
-                f"{sensor.frame!r} has no pose until another camera finds the object"
-            )
-        view = View(subject, self.state, sensor)
-        local, causes = sites.local(view)[0], []
-        state = self.state if placed and not subject.free else None
-        # A clamped body's own markers cannot tell a bend from a move, unless there is depth too.
-        own = sites.count > 0 and (subject.free or frame.has_depth)
-        for on_object in [False] * (sites.count < len(local)) + [True] * own:
-            group = markers.on_object == on_object
-            try:
-                state = state or self._by_markers(
-                    sensor, view, local[markers.ids[group]], frame, group, on_object
-                )
-            except RegistrationError as error:
-                causes.append(str(error))
+        start, sensor = Start(self._setup, frame, self.locked), frame.sensor
+        state = start.by_markers(self.state, markers)
         if state is not None and (markers.on_object.any() or not frame.has_depth):
             return state
-        if frame.has_depth:
-            self.state = state or self.state
-            return self._search(frame, markers)
-        if subject.free and frame.feature_count:
-            return self._placed_at(sensor, pose_from_points(*frame.features_at_rest(), _SLACK)[0])
-        if not len(local):
-            raise RegistrationError("there is no depth, and the model has no markers")
-        if subject.free:
-            raise RegistrationError(f"there is no depth, and {causes[0]}")
-        if registration := self._setup.registration:
-            causes.append(f"the registration is for {', '.join(map(repr, registration.cameras))}")
-        cause = "; ".join(causes) or "the model has no fixture markers"
-        raise RegistrationError(
-            f"no registration in frame {sensor.frame!r}: {cause}. Register with the object at rest."
-        )
-
-    def _by_markers(
-        self, sensor: Sensor, view: View, local: Floats, frame: Frame, group: Bools, on_object: bool
-    ) -> State:
-        pose, miss = pose_from_points(local, frame.sightings[group], _SLACK)
-        if on_object:
-            return self._placed_at(sensor, pose)
-        if miss > 0.03 * self._subject.size:
-            raise RegistrationError(
-                f"the fixture's markers miss their layout (residual {1e3 * miss:.1f} mm)"
-            )
-        return self._placed_at(sensor, pose @ view.world_from_object)
-
-    def _search(self, frame: Frame, markers: Markers) -> State:
-        subject, sensor = self._subject, frame.sensor
+        if not frame.has_depth:
+            return start.by_features(self.state)
+        self.state = state or self.state
         if self._searches >= _EAGER_SEARCHES and frame.stamp - self._searched < _SEARCH_PERIOD:
             raise RegistrationError(self._not_found)
         self._searches, self._searched = self._searches + 1, frame.stamp
-        view, hint = View(subject, self.state, sensor), None
-        placed = sensor.pose in self.state.blocks
-        known = placed and not subject.free and (sensor.frame in self._stated or self._reference)
+        known = sensor.pose in self.state.blocks and not self._subject.free
+        known &= sensor.frame in self._stated or self._reference
         # Clutter in a whole scene can pass for a bump, so a known pose gets one try as it stands.
         self._trusting = known and self._searches == 1
-        if placed and (known or frame.observation.near is None):
-            given = self._setup.given if subject.free else Pose()
-            last = self._last_seen or (Candidate(given, subject.rest) if given else None)
-            hint = (
-                Candidate(view.sensor_from_world @ last.pose, last.coefficients) if last else None
-            )
 
-        if frame.feature_count and not known:  # they tell a symmetric object's poses apart
-            with suppress(RegistrationError):
-                pose = pose_from_points(*frame.features_at_rest(), _SLACK)[0]
-                hint = Candidate(pose, subject.rest)
-
-        def start_at(pose: Pose, coefficients: Floats) -> State:
-            state = self.state.copy() if known else self._placed_at(sensor, pose, tuning.FOUND)
-            state.values[state.blocks[SHAPE].span] = (
-                view.coefficients if self.locked else coefficients
-            )
-            return state
-
-        def attempt(candidate: Candidate) -> tuple[Fit, Readings]:
-            state, noise = (
-                start_at(candidate.pose, candidate.coefficients),
-                deepcopy(self._noise[sensor.frame]),
-            )
+        def settle(state: State) -> tuple[Fit, Readings]:
+            noise = deepcopy(self._noise[sensor.frame])
             state.values = self._fit(frame, noise, state, markers, slack=2.0)[0].state.values
             return self._fit(frame, noise, state, markers)
 
         try:
-            found = self._setup.finder.find(frame, attempt, hint, anywhere=not known).view
+            state = start.by_depth(self.state, settle, self._last_seen, known)
         except RegistrationError as error:
             self._not_found = str(error)
             raise
         self._searches = 0
-        return start_at(found.sensor_from_object, found.coefficients)
-
-    def _placed_at(
-        self, sensor: Sensor, sensor_from_object: Pose, within: float = tuning.UNKNOWN / 4
-    ) -> State:
-        """Return a copy of the state in which the pose that is unknown puts the object there."""
-        subject, state = self._subject, self.state.copy()
-        loose = subject.twist(within)
-        if subject.free and not self.locked:
-            pose = (sensor.mount @ state.pose(sensor.pose)).inverse() @ sensor_from_object
-            state.place(OBJECT, pose, subject.centre, loose)
-        else:
-            pose = sensor.mount.inverse() @ sensor_from_object @ state.pose(OBJECT).inverse()
-            state.place(sensor.pose, pose, state.pose(OBJECT).apply(subject.centre), loose)
         return state

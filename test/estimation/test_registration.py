@@ -8,9 +8,8 @@ from watching import Watcher, bar, bar_without_fixture, bent, looking, moved, re
 from deform_estimator.core.markers import Marker
 from deform_estimator.core.observation import Observation
 from deform_estimator.errors import FileError, RegistrationError
-from deform_estimator.estimation.evidence.points import sightings_of
+from deform_estimator.estimation.evidence.points import pose_from_points, sightings_of
 from deform_estimator.estimation.live import LiveEstimator
-from deform_estimator.estimation.start import pose_from_points
 from deform_estimator.optics.calibration import load_camera
 from deform_estimator.storage.archive import read_archive, write_archive
 from deform_estimator.vision.tracker import Tracker

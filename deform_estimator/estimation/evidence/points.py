@@ -6,10 +6,15 @@ import numpy as np
 
 from deform_estimator.core.arrays import Bools, Floats, Ints
 from deform_estimator.core.mesh import normalised
-from deform_estimator.errors import ObservationError
+from deform_estimator.core.pose import Pose
+from deform_estimator.errors import ObservationError, RegistrationError
+from deform_estimator.geometry.alignment import perspective_fits, rigid_fit
+from deform_estimator.geometry.pca import in_a_line
 
 FARTHEST = 1e6  # metres
 _CLOSE = np.cos(0.01)  # a ray farther from the expected one differs by more than noise
+_CLEARLY_WORSE = 6.0  # in chi-square
+_DISTINCT = 0.15  # radians between two poses
 _SMALLEST = 1e-7  # metres; no sigma or range counts as less
 
 
@@ -78,6 +83,44 @@ def sightings_of(
             rays, np.inf, np.where(np.isnan(along), noise, np.maximum(along, _SMALLEST))
         )
         return Sightings(positions / ranges[:, None], ranges, angles, along), usable
+
+
+def pose_from_points(points: Floats, seen: Sightings, slack: float) -> tuple[Pose, float]:
+    """Return the `sensor_from_points` (m, 3) that best explains them, and its RMS miss in metres.
+
+    Each is known to `slack` a coordinate. Raises RegistrationError where they fix no one pose.
+    """
+    ranged = seen.ranged
+    if len(points) < (3 if ranged.sum() >= 3 else 4):
+        raise RegistrationError(
+            f"only {len(points)} markers are seen; a pose needs 3 with depth, or 4 without"
+        )
+    if in_a_line(points):
+        raise RegistrationError(
+            f"the {len(points)} markers seen lie in a line, so the turn about it is unknown"
+        )
+    poses = perspective_fits(points, seen.rays)
+    if ranged.sum() >= 3:
+        poses.append(rigid_fit(points[ranged], seen.positions[ranged]))
+    if not poses:
+        raise RegistrationError("the rays do not come from one camera that sees the markers apart")
+    fits = []
+    for pose in poses:
+        expected = pose.apply(points)
+        positions, roots = seen.near(expected, slack**2)
+        misses = (roots @ (positions - expected)[..., None])[..., 0]
+        # Only what two deviations do not cover is a miss: a range from a tag's size is vague.
+        metres = (np.abs(misses) - 2).clip(0) / np.maximum(np.linalg.norm(roots, axis=2), 1e-12)
+        fits.append((float(np.square(misses).sum()), float(np.sqrt(3 * np.mean(metres**2))), pose))
+    (cost, miss, best), *others = sorted(fits, key=lambda each: each[0])
+    for other_cost, _, other in others:
+        distinct = np.trace(best.rotation.T @ other.rotation) < 1 + 2 * np.cos(_DISTINCT)
+        if distinct and other_cost < min(cost, 20 * len(points)) + _CLEARLY_WORSE:
+            raise RegistrationError(
+                "two poses fit the markers alike, as a flat layout does without good depth; "
+                "move the camera nearer, or add a marker out of their plane"
+            )
+    return best, miss
 
 
 def checked(name: str, values: object, shape: tuple[int, ...]) -> Floats:
