@@ -1,5 +1,6 @@
 """One observation as evidence: checked, and joined with what is remembered of its camera."""
 
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -72,6 +73,12 @@ class Frame:
         """Return the places (f, 3) and sightings of the features, of which there must be some."""
         assert self._features is not None
         return self._features.at_rest(self.subject)
+
+    def without_outline(self) -> "Frame":
+        """Return a copy that lacks it."""
+        frame = copy(self)
+        frame._outline = None
+        return frame
 
     def markers(self, sites: MarkerSites) -> Markers:
         """Return the markers' evidence."""

@@ -1,5 +1,6 @@
 """From a stream of observations, in any cameras' frames, to shapes."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from deform_estimator.core.model import Model
 from deform_estimator.core.observation import Observation
 from deform_estimator.core.pose import Pose
 from deform_estimator.errors import RegistrationError
+from deform_estimator.estimation.consistency import unchanged
 from deform_estimator.estimation.evidence.markers import MarkerSites
 from deform_estimator.estimation.finder import Finder
 from deform_estimator.estimation.frame import Frame, off_the_table
@@ -26,6 +28,7 @@ from deform_estimator.estimation.subject import Subject
 from deform_estimator.estimation.track import Track
 from deform_estimator.estimation.view import OBJECT
 
+_SETTLING = 3  # frames after a registration, in which the tracker finds the outline
 _BENT, _SURELY_BENT = 0.03, 0.1  # of the size: bends that `register` warns of, and refuses
 
 
@@ -89,6 +92,7 @@ class LiveEstimator:
         self._track = Track(self._setup)
         self._result: Result | None = None
         self._gap = self._disputed = ""
+        self._rough: tuple[Frame, int] | None = None  # a registration's frame, and those since
 
     def update(self, observation: Observation, fixed_from_sensor: Pose | None = None) -> Result:
         """Take an observation, or raise ObservationError and stay unchanged.
@@ -117,6 +121,7 @@ class LiveEstimator:
             self._track = Track(self._setup)
             return self._without(frame, "the observation is absurd")
         self._gap, self._result = "", self._second_opinion(frame, notes, result)
+        self._refine_registration(frame)
         return self._result
 
     def predicted(self, frame: str) -> Floats:
@@ -162,7 +167,11 @@ class LiveEstimator:
                 "the object is not at rest. Let go of it; or, if it is the fixture that has "
                 "moved, register again"
             )
-        found, summary = register(subject, still, poses)
+        # The outline was sought about the last estimate, and is only as good as that.
+        rough = self._result is None or not self._result.estimate.status.usable
+        found, summary = register(subject, still, poses, outlines=not rough)
+        last = next(iter(still.values()))[-1]
+        self._rough = (last, 0) if rough and last.has_depth else None
         self._warned = False
         if bend > _BENT * subject.size:
             summary["message"] += (
@@ -181,6 +190,17 @@ class LiveEstimator:
         if self._setup.registration is None:
             raise RegistrationError("there is no registration to save; register first")
         save_registration(path, self.model, self._setup.registration, self._fixed_frame)
+
+    def _refine_registration(self, frame: Frame) -> None:
+        """Repeat a rough registration with outlines, if the object has stayed still since."""
+        if self._rough is None or frame.sensor.frame != self._rough[0].sensor.frame:
+            return
+        first, count = self._rough
+        self._rough = (first, count + 1) if unchanged(first, frame) else None
+        if self._rough and count == _SETTLING:
+            with suppress(RegistrationError):
+                self.register()
+            self._rough = None
 
     def _follow(self, track: Track, frame: Frame, notes: list[str]) -> Result:
         """Step a `track` by one frame, and return the result for the output's frame."""

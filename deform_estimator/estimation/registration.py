@@ -68,14 +68,20 @@ class Registration:
 
 
 def register(
-    subject: Subject, still: Mapping[str, Sequence[Frame]], known: Mapping[str, Pose]
+    subject: Subject,
+    still: Mapping[str, Sequence[Frame]],
+    known: Mapping[str, Pose],
+    outlines: bool,
 ) -> tuple[Registration, dict[str, Any]]:
     """Register each camera's `still` frames, or raise RegistrationError with the cause.
 
     `known` holds the `sensor_from_object` that was last estimated, for where no marker tells it.
+    The frames' `outlines` may be left out.
     """
     sites, poses = MarkerSites(subject), {}
     frames = {name: _averaged(recent) for name, recent in still.items()}
+    if not outlines:
+        frames = {name: frame.without_outline() for name, frame in frames.items()}
     for name, frame in frames.items():
         try:
             poses[name] = _pose(subject, sites, frame, known.get(name))

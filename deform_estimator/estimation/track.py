@@ -89,8 +89,9 @@ class Track:
             state.forget(SHAPE)
 
         markers = frame.markers(self._sites)
-        # Rays register no marker's place along them, and that shows from another place.
-        markers.loose = self._sites.registered and frame.is_plain and name not in self._stated
+        # Depth or another viewpoint can still refine a registration, which the same rays cannot.
+        same_rays = frame.is_plain and name in self._stated
+        markers.loose = self._sites.registered and not same_rays
         self._trusting, starting = False, not (self.locked and self.view(name))
         if starting:
             state.rates[:] = 0  # a start is no motion

@@ -1,5 +1,6 @@
 """The closed loop: each estimate gives the grippers a velocity towards the goal."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -88,7 +89,7 @@ class Servo:
             if not abs(age) <= self.settings.timeout:
                 raise SteeringError(f"the estimate or a gripper's pose is stale: {age:.2f} s old")
             # A loop with a delay overshoots once its gain is above 1 / (e delay).
-            gain = self.settings.gain / max(1.0, np.e * age * self.settings.gain)
+            gain = self.settings.gain / max(1.0, math.e * age * self.settings.gain)
             return self._command(estimate, pose, grippers, goal, gain)
         except DeformError as error:
             self._smoothed = None

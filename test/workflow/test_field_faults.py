@@ -160,6 +160,27 @@ def test_tags_far_from_their_plan_and_a_fixture_anywhere_are_learnt_by_one_regis
     assert np.abs(result.estimate.displacements).max() < 1e-3
 
 
+def test_one_register_from_images_places_tags_that_were_far_from_their_plan():
+    random, planned = np.random.default_rng(1), []
+    for marker in bar().markers.on_object:
+        along = np.cross(marker.normal, random.normal(size=3))
+        place = marker.position + 0.009 * along / np.linalg.norm(along)
+        planned.append(replace(marker, position=tuple(place)))
+    board = [
+        replace(m, position=tuple(np.add(m.position, (0.1, -0.1, 0))))
+        for m in bar().markers.on_fixture
+    ]
+    layout = replace(bar().markers, on_object=tuple(planned), on_fixture=tuple(board))
+    live = LiveEstimator(replace(bar(), markers=layout))
+    stream = MockStream(bar(), StreamSettings(rate=1000, gripper=False))
+    steps = follow(stream, [replace(stream.frame(i), stamp=i / 30) for i in range(20)], True, live)
+    assert [next(steps) for _ in range(10)][-1].result.estimate.status == "unreliable"
+    live.register()
+    figures = measure(stream, list(steps)[-3:])
+    assert figures["usable"] == 1
+    assert figures["rmse_vertex_mm"] < 0.7
+
+
 def test_a_marker_can_be_moved_without_training():
     markers = list(bar().markers.on_object)
     markers[2] = replace(markers[2], position=(0.15, 0.015, 0.0512))
