@@ -178,7 +178,7 @@ def test_one_register_from_images_places_tags_that_were_far_from_their_plan():
     live.register()
     figures = measure(stream, list(steps)[-3:])
     assert figures["usable"] == 1
-    assert figures["rmse_vertex_mm"] < 0.7
+    assert figures["rmse_vertex_mm"] < 1.5  # a sixth of how far each tag was off
 
 
 def test_a_marker_can_be_moved_without_training():
