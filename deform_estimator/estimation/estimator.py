@@ -14,7 +14,8 @@ from deform_estimator.errors import ObservationError
 from deform_estimator.estimation.dynamics import initial_state, pose_jump
 from deform_estimator.estimation.evidence.markers import Markers, MarkerSites
 from deform_estimator.estimation.filter import fit
-from deform_estimator.estimation.status import Findings, assess
+from deform_estimator.estimation.findings import Findings
+from deform_estimator.estimation.status import assess
 from deform_estimator.estimation.subject import Subject
 from deform_estimator.estimation.view import OBJECT, Sensor
 from deform_estimator.geometry.alignment import rigid_fit

@@ -232,13 +232,9 @@ def _mostly_exact(state: State, solve: Solve, sensor: Sensor, loose: bool) -> Fl
         if name == SHAPE or (loose and name == OFFSETS) or not state.prior.diagonal()[span].any():
             continue
         density, gain, axes = solve.pinned(span, 0.0)
-        exact = expit(
-            tuning.EXACT + density - np.log(cholesky(state.prior[span, span]).diagonal()).sum()
-        )
-        if (
-            name == sensor.delay and solve.mean[span.start] < 0
-        ):  # it is the fit that lags, not the depth
-            exact = 1.0
+        before = np.log(cholesky(state.prior[span, span]).diagonal()).sum()
+        early = name == sensor.delay and solve.mean[span.start] < 0  # then it is the fit that lags
+        exact = 1.0 if early else expit(tuning.EXACT + density - before)
         narrowed = (1 - np.sqrt(1 - exact)) * axes @ (axes.T @ solve.root)
         solve = Solve(solve.mean - exact * solve.mean[span] @ gain, solve.root - narrowed)
     return solve.mean

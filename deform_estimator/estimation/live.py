@@ -18,12 +18,13 @@ from deform_estimator.errors import RegistrationError
 from deform_estimator.estimation.consistency import unchanged
 from deform_estimator.estimation.evidence.markers import MarkerSites
 from deform_estimator.estimation.finder import Finder
+from deform_estimator.estimation.findings import Findings
 from deform_estimator.estimation.frame import Frame, off_the_table
 from deform_estimator.estimation.registration import register
 from deform_estimator.estimation.registration_file import load_registration, save_registration
 from deform_estimator.estimation.rig import TIMEOUT, TOGETHER, UNCONFIRMED, Rig
 from deform_estimator.estimation.start import Setup
-from deform_estimator.estimation.status import Findings, assess
+from deform_estimator.estimation.status import assess
 from deform_estimator.estimation.subject import Subject
 from deform_estimator.estimation.track import Track
 from deform_estimator.estimation.view import OBJECT
@@ -268,7 +269,8 @@ class LiveEstimator:
         """Return the result for a frame that is of no use: the other cameras', or else `lost`."""
         last = self._result
         if last is not None and self._rig.others_see(frame, TOGETHER):
-            estimate = last.estimate
+            estimate, name = last.estimate, repr(frame.sensor.frame)
+            reason = reason if name in reason else f"{name}: {reason}"
             if estimate.status == Status.OK:
                 estimate = replace(estimate, status=Status.DEGRADED, reason=reason)
             return replace(last, estimate=estimate)

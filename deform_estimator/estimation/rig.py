@@ -7,8 +7,8 @@ import numpy as np
 from deform_estimator.core.arrays import Ints
 from deform_estimator.errors import ObservationError
 from deform_estimator.estimation.consistency import Consistency, unchanged
+from deform_estimator.estimation.findings import Findings
 from deform_estimator.estimation.frame import Frame
-from deform_estimator.estimation.status import Findings
 from deform_estimator.estimation.subject import Subject
 from deform_estimator.optics.repeats import Repeats
 

@@ -26,9 +26,9 @@ from deform_estimator.estimation.evidence.grip import SIDEWAYS, GripEvidence, Ha
 from deform_estimator.estimation.evidence.points import FARTHEST, checked
 from deform_estimator.estimation.evidence.rows import Evidence, Rows
 from deform_estimator.estimation.filter import Fit
+from deform_estimator.estimation.findings import Findings
 from deform_estimator.estimation.frame import Frame, Readings, cloud_of
 from deform_estimator.estimation.state import Block, State
-from deform_estimator.estimation.status import Findings
 from deform_estimator.estimation.subject import Subject
 from deform_estimator.estimation.view import SHAPE, View
 

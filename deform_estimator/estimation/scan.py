@@ -27,9 +27,10 @@ from deform_estimator.estimation.evidence.ripples import RippledSurface
 from deform_estimator.estimation.evidence.rows import Evidence, Noise
 from deform_estimator.estimation.evidence.surface import SurfaceEvidence
 from deform_estimator.estimation.filter import Fit, fit
+from deform_estimator.estimation.findings import Findings
 from deform_estimator.estimation.loads import load_prior
 from deform_estimator.estimation.state import State, motion_jacobian
-from deform_estimator.estimation.status import Findings, assess
+from deform_estimator.estimation.status import assess
 from deform_estimator.estimation.subject import Subject
 from deform_estimator.estimation.view import OBJECT, SHAPE, Sensor, View
 from deform_estimator.geometry.alignment import rigid_fit

@@ -1,20 +1,19 @@
-"""The one policy that turns a fit into an estimate: its sigma, its status and the reason."""
+"""The one policy that turns a fit and its uncertainty into an estimate, a status and a reason."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import chdtri, expit
+from scipy.special import chdtri
 
-from deform_estimator.core.arrays import Bools, Floats, Ints
+from deform_estimator.core.arrays import Bools, Floats
 from deform_estimator.core.estimate import Estimate, Push, Status
 from deform_estimator.core.pose import Pose
 from deform_estimator.estimation import tuning
-from deform_estimator.estimation.evidence.free_space import Agreement
 from deform_estimator.estimation.evidence.markers import Markers
-from deform_estimator.estimation.evidence.rows import Rows
-from deform_estimator.estimation.filter import DOUBTFUL, Fit
-from deform_estimator.estimation.view import OBJECT, OFFSETS, SHAPE, View
+from deform_estimator.estimation.filter import Fit
+from deform_estimator.estimation.findings import Findings
+from deform_estimator.estimation.uncertainty import Variances, variances_of
+from deform_estimator.estimation.view import OFFSETS, View
 from deform_estimator.geometry.alignment import rigid_miss
 
 _RARE = 1e-6  # the chance that good markers miss their fit by more than is allowed
@@ -24,24 +23,6 @@ _GUESSED = 0.35  # of a vertex's prior deviation; if more is left, it is hardly 
 # Sigmas that `ok` allows for. A calibration errs as a Gaussian, and a shape has longer tails.
 _SURE, _SURE_OF_BOTH, _SURE_OF_SHAPE = 2.5, 3.0, 3.5
 _LOADED = 2.0  # times the load widens the variance of such a part
-_USUAL, _FARTHER = 4.0, 5.0  # prior variances of a move; and times what goes beyond that
-_LOCAL_LOAD = 0.15  # of the size: how far a local load can move one marker alone
-_TOLERATED = 0.005  # of the size: an RMS error that a doubtful marker may cause
-
-
-@dataclass
-class Findings:
-    """What is known beside the fit. A fault makes the shape unreliable, and a note degrades it."""
-
-    faults: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    depth: Agreement | None = None  # where there is a surface to check the mesh against
-    misfit: float = 0.0  # the residual of that surface in metres, if noise does not explain it
-    variance: Floats | float = 0.0  # further, for every vertex
-    adrift: float = 0.0  # further variance of the object's place alone
-    detail: Floats | float = 0.0  # displacements (n, 3) that are known, and that no mode holds
-    calibrated: bool = True  # whether the state holds the camera's calibration
-    seen_by_others: list[Ints] = field(default_factory=list)  # the markers of other cameras
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,16 +42,6 @@ class Assessment:
         return replace(estimate, vertices=vertices, displacements=moved)
 
 
-@dataclass(frozen=True, eq=False)
-class _Variances:
-    """Of each vertex (n,): in the object's frame, and in the sensor's."""
-
-    shape: Floats
-    total: Floats
-    linear: Floats  # by the first solve alone
-    place: float  # of the object's centre
-
-
 def assess(fit: Fit, markers: Markers, findings: Findings, shown: View | None = None) -> Assessment:
     """Return the estimate of a `fit`, as `shown` to a sensor; by default the one that made it."""
     view = shown or fit.view
@@ -79,7 +50,7 @@ def assess(fit: Fit, markers: Markers, findings: Findings, shown: View | None = 
     seen, rejected = np.zeros((2, count), dtype=bool)
     seen[np.concatenate([markers.ids[markers.on_object], *findings.seen_by_others])] = True
     rejected[markers.ids[markers.on_object & markers.rejected]] = True
-    variances = _variances(fit, view, markers, findings)
+    variances = variances_of(fit, view, markers, findings)
     if subject.paper is not None:
         if not seen.all() or rejected.any() or not markers.roots[markers.on_object, 2].any(1).all():
             lacking = ", ".join(np.array(markers.sites.names[:count])[~seen | rejected]) or "depth"
@@ -87,9 +58,7 @@ def assess(fit: Fit, markers: Markers, findings: Findings, shown: View | None = 
             lost = Estimate.lost(len(vertices), count, reason)
             return Assessment(lost, view.sensor_from_object, lost.sigma, np.nan)
         vertices, variance = _by_the_paper(view, markers, findings)
-        variances = _Variances(
-            variance, variance + variances.place, 0 * variances.linear, variances.place
-        )
+        variances = Variances(variance, variance + variances.place, 0 * variance, variances.place)
 
     _check_fit(fit, markers, vertices, findings)
     _name_markers(fit, markers, seen, findings)
@@ -113,113 +82,6 @@ def assess(fit: Fit, markers: Markers, findings: Findings, shown: View | None = 
         push=_push(fit, vertices, variances.shape) if status.usable else None,
     )
     return Assessment(estimate, sensor_from_object, np.sqrt(variances.shape), variances.place**0.5)
-
-
-def _variances(fit: Fit, view: View, markers: Markers, findings: Findings) -> _Variances:
-    """Return the second solve's variances, with what it cannot know of."""
-    subject, state, sensor = view.subject, fit.state, fit.view.sensor
-    poses = [name for name in (OBJECT, view.sensor.pose) if name in state.blocks]
-    prior, modes, moves = subject.prior, state.blocks[SHAPE].span, view.moves(poses)
-    rigid = state.indices(poses)
-
-    def squared(change: Floats) -> Floats:
-        """Return each vertex's squared move (n,) for a `change` (d,) of the state."""
-        moved = prior.displace(change[modes, None])[..., 0] + moves @ change[rigid]
-        return np.asarray(np.einsum("pc,pc->p", moved, moved))
-
-    first, bending, placing = (
-        fit.first.root[:, modes],
-        *(fit.second.root[:, i] for i in (modes, rigid)),
-    )
-    linear, shared = prior.spread(first.T @ first), bending.T @ placing
-    bent = prior.spread(bending.T @ bending) + view.allowance + findings.variance
-    bent += _doubt(fit, markers, squared, float(linear.mean()), findings)
-    if fit.proposal is not None:
-        # A part that is partly guessed, and has moved unusually far, may have moved much farther.
-        moved = np.square(view.vertices - prior.vertices.mean).sum(axis=1)
-        guessed = np.minimum(_FARTHER * linear / (prior.variances + 1e-12), 1)
-        unusual = np.maximum(moved - _USUAL * prior.variances, 0)
-        bent += tuning.FALLIBLE * linear + guessed**2 * unusual
-    both, placed = 2 * prior.displace(shared), placing.T @ placing
-
-    def with_poses(count: int) -> Floats:
-        """Return the variance (n,) with that of the first `count` unknowns of the poses."""
-        slopes = moves[..., :count].reshape(-1, count)
-        sums = (slopes @ placed[:count, :count]).reshape(-1, 3, count) + both[..., :count]
-        rows = len(bent), -1
-        further = np.einsum("pk,pk->p", sums.reshape(rows), slopes.reshape(rows))
-        return np.asarray(np.maximum(bent + further, 0))
-
-    shape = bent if subject.free else with_poses(6)
-    total, place = shape, 0.0
-    if subject.free or len(poses) > 1:
-        total = with_poses(len(rigid))
-        centre = bending @ prior.centre.T + placing @ moves.mean(axis=0).T
-        place = float(np.square(centre).sum())
-    if not fit.view.is_camera:
-        return _Variances(shape, total, linear, place)
-    if findings.depth is not None and (delay := state[sensor.delay][0]) > 0:
-        # A moving object is where the depth had it a moment ago, and that moment is ill known.
-        total = total + squared(delay * state.velocity) / 2
-    # What was taken as exact, or as at rest, may not be.
-    total = total + squared(fit.drawn) / 5
-    # An estimated scale may be the wrong one of two errors that look alike, the more so if large.
-    if findings.calibrated:
-        along, across = (tuning.MISJUDGED * state[sensor.scale][0]) ** 2, 0.0
-    else:
-        along, across = tuning.DEPTH_SCALE**2, tuning.DEPTH_TILT**2 + tuning.FOCAL_LENGTH**2
-    blur = findings.adrift + np.square(fit.view.sensor_from_object.apply(view.vertices)) @ (
-        along + across * np.array([1, 1, 0])
-    )
-    total, place = total + blur, place + float(blur.mean())
-    return _Variances(shape, total, linear, place)
-
-
-def _doubt(
-    fit: Fit,
-    markers: Markers,
-    squared: Callable[[Floats], Floats],
-    vague: float,
-    findings: Findings,
-) -> Floats | float:
-    """Return the variance (n,) from having kept a wrong marker, or left out a right one.
-
-    `squared` gives the vertices' squared moves, and `vague` is their mean variance without it.
-    """
-    root = fit.first.root
-    variance: Floats | float = 0.0
-
-    def change(rows: Rows, sign: int) -> Floats:
-        """Return each vertex's squared move if the `rows` were added, or with -1 taken away."""
-        explained = rows.jacobian @ root.T
-        inner = (1 + 1e-9) * np.eye(len(explained)) + sign * explained @ explained.T
-        return squared(np.linalg.solve(inner, rows.residuals) @ explained @ root)
-
-    size = fit.view.subject.size
-    if markers.rejected.any() and findings.depth is None:
-        # A marker that is far beyond any local load is wrong for sure.
-        gaps = fit.left_out.residuals.reshape(-1, 3) / (
-            np.linalg.norm(markers.roots[markers.rejected], axis=2) + 1e-9
-        )
-        near = (np.linalg.norm(gaps, axis=1) < _LOCAL_LOAD * size).repeat(3)
-        # One load is as likely as one such marker, and likelier than two.
-        variance = (1.0 if near.sum() > 3 else 0.5) * change(
-            Rows(fit.left_out.residuals[near], fit.left_out.jacobian[near]), 1
-        )
-    if fit.suspicion.max(initial=-np.inf) < DOUBTFUL:
-        return variance
-    suspect = int(fit.suspicion.argmax())
-    own = slice(3 * suspect, 3 * suspect + 3)
-    kept: Floats = expit(fit.suspicion[suspect]) * change(
-        Rows(fit.markers.residuals[own], fit.markers.jacobian[own]), -1
-    )
-    if kept.mean() > max((_TOLERATED * size) ** 2, vague):
-        name = markers.sites.names[markers.ids[~markers.rejected][suspect]]
-        few = markers.on_object.sum() - markers.rejected.sum() <= tuning.FEWEST_TO_OUTVOTE + 2
-        (findings.faults if few else findings.notes).append(
-            f"marker {name} may be wrong, and too little else is seen to tell"
-        )
-    return variance + kept
 
 
 def _slipped(view: View, vertices: Floats, findings: Findings) -> Floats:
@@ -296,7 +158,7 @@ def _name_markers(fit: Fit, markers: Markers, seen: Bools, findings: Findings) -
         findings.notes.append(f"not seen: {', '.join(names[: len(seen)][~seen])}")
 
 
-def _check_sigma(view: View, variances: _Variances, findings: Findings) -> None:
+def _check_sigma(view: View, variances: Variances, findings: Findings) -> None:
     """Find whether the shape is too vague to use, or any part of it too vague for `ok`."""
     subject, prior = view.subject, view.subject.prior
     # A camera's calibration blurs the place in proportion to its distance, whatever is seen.

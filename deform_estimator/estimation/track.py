@@ -14,12 +14,12 @@ from deform_estimator.estimation.evidence.free_space import Agreement
 from deform_estimator.estimation.evidence.markers import Markers, Sticking
 from deform_estimator.estimation.evidence.rows import Evidence, Noise
 from deform_estimator.estimation.filter import Fit, fit
+from deform_estimator.estimation.findings import Findings
 from deform_estimator.estimation.frame import Frame, Readings
 from deform_estimator.estimation.robot import Robot
 from deform_estimator.estimation.search import Candidate
 from deform_estimator.estimation.start import Setup, Start
 from deform_estimator.estimation.state import State
-from deform_estimator.estimation.status import Findings
 from deform_estimator.estimation.view import OBJECT, SHAPE, Sensor, View
 
 _A_FRAME = 0.04  # seconds

@@ -1,0 +1,149 @@
+"""Each vertex's variance: the filter's covariance, and all that the filter cannot know of."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+
+from deform_estimator.core.arrays import Floats
+from deform_estimator.estimation import tuning
+from deform_estimator.estimation.evidence.markers import Markers
+from deform_estimator.estimation.evidence.rows import Rows
+from deform_estimator.estimation.filter import DOUBTFUL, Fit
+from deform_estimator.estimation.findings import Findings
+from deform_estimator.estimation.view import OBJECT, SHAPE, View
+
+_USUAL, _FARTHER = 4.0, 5.0  # prior variances of a move; and times what goes beyond that
+_LOCAL_LOAD = 0.15  # of the size: how far a local load can move one marker alone
+_TOLERATED = 0.005  # of the size: an RMS error that a doubtful marker may cause
+_NOT_EXACT = 0.2  # the chance that what was taken as exact, or as at rest, is not
+
+
+@dataclass(frozen=True, eq=False)
+class Variances:
+    """Of each vertex (n,): in the object's frame, and in the sensor's."""
+
+    shape: Floats
+    total: Floats
+    linear: Floats  # by the first solve alone
+    place: float  # of the object's centre
+
+
+class _Slopes:
+    """How the vertices follow the shape's `modes` and the `poses`, the object's own first."""
+
+    def __init__(self, view: View) -> None:
+        blocks, self._prior = view.state.blocks, view.subject.prior
+        names = [name for name in (OBJECT, view.sensor.pose) if name in blocks]
+        self.modes, self.poses = blocks[SHAPE].span, view.state.indices(names)
+        self._rigid = view.moves(names)
+
+    def squared(self, change: Floats) -> Floats:
+        """Return each vertex's squared move (n,) for a `change` (d,) of the state."""
+        moved = self._prior.displace(change[self.modes, None])[..., 0]
+        moved = moved + self._rigid @ change[self.poses]
+        return np.asarray(np.einsum("pc,pc->p", moved, moved))
+
+    def by_shape(self, root: Floats) -> Floats:
+        """Return the variances (n,) that the shape causes, for a covariance of root' root."""
+        return self._prior.spread(root[:, self.modes].T @ root[:, self.modes])
+
+    def by_poses(self, root: Floats, count: int) -> Floats:
+        """Return what the poses' first `count` unknowns add to those; it may be negative."""
+        own, slopes = root[:, self.poses[:count]], self._rigid[..., :count].reshape(-1, count)
+        shared = self._prior.displace(root[:, self.modes].T @ own).reshape(-1, count)
+        rows = len(self._rigid), -1
+        sums = (slopes @ (own.T @ own) + 2 * shared).reshape(rows)
+        return np.asarray(np.einsum("pk,pk->p", sums, slopes.reshape(rows)))
+
+    def of_centre(self, root: Floats) -> float:
+        """Return the variance of the vertices' mean."""
+        bending, placing = self._prior.centre, self._rigid.mean(axis=0)
+        moves = root[:, self.modes] @ bending.T + root[:, self.poses] @ placing.T
+        return float(np.square(moves).sum())
+
+
+def variances_of(fit: Fit, view: View, markers: Markers, findings: Findings) -> Variances:
+    """Return the variances of a `fit` as a sensor's `view` shows it, and add to the `findings`."""
+    subject, slopes, root = view.subject, _Slopes(view), fit.second.root
+    linear = slopes.by_shape(fit.first.root)
+    bent = slopes.by_shape(root) + view.allowance + findings.variance
+    bent += _doubt(fit, markers, slopes, float(linear.mean()), findings)
+    if fit.proposal is not None:
+        bent += tuning.FALLIBLE * linear + _overreach(view, linear)
+    shape = bent if subject.free else np.maximum(bent + slopes.by_poses(root, 6), 0)
+    total, place = shape, 0.0
+    if subject.free or len(slopes.poses) > 6:
+        total = np.maximum(bent + slopes.by_poses(root, len(slopes.poses)), 0)
+        place = slopes.of_centre(root)
+    if fit.view.is_camera:
+        blur = findings.adrift + _miscalibration(fit.view, findings.calibrated)
+        total, place = total + blur + _NOT_EXACT * slopes.squared(fit.drawn), place + blur.mean()
+        if findings.depth is not None and (delay := fit.state[fit.view.sensor.delay][0]) > 0:
+            # A moving object is where the depth had it a moment ago, and that moment is ill known.
+            total += slopes.squared(delay * fit.state.velocity) / 2
+    return Variances(shape, total, linear, float(place))
+
+
+def _overreach(view: View, linear: Floats) -> Floats:
+    """A part that is partly guessed, and has moved unusually far, may have moved much farther."""
+    prior = view.subject.prior
+    moved = np.square(view.vertices - prior.vertices.mean).sum(axis=1)
+    guessed = np.minimum(_FARTHER * linear / (prior.variances + 1e-12), 1)
+    return np.asarray(guessed**2 * np.maximum(moved - _USUAL * prior.variances, 0))
+
+
+def _miscalibration(view: View, estimated: bool) -> Floats:
+    """Return the variance (n,) from the errors of a camera that the state does not hold."""
+    along, across = tuning.DEPTH_SCALE**2, tuning.DEPTH_TILT**2 + tuning.FOCAL_LENGTH**2
+    if estimated:  # its scale may be the wrong one of two errors that look alike
+        along, across = (tuning.MISJUDGED * view.state[view.sensor.scale][0]) ** 2, 0.0
+    squares = np.square(view.sensor_from_object.apply(view.vertices))
+    return np.asarray(squares @ [along + across, along + across, along])
+
+
+def _doubt(
+    fit: Fit,
+    markers: Markers,
+    slopes: _Slopes,
+    vague: float,
+    findings: Findings,
+) -> Floats | float:
+    """Return the variance (n,) from having kept a wrong marker, or left out a right one.
+
+    `vague` is the vertices' mean variance without it.
+    """
+    root = fit.first.root
+    variance: Floats | float = 0.0
+
+    def change(rows: Rows, sign: int) -> Floats:
+        """Return each vertex's squared move if the `rows` were added, or with -1 taken away."""
+        explained = rows.jacobian @ root.T
+        inner = (1 + 1e-9) * np.eye(len(explained)) + sign * explained @ explained.T
+        return slopes.squared(np.linalg.solve(inner, rows.residuals) @ explained @ root)
+
+    size = fit.view.subject.size
+    if markers.rejected.any() and findings.depth is None:
+        # A marker that is far beyond any local load is wrong for sure.
+        gaps = fit.left_out.residuals.reshape(-1, 3) / (
+            np.linalg.norm(markers.roots[markers.rejected], axis=2) + 1e-9
+        )
+        near = (np.linalg.norm(gaps, axis=1) < _LOCAL_LOAD * size).repeat(3)
+        # One load is as likely as one such marker, and likelier than two.
+        variance = (1.0 if near.sum() > 3 else 0.5) * change(
+            Rows(fit.left_out.residuals[near], fit.left_out.jacobian[near]), 1
+        )
+    if fit.suspicion.max(initial=-np.inf) < DOUBTFUL:
+        return variance
+    suspect = int(fit.suspicion.argmax())
+    own = slice(3 * suspect, 3 * suspect + 3)
+    kept: Floats = expit(fit.suspicion[suspect]) * change(
+        Rows(fit.markers.residuals[own], fit.markers.jacobian[own]), -1
+    )
+    if kept.mean() > max((_TOLERATED * size) ** 2, vague):
+        name = markers.sites.names[markers.ids[~markers.rejected][suspect]]
+        few = markers.on_object.sum() - markers.rejected.sum() <= tuning.FEWEST_TO_OUTVOTE + 2
+        (findings.faults if few else findings.notes).append(
+            f"marker {name} may be wrong, and too little else is seen to tell"
+        )
+    return variance + kept
