@@ -20,6 +20,7 @@ from deform_estimator.estimation.prior import MaterialPoints, ShapePrior
 from deform_estimator.geometry.embedding import Embedder, embed, gradient_weights
 from deform_estimator.geometry.sampling import axes_across, sample_surface
 
+_MOST_SYMMETRIES = 24  # as a cube has
 _SAMPLES = 1600
 # Of the size: the mean distance within which a turned surface is the same to a depth camera, and
 # the range in which it is a little different.
@@ -85,8 +86,14 @@ class Subject:
 
     @cached_property
     def symmetries(self) -> list[Pose]:
-        """The half and quarter turns that put the surface on itself."""
-        return [pose for pose, gap in self._turns if gap < _SYMMETRY]
+        """The half and quarter turns that put the surface on itself, and their combinations."""
+        exact = [pose for pose, gap in self._turns if gap < _SYMMETRY]
+        group = [Pose()]
+        for known in group:  # it grows, until one turn after another gives nothing new
+            for pose in (known @ turn for turn in exact):
+                if len(group) < _MOST_SYMMETRIES and not any(_alike(pose, old) for old in group):
+                    group.append(pose)
+        return group[1:]
 
     @cached_property
     def near_symmetries(self) -> list[Pose]:
@@ -108,7 +115,7 @@ class Subject:
             tried.append((pose, np.maximum(across, gaps - self.skin.spacing).mean() / self.size))
         found: list[tuple[Pose, float]] = []
         for pose, gap in sorted(tried, key=lambda each: each[1]):
-            if all(np.abs(pose.rotation - other.rotation).max() > 0.3 for other, _ in found):
+            if not any(_alike(pose, other) for other, _ in found):
                 found.append((pose, gap))
         return found
 
@@ -141,3 +148,7 @@ class Skin:
         # Laid out by coordinate, on which numpy is much faster.
         points, *tangents = np.asfortranarray(self._riding @ vertices).reshape(3, -1, 3)
         return points, normalised(cross(*tangents))
+
+
+def _alike(first: Pose, second: Pose) -> bool:
+    return bool(np.abs(first.rotation - second.rotation).max() < 0.3)

@@ -12,6 +12,7 @@ from deform_estimator.core.mesh import TetMesh
 from deform_estimator.core.observation import Observation
 from deform_estimator.core.storage import load_model
 from deform_estimator.estimation.live import LiveEstimator
+from deform_estimator.estimation.subject import Subject
 from deform_estimator.simulation.stream import MockStream, StreamSettings
 
 
@@ -188,3 +189,8 @@ def test_a_clamped_bar_is_found_without_a_pose_and_does_not_slide_into_its_clamp
     *_, last = follow(stream, stream.frames(4))
     assert np.linalg.norm((last.vertices - last.frame.vertices).mean(axis=0)) < 0.004
     assert last.result.estimate.push is None
+
+
+@pytest.mark.parametrize(("name", "poses"), [("sponge", 4), ("bar", 8), ("liver", 1)])
+def test_every_pose_that_looks_the_same_is_known(name, poses):
+    assert 1 + len(Subject(load_model(name)).symmetries) == poses
