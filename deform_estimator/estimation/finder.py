@@ -106,6 +106,8 @@ class Finder:
         best = max(trials, key=_rank)
         if anywhere and not best.flaw:
             best = _polished(best, judged, cloud, subject.near_symmetries if hint is None else [])
+        if anywhere and not best.flaw and hint and (twin := _twin_nearest(best.fit, hint)):
+            best = min(judged(twin), best, key=lambda trial: bool(trial.flaw))
         if (flaw := best.flaw) in (_BYSTANDER, _FLAT):
             raise RegistrationError(
                 f"the object is covered, or not in view: {flaw}. If that is the object, point at it"
@@ -190,6 +192,14 @@ def _polished(
         twins = [judged(Candidate(pose @ turn, rest)) for turn in turns]
         best = max([best, *twins], key=_rank_of_twin)
     return max([best, *map(judged, _slid(best.fit, cloud))], key=_rank)
+
+
+def _twin_nearest(fit: Fit, hint: Candidate) -> Candidate | None:
+    """Of a symmetric body's equal poses, return that nearest to the `hint`, if it is another."""
+    subject, found = fit.view.subject, fit.view.sensor_from_object
+    poses = [found, *(found @ turn for turn in subject.symmetries)]
+    nearest = max(poses, key=lambda pose: np.vdot(pose.rotation, hint.pose.rotation))
+    return None if nearest is found else Candidate(nearest, hint.coefficients)
 
 
 def _rank(trial: Trial) -> tuple[bool, float]:

@@ -194,3 +194,13 @@ def test_a_clamped_bar_is_found_without_a_pose_and_does_not_slide_into_its_clamp
 @pytest.mark.parametrize(("name", "poses"), [("sponge", 4), ("bar", 8), ("liver", 1)])
 def test_every_pose_that_looks_the_same_is_known(name, poses):
     assert 1 + len(Subject(load_model(name)).symmetries) == poses
+
+
+@pytest.mark.parametrize("turn", [(0, 0, 0), (np.pi, 0, 0), (0, 0, np.pi)], ids=str)
+def test_a_rough_pose_chooses_among_a_symmetric_objects_equal_poses(turn):
+    stream = MockStream(sponge())
+    frame = stream.frame(0)
+    meant = frame.camera_from_object @ moved(turn)
+    live = LiveEstimator(sponge(), moved(shift=(0.06, 0.03, 0)) @ meant)
+    (step,) = follow(stream, [frame], estimator=live)
+    np.testing.assert_allclose(step.result.sensor_from_object.rotation, meant.rotation, atol=0.05)
