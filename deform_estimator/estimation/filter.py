@@ -183,7 +183,7 @@ def _step(
             information = information - slopes[suspect].T @ slopes[suspect]
             gradient = gradient - targets[suspect] @ slopes[suspect]
         else:
-            state.widen(state.spread(block, deviations))
+            state.loosen(block, deviations)
             happened.append(block)
             events = [event for event in events if event.block != block]
 

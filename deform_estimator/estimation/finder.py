@@ -18,6 +18,7 @@ from deform_estimator.estimation.search import Candidate, Cloud, Match, Template
 from deform_estimator.estimation.subject import Subject
 from deform_estimator.estimation.view import SHAPE
 from deform_estimator.geometry.alignment import rigid_fit
+from deform_estimator.geometry.pca import plane_normal
 
 _BENT_PER_SEARCH = 4
 
@@ -231,11 +232,13 @@ def _slid(fit: Fit, cloud: Cloud) -> Iterator[Candidate]:
 
 def _touched(skin: Floats, frame: Frame, gate: float) -> bool:
     """Whether anything but the table is near enough to the `skin` (p, 3) to deform it."""
+    if frame.observation.grippers:
+        return True
     points = np.concatenate([frame.surface, frame.surroundings])
     if frame.support is not None:
         points = points[points @ frame.support.up > frame.support.height + gate]
     gaps = cKDTree(skin[::4]).query(points, distance_upper_bound=5 * gate)[0]
-    return bool(frame.observation.grippers) or ((gaps > 2 * gate) & (gaps < np.inf)).sum() >= 5
+    return bool(((gaps > 2 * gate) & (gaps < np.inf)).sum() >= 5)
 
 
 def _mistakable(trial: Trial, frame: Frame, earlier: _Find | None) -> str:
@@ -243,14 +246,15 @@ def _mistakable(trial: Trial, frame: Frame, earlier: _Find | None) -> str:
     if earlier and earlier.is_bystander(trial):
         return _BYSTANDER
     subject, table, points = frame.subject, frame.support, trial.fit.view.skin[0]
-    gate, shown = tuning.GATE * subject.size, trial.shown - trial.shown.mean(axis=0)
-    variances, axes = np.linalg.eigh(shown.T @ shown / len(shown))
-    flat = variances[0] < (gate / 4) ** 2 and np.ptp(points @ axes[:, 0]) > 3 * gate
+    if not subject.free:
+        return ""
+    gate, normal = tuning.GATE * subject.size, plane_normal(trial.shown)
+    flat = np.std(trial.shown @ normal) < gate / 4 and np.ptp(points @ normal) > 3 * gate
     if table is None:  # then a whole face must do, but only for a first find
         afloat = earlier is not None or trial.seen < 0.85
     else:
         afloat = abs((points @ table.up).min() - table.height) > 2 * gate
-    return _FLAT if subject.free and flat and afloat else ""
+    return _FLAT if flat and afloat else ""
 
 
 def _check_depth(frame: Frame, size: float) -> None:

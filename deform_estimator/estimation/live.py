@@ -92,7 +92,7 @@ class LiveEstimator:
         self._setup.finder.forget()
         self._track = Track(self._setup)
         self._result: Result | None = None
-        self._gap = self._disputed = ""
+        self._gap, self._disputed = "", False
         self._rough: tuple[Frame, int] | None = None  # a registration's frame, and those since
 
     def update(self, observation: Observation, fixed_from_sensor: Pose | None = None) -> Result:
@@ -103,7 +103,7 @@ class LiveEstimator:
         observation = off_the_table(observation, self._subject.size)
         observation, notes = self._track.robot.screen(observation, self._track.state)
         notes += filter(None, [observation.fault])
-        frame, self._disputed = Frame(self._subject, observation, fixed_from_sensor), ""
+        frame, self._disputed = Frame(self._subject, observation, fixed_from_sensor), False
         if leap := self._rig.leap(frame):
             self.reset()
             self._gap = f"after {leap:.0f} s without input, " if leap > 0 else ""
@@ -225,7 +225,7 @@ class LiveEstimator:
             sigma = float(np.sqrt(np.mean(found.sigma_in_object**2)))
             vertices = shown.world_from_object.apply(shown.vertices)
             if dispute := rig.consistency.compare(frame, vertices, sigma):
-                self._disputed = dispute
+                self._disputed = True
                 estimate = replace(estimate, status=Status.UNRELIABLE, reason=dispute, push=None)
                 if not len(markers.ids):  # markers show a bump by themselves
                     track.doubt_cameras()

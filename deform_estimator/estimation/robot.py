@@ -263,7 +263,7 @@ class Robot:
         carried = steps[0].motion if self._subject.free else Pose()
         moves = np.array([s.motion.apply(s.places) - carried.apply(s.places) for s in steps])
         if longest := np.linalg.norm(moves, axis=2).max():
-            state.widen(state.spread(SHAPE, longest / self._subject.prior.deviations))
+            state.loosen(SHAPE, longest / self._subject.prior.deviations)
 
     def _check(self, grippers: Sequence[Jaws]) -> None:
         names = [jaws.name for jaws in grippers]

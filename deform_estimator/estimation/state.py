@@ -116,11 +116,11 @@ class State:
                 self.gradient -= self.information[:, block.span] @ self.values[block.span]
                 self.values[block.span] = 0
 
-    def spread(self, name: str, deviations: Floats) -> Floats:
-        """Return the roots (d, b) with which `widen` gives a block further `deviations` (b,)."""
+    def loosen(self, name: str, deviations: Floats) -> None:
+        """Let each unknown of a block change on its own, by its one of the `deviations` (b,)."""
         roots = np.zeros((len(self.values), len(deviations)))
         roots[self.blocks[name].span] = np.diag(deviations)
-        return roots
+        self.widen(roots)
 
     def widen(self, roots: Floats) -> None:
         """Let the unknowns change by `roots` (d, r) times r standard normal numbers."""
@@ -142,7 +142,7 @@ class State:
         span = self.blocks[name].span
         others = np.delete(np.arange(len(self.values)), span)
         known, shared = self.information[np.ix_(others, others)], self.information[others, span]
-        known = known + np.diag(1e-9 * known.diagonal() + 1e-12)
+        known = known + _faint_prior(known)
         alone = self.information[span, span] - shared.T @ np.linalg.solve(known, shared)
         self.information[span, span] -= alone
         self.prior[span, span] += alone
@@ -151,10 +151,14 @@ class State:
         """Drop all evidence on a block, and what was learnt through it."""
         span = self.blocks[name].span
         own = self.information[span, span]
-        # With no trace of a prior, the inverse would be that of rounding errors.
-        own = own + self.prior[span, span] + np.diag(1e-9 * own.diagonal() + 1e-12)
+        own = own + self.prior[span, span] + _faint_prior(own)
         through = np.linalg.solve(own, self.information[span]).T
         self.gradient = self.gradient - through @ self.gradient[span]
         self.information = self.information - through @ self.information[span]
         self.information[span] = self.information[:, span] = 0
         self.gradient[span] = self.values[span] = self.velocity[span] = self.activity[span] = 0
+
+
+def _faint_prior(information: Floats) -> Floats:
+    """With no trace of a prior, the inverse of `information` would be that of rounding errors."""
+    return np.diag(1e-9 * information.diagonal() + 1e-12)

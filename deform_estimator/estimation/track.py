@@ -140,7 +140,7 @@ class Track:
         state, deviations = self.state, self._subject.twist(tuning.CAMERA_JUMP[1][-1])
         for name, sensor in self._sensors.items():
             if name not in self._stated and sensor.pose in state.blocks:
-                state.widen(state.spread(sensor.pose, deviations))
+                state.loosen(sensor.pose, deviations)
         state.velocity[:] = 0
 
     def _admit(self, frame: Frame, primary: bool) -> None:
