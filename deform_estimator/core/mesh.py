@@ -14,10 +14,17 @@ OUTWARD_FACES = np.array([[0, 2, 1], [0, 1, 3], [1, 2, 3], [0, 3, 2]])
 
 @dataclass(frozen=True, eq=False)
 class Surface:
-    """Vertices (n, 3) in metres, and triangles (f, 3) that face outward."""
+    """Vertices (n, 3) in metres, and triangles (f, 3) that face outward.
+
+    A scanned or captured surface may have `colours` (n, 3): red, green and blue from 0 to 1, and
+    NaN where it was not seen. Its `deviations` (n,) are one sigma of each vertex along its normal,
+    in metres: small where the surface was measured, and large where it was guessed.
+    """
 
     vertices: Floats
     triangles: Ints
+    colours: Floats | None = None
+    deviations: Floats | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -136,12 +136,18 @@ def _indices(arrays: Arrays, name: str, shape: tuple[int, ...], count: int) -> I
 
 
 def _pack_surface(name: str, surface: Surface) -> Arrays:
-    return {f"{name}.vertices": surface.vertices, f"{name}.triangles": surface.triangles}
+    return {f"{name}.{key}": array for key, array in vars(surface).items() if array is not None}
 
 
 def _unpack_surface(name: str, arrays: Arrays) -> Surface:
     points = finite(arrays, f"{name}.vertices", (-1, 3))
-    return Surface(points, _indices(arrays, f"{name}.triangles", (-1, 3), len(points)))
+    triangles = _indices(arrays, f"{name}.triangles", (-1, 3), len(points))
+    colours, deviations = arrays.get(f"{name}.colours"), arrays.get(f"{name}.deviations")
+    if colours is not None and (colours.shape != points.shape or (abs(colours - 0.5) > 0.5).any()):
+        raise ValueError(f"{name}.colours are not one colour from 0 to 1 for each vertex")
+    if deviations is not None and (finite(arrays, f"{name}.deviations", (len(points),)) < 0).any():
+        raise ValueError(f"{name}.deviations are negative")
+    return Surface(points, triangles, colours, deviations)
 
 
 def _pack_contact(contact: Contact) -> Header:

@@ -48,6 +48,18 @@ def test_a_model_comes_back_whole(model, saved):
     np.testing.assert_equal(loaded.weights, model.weights)
 
 
+def test_a_skin_keeps_its_colours_and_deviations_and_impossible_ones_are_damage(model, tmp_path):
+    mesh, path = model.body.mesh, tmp_path / "toy.npz"
+    colours = np.where(mesh.vertices[:, 2:] > 0, [1.0, 0.5, 0.0], np.nan)
+    skin = replace(mesh.skin, colours=colours, deviations=np.abs(mesh.vertices[:, 0]))
+    for damage in ({"skin.colours": 255 * colours}, {"skin.deviations": -skin.deviations}):
+        save_model(replace(model, body=replace(model.body, mesh=replace(mesh, skin=skin))), path)
+        np.testing.assert_equal(vars(load_model(path).body.mesh.skin), vars(skin))
+        rewrite(path, **damage)
+        with pytest.raises(FileError, match=next(iter(damage))):
+            load_model(path)
+
+
 def test_a_data_set_comes_back_whole_under_the_name_given(model, tmp_path):
     save_dataset(Dataset(model.body, model.unseen, model.rest + 1, failed=3), tmp_path / "data")
     loaded = load_dataset(tmp_path / "data")
