@@ -38,6 +38,7 @@ class Jaws:
     name: str
     sensor_from_gripper: Pose
     opening: float  # between the pads
+    force: float = np.nan  # newtons with which each pad presses, if that is measured
 
     @property
     def pose(self) -> Pose:
@@ -51,7 +52,7 @@ class Jaws:
 
     def moved(self, by: Pose) -> "Jaws":
         """Return the gripper after a rigid motion, or in another frame."""
-        return Jaws(self.name, by @ self.pose, self.opening)
+        return Jaws(self.name, by @ self.pose, self.opening, self.force)
 
 
 @dataclass(frozen=True, eq=False)
