@@ -41,11 +41,15 @@ Overlay = Annotated[
 
 def _reading(
     camera_info: Annotated[
-        Path | None, typer.Option(help="A ROS, OpenCV or Kalibr calibration; else a bag's own.")
+        Path | None, typer.Option(help="A calibration, or only K; else the recording's own.")
     ] = None,
     depth: Annotated[
         str | None,
         typer.Option(help="A bag's depth topic, a depth image, a folder of them, or none."),
+    ] = None,
+    rate: Annotated[
+        float | None,
+        typer.Option(metavar="HZ", help="Frames a second, where no stamps say so; 30 by default."),
     ] = None,
     depth_error: Annotated[
         float | None, typer.Option(help="The depth's error as a fraction of the distance.")
@@ -77,6 +81,8 @@ def _reading(
 ) -> "Reading":
     from deform_estimator.workflow.recordings.shot import Reading
 
+    if rate is not None and not 0.01 <= rate < 10_000:
+        raise DeformError(f"--rate is {rate:g}; give the frames a second, as in 15")
     return Reading(
         camera_info,
         rectified,
@@ -87,6 +93,7 @@ def _reading(
         depth_unit=depth_metres(depth_unit),
         depth_camera_info=depth_camera_info,
         colour_from_depth=given_pose("--depth-pose", depth_pose),
+        rate=rate,
     )
 
 

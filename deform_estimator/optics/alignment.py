@@ -54,8 +54,28 @@ class DepthAligner:
             cv2.remap(view, self._map, None, way, borderValue=np.nan)
             for way in (cv2.INTER_NEAREST, cv2.INTER_LINEAR)
         )
-        smooth = np.abs(blended - nearest) < _STEP / 2 * nearest
-        return np.asarray(np.where(smooth, blended, nearest))
+        return _blended_within_surfaces(nearest, blended)
+
+
+def resized_depth(depth: Floats, width: int, height: int) -> Floats:
+    """Return metres that show the colour image's field at another size, at the colour's size."""
+    rows, columns = depth.shape
+    if (columns, rows) == (width, height):
+        return depth
+    if abs(columns * height - rows * width) >= max(width, columns):  # by more than rounding
+        raise CameraError(
+            f"the depth image ({columns} x {rows}) has other proportions than the colour image "
+            f"({width} x {height}), so it is not aligned with it. Record aligned depth, or give "
+            "--depth-camera-info and --depth-pose"
+        )
+    ways = cv2.INTER_NEAREST_EXACT, cv2.INTER_LINEAR
+    nearest, blended = (cv2.resize(depth, (width, height), interpolation=way) for way in ways)
+    return _blended_within_surfaces(nearest, blended)
+
+
+def _blended_within_surfaces(nearest: Floats, blended: Floats) -> Floats:
+    """Choose between two resamplings: a blend across an edge would hang in the air."""
+    return np.where(np.abs(blended - nearest) < _STEP / 2 * nearest, blended, nearest)
 
 
 def _rays(camera: Camera) -> Floats:

@@ -42,8 +42,15 @@ class Camera:
         matrix = _numbers(self.matrix, (3, 3), "the camera matrix")
         if not matrix.any():
             raise CameraError("the camera matrix K is all zero: the camera is not calibrated")
+        if is_transposed(matrix):
+            raise CameraError(
+                "the camera matrix K is transposed: its principal point stands in the last row. "
+                "Give it by rows, as fx 0 cx, 0 fy cy, 0 0 1"
+            )
         if matrix[0, 0] <= 0 or matrix[1, 1] <= 0:
             raise CameraError("the camera matrix K has a focal length that is not positive")
+        if matrix[2, :2].any():
+            raise CameraError("the last row of the camera matrix K must be 0 0 1")
         if self.model not in COEFFICIENTS:
             known = ", ".join(COEFFICIENTS)
             raise CameraError(f"unknown distortion model {self.model!r}; use {known}")
@@ -105,6 +112,11 @@ class Camera:
                 f"the calibration (CameraInfo) is for another image size: {self.width} x "
                 f"{self.height}, but the image is {width} x {height}. Calibrate at this size."
             )
+
+
+def is_transposed(matrix: Floats) -> bool:
+    """Whether a K (3, 3) is written by columns, as Open3D, ARKit and MATLAB have it."""
+    return bool(matrix[2, :2].any() and not matrix[:2, 2].any())
 
 
 def camera_from_info(

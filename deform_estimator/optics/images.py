@@ -153,7 +153,7 @@ def _inflated(data: Any) -> tuple[str, int, int, int, bytes, bool]:
     """Return the Image in a message of the `zstd` transport. Its first releases pack with zlib."""
     try:
         height, width, big_endian, step, letters = _ZSTD_HEADER.unpack_from(data)
-        _check_size(width, height)
+        check_image_size(width, height)
         content = bytes(data[_ZSTD_HEADER.size :])
         encoding, packed = content[:letters].decode(), content[letters:]
         most = min(step, 8 * MAX_SIDE) * height + 1
@@ -206,7 +206,7 @@ def _depth_rows(
 def _rows(
     kind: str, channels: int, height: int, width: int, step: int, data: Any, big_endian: bool
 ) -> Any:
-    _check_size(width, height)
+    check_image_size(width, height)
     dtype = np.dtype((">" if big_endian else "<") + kind)
     content = np.frombuffer(data, np.uint8)
     row = width * channels * dtype.itemsize
@@ -220,7 +220,7 @@ def _rows(
 
 
 def _decompress(content: bytes, flags: int, format: str) -> Any:
-    _check_size(*_stated_size(content, format))
+    check_image_size(*_stated_size(content, format))
     image = cv2.imdecode(np.frombuffer(content, np.uint8), flags)
     if image is None:
         raise CameraError(f"the compressed image ({format!r}) is damaged")
@@ -240,6 +240,7 @@ def _stated_size(content: bytes, format: str) -> tuple[int, int]:
     raise CameraError(f"the compressed image ({format!r}) is neither JPEG nor PNG, or is damaged")
 
 
-def _check_size(width: int, height: int) -> None:
+def check_image_size(width: int, height: int) -> None:
+    """Refuse an image that is empty or past the limit, before memory is taken for it."""
     if not (0 < width <= MAX_SIDE and 0 < height <= MAX_SIDE):
         raise CameraError(f"the image is {width} x {height}; a side must be 1 to {MAX_SIDE} pixels")

@@ -68,6 +68,7 @@ def test_a_point_behind_the_camera_has_no_pixel():
         ({"k": [1, 2]}, "K must be 3 x 3"),
         ({"k": [np.nan] * 9}, "not finite"),
         ({"k": -np.eye(3)}, "focal length"),
+        ({"k": np.reshape(K, (3, 3)).T}, "transposed"),
         ({"model": "omni"}, "unknown distortion model 'omni'"),
         ({"model": "equidistant", "d": [0.1] * 5}, "at most 4"),
         ({"rectified": True, "r": np.ones(9)}, "not a rotation"),
@@ -163,3 +164,38 @@ def test_a_kalibr_chain_gives_its_lens_or_says_what_to_do(tmp_path):
         path.write_text(changed)
         with pytest.raises(CameraError, match=cause):
             load_camera(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("cam_K.txt", "5.0e+02 0 3.2e+02\n0 5.1e+02 2.4e+02\n0 0 1\n"),
+        ("K.txt", "Camera 2\r\rK = array([[500., 0., 320.],\r [0, 510, 240],\r [0, 0, 1]])"),
+        ("K.csv", '"500,0";0;320\n\n0;510,0;240\n0;0;1\n'),
+        ("by_columns.txt", "# MATLAB\n500,0,0\n0,510,0\n320,240,1\n"),
+        ("intrinsic_color.txt", "500 0 320 0\n0 510 240 0\n0 0 1 0\n0 0 0 1\n"),
+        ("calibration.txt", "500 510 320 240"),
+        ("named.txt", "fx = 500, fy = 510\nCx: 320\nCy: 240\n"),
+        ("realsense.json", '{"fx": 500, "fy": 510, "ppx": 320, "ppy": 240, "coeffs": [0, 0]}'),
+        ("metadata", '{"w": 640, "h": 480, "K": [500, 0, 0, 0, 510, 0, 320, 240, 1]}'),
+        ("K.json", "[[500, 0, 320], [0, 510, 240], [0, 0, 1]]"),
+        ("echoed.txt", "k:\n" + "".join(f"- {number}\n" for number in K) + "---\n"),
+    ],
+)
+def test_k_is_read_as_people_keep_it(tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    assert load_camera(tmp_path / name).matrix.ravel().tolist() == K
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("500 320 510 240", "in that order"),
+        ("500 0 320\n0 510\n0 0 1", "line 2"),
+        ("1 2 3", "3 x 3"),
+    ],
+)
+def test_a_bare_k_that_is_ambiguous_is_refused(tmp_path, text, cause):
+    (tmp_path / "K.txt").write_text(text)
+    with pytest.raises(CameraError, match=cause):
+        load_camera(tmp_path / "K.txt")

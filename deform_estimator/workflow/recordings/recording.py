@@ -2,27 +2,29 @@
 
 import logging
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
 import cv2
-import numpy as np
 
 from deform_estimator.core.arrays import Floats, Pixels
 from deform_estimator.errors import CameraError, FileError
-from deform_estimator.optics.alignment import DepthAligner
-from deform_estimator.optics.calibration import load_camera
+from deform_estimator.optics.alignment import DepthAligner, resized_depth
+from deform_estimator.optics.calibration import Calibration, load_camera
 from deform_estimator.optics.camera import Camera
-from deform_estimator.optics.images import depth_in_metres
-from deform_estimator.workflow.recordings.shot import (
-    BAGS,
-    USUAL_RATE,
-    Reading,
-    Shot,
-    counting_order,
+from deform_estimator.workflow.recordings.image_files import (
+    IMAGES,
+    check_size,
+    is_on_its_side,
+    read_colour,
+    read_depth,
+    read_mask,
 )
+from deform_estimator.workflow.recordings.layouts import files_at, find_layout, is_pattern
+from deform_estimator.workflow.recordings.naming import Series, series_of
+from deform_estimator.workflow.recordings.shot import BAGS, USUAL_RATE, Reading, Shot
 
-IMAGES = {".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".pgm", ".ppm"}
 VIDEOS = {".avi", ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".ogv", ".gif"}
 
 _log = logging.getLogger(__name__)
@@ -30,39 +32,46 @@ _log = logging.getLogger(__name__)
 
 def is_recording(path: Path) -> bool:
     """Whether `path` is named like something that `read_recording` takes."""
-    return path.is_dir() or path.suffix.lower() in IMAGES | VIDEOS | BAGS
+    return path.is_dir() or is_pattern(path) or path.suffix.lower() in IMAGES | VIDEOS | BAGS
 
 
 def read_recording(path: Path, reading: Reading) -> Iterator[Shot]:
     """Return the frames of a recording, in order."""
-    if not path.exists():
+    if not (path.exists() or is_pattern(path)):
         raise FileError(f"cannot read {path}: it does not exist")
     if not is_recording(path):
         raise FileError(
             f"{path} is not a folder, and does not end like an image, a video or a bag: "
             + " ".join(sorted(IMAGES) + sorted(VIDEOS) + sorted(BAGS))
         )
+    is_bag = _is_bag(path)
+    if reading.image_topic and not is_bag:
+        raise FileError(f"{path} is not a bag, so it has no topic {reading.image_topic}")
+    if not is_bag and (path.is_dir() or path.suffix.lower() not in VIDEOS):
+        return _stills(path, reading)
     camera = load_camera(reading.camera_info, reading.rectified) if reading.camera_info else None
-    if _is_bag(path):
+    if is_bag:
         from deform_estimator.workflow.recordings.bag import read_bag  # only bags need rosbags
 
-        return read_bag(path, reading, camera)
-    if reading.image_topic:
-        raise FileError(f"{path} is not a bag, so it has no topic {reading.image_topic}")
-    if path.is_file() and path.suffix.lower() in VIDEOS:
-        if reading.depth not in (None, "none"):
-            raise FileError("a video cannot be paired with depth; use folders of images, or a bag")
-        return _video(path, reading, camera)
-    return _stills(path, reading, camera)
+        if reading.rate:
+            _log.warning("--rate is not used, since a bag has stamps")
+        shots = read_bag(path, reading, camera)
+    elif reading.depth not in (None, "none"):
+        raise FileError("a video cannot be paired with depth; use folders of images, or a bag")
+    else:
+        shots = _video(path, reading, camera)
+    return _masked(shots, reading.mask) if reading.mask else shots
 
 
 def _video(path: Path, reading: Reading, camera: Camera | None) -> Iterator[Shot]:
     capture = cv2.VideoCapture(str(path.resolve()))
     try:
         capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 0)  # as for a photograph
-        size = (int(capture.get(n)) for n in (cv2.CAP_PROP_FRAME_WIDTH, cv2.CAP_PROP_FRAME_HEIGHT))
-        capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, int(_is_on_its_side(camera, *size)))
-        rate = capture.get(cv2.CAP_PROP_FPS)
+        size = [int(capture.get(n)) for n in (cv2.CAP_PROP_FRAME_WIDTH, cv2.CAP_PROP_FRAME_HEIGHT)]
+        if min(size) > 0:
+            check_size(path, *size)
+        capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, int(is_on_its_side(camera, *size)))
+        rate = reading.rate or capture.get(cv2.CAP_PROP_FPS)
         rate = rate if 0 < rate < 10_000 else USUAL_RATE
         total = max(0, int(capture.get(cv2.CAP_PROP_FRAME_COUNT)))
         for index in count():
@@ -80,78 +89,91 @@ def _video(path: Path, reading: Reading, camera: Camera | None) -> Iterator[Shot
         _log.warning("%s ends after %d of its %d frames; it may be truncated", path, index, total)
 
 
-def _stills(path: Path, reading: Reading, camera: Camera | None) -> Iterator[Shot]:
-    files = _image_files(path)
-    depths = _image_files(Path(reading.depth)) if reading.depth and reading.depth != "none" else []
-    if depths and len(depths) != len(files):
-        raise FileError(f"{path} has {len(files)} images, but {reading.depth} has {len(depths)}")
+def _stills(path: Path, reading: Reading) -> Iterator[Shot]:
+    layout = find_layout(path, reading)
+    colour, total = layout.colour, len(layout.colour.files)
+    calibrations = layout.calibrations
+    rate = reading.rate or next((each.rate for each in calibrations.values()), None)
+    if colour.is_stamped and reading.rate:
+        _log.warning("--rate is not used, since the images of %s have stamps", path)
+    elif not (colour.is_stamped or rate) and total > 1:
+        _log.warning("%s has no stamps, so it is taken as %g Hz; give its --rate", path, USUAL_RATE)
+    depths = _depths(colour, layout.depth)
+    masks = colour.partners(_masks(reading.mask)) if reading.mask else [None] * total
+    if reading.mask and not any(masks):
+        raise FileError(f"no mask in {reading.mask} has the number or stamp of an image of {path}")
     aligner = None
-    for index, file in enumerate(files):
-        image = _colour(file, camera)
-        depth = _depth(depths[index], reading.depth_unit) if depths else None
-        if depth is not None and (reading.depth_camera_info or reading.colour_from_depth):
-            aligner = aligner or _aligner(reading, camera, image, depth)
-            depth = aligner.align(depth)
-        yield Shot(index, len(files), index / USUAL_RATE, reading.frame, image, depth, camera)
+    for index, stamp in enumerate(colour.times(rate or USUAL_RATE)):
+        file, number = colour.files[index], colour.number(index)
+        own = _calibration(calibrations, file, number)
+        camera = own.camera if own else None
+        image, depth = read_colour(file, camera), None
+        if depth_file := depths[index]:
+            unit = reading.depth_unit or (own.depth_unit if own else None) or layout.depth_unit
+            depth = read_depth(depth_file, unit)
+            if reading.depth_camera_info or reading.colour_from_depth:
+                aligner = aligner or _aligner(reading, camera, image, depth)
+                depth = aligner.align(depth)
+            depth = resized_depth(depth, *image.shape[1::-1])
+        mask = read_mask(mask_file, image) if (mask_file := masks[index]) else None
+        yield Shot(
+            index, total, stamp, reading.frame, image, depth, camera, number=number, mask=mask
+        )
 
 
-def _image_files(path: Path) -> list[Path]:
-    if not path.is_dir():
-        return [path]
-    if not (images := _files_in(path, IMAGES)):
-        raise FileError(f"{path} holds no bag, and no images: {' '.join(sorted(IMAGES))}")
-    return sorted(images, key=counting_order)
+def _depths(colour: Series, depth: Series | None) -> list[Path | None]:
+    """Return each image's depth file, if it has one."""
+    total = len(colour.files)
+    if depth is None:
+        return [None] * total
+    if total == len(depth.files) and (total == 1 or not (colour.has_numbers or depth.has_numbers)):
+        return list(depth.files)
+    paired = colour.partners(depth)
+    if not any(paired):
+        raise FileError(
+            f"the names do not say which depth belongs to which image: {colour.files[0]} and so "
+            f"on, but {depth.files[0]}. Give a frame's files one number, or stamps of one clock"
+        )
+    if alone := [file for file, partner in zip(colour.files, paired, strict=True) if not partner]:
+        _log.warning("%d of %d images have no depth, such as %s", len(alone), total, alone[0])
+    return paired
 
 
-def _files_in(folder: Path, endings: set[str]) -> list[Path]:
-    files = (file for file in folder.iterdir() if not file.name.startswith("."))
-    return [file for file in files if file.suffix.lower() in endings]
+def _calibration(
+    calibrations: dict[int | None, Calibration], file: Path, number: int | None
+) -> Calibration | None:
+    if calibrations and not {None, number} & {*calibrations}:
+        raise CameraError(f"the calibration has an entry for each frame, but none for {file}")
+    return calibrations.get(number) or calibrations.get(None)
+
+
+def _masks(path: Path) -> Series:
+    if not (files := files_at(path, IMAGES | {".npy"})):
+        raise FileError(f"{path} holds no masks")
+    return series_of(files)
+
+
+def _masked(shots: Iterator[Shot], path: Path) -> Iterator[Shot]:
+    """Give masks to frames that have no files: by their stamps, or their count from 0."""
+    masks, used = _masks(path), False
+    for shot in shots:
+        file = masks.at(shot.stamp if masks.is_stamped else shot.index)
+        used |= file is not None
+        yield replace(shot, mask=read_mask(file, shot.image)) if file else shot
+    if not used:
+        _log.warning("no mask in %s has the number or stamp of a frame", path)
 
 
 def _is_bag(path: Path) -> bool:
     if not path.is_dir():
         return path.suffix.lower() in BAGS
-    has_metadata, has_images = (path / "metadata.yaml").is_file(), _files_in(path, IMAGES)
+    has_metadata = (path / "metadata.yaml").is_file()
+    has_images = files_at(path, IMAGES) or (path / "depth").is_dir()
     return (
         (has_metadata or not has_images)
-        if _files_in(path, BAGS)
+        if files_at(path, BAGS)
         else has_metadata and not has_images
     )
-
-
-def _decode(path: Path, flags: int) -> Pixels:
-    try:
-        image: Pixels | None = cv2.imdecode(np.fromfile(path, np.uint8), flags)
-    except OSError as error:
-        raise FileError(f"cannot read {path}: {error.strerror}") from error
-    except cv2.error:  # an empty file, or one past OpenCV's limit of pixels
-        image = None
-    if image is None:
-        raise FileError(
-            f"{path} is not an image that OpenCV can decode; if it opens, save it as PNG"
-        )
-    return image
-
-
-def _colour(path: Path, camera: Camera | None) -> Pixels:
-    """Read a photograph as the sensor took it, or upright if it was calibrated so."""
-    image = _decode(path, cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION)
-    return (
-        _decode(path, cv2.IMREAD_COLOR) if _is_on_its_side(camera, *image.shape[1::-1]) else image
-    )
-
-
-def _is_on_its_side(camera: Camera | None, width: int, height: int) -> bool:
-    return (
-        camera is not None and width != height and (height, width) == (camera.width, camera.height)
-    )
-
-
-def _depth(path: Path, unit: float | None) -> Floats:
-    image = _decode(path, cv2.IMREAD_UNCHANGED)
-    if image.dtype.name not in ("uint16", "float32", "float64") or image.ndim != 2:
-        raise CameraError(f"{path} is not depth: use one channel of 16-bit mm, or of float metres")
-    return depth_in_metres(image, unit)
 
 
 def _aligner(reading: Reading, camera: Camera | None, image: Pixels, depth: Floats) -> DepthAligner:

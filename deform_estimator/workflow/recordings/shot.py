@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from deform_estimator.core.arrays import Floats, Pixels
+from deform_estimator.core.arrays import Bools, Floats, Pixels
 from deform_estimator.core.gripper import Gripper
 from deform_estimator.core.observation import Jaws
 from deform_estimator.core.pose import Pose
@@ -28,6 +28,8 @@ class Shot:
     depth_stamp: float | None = None  # a bag's depth image has a stamp of its own
     truth: Floats | None = None  # (n, 3) the vertices on a bag's `ground_truth`, at this stamp
     grippers: tuple[Jaws, ...] = ()
+    number: int | None = None  # that counts the frames in the name of its file
+    mask: Bools | None = None  # (h, w) a segmenter's pixels of the object
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,8 @@ class Reading:
     depth_camera_info: Path | None = None  # for depth that is not aligned with colour
     colour_from_depth: Pose | None = None  # likewise
     gripper: Gripper | None = None  # the size of a bag's grippers; without it they are not read
+    rate: float | None = None  # frames a second, where there are no stamps
+    mask: Path | None = None  # a folder of masks, for some frames or all
 
 
 def counting_order(path: Path) -> list[str | int]:

@@ -83,7 +83,7 @@ def table_observations(
             )
     across_share = _PIXEL_SIGMA / (camera.focal if camera else _USUAL_FOCAL)
     usual = np.array([across_share, reading.depth_error or _RANGE_ERROR])
-    clock = Clock()
+    clock, rate = Clock(), reading.rate or USUAL_RATE
     for index, frame in enumerate(table):
         positions, sigmas = frame.positions, frame.sigmas
         if frame.pixels is not None and frame.rays is not None:
@@ -99,7 +99,7 @@ def table_observations(
         rows = [row for row, name in enumerate(frame.names) if name in ids]
         known = np.array([ids[frame.names[row]] for row in rows], dtype=np.int64)
         across, along = sigmas[rows].T
-        stamp = clock(index / USUAL_RATE if np.isnan(frame.stamp) else frame.stamp)
+        stamp = clock(index / rate if np.isnan(frame.stamp) else frame.stamp)
         yield frame.label, Observation(known, positions[rows], across, along, stamp, reading.frame)
 
 

@@ -1,0 +1,116 @@
+"""A table of the grippers' poses and openings, for a recording that holds none."""
+
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from deform_estimator.core.arrays import Floats
+from deform_estimator.core.observation import Jaws
+from deform_estimator.errors import FileError
+from deform_estimator.workflow.recordings.shot import USUAL_RATE, Shot
+from deform_estimator.workflow.sheet import Header, find_header, no_header, read_sheets, rereadable
+
+_LENGTHS, _TURN = ("x", "y", "z", "opening"), ("qx", "qy", "qz", "qw")
+_ALIASES = {"name": "gripper", "width": "opening"}
+_ALIASES |= dict.fromkeys(("stamp", "timestamp", "t", "time (s)", "time_s"), "time")
+_REACH = 0.025, 10.0  # metres from a camera, between which a gripper can matter to it
+_WIDEST = 1.0  # metres between two pads
+
+_log = logging.getLogger(__name__)
+
+
+def with_grippers(shots: Iterable[Shot], path: Path, unit: str) -> Iterator[Shot]:
+    """Give each shot the table's grippers, which are in the camera's optical frame.
+
+    Rows are interpolated by `time`, or by `frame`. The table may count as the recording does, by
+    its stamps or the numbers of its files, or from 0 at its first image.
+    """
+    from deform_estimator.workflow.recordings.robot import TimeSeries  # it imports rosbags
+
+    by_time, rows = _read(path, unit)
+    # A TimeSeries bridges a gap of some seconds, so frames are given a length.
+    seconds = np.array([1 if by_time else 1 / USUAL_RATE, *[1] * 8])
+    tracks = {
+        name: [TimeSeries(map(tuple, (own * seconds)[:, part])) for part in (np.s_[:8], [0, 8])]
+        for name, own in rows.items()
+    }
+    earliest, latest = np.quantile(np.concatenate([own[:, 0] for own in rows.values()]), [0, 1])
+    known: Counter[str] = Counter()
+    start, count = None, 0
+    for shot in shots:
+        count += 1
+        own = shot.stamp if by_time else shot.index if shot.number is None else shot.number
+        start = own if start is None else start
+        if by_time:
+            at = own if latest >= start else own - start
+        else:
+            at = (own if earliest >= start else shot.index) / USUAL_RATE
+        found = []
+        for name, (poses, openings) in tracks.items():
+            pose, opening = poses.pose_at(at), openings.at(at)
+            if pose is not None and opening is not None:
+                found.append(Jaws(name, pose, float(opening[0])))
+        known.update(jaws.name for jaws in found)
+        yield replace(shot, grippers=tuple(found))
+    for name in (name for name in tracks if known[name] < 0.75 * count):
+        _log.warning(
+            "%d of %d images lack %s: %s has no row at their %s",
+            *(count - known[name], count, name, path, "time" if by_time else "frame"),
+        )
+
+
+def _read(path: Path, unit: str) -> tuple[bool, dict[str, Floats]]:
+    """Return whether rows start with a time, and each gripper's rows (r, 9) in metres."""
+    with rereadable(path) as file:
+        header = find_header(file, (*_LENGTHS, *_TURN), _ALIASES)
+        if header is None or not (header.has("frame") or header.has("time")):
+            raise no_header(file, "frame,x,y,z,qx,qy,qz,qw,opening, nor the same with time")
+        key = "frame" if header.has("frame") else "time"
+        if "x" in header.units:
+            header = replace(
+                header, units=dict.fromkeys(_LENGTHS, header.units["x"]) | {**header.units}
+            )
+        rows = _rows(header, key, unit)
+        distance = float(np.median([np.linalg.norm(row[1:4]) for row in rows.values()]))
+        if not _REACH[0] < distance < _REACH[1] and not header.units and unit in ("m", "mm"):
+            unit = "m" if unit == "mm" else "mm"  # the two differ too much for both to be possible
+            rows = _rows(header, key, unit)
+    by_gripper = defaultdict(list)
+    for (name, _), row in rows.items():
+        by_gripper[name].append(row)
+    table = np.array(list(rows.values()))
+    distance, opening = np.median(np.linalg.norm(table[:, 1:4], axis=1)), table[:, 8].max()
+    if not _REACH[0] < distance < _REACH[1] or opening > _WIDEST:
+        raise FileError(
+            f"{path} puts a gripper {distance:.3g} m from the camera, and opens it by "
+            f"{opening:.3g} m. Give poses in the camera's optical frame, and state the units, "
+            "as in x (m) and opening (mm)"
+        )
+    return key == "time", {name: np.array(own) for name, own in by_gripper.items()}
+
+
+def _rows(header: Header, key: str, unit: str) -> dict[tuple[str, float], Floats]:
+    """Return the complete rows, by gripper and `key`."""
+    rows: dict[tuple[str, float], Floats] = {}
+    for sheet in read_sheets(header):
+        lengths = sheet.lengths(_LENGTHS, unit)
+        values = np.hstack(
+            [sheet.numbers([key]), lengths[:, :3], sheet.numbers(_TURN), lengths[:, 3:]]
+        )
+        names = sheet.texts("gripper") if header.has("gripper") else ["gripper_1"] * len(values)
+        for place in np.flatnonzero(np.isfinite(values).all(axis=1)).tolist():
+            row = values[place]
+            if abs(np.linalg.norm(row[4:8]) - 1) > 0.01:
+                raise FileError(f"{sheet.place(place)}: qx,qy,qz,qw is not a unit quaternion")
+            if not np.array_equal(rows.setdefault((names[place], row[0]), row), row):
+                raise FileError(
+                    f"{sheet.place(place)}: {names[place]} already has a pose at {key} {row[0]:g}. "
+                    "Tell several grippers apart by a column called gripper"
+                )
+    if not rows:
+        raise FileError(f"{header.path} has no row with all of {key},x,y,z,qx,qy,qz,qw,opening")
+    return rows

@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+
+from deform_estimator.errors import FileError
+from deform_estimator.workflow.recordings.gripper_table import with_grippers
+from deform_estimator.workflow.recordings.shot import Shot
+
+pytest.importorskip("rosbags")
+
+SHOTS = [Shot(n, 3, 1e9 + n / 10, "camera", None, None, None, number=200 + n) for n in range(3)]
+QUARTER = f"0,0,{0.5**0.5},{0.5**0.5}"
+
+
+def grippers(tmp_path, text):
+    (tmp_path / "grippers.csv").write_text(text)
+    return [shot.grippers for shot in with_grippers(SHOTS, tmp_path / "grippers.csv", "mm")]
+
+
+@pytest.mark.parametrize(
+    ("key", "first", "last"),
+    [("frame", 0, 2), ("Frame", 200, 202), ("time", 0, 0.2), ("stamp", 1e9, 1e9 + 0.2)],
+)
+@pytest.mark.parametrize(("x", "mm"), [("x", 1), ("x", 0.001), ("x (cm)", 0.1)])
+def test_rows_are_interpolated_at_each_image(tmp_path, key, first, last, x, mm):
+    text = f"{key},{x},y,z,qx,qy,qz,qw,opening\n{first},0,0,{400 * mm},0,0,0,1,{60 * mm}\n"
+    text += f"{last},{20 * mm},0,{400 * mm},{QUARTER},{40 * mm}\n"
+    (jaws,) = grippers(tmp_path, text)[1]
+    assert jaws.pose.translation == pytest.approx([0.01, 0, 0.4], abs=1e-6)
+    assert jaws.pose.rotation[:2, 0] == pytest.approx(np.sqrt([0.5, 0.5]), abs=1e-4)
+    assert jaws.opening == pytest.approx(0.05, abs=1e-6)
+
+
+def test_each_gripper_is_known_only_where_it_has_rows(tmp_path, caplog):
+    text = "frame,gripper,x,y,z,qx,qy,qz,qw,opening\n1,right,,,,,,,,\n"
+    text += "".join(
+        f"{n},{name},0,0,400,0,0,0,1,9\n" for n, name in [(0, "left"), (2, "left"), (2, "right")]
+    )
+    names = [[jaws.name for jaws in each] for each in grippers(tmp_path, text)]
+    assert names == [["left"], ["left"], ["left", "right"]]
+    assert "2 of 3 images lack right" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        ("0,0,0,400,0,0,90,0,9", "line 2: .* unit quaternion"),
+        ("0,0,0,400,0,0,0,1,9\n0,90,0,400,0,0,0,1,9", "line 3: .* column called gripper"),
+        ("0,0,0,0.4,0,0,0,1,60", "opens it by 60 m"),
+    ],
+)
+def test_a_table_that_cannot_be_meant_is_refused(tmp_path, rows, cause):
+    with pytest.raises(FileError, match=cause):
+        grippers(tmp_path, f"frame,x,y,z,qx,qy,qz,qw,opening\n{rows}\n")
