@@ -64,10 +64,6 @@ def command(
         bool, typer.Option("--in-input-frame", help="Write positions in the input's frame.")
     ] = False,
     smooth: Annotated[bool, typer.Option(help="Let earlier frames inform each estimate.")] = True,
-    grippers: Annotated[
-        Path | None,
-        typer.Option(metavar="TABLE", help="A CSV of frame,x,y,z,qx,qy,qz,qw,opening."),
-    ] = None,
     no_grippers: Annotated[
         bool, typer.Option("--no-grippers", help="Leave out a bag's gripper_N/pose and /opening.")
     ] = False,
@@ -102,7 +98,7 @@ def command(
 
     if save_registration and at_rest is None:
         raise DeformError("--save-registration needs --at-rest FRAME")
-    if grippers and no_grippers:
+    if reading.gripper_table and no_grippers:
         raise DeformError("--grippers and --no-grippers contradict each other; give one")
     loaded = load_model(model)
     unit = unit or loaded.unit
@@ -112,11 +108,11 @@ def command(
     if fingers:
         length, width, thickness = (scale * each for each in fingers)
         gripper = Gripper(finger_length=length, finger_width=width, finger_thickness=thickness)
-    reading = replace(reading, frame=frame_id, gripper=None if no_grippers else gripper)
+    reading = replace(reading, frame=frame_id, unit=unit, gripper=None if no_grippers else gripper)
     given = shared.given_pose("--pose", pose, scale)
     pixel = np.array(near) if near else None
     placing = Placing(from_fixture, at_rest, registration, given, in_input_frame, pixel, landmarks)
-    estimated = EstimatedInput(loaded, source, unit, reading, placing, smooth, grippers)
+    estimated = EstimatedInput(loaded, source, unit, reading, placing, smooth)
     tally = Tally(loaded)
 
     def rows() -> Iterator[str]:

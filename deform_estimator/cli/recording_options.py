@@ -51,6 +51,10 @@ def _reading(
         float | None,
         typer.Option(metavar="HZ", help="Frames a second, where no stamps say so; 30 by default."),
     ] = None,
+    grippers: Annotated[
+        Path | None,
+        typer.Option(metavar="TABLE", help="A CSV of frame,x,y,z,qx,qy,qz,qw,opening."),
+    ] = None,
     depth_error: Annotated[
         float | None, typer.Option(help="The depth's error as a fraction of the distance.")
     ] = None,
@@ -94,6 +98,7 @@ def _reading(
         depth_camera_info=depth_camera_info,
         colour_from_depth=given_pose("--depth-pose", depth_pose),
         rate=rate,
+        gripper_table=grippers,
     )
 
 

@@ -100,6 +100,13 @@ class Camera:
         """Whether this is the calibration that usb_cam's launch file loads for every camera."""
         return np.allclose(self.matrix[[0, 1, 0, 1], [0, 1, 2, 2]], _USB_CAM_SAMPLE, 0, 1e-3)
 
+    def shares_pixels(self, other: "Camera") -> bool:
+        """Whether both see the same ray at each pixel, to a quarter of one."""
+        if (self.width, self.height) != (other.width, other.height):
+            return False
+        pixels = np.indices((5, 5)).reshape(2, -1).T / 4 * [self.width, self.height]
+        return not (self.focal * np.abs(self.rays(pixels) - other.rays(pixels)) > 0.25).any()
+
     def sized(self, width: int, height: int) -> "Camera":
         """Return this camera for images of this size, which its calibration may have left open."""
         self.check_size(width, height)

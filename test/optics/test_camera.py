@@ -199,3 +199,9 @@ def test_a_bare_k_that_is_ambiguous_is_refused(tmp_path, text, cause):
     (tmp_path / "K.txt").write_text(text)
     with pytest.raises(CameraError, match=cause):
         load_camera(tmp_path / "K.txt")
+
+
+def test_a_rectified_image_does_not_share_the_pixels_of_its_raw_one():
+    raw, rectified = (camera_from_info(640, 480, K, [-0.1], rectified=n) for n in (False, True))
+    assert raw.shares_pixels(camera_from_info(640, 480, K, [-0.1001]))
+    assert not raw.shares_pixels(rectified)

@@ -22,12 +22,12 @@ def grippers(tmp_path, text):
 )
 @pytest.mark.parametrize(("x", "mm"), [("x", 1), ("x", 0.001), ("x (cm)", 0.1)])
 def test_rows_are_interpolated_at_each_image(tmp_path, key, first, last, x, mm):
-    text = f"{key},{x},y,z,qx,qy,qz,qw,opening\n{first},0,0,{400 * mm},0,0,0,1,{60 * mm}\n"
-    text += f"{last},{20 * mm},0,{400 * mm},{QUARTER},{40 * mm}\n"
+    text = f"{key},{x},y,z,qx,qy,qz,qw,opening,force\n{first},0,0,{400 * mm},0,0,0,1,{60 * mm},0\n"
+    text += f"{last},{20 * mm},0,{400 * mm},{QUARTER},{40 * mm},3\n"
     (jaws,) = grippers(tmp_path, text)[1]
     assert jaws.pose.translation == pytest.approx([0.01, 0, 0.4], abs=1e-6)
     assert jaws.pose.rotation[:2, 0] == pytest.approx(np.sqrt([0.5, 0.5]), abs=1e-4)
-    assert jaws.opening == pytest.approx(0.05, abs=1e-6)
+    assert (jaws.opening, jaws.force) == pytest.approx((0.05, 1.5), abs=1e-5)
 
 
 def test_each_gripper_is_known_only_where_it_has_rows(tmp_path, caplog):

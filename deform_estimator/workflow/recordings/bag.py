@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from deform_estimator.core.arrays import Floats, Pixels
+from deform_estimator.core.pose import Pose
 from deform_estimator.errors import CameraError, DeformError, FileError
 from deform_estimator.optics import images
 from deform_estimator.optics.alignment import DepthAligner
@@ -107,10 +108,12 @@ def _alignment(
         rectified = reading.rectified or is_rectified(topics.depth)
         camera = _camera(topics.first[topics.depth_info], rectified, depth_size, quiet=True)
     frames = topics.frame(topics.image), topics.frame(topics.depth)
-    alike = not (camera and own) or np.allclose(camera.matrix, own.matrix, atol=0.1)
+    alike = not (camera and own) or camera.shares_pixels(own)
     if frames[0] == frames[1] and size == depth_size and alike and not reading.colour_from_depth:
         return True, None
-    pose = reading.colour_from_depth or pose_along(fixed_links(bag), *frames)
+    pose = reading.colour_from_depth or (
+        Pose() if frames[0] == frames[1] and camera else pose_along(fixed_links(bag), *frames)
+    )
     if pose and camera and colour:
         return True, DepthAligner(camera.sized(*depth_size), colour.sized(*size), pose)
     needs = {"--depth-pose": pose, "--depth-camera-info": camera, "--camera-info": colour}

@@ -15,8 +15,9 @@ from deform_estimator.workflow.recordings.shot import USUAL_RATE, Shot
 from deform_estimator.workflow.sheet import Header, find_header, no_header, read_sheets, rereadable
 
 _LENGTHS, _TURN = ("x", "y", "z", "opening"), ("qx", "qy", "qz", "qw")
-_ALIASES = {"name": "gripper", "width": "opening"}
+_ALIASES = {"name": "gripper", "width": "opening", "force (n)": "force"}
 _ALIASES |= dict.fromkeys(("stamp", "timestamp", "t", "time (s)", "time_s"), "time")
+_PARTS = [*range(8)], [0, 8], [0, 9]  # the columns of the pose, the opening and the force
 _REACH = 0.025, 10.0  # metres from a camera, between which a gripper can matter to it
 _WIDEST = 1.0  # metres between two pads
 
@@ -33,9 +34,9 @@ def with_grippers(shots: Iterable[Shot], path: Path, unit: str) -> Iterator[Shot
 
     by_time, rows = _read(path, unit)
     # A TimeSeries bridges a gap of some seconds, so frames are given a length.
-    seconds = np.array([1 if by_time else 1 / USUAL_RATE, *[1] * 8])
+    seconds = np.array([1 if by_time else 1 / USUAL_RATE, *[1] * 9])
     tracks = {
-        name: [TimeSeries(map(tuple, (own * seconds)[:, part])) for part in (np.s_[:8], [0, 8])]
+        name: [TimeSeries(map(tuple, (own * seconds)[:, part])) for part in _PARTS]
         for name, own in rows.items()
     }
     earliest, latest = np.quantile(np.concatenate([own[:, 0] for own in rows.values()]), [0, 1])
@@ -50,10 +51,11 @@ def with_grippers(shots: Iterable[Shot], path: Path, unit: str) -> Iterator[Shot
         else:
             at = (own if earliest >= start else shot.index) / USUAL_RATE
         found = []
-        for name, (poses, openings) in tracks.items():
-            pose, opening = poses.pose_at(at), openings.at(at)
+        for name, (poses, openings, forces) in tracks.items():
+            pose, opening, force = poses.pose_at(at), openings.at(at), forces.at(at)
             if pose is not None and opening is not None:
-                found.append(Jaws(name, pose, float(opening[0])))
+                newtons = np.nan if force is None else float(force[0])
+                found.append(Jaws(name, pose, float(opening[0]), newtons))
         known.update(jaws.name for jaws in found)
         yield replace(shot, grippers=tuple(found))
     for name in (name for name in tracks if known[name] < 0.75 * count):
@@ -64,7 +66,7 @@ def with_grippers(shots: Iterable[Shot], path: Path, unit: str) -> Iterator[Shot
 
 
 def _read(path: Path, unit: str) -> tuple[bool, dict[str, Floats]]:
-    """Return whether rows start with a time, and each gripper's rows (r, 9) in metres."""
+    """Return whether rows start with a time, and each gripper's rows (r, 10) in metres."""
     with rereadable(path) as file:
         header = find_header(file, (*_LENGTHS, *_TURN), _ALIASES)
         if header is None or not (header.has("frame") or header.has("time")):
@@ -98,15 +100,16 @@ def _rows(header: Header, key: str, unit: str) -> dict[tuple[str, float], Floats
     rows: dict[tuple[str, float], Floats] = {}
     for sheet in read_sheets(header):
         lengths = sheet.lengths(_LENGTHS, unit)
-        values = np.hstack(
-            [sheet.numbers([key]), lengths[:, :3], sheet.numbers(_TURN), lengths[:, 3:]]
-        )
+        values = np.full((len(lengths), 10), np.nan)
+        values[:, [1, 2, 3, 8]], values[:, [0, 4, 5, 6, 7]] = lengths, sheet.numbers([key, *_TURN])
+        if header.has("force"):
+            values[:, 9:] = sheet.numbers(["force"])
         names = sheet.texts("gripper") if header.has("gripper") else ["gripper_1"] * len(values)
-        for place in np.flatnonzero(np.isfinite(values).all(axis=1)).tolist():
+        for place in np.flatnonzero(np.isfinite(values[:, :9]).all(axis=1)).tolist():
             row = values[place]
             if abs(np.linalg.norm(row[4:8]) - 1) > 0.01:
                 raise FileError(f"{sheet.place(place)}: qx,qy,qz,qw is not a unit quaternion")
-            if not np.array_equal(rows.setdefault((names[place], row[0]), row), row):
+            if not np.array_equal(rows.setdefault((names[place], row[0]), row), row, True):
                 raise FileError(
                     f"{sheet.place(place)}: {names[place]} already has a pose at {key} {row[0]:g}. "
                     "Tell several grippers apart by a column called gripper"

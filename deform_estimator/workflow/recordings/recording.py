@@ -13,6 +13,7 @@ from deform_estimator.errors import CameraError, FileError
 from deform_estimator.optics.alignment import DepthAligner, resized_depth
 from deform_estimator.optics.calibration import Calibration, load_camera
 from deform_estimator.optics.camera import Camera
+from deform_estimator.workflow.recordings.gripper_table import with_grippers
 from deform_estimator.workflow.recordings.image_files import (
     IMAGES,
     check_size,
@@ -44,6 +45,12 @@ def read_recording(path: Path, reading: Reading) -> Iterator[Shot]:
             f"{path} is not a folder, and does not end like an image, a video or a bag: "
             + " ".join(sorted(IMAGES) + sorted(VIDEOS) + sorted(BAGS))
         )
+    shots = _shots(path, reading)
+    table = reading.gripper_table
+    return with_grippers(shots, table, reading.unit) if table else shots
+
+
+def _shots(path: Path, reading: Reading) -> Iterator[Shot]:
     is_bag = _is_bag(path)
     if reading.image_topic and not is_bag:
         raise FileError(f"{path} is not a bag, so it has no topic {reading.image_topic}")

@@ -48,6 +48,8 @@ class Reading:
     colour_from_depth: Pose | None = None  # likewise
     gripper: Gripper | None = None  # the size of a bag's grippers; without it they are not read
     rate: float | None = None  # frames a second, where there are no stamps
+    gripper_table: Path | None = None  # their poses and openings, in place of a bag's
+    unit: str = "mm"  # of that table, where its headings state none
     mask: Path | None = None  # a folder of masks, for some frames or all
 
 

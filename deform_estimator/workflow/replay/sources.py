@@ -14,7 +14,6 @@ from deform_estimator.estimation.live import LiveEstimator
 from deform_estimator.optics.calibration import load_camera
 from deform_estimator.vision.locator import DEPTH_ERROR
 from deform_estimator.vision.tracker import Tracker
-from deform_estimator.workflow.recordings.gripper_table import with_grippers
 from deform_estimator.workflow.recordings.recording import is_recording, read_recording
 from deform_estimator.workflow.recordings.scan import is_scan
 from deform_estimator.workflow.recordings.shot import Reading
@@ -56,18 +55,11 @@ class EstimatedInput:
     """The shapes of a table in `unit`, or of a recording. `replay` holds their registration."""
 
     def __init__(
-        self,
-        model: Model,
-        path: Path,
-        unit: str,
-        reading: Reading,
-        placing: Placing,
-        smooth: bool,
-        grippers: Path | None = None,
+        self, model: Model, path: Path, unit: str, reading: Reading, placing: Placing, smooth: bool
     ) -> None:
-        if grippers and not is_recording(path):
+        if reading.gripper_table and not is_recording(path):
             raise FileError(f"{path} is no recording, and only a recording takes --grippers")
-        self._model, self._path, self._unit, self._grippers = model, path, unit, grippers
+        self._model, self._path, self._unit = model, path, unit
         self._reading, self._placing = reading, placing
         live = LiveEstimator(
             model, placing.pose, placing.registration, smooth, gripper=reading.gripper
@@ -109,8 +101,6 @@ class EstimatedInput:
     def _recording(self, draw: AddImage | None, progress: Progress) -> Iterator[ReplayedFrame]:
         model, reading, placing = self._model, self._reading, self._placing
         shots = read_recording(self._path, reading)
-        if self._grippers:
-            shots = with_grippers(shots, self._grippers, self._unit)
         if model.markers.on_object and not self._placed_without_depth:
             shots, ahead = tee(shots)
             if all(shot.depth is None for shot in islice(ahead, _FRAMES_BEFORE_DEPTH)):
