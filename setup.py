@@ -11,6 +11,7 @@ NODES = (
     "simulator_node",
     "steering_node",
     "steering_demo",
+    "capture_node",
     "viewer",
 )
 
@@ -40,13 +41,16 @@ EXTRAS = {
         "zstandard",
     ],
     "steer": ["numba>=0.60,<0.69", "threadpoolctl"],
+    "rerun": ["rerun-sdk"],
     "ros": ["ros-jazzy-rclpy[fastrtps]", "ros-jazzy-common-interfaces", "pillow"],
     "dev": [
         "colcon-core",
         "colcon-python-setup-py",
         "colcon-ros",
         "import-linter",
+        "mujoco==4.2.0",
         "mypy",
+        "pycpd",
         "pytest",
         "pypdfium2",
         "ruff",
@@ -54,7 +58,7 @@ EXTRAS = {
     ],
 }
 EXTRAS["build"] += EXTRAS["steer"]
-EXTRAS["all"] = EXTRAS["build"] + EXTRAS["ros"]
+EXTRAS["all"] = EXTRAS["build"] + EXTRAS["rerun"] + EXTRAS["ros"]
 
 
 def shared_files(*folders: str) -> list[tuple[str, list[str]]]:
