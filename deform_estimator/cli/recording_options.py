@@ -62,6 +62,9 @@ def _reading(
         str | None,
         typer.Option(metavar="UNIT", help="What a depth of 1 means: mm, m, or as in 0.1mm."),
     ] = None,
+    depth_along_ray: Annotated[
+        bool, typer.Option("--depth-along-ray", help="The depth is the range, and not z.")
+    ] = False,
     depth_camera_info: Annotated[
         Path | None, typer.Option(help="The depth camera's calibration, to align its images.")
     ] = None,
@@ -97,6 +100,7 @@ def _reading(
         depth_unit=depth_metres(depth_unit),
         depth_camera_info=depth_camera_info,
         colour_from_depth=given_pose("--depth-pose", depth_pose),
+        depth_along_ray=depth_along_ray,
         rate=rate,
         gripper_table=grippers,
     )

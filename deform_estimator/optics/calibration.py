@@ -4,7 +4,7 @@ import json
 import logging
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -68,6 +68,8 @@ def load_calibrations(path: Path, rectified: bool = False) -> dict[int | None, C
         raise CameraError(f"{path} is not a usable calibration: {_cause(error)}") from error
     if next(iter(found.values())).camera.is_sample:
         _log.warning("%s: %s", path, SAMPLE_CALIBRATION)
+    if len({tuple(each.camera.matrix[:2, 2]) for each in found.values()}) > 1:  # as in T-LESS
+        return {n: replace(c, camera=replace(c.camera, is_cropped=True)) for n, c in found.items()}
     return found
 
 

@@ -28,7 +28,8 @@ SAMPLE_CALIBRATION = (
 class Camera:
     """A pinhole `matrix` (3, 3) behind a lens. A size of 0 x 0 means that none was stated.
 
-    `rectification` (3, 3) turns the optical frame into that of a rectified image.
+    `rectification` (3, 3) turns the optical frame into that of a rectified image. If the image
+    `is_cropped` from a larger one, its principal point may lie anywhere.
     """
 
     width: int
@@ -37,6 +38,7 @@ class Camera:
     distortion: tuple[float, ...] = ()
     model: str = "plumb_bob"
     rectification: Floats | None = None
+    is_cropped: bool = False
 
     def __post_init__(self) -> None:
         matrix = _numbers(self.matrix, (3, 3), "the camera matrix")
@@ -147,12 +149,14 @@ def camera_from_info(
     model = _MODELS.get(str(model).lower(), str(model).lower())
     bins = _numbers(binning, (2,), "the binning").clip(1)
     corner, size = _numbers(roi, (2, 2), "the region of interest")
+    cropped = bool(size.all() and size.tolist() != [int(width), int(height)])
     width, height = (
         ((size if size.all() else [int(width), int(height)]) // bins).astype(int).tolist()
     )
     image_from_sensor = np.diag([*1 / bins, 1.0])
     image_from_sensor[:2, 2] = -corner / bins
-    raw = Camera(width, height, image_from_sensor @ _numbers(k, (3, 3), "K"), distortion, model)
+    matrix = image_from_sensor @ _numbers(k, (3, 3), "K")
+    raw = Camera(width, height, matrix, distortion, model, is_cropped=cropped)
     if not rectified:
         return raw
     projection = np.zeros((3, 4)) if p is None else _numbers(p, (3, 4), "P")
@@ -161,7 +165,8 @@ def camera_from_info(
     if turned and not np.allclose(rotation @ rotation.T, np.eye(3), atol=1e-2):
         raise CameraError("the rectification matrix R is not a rotation")
     matrix = image_from_sensor @ projection[:, :3] if projection.any() else raw.matrix
-    return Camera(width, height, matrix, rectification=rotation if turned else None)
+    turn = rotation if turned else None  # which moves the view as cropping does
+    return Camera(width, height, matrix, rectification=turn, is_cropped=bool(cropped or turned))
 
 
 def camera_from_message(

@@ -3,10 +3,12 @@
 import logging
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import lru_cache
 from itertools import count
 from pathlib import Path
 
 import cv2
+import numpy as np
 
 from deform_estimator.core.arrays import Floats, Pixels
 from deform_estimator.errors import CameraError, FileError
@@ -46,6 +48,10 @@ def read_recording(path: Path, reading: Reading) -> Iterator[Shot]:
             + " ".join(sorted(IMAGES) + sorted(VIDEOS) + sorted(BAGS))
         )
     shots = _shots(path, reading)
+    if reading.depth_along_ray:
+        if reading.colour_from_depth:
+            raise CameraError("--depth-along-ray suits only depth that is aligned already")
+        shots = _along_axis(shots)
     table = reading.gripper_table
     return with_grippers(shots, table, reading.unit) if table else shots
 
@@ -152,6 +158,21 @@ def _calibration(
     if calibrations and not {None, number} & {*calibrations}:
         raise CameraError(f"the calibration has an entry for each frame, but none for {file}")
     return calibrations.get(number) or calibrations.get(None)
+
+
+def _along_axis(shots: Iterator[Shot]) -> Iterator[Shot]:
+    """Turn each reading from the distance along its ray into z."""
+
+    @lru_cache(maxsize=1)
+    def lengths(camera: Camera, shape: tuple[int, ...]) -> Floats:
+        return np.asarray(
+            np.linalg.norm(camera.rays(np.indices(shape[::-1], float).T), axis=2), "f4"
+        )
+
+    for shot in shots:
+        if shot.depth is not None and shot.camera:
+            shot = replace(shot, depth=shot.depth / lengths(shot.camera, shot.depth.shape))
+        yield shot
 
 
 def _masks(path: Path) -> Series:

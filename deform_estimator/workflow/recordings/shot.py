@@ -47,6 +47,7 @@ class Reading:
     depth_camera_info: Path | None = None  # for depth that is not aligned with colour
     colour_from_depth: Pose | None = None  # likewise
     gripper: Gripper | None = None  # the size of a bag's grippers; without it they are not read
+    depth_along_ray: bool = False  # whether a reading is the range, and not z
     rate: float | None = None  # frames a second, where there are no stamps
     gripper_table: Path | None = None  # their poses and openings, in place of a bag's
     unit: str = "mm"  # of that table, where its headings state none
