@@ -9,6 +9,7 @@ import fcntl
 import json
 import os
 import re
+import signal
 import sys
 import zipfile
 from collections.abc import Iterable, Iterator
@@ -17,6 +18,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from threading import current_thread, main_thread
 from typing import Any
 
 from deform_estimator.errors import FileError
@@ -58,9 +60,32 @@ def guarded(named: Iterable[Path]) -> Iterator[None]:
     _listen_to_open()
     _running.append(_Command(list(named)))
     try:
-        yield
+        with _unwinding():
+            yield
     finally:
         _running.pop()
+
+
+class _Terminated(BaseException):
+    """A signal to stop. It is no SystemExit, which is caught around parsers that exit."""
+
+
+@contextmanager
+def _unwinding() -> Iterator[None]:
+    """Let SIGTERM and SIGHUP unwind the block as Ctrl-C does, so that its drafts are removed."""
+
+    def stop(number: int, _: object) -> None:
+        signal.signal(number, signal.SIG_DFL)  # a second one ends the process at once
+        raise _Terminated(number)
+
+    with ExitStack() as stack:
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            if current_thread() is main_thread() and signal.getsignal(number) == signal.SIG_DFL:
+                stack.callback(signal.signal, number, signal.signal(number, stop))
+        try:
+            yield
+        except _Terminated as stopped:
+            sys.exit(128 + stopped.args[0])
 
 
 def check_output(path: Path, kind: str | None = None) -> None:

@@ -1,10 +1,14 @@
+import os
 import resource
 import shutil
+import signal
 import subprocess
 import sys
+import time
 from dataclasses import replace
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 from filming import run
@@ -144,3 +148,18 @@ def test_a_solution_does_not_replace_its_recipes_shape(capsys):
     )
     assert run("solve", "part.yaml", "-o", "part.vtu") == 2
     assert "part.vtu is an input" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+def test_a_command_that_is_told_to_stop_leaves_no_draft(tmp_path, number):
+    (tmp_path / "frames").mkdir()
+    cv2.imwrite(str(tmp_path / "frames/0.png"), np.zeros((480, 640), np.uint8))
+    for index in range(1, 3000):
+        os.link(tmp_path / "frames/0.png", tmp_path / f"frames/{index}.png")
+    line = "-m deform_estimator.cli.main track frames -o tags.csv --overlay tags.avi"
+    with subprocess.Popen([sys.executable, *line.split()], cwd=tmp_path) as process:
+        while process.poll() is None and len(list(tmp_path.glob(".draft-*/*"))) < 2:
+            time.sleep(0.01)
+        process.send_signal(number)
+    assert process.returncode == 128 + number
+    assert [path.name for path in tmp_path.iterdir()] == ["frames"]
