@@ -258,7 +258,7 @@ def tumour(model: str, cases: int = 8, radius: float = 0.02, share: float = 0.3)
 def phantom(model: str, folder: Path) -> None:
     """The six targets of the Open-CAS phantom, and the CPU time of the estimate."""
     loaded = load_model(model)
-    points = read_scan(folder / "PartialDeformedSurfaceFromCT.stl")[0] / 1e3
+    points = read_scan(folder / "PartialDeformedSurfaceFromCT.stl") / 1e3
     targets = np.loadtxt(folder / "targets.csv", delimiter=",", skiprows=1, usecols=range(1, 7))
     start = time.process_time()
     estimator = ScanEstimator(loaded)

@@ -18,6 +18,7 @@ def number_rows(text: str) -> Floats:
 
     Quotes, brackets, blank lines and comments are passed over. A ValueError names a bad line.
     """
+    text = re.sub(r'"([+-]?\d+),(\d+)"', r"\1.\2", text) if '"' in text else text
     text = text.translate(_DECORATION)
     first = re.search(rf"(?mi)^[ \t,;|]*({_NUMBER}{_BETWEEN}){{2}}{_NUMBER}(?![\w-]).*", text)
     if first is None:

@@ -52,30 +52,35 @@ def read_c3d(path: Path, unit: str) -> Capture:
             with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
                 reader = c3d.Reader(file)
                 yield reader
-                frames, count = reader.read_frames(), 0
+                # The library takes POINT:FRAMES for the last number, even if the first is 0.
+                total = reader.frame_count
+                total -= (
+                    reader.first_frame == 0 and reader.last_frame == reader.header.last_frame + 1
+                )
+                frames, count = islice(reader.read_frames(), total), 0
                 while run := list(islice(frames, _FRAMES_AT_ONCE)):
                     points = np.array([points for _, points, _ in run], dtype=float)
                     points[points[..., 3] < 0] = np.nan
                     count += len(run)
                     yield [str(number) for number, _, _ in run], scale * points[..., :3]
-                if count < reader.frame_count:
-                    raise FileError(
-                        f"{path} is cut off after {count} of {reader.frame_count} frames"
-                    )
+                if count < total:
+                    raise FileError(f"{path} is cut off after {count} of {total} frames")
         except OSError as error:
             raise FileError(f"cannot read {path}: {error.strerror}") from error
         except (FileError, MemoryError):
             raise
         except Exception as error:  # the library asserts, and passes on what struct raises
             raise FileError(
-                f"{path} cannot be read as C3D ({error}). If it opens elsewhere, export it as TRC"
+                f"{path} is not C3D, or is damaged. If it opens elsewhere, export it as TRC"
             ) from error
 
     runs: Any = opened()
     reader = next(runs)
     units = reader.get("POINT:UNITS")
-    stated = units.string_value.strip(" \0").lower() if units else ""
-    scale = metres_per(_UNITS.get(stated, stated) or unit)
+    # Some systems write a unit for each point.
+    stated = re.findall(r"[cm]m|[^\s\0]+", units.string_value.lower() if units else "")
+    stated = stated if len(stated) == reader.point_used else stated[:1] or [unit]
+    scale = np.array([[metres_per(_UNITS.get(each, each))] for each in stated])
     if not reader.point_used or not reader.get("POINT:LABELS"):
         raise FileError(f"{path} holds no labelled points")
     names = [str(name).strip(" \0") for name in reader.point_labels[: reader.point_used]]

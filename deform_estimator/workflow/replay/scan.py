@@ -39,7 +39,7 @@ def fit_scan(
             raise FileError(f"{landmarks[1]} has point {unknown[0]!r}, which {landmarks[0]} lacks")
         pairs = places[[names.index(name) for name in picked]], positions
     try:
-        return ScanEstimator(model).estimate(read_scan(path)[0] * metres_per(unit), pose, pairs)
+        return ScanEstimator(model).estimate(read_scan(path) * metres_per(unit), pose, pairs)
     except ObservationError as error:
         raise ObservationError(f"{path}, read in {unit}: {error}") from error
 
