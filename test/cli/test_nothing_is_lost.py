@@ -156,10 +156,11 @@ def test_a_command_that_is_told_to_stop_leaves_no_draft(tmp_path, number):
     cv2.imwrite(str(tmp_path / "frames/0.png"), np.zeros((480, 640), np.uint8))
     for index in range(1, 3000):
         os.link(tmp_path / "frames/0.png", tmp_path / f"frames/{index}.png")
+    before = set(tmp_path.iterdir())
     line = "-m deform_estimator.cli.main track frames -o tags.csv --overlay tags.avi"
     with subprocess.Popen([sys.executable, *line.split()], cwd=tmp_path) as process:
         while process.poll() is None and len(list(tmp_path.glob(".draft-*/*"))) < 2:
             time.sleep(0.01)
         process.send_signal(number)
     assert process.returncode == 128 + number
-    assert [path.name for path in tmp_path.iterdir()] == ["frames"]
+    assert set(tmp_path.iterdir()) == before

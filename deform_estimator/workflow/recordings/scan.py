@@ -60,7 +60,7 @@ def read_scan(path: Path) -> Floats:
     kept = finite & ~at_origin if at_origin.sum() > 1 else finite
     if not kept.any():
         raise FileError(f"{path} holds no points")
-    return points[kept]
+    return np.asarray(points[kept])
 
 
 def _without_skirts(points: Floats, triangles: Ints, at_origin: Bools) -> Ints:
