@@ -76,6 +76,9 @@ def command(
         ),
     ] = None,
     overlay: shared.Overlay = None,
+    rerun: Annotated[
+        Path | None, typer.Option(help="Write images, cloud, mesh and status for Rerun: an .rrd.")
+    ] = None,
     series: Annotated[Path | None, typer.Option(help="Write meshes for ParaView: a .pvd.")] = None,
     surface: Annotated[
         Path | None, typer.Option(help="Write the last shape and its structures: .ply or .stl.")
@@ -90,7 +93,12 @@ def command(
     from deform_estimator.core.estimate import Status
     from deform_estimator.core.gripper import Gripper
     from deform_estimator.core.storage import load_model
-    from deform_estimator.workflow.replay.files import mesh_series, overlay_file, surface_files
+    from deform_estimator.workflow.replay.files import (
+        mesh_series,
+        overlay_file,
+        rerun_file,
+        surface_files,
+    )
     from deform_estimator.workflow.replay.points import ReportedPoints
     from deform_estimator.workflow.replay.sources import EstimatedInput, Placing
     from deform_estimator.workflow.replay.tally import Tally
@@ -117,7 +125,7 @@ def command(
 
     def rows() -> Iterator[str]:
         table = PointRows(points.names)
-        for index, step in enumerate(estimated.steps(draw, progress)):
+        for index, step in enumerate(estimated.steps(draw, progress, log)):
             tally.add(step)
             estimate, shown = step.estimate, step.shown_from_object
             positions, sigma = points.of(estimate)
@@ -138,6 +146,7 @@ def command(
     with ExitStack() as stack:
         progress = stack.enter_context(progress_bar()) if output else silent
         draw = stack.enter_context(overlay_file(overlay)) if overlay else None
+        log = stack.enter_context(rerun_file(rerun)) if rerun else None
         add_mesh = stack.enter_context(mesh_series(series, mesh.tets)) if series else None
         keep = stack.enter_context(surface_files(surface, mesh)) if surface else None
         shared.deliver(output, as_json, HEADER, rows())

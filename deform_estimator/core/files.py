@@ -32,6 +32,7 @@ _KINDS = {
     "PDF": (rb"%PDF", (".pdf",)),
     "web page": (rb"(?i)\s*<!doctype html", (".html",)),
     "bag": (rb"\x89MCAP|#ROSBAG|SQLite format", ()),
+    "Rerun recording": (rb"RRF\d", (".rrd",)),
     "table of results": (rb"(\w+,)+(u,v|sigma|ux)\b", (".csv", ".tsv")),
     "table of points": (
         rb"(?im)[^\0]*?^[^#\n\0]*(?<![a-z])x\d*\b[^\n\0]{0,9}[,;\t][^\n\0]{0,40}(?<![a-z])y\d*\b",

@@ -1,12 +1,10 @@
 """The picture by which a user checks the tracking: detections, the projected mesh, the status."""
 
-import textwrap
-
 import cv2
 import numpy as np
 from scipy.spatial import KDTree
 
-from deform_estimator.core.arrays import Floats, Ints, Pixels
+from deform_estimator.core.arrays import Bools, Floats, Ints, Pixels
 from deform_estimator.core.estimate import Status
 from deform_estimator.core.mesh import area_normals, normalised
 from deform_estimator.geometry.labels import place_labels
@@ -17,15 +15,17 @@ from deform_estimator.vision.tracker import Tracked
 Colour = tuple[int, int, int]
 
 _COLOURS: dict[str, Colour] = {
-    Status.OK: (90, 220, 60),
-    Status.DEGRADED: (0, 200, 255),
-    Status.UNRELIABLE: (60, 60, 255),
+    Status.OK: (90, 230, 60),
+    Status.DEGRADED: (0, 190, 255),
+    Status.UNRELIABLE: (70, 70, 255),
 }
-_NEUTRAL = (200, 200, 200)
+_NEUTRAL, _WHITE, _DARK = (200, 200, 200), (255, 255, 255), (30, 30, 30)
 _WITH_DEPTH, _RAY_ONLY = (255, 230, 0), (255, 80, 255)
-_FEATURE, _OUTLINE = (0, 255, 255), (255, 255, 255)
+_FEATURE, _OUTLINE, _DOUBT = (255, 120, 0), _WHITE, (40, 40, 255)
+_SATURATION = 0.25  # that the image keeps, so that no object has the colour of an ink
 _FONT, _FONT_SCALE = cv2.FONT_HERSHEY_SIMPLEX, 0.45
 _SHIFT = 4  # bits of a pixel's fraction
+_CLEAR_EDGE = 24  # pixels: edges that are this long are drawn in full
 _PIECES = 16  # of an edge, each drawn or hidden as a whole
 _BUFFER_SIDE = 128  # pixels of the mesh's own depth image
 # Shares of the distance.
@@ -44,42 +44,89 @@ def draw_overlay(
     depth: Floats | None = None,
     features: Floats | None = None,
     outline: Floats | None = None,
+    doubtful: Bools | None = None,
 ) -> Pixels:
-    """Return a BGR copy of the image with the markers, and the mesh in its status's colour.
+    """Return a pale BGR copy of the image with the markers, and the mesh in its status's colour.
 
-    A marker is cyan where it has the camera's depth, and magenta where it is only a ray. The pixels
-    (n, 2) of `features` are yellow, and those of the `outline` white. With the image's `depth` in
+    `status` is a status, and after a colon its reason. A marker is cyan where it has the camera's
+    depth, and magenta where it is only a ray. The pixels (n, 2) of `features` are blue, and those
+    of the `outline` white. Faces at `doubtful` vertices are hatched. With the image's `depth` in
     metres, the mesh is not drawn over what stands in front of it.
     """
-    canvas = (
-        np.asarray(cv2.cvtColor(image, cv2.COLOR_GRAY2BGR)) if image.ndim == 2 else image.copy()
-    )
+    grey = image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
+    canvas: Pixels = cv2.cvtColor(grey, cv2.COLOR_GRAY2BGR)
+    if image.ndim == 3:
+        canvas = cv2.addWeighted(image, _SATURATION, canvas, 1 - _SATURATION, 0)
     colour = _COLOURS.get(status.partition(":")[0], _NEUTRAL)
     if camera is not None and vertices_in_camera is not None and triangles is not None:
         aligned = depth if depth is not None and depth.shape == canvas.shape[:2] else None
-        _draw_lines(canvas, _visible_edges(camera, vertices_in_camera, triangles, aligned), colour)
-    for pixels, ink, arm in ((outline, _OUTLINE, 0.7), (features, _FEATURE, 2.0)):
-        if pixels is not None:
-            cross = arm * np.array([[[-1, 0], [1, 0]], [[0, -1], [0, 1]]])
-            _draw_lines(canvas, (pixels[:, None, None] + cross).reshape(-1, 2, 2), ink)
+        ends, on_rim = _visible_edges(camera, vertices_in_camera, triangles, aligned)
+        # A fine mesh would hide the object, so inner edges are fainter where they are short.
+        length = np.linalg.norm(np.diff(ends, axis=1), axis=2).sum() / max(len(ends), 1)
+        _draw_lines(canvas, ends[~on_rim], colour, float(np.clip(length / _CLEAR_EDGE, 0.25, 1)))
+        _draw_lines(canvas, ends[on_rim], colour, 1.0)
+        if doubtful is not None:
+            _hatch(
+                canvas,
+                camera.project(vertices_in_camera)[triangles[doubtful[triangles].all(axis=1)]],
+            )
+    for pixels, ink, radius in (
+        (outline, _OUTLINE, 1),
+        (features, _FEATURE, 1 + canvas.shape[1] // 640),
+    ):
+        for pixel in () if pixels is None else pixels[np.isfinite(pixels).all(axis=1)]:
+            centre = np.rint(pixel).astype(int).tolist()
+            cv2.circle(canvas, centre, radius + 1, _WHITE if ink is _FEATURE else _DARK, -1)
+            cv2.circle(canvas, centre, radius, ink, -1)
     _draw_markers(canvas, tracked)
-    for row, line in enumerate(textwrap.wrap(str(status), max(canvas.shape[1] // 9, 1))):
-        _write(canvas, line, np.array([6, 6 + 17 * row]), colour)
+    _draw_banner(canvas, str(status), colour)
     return canvas
+
+
+def _hatch(canvas: Pixels, corners: Floats) -> None:
+    """Stripe the triangles (t, 3, 2), which shows in any colours and to any eye."""
+    covered = np.zeros(canvas.shape[:2], np.uint8)
+    for triangle in corners[(np.abs(corners) < 1e5).all(axis=(1, 2))]:
+        cv2.fillConvexPoly(covered, np.rint(triangle).astype(np.int32), 1)
+    v, u = np.nonzero(covered)
+    phase = (u + v) % 8
+    for stripe, ink in ((phase < 3, _DOUBT), (phase == 3, _WHITE)):
+        canvas[v[stripe], u[stripe]] = ink
+
+
+def _draw_banner(canvas: Pixels, text: str, colour: Colour) -> None:
+    """Write the status in its colour and the reason in white, on a dark band across the top."""
+    if not text:
+        return
+    width = canvas.shape[1]
+    scale = _FONT_SCALE * max(width / 640, 0.8)
+    weight, pitch = max(round(1.5 * scale), 1), round(38 * scale)
+    x, row, words = 6, 1, []
+    for word in text.split():
+        length = cv2.getTextSize(word, _FONT, scale, weight)[0][0]
+        if x > 6 and x + length > width - 4:
+            x, row = 6, row + 1
+        words.append((word, (x, row * pitch)))
+        x += length + pitch // 3
+    canvas[: row * pitch + pitch // 2] //= 5
+    for place, (word, origin) in enumerate(words):
+        ink = _WHITE if place else colour
+        cv2.putText(canvas, word, origin, _FONT, scale, ink, weight, cv2.LINE_AA)
 
 
 def _visible_edges(
     camera: Camera, vertices: Floats, triangles: Ints, depth: Floats | None
-) -> Floats:
-    """Return the stretches (s, 2, 2) of edges that neither the mesh nor the `depth` hides."""
+) -> tuple[Floats, Bools]:
+    """Return the stretches (s, 2, 2) of edges that nothing hides, and which are on the outline."""
     pixels = camera.project(vertices)
     usable = np.abs(pixels).max(axis=1) < 4 * max(camera.width, camera.height)
     front = (area_normals(vertices, triangles) * vertices[triangles[:, 0]]).sum(axis=1) < 0
     triangles = triangles[front & usable[triangles].all(axis=1)]
     if not len(triangles):
-        return np.empty((0, 2, 2))
+        return np.empty((0, 2, 2)), np.zeros(0, bool)
     pairs = np.sort(triangles[:, [[0, 1], [1, 2], [2, 0]]].reshape(-1, 2), axis=1)
-    first, last = np.divmod(np.unique(pairs @ [len(vertices), 1]), len(vertices))
+    keys, faces = np.unique(pairs @ [len(vertices), 1], return_counts=True)
+    first, last = np.divmod(keys, len(vertices))
     along = (np.arange(_PIECES) + 0.5) / _PIECES
     starts, spans = pixels[first], pixels[last] - pixels[first]
     middles = starts[:, None] + along[:, None] * spans[:, None]
@@ -98,7 +145,7 @@ def _visible_edges(
         shown &= ~((nearer > offset + _IN_FRONT) & (nearer < 1))
     edge, piece = np.nonzero(np.diff(shown, axis=1, prepend=False, append=False))
     ends: Floats = starts[edge] + piece[:, None] / _PIECES * spans[edge]
-    return ends.reshape(-1, 2, 2)
+    return ends.reshape(-1, 2, 2), faces[edge[::2]] == 1
 
 
 def _farthest_around(depth: Floats, pixels: Floats) -> Floats:
@@ -126,13 +173,16 @@ def _draw_markers(canvas: Pixels, tracked: Tracked) -> None:
         cv2.circle(canvas, np.rint(pixel).astype(int).tolist(), 3, ink, 1, cv2.LINE_AA)
         if np.isfinite(centre).all():
             rim = pixel + 0.7 * radius * normalised(centre - pixel)
-            _draw_lines(canvas, np.array([[rim, centre]]), ink)
+            cv2.line(canvas, *np.rint([rim, centre]).astype(int).tolist(), ink, 1, cv2.LINE_AA)
             _write(canvas, name, centre - box / 2, ink)
 
 
-def _draw_lines(canvas: Pixels, ends: Floats, ink: Colour) -> None:
+def _draw_lines(canvas: Pixels, ends: Floats, ink: Colour, opacity: float) -> None:
+    """Draw lines in a dark casing, which keeps them visible on a bright object."""
     lines = np.rint(ends[np.isfinite(ends).all(axis=(1, 2))] * 2**_SHIFT).astype(np.int32)
-    cv2.polylines(canvas, list(lines), False, ink, 1, cv2.LINE_AA, _SHIFT)
+    for colour, width, share in (((0, 0, 0), 2, opacity / 2), (ink, 1, opacity)):
+        layer = cv2.polylines(canvas.copy(), list(lines), False, colour, width, cv2.LINE_AA, _SHIFT)
+        cv2.addWeighted(layer, share, canvas, 1 - share, 0, canvas)
 
 
 def _box(text: str) -> tuple[int, int]:
@@ -142,5 +192,5 @@ def _box(text: str) -> tuple[int, int]:
 def _write(canvas: Pixels, text: str, top_left: Floats, ink: Colour) -> None:
     """Write on a dark plate, which can be read on any image."""
     (x, y), (width, height) = np.rint(top_left).astype(int).tolist(), _box(text)
-    cv2.rectangle(canvas, (x, y), (x + width - 1, y + height - 1), (30, 30, 30), cv2.FILLED)
+    cv2.rectangle(canvas, (x, y), (x + width - 1, y + height - 1), _DARK, cv2.FILLED)
     cv2.putText(canvas, text, (x + 2, y + height - 4), _FONT, _FONT_SCALE, ink, 1, cv2.LINE_AA)

@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pytest
 from studio import CAMERA, PLACES, layout_of, photograph, tag
@@ -66,3 +67,28 @@ def test_features_and_outline_points_are_drawn_small():
     picture = draw_overlay(BLANK, CAMERA, NOTHING, features=features, outline=outline)
     assert picture[100, [100, 200]].any(axis=1).all()
     assert picture.any(axis=2).sum() < 60
+
+
+@pytest.mark.parametrize("colour", [(0, 190, 255), (255, 255, 255), (0, 0, 0)])
+def test_the_mesh_stands_out_on_an_object_of_any_colour(colour):
+    image = np.full((*BLANK.shape, 3), colour, np.uint8)
+    picture = draw_overlay(image, CAMERA, NOTHING, TRIANGLE, np.array([[0, 1, 2]]), "degraded")
+    u, v = CAMERA.project(ON_EDGE[1]).round().astype(int)
+    across = cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY)[v, u - 4 : u + 5]
+    assert np.ptp(across) > 50
+
+
+def test_only_doubtful_faces_are_hatched():
+    vertices = np.vstack([TRIANGLE, TRIANGLE + np.array([0.1, 0, 0])])
+    triangles, doubtful = np.arange(6).reshape(2, 3), np.arange(6) > 2
+    picture = draw_overlay(BLANK, CAMERA, NOTHING, vertices, triangles, "ok", doubtful=doubtful)
+    middles = CAMERA.project(vertices[triangles].mean(axis=1)).astype(int)
+    assert [picture[v, u : u + 8].any() for u, v in middles] == [False, True]
+
+
+def test_a_long_reason_is_written_whole_within_the_image():
+    rows = [
+        np.flatnonzero(draw_overlay(BLANK, CAMERA, NOTHING, status=text).any(axis=(1, 2))).max()
+        for text in ("lost: why", "lost: " + "why " * 60)
+    ]
+    assert rows[1] > 2 * rows[0]

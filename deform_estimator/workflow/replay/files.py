@@ -1,9 +1,9 @@
-"""What a replay can write beside its table: an overlay, surfaces, and meshes for ParaView."""
+"""What a replay can write beside its table: an overlay, surfaces, and files for viewers."""
 
 import os
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from urllib.parse import quote
 from xml.sax.saxutils import quoteattr
@@ -15,6 +15,7 @@ from deform_estimator.core.files import whole_file
 from deform_estimator.core.mesh import TetMesh
 from deform_estimator.errors import FileError
 from deform_estimator.geometry.embedding import embed
+from deform_estimator.vision.rerun_log import RerunLog
 from deform_estimator.workflow.recordings.shot import USUAL_RATE
 
 _CODECS = {".mp4": "mp4v", ".avi": "MJPG"}
@@ -80,6 +81,15 @@ def _is_whole(video: Path, frames: int) -> bool:
         return bool(stated == frames) and all(capture.grab() for _ in range(frames))
     finally:
         capture.release()
+
+
+@contextmanager
+def rerun_file(path: Path) -> Iterator[RerunLog]:
+    """Write a recording for Rerun's viewer."""
+    if path.suffix.lower() != ".rrd":
+        raise FileError(f"the Rerun recording {path} must end in .rrd")
+    with whole_file(path, "Rerun recording") as draft, closing(RerunLog(draft)) as log:
+        yield log
 
 
 @contextmanager

@@ -125,7 +125,7 @@ def overlay_of(shot: Shot, tracked: Tracked, result: Result | None, model: Model
         vertices = result.sensor_from_object.apply(result.estimate.vertices)
     triangles = model.body.mesh.triangles if model else np.empty((0, 3), dtype=np.int64)
     status = str(result.estimate.status) if result else ""
-    if result and not result.estimate.status.usable:
+    if result and result.estimate.reason:
         status += f": {result.estimate.reason}"
     return draw_overlay(
         shot.image, shot.camera, tracked, vertices, triangles, status,

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice, tee
 from pathlib import Path
+from types import SimpleNamespace
 
 from deform_estimator.core.arrays import Floats
 from deform_estimator.core.model import Model
@@ -13,6 +14,7 @@ from deform_estimator.errors import CameraError, FileError, RegistrationError
 from deform_estimator.estimation.live import LiveEstimator
 from deform_estimator.optics.calibration import load_camera
 from deform_estimator.vision.locator import DEPTH_ERROR
+from deform_estimator.vision.rerun_log import RerunLog
 from deform_estimator.vision.tracker import Tracker
 from deform_estimator.workflow.recordings.recording import is_recording, read_recording
 from deform_estimator.workflow.recordings.scan import is_scan
@@ -67,15 +69,17 @@ class EstimatedInput:
         self.replay = Replay(live, placing.at_rest)
 
     def steps(
-        self, draw: AddImage | None = None, progress: Progress = silent
+        self, draw: AddImage | None = None, progress: Progress = silent, log: RerunLog | None = None
     ) -> Iterator[ReplayedFrame]:
-        """Yield each frame's shape, and `draw` a recording's overlay."""
+        """Yield each frame's shape, and `draw` a recording's overlay, and `log` its frames."""
+        if log and not is_recording(self._path):
+            raise FileError(f"{self._path} has no images, and --rerun takes only a recording")
         if is_scan(self._path):
             yield self._scan(draw)
         elif self._placing.landmarks:
             raise FileError(f"{self._path} is no scan, and only a scan takes --landmarks")
         elif is_recording(self._path):
-            yield from self._recording(draw, progress)
+            yield from self._recording(draw, progress, log)
         elif self._placing.near is not None:
             raise FileError(f"{self._path} has no images, so --near has no pixel to point at")
         elif draw:
@@ -98,7 +102,9 @@ class EstimatedInput:
             draw(draw_fit(self._model.body.mesh, fitted), 0.0)
         return scan_step(fitted, placing.in_input_frame)
 
-    def _recording(self, draw: AddImage | None, progress: Progress) -> Iterator[ReplayedFrame]:
+    def _recording(
+        self, draw: AddImage | None, progress: Progress, log: RerunLog | None
+    ) -> Iterator[ReplayedFrame]:
         model, reading, placing = self._model, self._reading, self._placing
         shots = read_recording(self._path, reading)
         if model.markers.on_object and not self._placed_without_depth:
@@ -114,6 +120,13 @@ class EstimatedInput:
                 raise CameraError(f"{self._path} has no calibration; give one with --camera-info")
             if draw:
                 draw(overlay_of(shot, tracked, result, model), shot.stamp)
+            if log and shot.camera:
+                seen = result.estimate
+                vertices = (result.sensor_from_object or Pose()).apply(seen.vertices)
+                shape = SimpleNamespace(
+                    **vars(seen) | {"vertices": vertices, "triangles": model.body.mesh.triangles}
+                )
+                log.add(shot.stamp, shot.image, shot.depth, shot.camera, {model.name: shape})
             yield ReplayedFrame.of(str(shot.index), result, placing.in_input_frame, shot.truth)
             progress("estimating", shot.index + 1, max(shot.total, shot.index + 1))
 

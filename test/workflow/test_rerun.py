@@ -1,0 +1,50 @@
+import numpy as np
+import pytest
+from filming import numbers, rows_of, run
+
+from deform_estimator.core.storage import load_model
+
+chunks = pytest.importorskip("rerun.chunk")
+
+
+def logged(path, entity, column):
+    """Return what a recording holds in one column, by frame, and the times of those frames."""
+    found = {}
+    for chunk in chunks.RrdReader(path).stream():
+        if (
+            chunk.entity_path == entity
+            and column in (table := chunk.to_record_batch()).schema.names
+        ):
+            for row in table.select(["frame", "time", column]).to_pylist():
+                found[row["frame"]] = row[column], row["time"].total_seconds()
+    return found
+
+
+def test_the_recording_holds_the_images_the_cloud_and_the_tables_shapes(
+    shared, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(shared / "everyday/frames_paired_by_position")
+    line = "estimate sponge rgb --depth d --camera-info cam.yaml --in-input-frame"
+    file = tmp_path / "run.rrd"
+    for _ in range(2):  # an older recording is replaced
+        assert run(*line.split(), "-o", tmp_path / "out.csv", "--rerun", file) == 0
+    rows, mesh = rows_of(tmp_path / "out.csv"), load_model("sponge").body.mesh
+    table = numbers(rows, [*"xyz", "sigma"]).reshape(7, -1, 4)[3]
+
+    images = logged(file, "/world/camera/image", "EncodedImage:blob")
+    assert [images[n][1] for n in range(7)] == pytest.approx(np.arange(7) / 30, abs=1e-5)
+    assert sorted(logged(file, "/depth", "DepthImage:buffer")) == [0, 1, 2, 3]
+    corners = np.array(logged(file, "/world/objects/sponge", "Mesh3D:vertex_positions")[3][0])
+    assert corners == pytest.approx(table[mesh.triangles.ravel(), :3] / 1000, abs=1e-6)
+    cloud = np.array(logged(file, "/world/camera/cloud", "Points3D:positions")[3][0])
+    nearest = corners[corners[:, 2].argmin()]
+    assert np.linalg.norm(cloud - nearest, axis=1).min() < 0.006
+    (sigma,), _ = logged(file, "/sigma_mm/sponge", "Scalars:scalars")[3]
+    assert sigma == pytest.approx(np.sqrt(np.mean(table[:, 3] ** 2)), rel=1e-4)
+    assert logged(file, "/status/sponge", "TextLog:text")[0][0][0].startswith(rows[0]["status"])
+
+
+def test_a_table_has_no_images_to_log(tmp_path, capsys):
+    assert run("estimate", "bar", tmp_path / "markers.csv", "--rerun", tmp_path / "a.rrd") == 2
+    assert "takes only a recording" in capsys.readouterr().err
+    assert not list(tmp_path.iterdir())
