@@ -3,6 +3,7 @@
 import json
 import logging
 import re
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -22,6 +23,7 @@ from deform_estimator.optics.camera import (
 
 MAX_BYTES = 250_000
 MAX_JSON_BYTES = 50_000_000  # BOP has an entry for each frame
+_TYPED = 20_000  # characters
 _MAX_NESTING = 20
 # Each field's names, in lower case and without underscores. The first that is there counts.
 _KEYS = {
@@ -79,29 +81,28 @@ def _cause(error: Exception) -> str:
     if isinstance(error, UnicodeDecodeError):
         return "it is not UTF-8 text"
     if isinstance(error, json.JSONDecodeError):
-        return f"its JSON breaks off at line {error.lineno}"
+        return f"line {error.lineno} is not valid JSON"
     if mark := getattr(error, "problem_mark", None):
-        return f"its YAML breaks off at line {mark.line + 1}"
-    return "a size, K or another entry is not of the form that its name promises"
+        return f"line {mark.line + 1} is not valid YAML or JSON"
+    return "its size, roi, depth_scale or fps is not a number"
 
 
 def _entries(path: Path) -> dict[str, Any]:
     suffix = path.suffix.lower()
     limit = MAX_JSON_BYTES if suffix == ".json" else MAX_BYTES
     with path.open(encoding="utf-8-sig") as file:
-        text = file.read(limit + 1)
+        text = unicodedata.normalize("NFKC", file.read(limit + 1))
     if len(text) > limit:
         raise FileError(f"{path} is over {limit:,} bytes, so it is not a calibration")
     if text.startswith("<?xml"):
         raise CameraError("it is XML. Give cv::FileStorage a name that ends in .yaml instead")
     if suffix == ".ini":
         return _plain(_read_ini(text))
-    if suffix == ".json":
-        document = json.loads(text)
-        return {"k": document} if isinstance(document, list) else _plain(document)
-    if suffix in (".yaml", ".yml") or re.search(r"(?m)^[^#\n]*:\s*[\[{]", text):
-        return _plain(_read_yaml(text))
-    return _read_text(text)
+    if suffix not in (".json", ".yaml", ".yml") and not re.search(r"(?m)^[^#\n]*:\s*[\[{]", text):
+        return _read_text(text)
+    # YAML is the more forgiving of JSON that was typed, and too slow for a long one.
+    document = json.loads(text) if suffix == ".json" and len(text) > _TYPED else _read_yaml(text)
+    return {"k": document} if isinstance(document, list) else _plain(document)
 
 
 def _plain(entries: Any) -> dict[str, Any]:
@@ -138,7 +139,10 @@ def _matrix(stated: Any, entries: Mapping[str, Any]) -> Any:
         stated = [entries.get("fx"), entries.get("fy"), *stated]
         if None in stated:
             raise CameraError("it has no camera_matrix or K, nor fx, fy, cx and cy")
-    numbers = np.array(stated, dtype=float).ravel()
+    try:
+        numbers = np.array(stated, dtype=float).ravel()
+    except (ValueError, TypeError):
+        raise CameraError("K holds something that is not a number") from None
     if len(numbers) == 4:
         fx, fy, cx, cy = numbers
         if abs(fx - fy) > abs(fx - cx) and "fx" not in entries:
@@ -190,7 +194,7 @@ def _from_kalibr(chain: dict[str, Any]) -> dict[str, Any]:
 
 def _read_yaml(text: str) -> Any:
     # OpenCV's first line is not YAML. BaseLoader ignores its tags, and builds only text.
-    text = re.sub(r"(?m)^%YAML.*", "", text).expandtabs(2)
+    text = re.sub(r"(?m)^(%YAML|```|[ \t]*//).*", "", text).expandtabs(2)
     nesting = 0
     for event in yaml.parse(text, yaml.BaseLoader):
         nesting += isinstance(event, yaml.CollectionStartEvent)

@@ -199,7 +199,9 @@ def _rows(header: Header) -> Iterator[tuple[int, list[str]]]:
         reader = csv.reader(body, delimiter=header.delimiter, skipinitialspace=True)
         for cells in reader:
             row, line = [*map(str.strip, cells)], header.line + reader.line_num
-            if not any(row) or (row[0].startswith("#") and not any(row[max(least - 1, 1) :])):
+            if not any(row) or (
+                row[0].startswith(("#", "```")) and not any(row[max(least - 1, 1) :])
+            ):
                 continue
             if header.sections and line > last + 1 and not (any(row[1:]) or is_number(row[0])):
                 return

@@ -137,7 +137,11 @@ def read_points(path: Path, unit: str) -> tuple[list[str], Floats]:
                     raise FileError(
                         f"{path}, line {line}: point {name!r} is already on line {lines[name]}"
                     )
-    return list(lines), np.concatenate(parts)
+    names, positions = list(lines), np.concatenate(parts)
+    is_sum = len(names) > 2 and np.allclose(positions[-1], positions[:-1].sum(axis=0))
+    if is_sum and re.match("(?i)(grand )?total|sum", names[-1]):  # which a spreadsheet added
+        return names[:-1], positions[:-1]
+    return names, positions
 
 
 def read_frames(path: Path, unit: str) -> MarkerTable:

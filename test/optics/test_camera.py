@@ -178,6 +178,7 @@ def test_a_kalibr_chain_gives_its_lens_or_says_what_to_do(tmp_path):
         ("named.txt", "fx = 500, fy = 510\nCx: 320\nCy: 240\n"),
         ("realsense.json", '{"fx": 500, "fy": 510, "ppx": 320, "ppy": 240, "coeffs": [0, 0]}'),
         ("metadata", '{"w": 640, "h": 480, "K": [500, 0, 0, 0, 510, 0, 320, 240, 1]}'),
+        ("typed.json", '{\n// left\n\t"K": [500, 0, 320, 0, 510, 240, 0, 0, 1,],\n}'),
         ("K.json", "[[500, 0, 320], [0, 510, 240], [0, 0, 1]]"),
         ("echoed.txt", "k:\n" + "".join(f"- {number}\n" for number in K) + "---\n"),
     ],

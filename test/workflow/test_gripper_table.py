@@ -45,6 +45,7 @@ def test_each_gripper_is_known_only_where_it_has_rows(tmp_path, caplog):
     [
         ("0,0,0,400,0,0,90,0,9", "line 2: .* unit quaternion"),
         ("0,0,0,400,0,0,0,1,9\n0,90,0,400,0,0,0,1,9", "line 3: .* column called gripper"),
+        ("0,0,,400,0,0,0,1,9", "line 2: .* lacks a number"),
         ("0,0,0,0.4,0,0,0,1,60", "opens it by 60 m"),
     ],
 )

@@ -24,6 +24,7 @@ PLY %= "".join(f"property float {name}\n" for name in ("x", "y", "z", "nx", "ny"
         ("a.xyz", "1,5;2;3\n0;0;0\n0;0;0\n-4;5,25;6\n"),
         ("a.xyz", '"1.5","2","3"\n"-4","5.25","6"\n'),
         ("a.xyz", '"1,5","2","3"\n"-4","5,25","6"\n'),
+        ("a.asc", "1.5 2 3 left lobe\n-4 5.25 6\n"),
         ("a.pcd", "# .PCD v.5\nCOLUMNS x y z a b c\nPOINTS 3\nDATA ascii\n" + ROWS),
         ("a.obj", 'v 1.5 2 3\n  v "-4"\t5.25 6\n'),
     ],
@@ -98,6 +99,7 @@ def test_a_phones_scene_is_placed_by_its_transforms(tmp_path):
     [
         ("a.xyz", "some text", "no points"),
         ("a.xyz", "x y z\n1 2 3\n4 5\n", "line 3 is not a row of 3 numbers"),
+        ("a.xyz", "1;2;3\n4,5;6;1.300,5\n", "line 2 may mark decimals or thousands"),
         ("a.pcd", "some text", "no PCD header"),
         ("a.pcd", "FIELDS x y z\nPOINTS 9\nDATA binary\nshort", "cut off"),
         ("a.pcd", "FIELDS x y z\nPOINTS 99000000\nDATA binary_compressed\n", "limit"),

@@ -86,3 +86,9 @@ def test_a_failure_while_writing_keeps_the_old_table(table):
     with pytest.raises(ZeroDivisionError):
         write_table(path, ["a"], ([1 / n] for n in (1, 0)))
     assert path.read_text() == "old"
+
+
+def test_a_spreadsheets_row_of_totals_is_no_point(tmp_path):
+    for last, names in (("Total,5,7,9", ["a", "b"]), ("Total,5,7,8", ["a", "b", "Total"])):
+        (tmp_path / "points.csv").write_text(f"point,x,y,z\na,1,2,3\nb,4,5,6\n{last}\n")
+        assert read_points(tmp_path / "points.csv", "mm")[0] == names

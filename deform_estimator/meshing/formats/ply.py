@@ -60,7 +60,7 @@ def read_ply(content: bytes) -> tuple[dict[str, NDArray[Any]], Ints]:
 def _header(text: str) -> tuple[str, list[tuple[str, int, list[_Property]]]]:
     form = ""
     elements: list[tuple[str, int, list[_Property]]] = []
-    for line in re.split("[\r\n]", text.replace('"', "")):
+    for line in re.split("[\r\n]", re.sub('["\0]', "", text)):
         match line.split():
             case ["format", form, *_]:
                 pass

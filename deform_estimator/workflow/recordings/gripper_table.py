@@ -1,6 +1,7 @@
 """A table of the grippers' poses and openings, for a recording that holds none."""
 
 import logging
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -85,7 +86,10 @@ def _read(path: Path, unit: str) -> tuple[bool, dict[str, Floats]]:
     for (name, _), row in rows.items():
         by_gripper[name].append(row)
     table = np.array(list(rows.values()))
-    distance, opening = np.median(np.linalg.norm(table[:, 1:4], axis=1)), table[:, 8].max()
+    distance, opening = (
+        np.median(np.linalg.norm(table[:, 1:4], axis=1)),
+        np.nan_to_num(table[:, 8]).max(),
+    )
     if not _REACH[0] < distance < _REACH[1] or opening > _WIDEST:
         raise FileError(
             f"{path} puts a gripper {distance:.3g} m from the camera, and opens it by "
@@ -96,7 +100,7 @@ def _read(path: Path, unit: str) -> tuple[bool, dict[str, Floats]]:
 
 
 def _rows(header: Header, key: str, unit: str) -> dict[tuple[str, float], Floats]:
-    """Return the complete rows, by gripper and `key`."""
+    """Return the rows that have a pose, by gripper and `key`."""
     rows: dict[tuple[str, float], Floats] = {}
     for sheet in read_sheets(header):
         lengths = sheet.lengths(_LENGTHS, unit)
@@ -105,8 +109,14 @@ def _rows(header: Header, key: str, unit: str) -> dict[tuple[str, float], Floats
         if header.has("force"):
             values[:, 9:] = sheet.numbers(["force"])
         names = sheet.texts("gripper") if header.has("gripper") else ["gripper_1"] * len(values)
-        for place in np.flatnonzero(np.isfinite(values[:, :9]).all(axis=1)).tolist():
+        names = [unicodedata.normalize("NFKC", name).lower().rstrip(".") for name in names]
+        for place in np.flatnonzero(np.isfinite(values[:, 1:8]).any(axis=1)).tolist():
             row = values[place]
+            if np.isnan(row[:8]).any():
+                raise FileError(
+                    f"{sheet.place(place)}: the pose or its {key} lacks a number. "
+                    "Where the pose is not known, leave all of it empty"
+                )
             if abs(np.linalg.norm(row[4:8]) - 1) > 0.01:
                 raise FileError(f"{sheet.place(place)}: qx,qy,qz,qw is not a unit quaternion")
             if not np.array_equal(rows.setdefault((names[place], row[0]), row), row, True):
