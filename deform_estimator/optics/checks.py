@@ -172,9 +172,7 @@ def _outline_offset(view: _View) -> float | None:
 
     arms = (pixels - view.centre).astype(np.float32)
     zooms = (_ZOOMS - 1).astype(np.float32)[:, None, None, None]
-    shifts = 2 * (
-        np.indices((25, 13), np.float32).T.reshape(-1, 1, 2) - np.array([12, 6], np.float32)
-    )
+    shifts = np.mgrid[-24:25:2, -12:13:2].T.reshape(-1, 1, 2).astype(np.float32)
 
     def support(moves: Floats) -> Floats:
         """Return the mean edge under the first p pixels, after their `moves` (..., p, 2)."""
@@ -212,7 +210,7 @@ def _outline_offset(view: _View) -> float | None:
 
 
 def _outlines(view: _View) -> tuple[Floats, Floats, Floats]:
-    """Return pixels (p, 2) where the depth steps, which of four ways (p,), and their nearness."""
+    """Return pixels (p, 2) where the depth steps, which of four ways (p,), and parallax (p, 1)."""
     # Narrow holes are filled from their far side: beside an outline they are shadows on it.
     ranges = np.where(view.valid, view.ranges, np.float32(_NOWHERE))
     behind = cv2.morphologyEx(ranges, cv2.MORPH_OPEN, np.ones((9, 9), np.uint8))
@@ -229,8 +227,7 @@ def _outlines(view: _View) -> tuple[Floats, Floats, Floats]:
     v, u = v[some], u[some]
     directions = np.rint(np.arctan2(down[v, u], across[v, u]) * 4 / np.pi).astype(np.int32) % 4
     nearness = np.quantile(near[v, u], 0.3) / near[v, u] if len(u) else near[v, u]
-    nearness = nearness[:, None]
-    return np.column_stack([u, v]).astype(np.float32), directions, nearness.astype(np.float32)
+    return np.column_stack([u, v]).astype(np.float32), directions, nearness[:, None]
 
 
 def _edges(image: Pixels) -> Floats:
@@ -238,9 +235,8 @@ def _edges(image: Pixels) -> Floats:
     colours = image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_BGR2LAB)
     smooth = cv2.GaussianBlur(colours.astype(np.float32), (0, 0), 0.8)
     across, down = (np.atleast_3d(cv2.Sobel(smooth, -1, *order)) for order in ((1, 0), (0, 1)))
-    weights = np.array([1, 4, 4], np.float32)[
-        : across.shape[2]
-    ]  # light and shade change the hue least
+    # Light and shade change the hue least, so it weighs most.
+    weights = np.array([1, 4, 4] if image.ndim == 3 else [1], np.float32)
     ways = across, (across + down) * 0.5**0.5, down, (down - across) * 0.5**0.5
     squares = np.array([np.square(way) @ weights for way in ways])
     usual = cv2.blur(np.sqrt(squares).mean(axis=0), (15, 15))
@@ -281,9 +277,8 @@ def _other_unit(view: _View, sides: Floats) -> CameraFault | None:
         return None
     for ratio in (ratio for ratio in ratios if np.ptp(ratio) < 2 * _SIZE_SLACK):
         misses = {unit: abs(ratio.mean() - np.log(factor)) for factor, unit in _UNITS.items()}
-        if units := [
-            unit for unit in sorted(misses, key=misses.__getitem__) if misses[unit] < _SIZE_SLACK
-        ]:
+        units = sorted(misses, key=misses.__getitem__)
+        if units := [unit for unit in units if misses[unit] < _SIZE_SLACK]:
             return CameraFault(
                 f"the depth's unit may be wrong: what stands on the table is "
                 f"{np.exp(ratio.mean()):.2g} times as large as the mesh, and would fit with "

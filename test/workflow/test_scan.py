@@ -121,3 +121,9 @@ def test_a_huge_scan_is_refused(tmp_path):
         file.truncate(300_000_000)
     with pytest.raises(FileError, match="limit"):
         read_scan(tmp_path / "huge.stl")
+
+
+def test_what_old_meshlab_writes_after_a_faces_corners_is_passed_over():
+    faces = "element face 1\nproperty list uchar int vertex_indices\nproperty uchar red\nend_header"
+    text = PLY.replace("end_header", faces) + ROWS + "3 2 0 1 3 255 255 255\n"
+    assert read_ply(text.encode())[1].tolist() == [[2, 0, 1]]

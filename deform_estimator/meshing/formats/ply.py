@@ -19,6 +19,7 @@ _TYPES |= {np.dtype(code).name: code for code in (*_TYPES.values(), "i8", "u8", 
 _ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
 
 _Property = tuple[str, str, str]  # its name, its type, and the type of its length if it is a list
+_Element = tuple[str, int, list[_Property]]  # its name, and how many rows it has
 
 
 def read_ply(content: bytes) -> tuple[dict[str, NDArray[Any]], Ints]:
@@ -29,7 +30,7 @@ def read_ply(content: bytes) -> tuple[dict[str, NDArray[Any]], Ints]:
     form, elements = _header(content[: end.start()].decode("latin-1").lower())
     body, at = content[end.end() :], 0
     if form == "ascii":  # which is then read as a binary file of doubles
-        body = _doubles(body)
+        body = _doubles(_only_corners(body, elements))
     vertices: dict[str, NDArray[Any]] = {}
     triangles = [np.empty((0, 3), np.int64)]
     for name, count, properties in elements:
@@ -57,9 +58,9 @@ def read_ply(content: bytes) -> tuple[dict[str, NDArray[Any]], Ints]:
     return vertices, faces
 
 
-def _header(text: str) -> tuple[str, list[tuple[str, int, list[_Property]]]]:
+def _header(text: str) -> tuple[str, list[_Element]]:
     form = ""
-    elements: list[tuple[str, int, list[_Property]]] = []
+    elements: list[_Element] = []
     for line in re.split("[\r\n]", re.sub('["\0]', "", text)):
         match line.split():
             case ["format", form, *_]:
@@ -80,6 +81,25 @@ def _header(text: str) -> tuple[str, list[tuple[str, int, list[_Property]]]]:
         if len({own for own, _, _ in properties}) < len(properties):
             raise ShapeError(f"its header names a property of its {name} twice.")
     return form, elements
+
+
+def _only_corners(text: bytes, elements: list[_Element]) -> bytes:
+    """Drop all that follows the corners of each face, from its line and from the `elements`.
+
+    Old releases of MeshLab write more there than their header states.
+    """
+    start = 0
+    for name, count, properties in elements:
+        if name == "face" and properties[1:] and properties[0][0].startswith("vertex_ind"):
+            del properties[1:]
+            lines = [line for line in text.splitlines() if line.strip()]
+            for place, line in enumerate(lines[start : start + count], start):
+                words = line.replace(b'"', b" ").split()
+                if words and words[0].isdigit():
+                    lines[place] = b" ".join(words[: 1 + int(words[0])])
+            return b"\n".join(lines)
+        start += count if properties else 0
+    return text
 
 
 def _doubles(text: bytes) -> bytes:
