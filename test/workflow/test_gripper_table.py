@@ -1,7 +1,14 @@
+import json
+
+import cv2
 import numpy as np
 import pytest
+from filming import run
+from scipy.spatial.transform import Rotation
 
+from deform_estimator.core.storage import load_model
 from deform_estimator.errors import FileError
+from deform_estimator.simulation.stream import MockStream, StreamSettings
 from deform_estimator.workflow.recordings.gripper_table import with_grippers
 from deform_estimator.workflow.recordings.shot import Shot
 
@@ -52,3 +59,21 @@ def test_each_gripper_is_known_only_where_it_has_rows(tmp_path, caplog):
 def test_a_table_that_cannot_be_meant_is_refused(tmp_path, rows, cause):
     with pytest.raises(FileError, match=cause):
         grippers(tmp_path, f"frame,x,y,z,qx,qy,qz,qw,opening\n{rows}\n")
+
+
+def test_estimate_takes_the_grip_and_the_rate_of_a_folder(tmp_path, capsys):
+    stream = MockStream(load_model("sponge"), StreamSettings(rate=6, large_gripper=True))
+    np.savetxt(tmp_path / "cam_K.txt", stream.camera.matrix)
+    lines = ["frame,x,y,z,qx,qy,qz,qw,opening"]
+    for index in range(13):
+        frame = stream.frame(index)
+        cv2.imwrite(str(tmp_path / f"color_{index}.png"), frame.image)
+        cv2.imwrite(str(tmp_path / f"depth_{index}.png"), frame.depth)
+        (jaws,) = frame.grippers
+        turn = Rotation.from_matrix(jaws.pose.rotation).as_quat()
+        lines.append(",".join(map(str, [index, *jaws.pose.translation, *turn, jaws.opening])))
+    (tmp_path / "grippers.csv").write_text("\n".join(lines))
+    options = "--rate", 6, "--grippers", tmp_path / "grippers.csv", "--fingers", 61, 20, 9
+    assert run("estimate", "sponge", tmp_path, *options, "--json") == 0
+    held = json.loads(capsys.readouterr().out)["frames_held_by"]
+    assert 3 <= held["gripper_1"] <= 5  # it touches after 1.4 s

@@ -8,12 +8,13 @@ import logging
 import re
 from collections import defaultdict
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from deform_estimator.errors import FileError
+from deform_estimator.errors import CameraError, FileError
 from deform_estimator.optics.calibration import Calibration, load_calibrations
 from deform_estimator.optics.camera import Camera
 from deform_estimator.workflow.recordings.image_files import ARRAYS, IMAGES, holds_depth
@@ -27,9 +28,12 @@ _CALIBRATIONS = (
     "cam_k.txt",  # FoundationPose
     "intrinsic.json",  # Open3D's readers of RealSense and Azure Kinect files
     "camera_intrinsic.json",  # Open3D's recorder
-    "camera.yaml",
-    "camera.json",
-    "calibration.txt",
+    "camera_primesense.json",  # Open3D's samples
+    *(
+        f"{stem}.{ending}"
+        for stem in ("camera", "intrinsics", "calibration")
+        for ending in ("yaml", "json", "txt")
+    ),
 )
 _TUM_UNIT = 1 / 5000
 _TUM_CAMERA = Camera(640, 480, np.array([[525, 0, 319.5], [0, 525, 239.5], [0, 0, 1]]))
@@ -49,48 +53,49 @@ class Layout:
 
 def find_layout(path: Path, reading: Reading) -> Layout:
     """Find what the `reading` leaves open, for an image, a pattern or a folder."""
-    inside = {each.name.lower(): each for each in path.iterdir()} if path.is_dir() else {}
-
-    def first(names: Collection[str], folder: bool) -> Path | None:
-        present = (inside[name] for name in names if name in inside)
-        return next((each for each in present if each.is_dir() == folder), None)
-
-    lists = first(["rgb.txt"], False), first(["depth.txt"], False)
-    colour_place = first(_COLOUR_FOLDERS, True) or path
-    colour = _listed(lists[0]) if lists[0] else _stream(colour_place, is_depth=False)
+    colours, depths = _inside(path, ["rgb.txt"]), _inside(path, ["depth.txt"])  # TUM's lists
+    place = _inside(path, _COLOUR_FOLDERS, folder=True) or path
+    colour = _listed(colours) if colours else _stream(place, is_depth=False)
     if colour is None:
         raise FileError(
             f"{path} holds no bag, no folder such as rgb or color, and no images: "
             + " ".join(sorted(IMAGES))
         )
-    depth, unit = None, None
-    if lists[1] and (not reading.depth or Path(reading.depth).parent.resolve() == path.resolve()):
-        unit = _TUM_UNIT
-    if reading.depth and reading.depth != "none":
-        depth = _stream(Path(reading.depth), is_depth=True)
-        if depth is None:
-            raise FileError(
-                f"{reading.depth} holds no depth: 16-bit or float images, or NumPy arrays"
-            )
-    elif not reading.depth and lists[1]:
-        depth = _listed(lists[1])
-    elif not reading.depth and path.is_dir():
-        own = first(_DEPTH_FOLDERS, True)
-        depth = _stream(own or colour_place, is_depth=True, strictly=own is None)
-        depth = None if depth and depth.files[0] in colour.files else depth
-    unit = unit if depth and depth.files[0].suffix.lower() == ".png" else None
+    if reading.depth == "none" or not (reading.depth or path.is_dir()):
+        depth = None
+    elif reading.depth:
+        if (depth := _stream(Path(reading.depth), is_depth=True)) is None:
+            raise FileError(f"{reading.depth} holds no depth: 16-bit or float images, or arrays")
+    elif depths:
+        depth = _listed(depths)
+    else:
+        own = _inside(path, _DEPTH_FOLDERS, folder=True)
+        depth = _stream(own or place, is_depth=True, strictly=own is None)
+        depth = None if depth and depth.files[0] in colour.files else depth  # 16-bit grey images
+    first = depth.files[0].absolute() if depth else Path()
+    unit = (
+        _TUM_UNIT
+        if depths and path.absolute() in first.parents and first.suffix == ".png"
+        else None
+    )
 
-    own_file = first(_CALIBRATIONS, False)
-    if file := reading.camera_info or own_file:
+    calibrations: dict[int | None, Calibration] = {}
+    own = _inside(path, _CALIBRATIONS)
+    if file := reading.camera_info or own:
         calibrations = load_calibrations(file, reading.rectified)
-        if own_file and own_file != file and own_file.suffix.lower() == ".json":
-            unit = next(iter(load_calibrations(own_file).values())).depth_unit or unit
-    elif lists[0] and "freiburg" in path.resolve().name + _text(lists[0])[:200]:
+        if own and own != file and own.suffix.lower() == ".json":  # which still gives the unit
+            with suppress(CameraError):
+                unit = next(iter(load_calibrations(own).values())).depth_unit or unit
+    elif colours and "freiburg" in path.resolve().name + _text(colours)[:200]:
         _log.warning("%s is read with the Kinect's default K, as TUM's own tools do", path)
         calibrations = {None: Calibration(_TUM_CAMERA)}
-    else:
-        calibrations = {}
     return Layout(colour, depth, calibrations, unit)
+
+
+def _inside(path: Path, names: Collection[str], folder: bool = False) -> Path | None:
+    """Return the first of the `names` that a folder holds, in any letter case."""
+    held = {each.name.lower(): each for each in path.iterdir()} if path.is_dir() else {}
+    return next((held[n] for n in names if n in held and held[n].is_dir() == folder), None)
 
 
 def is_pattern(path: Path) -> bool:
