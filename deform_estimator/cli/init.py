@@ -24,6 +24,10 @@ def command(
     vertices: Annotated[
         int | None, typer.Option(min=8, max=MAX_VERTICES, help="A rough target for the mesh.")
     ] = None,
+    hollow: Annotated[
+        bool | None,
+        typer.Option("--hollow/--solid", help="Keep or fill every cavity.", show_default=False),
+    ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace an existing recipe.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
@@ -39,7 +43,7 @@ def command(
     if output and output.is_file() and output.stat().st_size and not force:
         raise FileError(f"{output} exists. Give another name, or --force to replace it.")
     labels = tuple(map(as_label, filter(str.strip, label or ())))
-    source = ShapeFile(shape, unit.strip().lower(), labels, body, vertices)
+    source = ShapeFile(shape, unit.strip().lower(), labels, body, vertices, hollow=hollow)
     mesh = mesh_file(source)
     path = output or Path(f"{shape.stem}.yaml")
     text = starter_recipe(source, mesh, path)

@@ -14,6 +14,7 @@ MAX_VOXELS = 600_000_000
 MAX_FILE_BYTES = 1_500_000_000
 SMALLEST_SIZE = 0.001
 LARGEST_SIZE = 5.0
+DECIMATE = "Decimate it, for example in MeshLab or Blender."
 
 
 def check_count(count: int, limit: int, things: str, remedy: str) -> None:

@@ -17,6 +17,7 @@ from deform_estimator.meshing.bodies import place, span
 from deform_estimator.meshing.fitting import mean_edge, quality
 from deform_estimator.meshing.formats.cells import Cells
 from deform_estimator.meshing.formats.reading import VOLUME_FORMATS, read_cells
+from deform_estimator.meshing.formats.surfaces import SURFACE_SUFFIXES
 from deform_estimator.meshing.labels import (
     LABEL_SUFFIXES,
     Label,
@@ -31,14 +32,17 @@ from deform_estimator.meshing.limits import (
     check_count,
     doubt_size,
 )
+from deform_estimator.meshing.looks import with_guess, with_looks_of
 from deform_estimator.meshing.refinement import surface_zone
 from deform_estimator.meshing.regions import carried_groups
-from deform_estimator.meshing.solid import enclosed_volume, one_solid, simplified, skin_of
+from deform_estimator.meshing.scans import gaps_from, off_its_table, without_lining
+from deform_estimator.meshing.solid import Solid, enclosed_volume, one_solid, simplified, skin_of
 from deform_estimator.meshing.surface import (
-    SURFACE_SUFFIXES,
     checked_surface,
     mended,
+    open_edges,
     read_surface,
+    welded,
 )
 from deform_estimator.meshing.tetrahedra import kept_mesh
 from deform_estimator.meshing.volume import tidy_mesh
@@ -49,7 +53,7 @@ _MANY_VERTICES = 5000
 _STRUCTURE_TRIANGLES = 2000
 _OTHER_KINDS = {
     ".step .stp .iges .igs .sldprt .ipt .f3d .fcstd .brep .scad": "a CAD file. Export an STL",
-    ".3mf .glb .gltf .dae .fbx .blend .wrl": "a 3D scene. Export an STL, as Blender or MeshLab can",
+    ".3mf .usd .usdz .dae .fbx .blend .wrl": "a 3D scene. Export an STL or a GLB, as Blender can",
     ".geo .fbd": "a mesher's script. Run it, and give the mesh that it saves",
     ".scn .xml": "a scene. Give the mesh file that it loads",
     ".bdf .nas .unv .med .cgns": "a solver's mesh. Open it in Gmsh, and save it as .msh",
@@ -63,7 +67,8 @@ class ShapeFile:
     """A file whose lengths are in `unit`.
 
     A volume mesh may bring a surface file as its `skin`. It is meshed afresh if `remesh`; None
-    means if it has slivers or too many vertices.
+    means if it has slivers or too many vertices. A surface's cavities are kept if it is `hollow`;
+    None means those that are not a scan's second layer.
     """
 
     path: Path
@@ -73,6 +78,7 @@ class ShapeFile:
     vertices: int | None = None
     skin: Path | None = None
     remesh: bool | None = None
+    hollow: bool | None = None
 
     @property
     def has_labels(self) -> bool:
@@ -152,16 +158,17 @@ def _mesh(shape: ShapeFile) -> TetMesh:
         surface, notices = organ_surface(volume, volume.chosen(shape.labels))
         for words in notices:
             shape.notice(words)
-        return _filled(shape, surface, _LABEL_SPECK)
+        return _filled(shape, one_solid(mended(surface), shape.body, _LABEL_SPECK))
     _refuse_labels(shape)
     cells = _cells(shape.path)
-    if not len(tets := cells.tets()):
-        return _filled(shape, _shell(cells), _SURFACE_SPECK)
+    if isinstance(cells, Surface):
+        return _from_surface(shape, cells)
+    tets = cells.tets()
     mesh = tidy_mesh(cells.points, tets, cells.groups, shape.body)
     if reason := _reason_to_remesh(shape, mesh):
         shape.notice(f"{reason}, so it is meshed afresh. `remesh: false` keeps the file's cells.")
         boundary = Surface(mesh.vertices, mesh.triangles)
-        fresh = _filled(replace(shape, body=None), boundary, _SURFACE_SPECK)
+        fresh = _filled(shape, one_solid(mended(boundary), None, _SURFACE_SPECK))
         return replace(fresh, groups=carried_groups(mesh, fresh))
     check_count(len(mesh.vertices), MAX_VERTICES, "vertices", "Let it be meshed afresh.")
     if shape.vertices and not 2 / 3 < shape.vertices / len(mesh.vertices) < 3 / 2:
@@ -176,13 +183,17 @@ def _refuse_labels(shape: ShapeFile) -> None:
         raise ShapeError("`label` belongs to a label volume (NIfTI or NRRD), which this is not.")
 
 
-def _cells(path: Path) -> Cells:
+def _cells(path: Path) -> Cells | Surface:
+    """Return a file's solid cells, or its surface if it has none."""
     suffix = path.suffix.lower()
     if suffix in SURFACE_SUFFIXES:
-        surface = read_surface(path)
-        return Cells(surface.vertices, [("triangle", surface.triangles)])
+        return _with_volume(read_surface(path))
     if suffix in VOLUME_FORMATS:
-        return read_cells(path)
+        cells = read_cells(path)
+        if len(cells.tets()):
+            return cells
+        surface = _with_volume(Surface(cells.points, cells.triangles()))
+        return checked_surface(surface.vertices, surface.triangles)
     for suffixes, kind in _OTHER_KINDS.items():
         if suffix in suffixes.split():
             raise ShapeError(f"this kind of file is not read: it is {kind}.")
@@ -190,18 +201,18 @@ def _cells(path: Path) -> Cells:
     raise ShapeError(f"this kind of file is not read. Export an STL, or any of: {known}.")
 
 
-def _shell(cells: Cells) -> Surface:
-    if not len(triangles := cells.triangles()) or np.ptp(cells.points, axis=0).min() == 0:
+def _with_volume(surface: Surface) -> Surface:
+    if not len(surface.triangles) or np.ptp(surface.vertices, axis=0).min() == 0:
         raise ShapeError("it has no volume: it holds neither solid cells nor a solid's surface.")
-    return checked_surface(cells.points, triangles)
+    return surface
 
 
 def _faces(path: Path) -> Surface:
     """Return a file's surface, or the boundary of its solid cells."""
     cells = _cells(path)
-    if len(tets := cells.tets()):
-        return Surface(cells.points, TetMesh(cells.points, tets).triangles)
-    return _shell(cells)
+    if isinstance(cells, Surface):
+        return cells
+    return Surface(cells.points, TetMesh(cells.points, cells.tets()).triangles)
 
 
 def _reason_to_remesh(shape: ShapeFile, mesh: TetMesh) -> str | None:
@@ -214,8 +225,26 @@ def _reason_to_remesh(shape: ShapeFile, mesh: TetMesh) -> str | None:
     return None
 
 
-def _filled(shape: ShapeFile, surface: Surface, speck: float) -> TetMesh:
-    solid = one_solid(mended(surface), shape.body, speck)
+def _from_surface(shape: ShapeFile, source: Surface) -> TetMesh:
+    """Mend and fill a surface file. Its skin keeps the colours, and marks a closed underside."""
+    capped, given = off_its_table(welded(source), shape.notice)
+    closed = mended(capped)
+    if len(open_edges(welded(capped).triangles)):
+        shape.notice("small holes are filled.")
+    solid = one_solid(closed, shape.body, _SURFACE_SPECK)
+    solid = replace(solid, surface=without_lining(solid.surface, shape.hollow, shape.notice))
+    guessed = len(capped.triangles) > len(given.triangles)
+    painted = guessed or source.colours is not None or source.deviations is not None
+    mesh = _filled(shape, solid, painted)
+    if mesh.skin is None:
+        return mesh
+    skin = with_looks_of(source, mesh.skin)
+    if guessed:
+        skin = with_guess(skin, gaps_from(given, skin.vertices) < 0.01 * mesh.size)
+    return replace(mesh, skin=skin)
+
+
+def _filled(shape: ShapeFile, solid: Solid, painted: bool = False) -> TetMesh:
     if doubt := doubt_size(solid.surface.vertices, shape.unit):
         raise ShapeError(doubt)
     if solid.specks:
@@ -230,21 +259,25 @@ def _filled(shape: ShapeFile, surface: Surface, speck: float) -> TetMesh:
             f"its thin walls or details need {len(mesh.vertices)} vertices, "
             f"more than the {asked} asked."
         )
-    skin = skin_of(solid.surface, mean_edge(mesh))
+    skin = skin_of(solid.surface, mean_edge(mesh), painted)
     if (stray := _farthest_off(skin or solid.surface, mesh)) is not None:
         shape.notice(f"the mesh misses a thin part at {place(stray)}. Raise shape.vertices.")
     return replace(mesh, skin=skin)
 
 
 def _in_metres(surface: Surface, unit: str) -> Surface:
-    return Surface(surface.vertices * metres_per(unit), surface.triangles)
+    scale = metres_per(unit)
+    deviations = None if surface.deviations is None else surface.deviations * scale
+    return replace(surface, vertices=surface.vertices * scale, deviations=deviations)
 
 
 def _given_skin(path: Path, mesh: TetMesh) -> Surface | None:
-    surface = one_solid(mended(_faces(path)), None, _SURFACE_SPECK).surface
+    source = _faces(path)
+    surface = one_solid(mended(source), None, _SURFACE_SPECK).surface
     if _farthest_off(surface, mesh) is not None or enclosed_volume(surface) < mesh.volume / 2:
         raise ShapeError("this skin does not lie on the mesh. Give both in one frame and unit.")
-    return skin_of(surface, mean_edge(mesh))
+    skin = skin_of(surface, mean_edge(mesh), source.colours is not None)
+    return skin and with_looks_of(source, skin)
 
 
 def _farthest_off(surface: Surface, mesh: TetMesh) -> Floats | None:

@@ -94,15 +94,21 @@ def evened(surface: Surface, edge: float, tolerance: float = 0.0) -> Surface | N
     return _surface((whole.simplify(tolerance) if tolerance else whole).refine_to_length(edge))
 
 
-def skin_of(surface: Surface, edge: float) -> Surface | None:
-    """Return a light, closed copy whose edges are about `edge` at most, so that it can bend."""
-    light = simplified(surface, SKIN_TRIANGLES)
+def skin_of(surface: Surface, edge: float, painted: bool = False) -> Surface | None:
+    """Return a light, closed copy whose edges are about `edge` at most, so that it can bend.
+
+    A `painted` one has values at its vertices, so it needs them on flat faces too, and is given
+    even if it is no manifold.
+    """
+    light = simplified(surface, SKIN_TRIANGLES // (3 if painted else 1))
+    if painted:
+        edge = min(edge, (4 * area_of(surface) / SKIN_TRIANGLES) ** 0.5)
     # Splitting multiplies the long, thin triangles of a CAD file, so their finest facets may go.
     for tolerance in _SKIN_TOLERANCES:
         skin = evened(light, edge, tolerance * edge)
         if skin is None or len(skin.triangles) <= 1.5 * SKIN_TRIANGLES:
             break
-    return skin
+    return skin or (_compact(light, light.triangles) if painted else None)
 
 
 def enclosed_volume(surface: Surface) -> float:

@@ -1,6 +1,6 @@
 """Surface files, mended into closed surfaces."""
 
-from io import BytesIO
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,37 +10,26 @@ from deform_estimator.core.arrays import Floats, Ints
 from deform_estimator.core.mesh import Surface, area_normals
 from deform_estimator.errors import ShapeError
 from deform_estimator.meshing.bodies import linked_cells, linked_nodes, place
-from deform_estimator.meshing.formats.reading import parsing
-from deform_estimator.meshing.limits import MAX_TRIANGLES, check_count
+from deform_estimator.meshing.formats.surfaces import read_triangles
+from deform_estimator.meshing.limits import DECIMATE, MAX_TRIANGLES, check_count
 
-SURFACE_SUFFIXES = (".stl", ".obj", ".ply", ".off")
-
-_SMALL_HOLE = 0.03
+SMALL_HOLE = 0.03  # of the surface's area
 _SEAM = 1e-4  # of the shape's size
-_DECIMATE = "Decimate it, for example in MeshLab or Blender."
 
 
 def read_surface(path: Path) -> Surface:
-    """Read the triangles of a file, in its own unit. Polygons are split."""
-    import trimesh  # Slow to import, and only surface files need it.
-
-    kind, content = path.suffix.lower()[1:], path.read_bytes()
-    count = int.from_bytes(content[80:84], "little")
-    if kind == "stl" and len(content) == 84 + 50 * count:
-        check_count(count, MAX_TRIANGLES, "triangles", _DECIMATE)
-    else:  # it is text, or a PLY's header is; its names and comments may be in any encoding
-        text, mark, rest = content.partition(b"end_header")
-        content = text.decode("utf-8-sig", errors="replace").encode() + mark + rest
-    with parsing(f"{kind.upper()} file", "Open it in MeshLab, and export an STL."):
-        mesh = trimesh.load_mesh(BytesIO(content), kind, process=False, skip_materials=True)
-    return checked_surface(np.array(mesh.vertices, dtype=float), np.array(mesh.faces))
+    """Read a surface file, in its own unit, and refuse a damaged one."""
+    surface = read_triangles(path)
+    return replace(
+        surface, triangles=checked_surface(surface.vertices, surface.triangles).triangles
+    )
 
 
 def checked_surface(vertices: Floats, triangles: Ints) -> Surface:
     """Refuse triangles (f, 3) that are missing, too many or damaged."""
     if not len(triangles):
         raise ShapeError("it holds no triangles: it is empty, truncated, or only a point cloud.")
-    check_count(len(triangles), MAX_TRIANGLES, "triangles", _DECIMATE)
+    check_count(len(triangles), MAX_TRIANGLES, "triangles", DECIMATE)
     if triangles.min() < 0 or triangles.max() >= len(vertices):
         raise ShapeError("it is damaged: a face names a vertex that does not exist.")
     if vertices.shape[1] != 3 or not np.isfinite(vertices[triangles]).all():
@@ -48,23 +37,33 @@ def checked_surface(vertices: Floats, triangles: Ints) -> Surface:
     return Surface(vertices, triangles.astype(np.int64))
 
 
-def mended(surface: Surface, largest_hole: float = _SMALL_HOLE) -> Surface:
+def mended(surface: Surface, largest_hole: float = SMALL_HOLE) -> Surface:
     """Weld seams, make neighbouring triangles face the same way, and fill holes.
 
     `largest_hole` is a share of the surface's area. A larger one is refused.
     """
+    return _filled(welded(surface), largest_hole)
+
+
+def welded(surface: Surface) -> Surface:
+    """Weld seams, and make neighbouring triangles face the same way."""
     vertices, index = np.unique(
         surface.vertices[surface.triangles.ravel()], axis=0, return_inverse=True
     )
     triangles = _distinct(index.reshape(-1, 3))
-    keys = _edge_keys(triangles)
-    rim = np.unique(_edges(triangles)[np.bincount(keys)[keys] == 1])
+    rim = np.unique(open_edges(triangles))
     if len(rim):
         seam = _SEAM * np.linalg.norm(np.ptp(vertices, axis=0))
         pairs = rim[KDTree(vertices[rim]).query_pairs(seam, output_type="ndarray")]
         sets = linked_nodes(pairs, len(vertices))
         triangles = _distinct(np.unique(sets, return_index=True)[1][sets][triangles])
-    return _filled(vertices, _oriented(triangles), largest_hole)
+    return Surface(vertices, _oriented(triangles))
+
+
+def open_edges(triangles: Ints) -> Ints:
+    """Return the edges (e, 2) that only one triangle has, as it walks them."""
+    keys = _edge_keys(triangles)
+    return np.asarray(_edges(triangles)[np.bincount(keys)[keys] == 1])
 
 
 def _edges(triangles: Ints) -> Ints:
@@ -107,12 +106,11 @@ def _oriented(triangles: Ints) -> Ints:
     return np.where(turned[:, None], triangles[:, ::-1], triangles)
 
 
-def _filled(vertices: Floats, triangles: Ints, largest_hole: float) -> Surface:
+def _filled(surface: Surface, largest_hole: float) -> Surface:
     """Close each small hole with a fan, and refuse a large one."""
-    keys = _edge_keys(triangles)
-    rim = _edges(triangles)[np.bincount(keys)[keys] == 1]
-    if not len(rim):
-        return Surface(vertices, triangles)
+    vertices, triangles = surface.vertices, surface.triangles
+    if not len(rim := open_edges(triangles)):
+        return surface
     holes = linked_cells(rim)
     sides = np.bincount(holes)
     centres, openings = np.zeros((2, len(sides), 3))

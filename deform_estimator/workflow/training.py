@@ -57,7 +57,9 @@ def train(
     if model.network == "paper":
         weights = _paper_weights(model, layout, parts, seed, device, progress)
     else:
-        settings = TrainingSettings(steps or TrainingSettings.steps, seed=seed)
+        settings = TrainingSettings(
+            steps or recipe.training.steps or TrainingSettings.steps, seed=seed
+        )
         weights = train_robust(body, dataset.rest, layout, parts.training, settings, progress)
     model = replace(model, weights=weights)
     progress("measuring", 0, 1)

@@ -31,6 +31,7 @@ VOLUME_FORMATS = {
     ".meshb": "Medit mesh",
 }
 
+_BINARY_GMSH = rb"\$MeshFormat\s+\S+\s+1\s"
 _TO_VTU = "Open it in ParaView or Gmsh, and save it as .vtu or .stl."
 _TO_NRRD = "Open it in 3D Slicer, and save the segmentation as .seg.nrrd."
 # Valid files that share a suffix with those that are read, by how they begin.
@@ -57,7 +58,8 @@ def read_cells(path: Path) -> Cells:
     for pattern, kind in _NAMESAKES.items():
         if re.search(pattern, head):
             raise ShapeError(f"this kind of file is not read: it is {kind}")
-    with parsing(VOLUME_FORMATS[path.suffix.lower()], _TO_VTU):
+    remedy = "Open it in Gmsh, and save it as ASCII." if re.search(_BINARY_GMSH, head) else _TO_VTU
+    with parsing(VOLUME_FORMATS[path.suffix.lower()], remedy):
         cells = _reader(path, head)(path)
     if any(
         nodes.min() < 0 or nodes.max() >= len(cells.points)
@@ -103,7 +105,7 @@ def _reader(path: Path, head: bytes) -> Callable[[Path], Cells]:
     suffix = path.suffix.lower()
     if _is_deck(path):
         return read_deck
-    if suffix in (".msh", ".gmsh") and not re.search(rb"\$MeshFormat\s+\S+\s+1\s", head):
+    if suffix in (".msh", ".gmsh") and not re.search(_BINARY_GMSH, head):
         return lambda path: read_gmsh(_text(path))
     if suffix == ".frd":
         return lambda path: read_frd(_text(path))

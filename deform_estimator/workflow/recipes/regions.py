@@ -120,6 +120,7 @@ def _shape_file(recipe: Recipe) -> ShapeFile:
     return replace(
         _source(recipe, shape.label),
         body=shape.body,
+        hollow=shape.hollow,
         vertices=shape.vertices,
         skin=recipe.path.parent / shape.skin if shape.skin else None,
         # Vertex numbers mean the file's own vertices, which a fresh mesh would not have.

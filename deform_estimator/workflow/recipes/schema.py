@@ -29,6 +29,7 @@ from deform_estimator.workflow.recipes.values import (
 )
 
 MAX_SAMPLES = 10_000_000
+MAX_STEPS = 1_000_000
 
 _File = Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$")]
 _Wholes = Annotated[list[Whole], Field(min_length=1), BeforeValidator(as_list)]
@@ -62,6 +63,7 @@ class ShapeSection(Section):
     body: Whole | None = None
     vertices: Annotated[Whole, Field(ge=8, le=MAX_VERTICES)] | None = None
     remesh: bool | None = None
+    hollow: bool | None = None
     structures: dict[Name, StructureSection] = Field({}, max_length=100)
     under_gravity: bool = False
 
@@ -160,10 +162,11 @@ class SolverSection(Section):
 
 
 class TrainingSection(Section):
-    """The network, the number of FEM samples, and the seed of both."""
+    """The network, the numbers of FEM samples and of training steps, and the seed of both."""
 
     network: Network = "robust"
     samples: Annotated[Whole, Field(ge=1, le=MAX_SAMPLES)] | None = None
+    steps: Annotated[Whole, Field(ge=1, le=MAX_STEPS)] | None = None
     seed: Whole = 0
 
 
