@@ -102,10 +102,14 @@ class GraspPlanner:
         vertices, sigmas = self._surface.vertices(estimate), self._surface.sigma(estimate)
         contacts, angles = self._pairs.measure(vertices)
         sides = (self._pairs.first, self._pairs.second)
-        sigma = np.maximum(*((sigmas[side.indices] * side.weights).sum(1) for side in sides))
+        # A guessed side may be elsewhere, but that does not bring the table any nearer.
+        of_place = np.sqrt(sigmas**2 - self._surface.deviations**2)
+        paddings, margins = (
+            PADDING_SIGMAS * np.maximum(*((each[s.indices] * s.weights).sum(1) for s in sides))
+            for each in (sigmas, of_place)
+        )
         centres, lines = contacts.mean(axis=1), normalised(contacts[:, 1] - contacts[:, 0])
         widths = np.linalg.norm(contacts[:, 1] - contacts[:, 0], axis=1)
-        paddings = PADDING_SIGMAS * sigma
         certainty = 1 / (1 + paddings / (gripper.finger_width / 2))
         scores = (1 - angles / gripper.cone) * self._merits * certainty
         tails, heads = (ends.apply(estimate.vertices) for ends in self._ends)
@@ -126,9 +130,9 @@ class GraspPlanner:
             centre, padding, width = centres[pair], paddings[pair], float(widths[pair])
             rotations = _grasp_axes(lines[pair], heads[pair] - tails[pair])
             free = self._clamp.spares_palm(centre, rotations)
-            free &= apart(holders, gripper, centre, rotations) > padding
+            free &= apart(holders, gripper, centre, rotations) > margins[pair]
             for plane in planes:
-                free &= above(plane, gripper, centre, rotations) > padding
+                free &= above(plane, gripper, centre, rotations) > margins[pair]
             ways = [way for way in self._approaches_of(pair) if free[way]] if free.any() else []
             for way in sorted(ways, key=lambda way: way != self._last.get(pair))[:_TRIED]:
                 local = (cloud - centre) @ rotations[way]

@@ -22,6 +22,8 @@ class PlannerSurface:
     def __init__(self, model: Model, points: int = 3000) -> None:
         mesh = model.body.mesh
         self.unloaded, ties = _outer_surface(mesh)
+        known = self.unloaded.deviations
+        self.deviations = np.zeros(len(ties.indices)) if known is None else known  # of its shape
         rows = np.repeat(np.arange(len(ties.indices)), ties.indices.shape[1])
         shape = (len(ties.indices), len(mesh.vertices))
         self._carry = csr_array((ties.weights.ravel(), (rows, ties.indices.ravel())), shape)
@@ -36,8 +38,8 @@ class PlannerSurface:
         return self.carry(estimate.vertices)
 
     def sigma(self, estimate: Estimate) -> Floats:
-        """Return the uncertainty (n,) of the surface's vertices."""
-        return np.asarray(self._spread @ estimate.sigma)
+        """Return the uncertainty (n,) of the surface's vertices, a guessed side's included."""
+        return np.asarray(np.maximum(self._spread @ estimate.sigma, self.deviations))
 
     def mesh(self, estimate: Estimate, padded: bool = False) -> Surface:
         """Return the closed surface; if `padded`, moved outward by twice the uncertainty."""

@@ -14,6 +14,7 @@ from deform_estimator.core.pose import Pose
 from deform_estimator.errors import DeformError
 from deform_estimator.geometry.embedding import embed
 from deform_estimator.grasping.planner import GraspPlanner, Gripper
+from deform_estimator.grasping.surface import PlannerSurface
 
 MODEL = toy_model()
 UNLOADED = MODEL.body.mesh.vertices
@@ -176,3 +177,17 @@ def test_no_grasp_goes_through_a_gripper_that_holds_the_object():
         local = grasp.pose.inverse().apply(theirs)
         for box in np.split(gripper_points(Gripper()), 3):
             assert not ((local > box.min(axis=0)) & (local < box.max(axis=0))).all(axis=1).any()
+
+
+def test_grasps_keep_off_a_guessed_side_and_the_padded_surface_covers_it():
+    model = block((0.05, 0.05, 0.04), vertices=400)
+    mesh = model.body.mesh
+    skin = PlannerSurface(model).unloaded
+    guessed = skin.vertices[:, 1] > 0.049
+    skin = replace(skin, deviations=np.where(guessed, 0.008, 0.0005))
+    model = replace(model, body=replace(model.body, mesh=replace(mesh, skin=skin)))
+    estimate, table = exact(model, sigma=0.0005), Support(np.array([0, 0, 1.0]))
+    grasps = GraspPlanner(model, count=2).plan(estimate, table)
+    assert [abs(grasp.pose.rotation[0, 1]) for grasp in grasps] == pytest.approx([1] * 2, abs=0.01)
+    padded = PlannerSurface(model).mesh(estimate, padded=True).vertices
+    assert padded[guessed, 1].min() > 0.05 + 0.0159
