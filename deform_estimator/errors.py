@@ -39,3 +39,7 @@ class RegistrationError(DeformError):
 
 class MissingExtraError(DeformError):
     """An optional dependency is not installed."""
+
+
+class CaptureError(DeformError):
+    """The images do not show one whole, still object."""

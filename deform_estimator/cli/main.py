@@ -26,6 +26,7 @@ from deform_estimator.errors import DeformError
 
 COMMANDS = {
     "demo": "Run the three nodes on the mock stream, and print the error",
+    "capture": "Make an object's mesh and recipe from a recording of it",
     "init": "Write a starter recipe for a shape",
     "preview": "Draw a recipe's mesh, regions and markers",
     "solve": "Compute one FEM solution",

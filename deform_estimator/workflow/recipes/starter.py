@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from deform_estimator.core.mesh import TetMesh
+from deform_estimator.core.mesh import Surface, TetMesh
 from deform_estimator.core.units import metres_per
 from deform_estimator.geometry.pca import can_hold
 from deform_estimator.meshing.bodies import place, span
@@ -45,6 +45,41 @@ markers: none
 # landmarks: {{middle: {middle}}}
 """
 
+_CAPTURED = """\
+# The object stands on the table z = 0, and reaches {bounds} mm.
+# Look at its picture, then run `deform-estimator build`.
+name: {name}
+unit: mm
+
+shape:
+{shape}
+
+# A guess, which serves to follow the shape. Forces need the true modulus: measure it with
+# `deform-estimator fit-modulus`, or give a preset. The density sets the force of a grasp.
+material:
+  young_modulus_pa: 50000
+  poisson_ratio: 0.3
+  density_kg_m3: 1000
+  spread: 0.5
+
+markers: none
+
+# Few, for a model within seconds. Delete this line for a slower build and a better network.
+training: {{samples: {samples}, steps: {steps}}}
+"""
+_CAPTURED_VERTICES, _CAPTURED_SAMPLES, _CAPTURED_STEPS = 150, 1000, 200
+
+
+def captured_recipe(surface: Surface, mesh: Path, path: Path) -> str:
+    """Return a recipe, to be saved at `path`, for a surface in mm that is saved at `mesh`."""
+    return _CAPTURED.format(
+        bounds=span(surface.vertices.round(1)),
+        name=_quoted(path.stem),
+        shape=_shape_keys(ShapeFile(mesh, "mm", vertices=_CAPTURED_VERTICES), path),
+        samples=_CAPTURED_SAMPLES,
+        steps=_CAPTURED_STEPS,
+    )
+
 
 def starter_recipe(shape: ShapeFile, mesh: TetMesh, path: Path) -> str:
     """Return the text of a recipe, to be saved at `path`, that builds as it stands."""
@@ -73,6 +108,8 @@ def _shape_keys(shape: ShapeFile, path: Path) -> str:
         lines.append(f"label: {labels}" if len(shape.labels) == 1 else f"label: [{labels}]")
     if shape.body is not None:
         lines.append(f"body: {shape.body}")
+    if shape.hollow is not None:
+        lines.append(f"hollow: {json.dumps(shape.hollow)}")
     if shape.path.suffix.lower() not in VOLUME_FORMATS or shape.vertices:
         vertices = shape.vertices or DEFAULT_VERTICES
         lines.append(f"vertices: {vertices}  # a rough target; more is truer, and slower to build")

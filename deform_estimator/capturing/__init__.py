@@ -1,0 +1,1 @@
+"""A closed, coloured surface of an object from depth images of it."""
