@@ -89,17 +89,21 @@ def rendered(shape, shots, random):
         " ".join(map(str, a.ravel())) for a in (shape.vertices, shape.triangles, places)
     )
     looks = "".join(
-        f'<texture name="{n}" type="2d" file="{n}.png"/><material name="{n}" texture="{n}" specular="0"/>'
+        f'<texture name="{n}" type="2d" file="{n}.png"/>'
+        f'<material name="{n}" texture="{n}" specular="0"/>'
         for n in ("thing", "table")
     )
+    field = 2 * np.degrees(np.arctan(240 / things.CAMERA.focal))
     world = f"""<mujoco><statistic extent="1"/>
       <visual><quality offsamples="0"/><map znear=".05" zfar="3"/>
         <headlight ambient=".4 .4 .4" diffuse=".3 .3 .3" specular="0 0 0"/></visual>
-      <asset>{looks}<mesh name="thing" vertex="{vertices}" face="{faces}" texcoord="{places}"/></asset>
+      <asset>{looks}
+        <mesh name="thing" vertex="{vertices}" face="{faces}" texcoord="{places}"/></asset>
       <worldbody><light pos=".3 -.2 1" dir="-.3 .2 -1" diffuse=".4 .4 .4" castshadow="false"/>
         <geom type="plane" size=".9 .9 .1" material="table"/>
-        <body mocap="true"><camera fovy="{2 * np.degrees(np.arctan(240 / things.CAMERA.focal))}" xyaxes="1 0 0 0 -1 0"/></body>
-        <body mocap="true"><geom type="mesh" mesh="thing" material="thing" contype="0" conaffinity="0"/></body>
+        <body mocap="true"><camera fovy="{field}" xyaxes="1 0 0 0 -1 0"/></body>
+        <body mocap="true">
+          <geom type="mesh" mesh="thing" material="thing" contype="0" conaffinity="0"/></body>
       </worldbody></mujoco>"""
     model = mujoco.MjModel.from_xml_string(world, textures)
     data = mujoco.MjData(model)

@@ -14,6 +14,7 @@ from deform_estimator.core.arrays import Bools, Floats, Pixels
 from deform_estimator.core.loading import Support
 from deform_estimator.core.mesh import normalised
 from deform_estimator.core.pose import Pose
+from deform_estimator.geometry.sampling import axes_across
 from deform_estimator.optics.camera import Camera
 
 _STEEPEST = 6.0  # the tangent of 80 degrees: a steeper reading mixes two surfaces
@@ -105,9 +106,9 @@ class View:
         centre: Floats = points.mean(axis=0)
         table = self.table or Support(-normalised(centre), -float(np.linalg.norm(centre)))
         origin = centre - (centre @ table.up - table.height) * table.up
-        plan = (points - centre) - np.outer((points - centre) @ table.up, table.up)
-        along = np.linalg.eigh(plan.T @ plan)[1][:, 2]
-        along = along * np.copysign(1, along.item(0))
+        across = axes_across(table.up)
+        along = np.asarray(np.linalg.eigh(np.cov(across @ points.T))[1])[:, 1] @ across
+        along = along * np.copysign(1, along[0])
         return Pose(np.column_stack([along, np.cross(table.up, along), table.up]), origin).inverse()
 
     @cached_property
