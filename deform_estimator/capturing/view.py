@@ -80,10 +80,10 @@ class View:
         image, (box,) = self.image, ndimage.find_objects(self.silhouette.astype(int))
         own, points = self.measured[box], image.points[box]
         smooth = blurred(points, own, max(_NORMAL_SCALE * image.camera.focal, 1.0))
-        down, right = np.gradient(smooth, axis=(0, 1))
+        down, right = np.asarray(np.gradient(smooth, axis=(0, 1)))
         normals = normalised(np.cross(down[own], right[own]))
         facing = -(normals * normalised(points[own])).sum(axis=1)
-        colours = image.colour[box][own][:, ::-1] / 255
+        colours = image.colour[box][own].astype(float)[:, ::-1] / 255
         return Readings(points[own].astype(float), normals, colours, facing)
 
     @cached_property

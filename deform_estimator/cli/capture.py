@@ -38,7 +38,7 @@ def command(
     from deform_estimator.workflow.recordings.image_files import read_mask
     from deform_estimator.workflow.recordings.recording import read_recording
 
-    files_of(output, force)
+    files_of(output, force, "--force")
     folder = mask if mask and mask.is_dir() else None
     shots = dropwhile(
         lambda shot: shot.depth is None or bool(folder and shot.mask is None),

@@ -99,7 +99,7 @@ def capture(
     )
 
 
-def files_of(recipe: Path, overwrite: bool) -> dict[str, Path]:
+def files_of(recipe: Path, overwrite: bool, option: str = "overwrite=True") -> dict[str, Path]:
     """Return the paths of a capture. Unless it may `overwrite` them, they must be free."""
     if recipe.suffix.lower() not in (".yaml", ".yml") or recipe.is_dir():
         raise FileError(f"{recipe} is to be the recipe; name a file such as part.yaml")
@@ -110,7 +110,7 @@ def files_of(recipe: Path, overwrite: bool) -> dict[str, Path]:
     }
     for path in files.values():
         if path.exists() and path.stat().st_size and not overwrite:
-            raise FileError(f"{path} exists. Give another name, or --force to replace it.")
+            raise FileError(f"{path} exists. Give another name, or {option} to replace it.")
     return files
 
 

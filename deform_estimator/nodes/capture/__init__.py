@@ -1,0 +1,1 @@
+"""Nodes that learn an object: its mesh from a click, and its modulus from a squeeze."""
