@@ -1,25 +1,50 @@
 """`deform-estimator fit-modulus`."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from deform_estimator.cli.output import JsonFlag, notice, print_summary
+from deform_estimator.cli.recording_options import reads_recordings
 from deform_estimator.core.units import metres_per
-from deform_estimator.errors import ObservationError
+from deform_estimator.errors import FileError, ObservationError
 
 if TYPE_CHECKING:
     from deform_estimator.core.arrays import Floats
+    from deform_estimator.workflow.recordings.shot import Reading
     from deform_estimator.workflow.tables import MarkerFrame
 
 
+@reads_recordings
 def command(
-    recipe: Annotated[Path, typer.Argument(help="The recipe of the object, with gravity.")],
-    measured: Annotated[
-        Path, typer.Argument(help="A CSV of frame,marker,x,y,z in the object's frame.")
+    recipe: Annotated[
+        Path,
+        typer.Argument(metavar="OBJECT", help="Its model, for a squeeze; its recipe, for a sag."),
     ],
+    measured: Annotated[
+        Path,
+        typer.Argument(
+            help="A recording with a gripper's force, or a CSV of frame,marker,x,y,z in the "
+            "object's frame."
+        ),
+    ],
+    near: Annotated[
+        tuple[float, float] | None,
+        typer.Option(
+            metavar="U V", help="A pixel on the object, among lookalikes.", show_default=False
+        ),
+    ] = None,
+    fingers: Annotated[
+        tuple[float, float, float] | None,
+        typer.Option(
+            metavar="LENGTH WIDTH THICKNESS",
+            help="The size of the gripper's fingers, if not 50, 20 and 10 mm.",
+            show_default=False,
+        ),
+    ] = None,
     frame: Annotated[
         str | None, typer.Option(help="The frame in which it has settled; else the last.")
     ] = None,
@@ -32,8 +57,64 @@ def command(
     ] = None,
     unit: Annotated[str | None, typer.Option(help="Of lengths; else the recipe's.")] = None,
     as_json: JsonFlag = False,
+    *,
+    reading: "Reading",
 ) -> None:
-    """Fit Young's modulus to the markers' sag under the object's own weight."""
+    """Fit Young's modulus to a gripper's squeeze, or to the markers' sag under their weight."""
+    from deform_estimator.workflow.recordings.recording import is_recording
+
+    if is_recording(measured):
+        summary = _from_squeeze(recipe, measured, near, fingers, unit, reading)
+    else:
+        summary = _from_sag(recipe, measured, frame, unloaded, at, unit)
+    print_summary(summary, as_json)
+
+
+def _from_squeeze(
+    path: Path,
+    recording: Path,
+    near: tuple[float, float] | None,
+    fingers: tuple[float, float, float] | None,
+    unit: str | None,
+    reading: "Reading",
+) -> dict[str, Any]:
+    import numpy as np
+
+    from deform_estimator.core.gripper import Gripper
+    from deform_estimator.core.storage import load_model
+    from deform_estimator.workflow.recordings.recording import read_recording
+    from deform_estimator.workflow.squeezes import modulus_from
+
+    if path.suffix.lower() in (".yaml", ".yml"):
+        raise FileError(f"a squeeze is followed with a model. Build {path}, and give the .npz")
+    model = load_model(path)
+    unit = unit or model.unit
+    gripper = reading.gripper or Gripper()
+    if fingers:
+        length, width, thickness = (metres_per(unit) * each for each in fingers)
+        gripper = replace(
+            gripper, finger_length=length, finger_width=width, finger_thickness=thickness
+        )
+    shots = read_recording(recording, replace(reading, unit=unit, gripper=gripper))
+    fit = modulus_from(model, shots, gripper, np.array(near) if near else None)
+    return {
+        "young_modulus_pa": fit.young_modulus,
+        "standard_error_pa": fit.deviation,
+        "squeeze": fit.depth / metres_per(unit),
+        "unit": unit,
+        "force_n": fit.force,
+        "residual_n": fit.residual,
+    }
+
+
+def _from_sag(
+    recipe: Path,
+    measured: Path,
+    frame: str | None,
+    unloaded: str | None,
+    at: Path | None,
+    unit: str | None,
+) -> dict[str, Any]:
     import numpy as np
 
     from deform_estimator.fem.calibration import fit_modulus
@@ -59,7 +140,7 @@ def command(
     points = np.array([planned[name] for name in names])
     moves = np.array([after[name] - before[name] for name in names])
     fit = fit_modulus(make_body(wishes), wishes.solver, points, points + moves)
-    summary = {
+    return {
         "young_modulus_pa": fit.young_modulus,
         "standard_error_pa": fit.deviation,
         "sag": fit.sag / metres_per(unit),
@@ -67,7 +148,6 @@ def command(
         "unit": unit,
         "markers": len(names),
     }
-    print_summary(summary, as_json)
 
 
 def _seen(frames: "Iterable[MarkerFrame]", label: str | None) -> "dict[str, Floats]":

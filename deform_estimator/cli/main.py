@@ -30,7 +30,7 @@ COMMANDS = {
     "init": "Write a starter recipe for a shape",
     "preview": "Draw a recipe's mesh, regions and markers",
     "solve": "Compute one FEM solution",
-    "fit-modulus": "Fit Young's modulus to the measured sag of the markers",
+    "fit-modulus": "Fit Young's modulus to a gripper's squeeze, or to the markers' sag",
     "generate": "Compute the training data",
     "train": "Train a model on a data set",
     "build": "Go from a recipe to a model and its report",

@@ -1,7 +1,7 @@
 """A trained model: all that the nodes need to know of one object."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from deform_estimator.core.arrays import Floats
@@ -28,3 +28,10 @@ class Model:
     errors: Mapping[str, Any] = field(default_factory=dict)  # measured on unseen paths; JSON
     recipe: str = ""  # its text
     credit: str = ""  # for the data that the shape came from
+
+    def with_modulus(self, young_modulus: float) -> "Model":
+        """Return the model with this modulus in Pa. Its regions keep their ratios to it."""
+        body, scale = self.body, young_modulus / self.body.material.young_modulus
+        own, *others = (replace(m, young_modulus=scale * m.young_modulus) for m in body.materials)
+        regions = (replace(r, material=m) for r, m in zip(body.regions, others, strict=True))
+        return replace(self, body=replace(body, material=own, regions=tuple(regions)))

@@ -36,6 +36,42 @@ class Refinement:
             return np.array([self._gaps(centre).argmin() for centre in centres])
         return np.unique(np.concatenate([self._disc(centre, radius) for centre in centres]))
 
+    def outline(self, lower: Floats, upper: Floats, longest: float) -> Ints:
+        """Return the vertices of the surface within a box from `lower` (3,) to `upper` (3,).
+
+        Edges there become no longer than `longest`, and end on the box's sides.
+        """
+
+        def near() -> Ints:
+            corners = self._vertices[self._triangles]
+            meets = (corners.max(axis=1) >= lower) & (corners.min(axis=1) <= upper)
+            return _edges(self._triangles[meets.all(axis=1)])
+
+        while len(edges := near()):
+            lengths = np.linalg.norm(np.subtract(*self._vertices[edges.T]), axis=1)
+            if lengths.max() <= longest:
+                break
+            self._split(edges[lengths.argmax()], 0.5)
+        inside = []
+        for axis, level, side in zip(
+            [0, 1, 2] * 2, [*lower, *upper], [1] * 3 + [-1] * 3, strict=True
+        ):
+            on_side = []
+            for edge in near():
+                start, end = self._vertices[edge, axis] - level
+                if start * end < 0:
+                    share = start / (start - end)
+                    ends = abs(share - 0.5) > 0.5 - _SNAP
+                    on_side.append(edge[round(share)] if ends else self._split(edge, share))
+            inside.append((axis, level, side, on_side))
+        held = np.unique(self._triangles)
+        for axis, level, side, on_side in inside:
+            depths = side * (self._vertices[held, axis] - level)
+            # A later split may lie between two vertices that count as on this side.
+            slack = np.abs(self._vertices[on_side, axis] - level).max(initial=0) / 2
+            held = held[np.isin(held, on_side) | (depths >= -slack - 1e-9 * longest)]
+        return held
+
     def body(self) -> Body:
         """Return the body on the mesh as it is now."""
         body = self._body

@@ -1,0 +1,44 @@
+"""The modulus from a recording in which a gripper squeezes the object."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from deform_estimator.core.arrays import Floats
+from deform_estimator.core.gripper import Gripper
+from deform_estimator.core.model import Model
+from deform_estimator.errors import CameraError, ObservationError
+from deform_estimator.estimation.live import LiveEstimator
+from deform_estimator.fem.squeeze import SqueezeFit
+from deform_estimator.grasping.stiffness import ModulusGauge
+from deform_estimator.vision.tracker import Tracker
+from deform_estimator.workflow.recordings.shot import Shot
+from deform_estimator.workflow.replay.run import Replay, follow
+
+
+def modulus_from(
+    model: Model, shots: Iterable[Shot], gripper: Gripper, near: Floats | None = None
+) -> SqueezeFit:
+    """Follow the object from the pixel `near` (2,), and return the surest of its squeezes."""
+    tracker = Tracker(model.markers, mesh=model.body.mesh)
+    replay, gauge = Replay(LiveEstimator(model, gripper=gripper)), ModulusGauge(model, gripper)
+    measured, usable, reason = False, False, ""
+    for shot, _, result in follow(shots, tracker, replay, near):
+        if result is None:
+            raise CameraError("the recording has no calibration; give one with --camera-info")
+        measured |= any(np.isfinite(jaws.force) for jaws in shot.grippers)
+        reason = result.estimate.reason
+        if result.sensor_from_object and result.estimate.status.usable:
+            usable, object_from_sensor = True, result.sensor_from_object.inverse()
+            for jaws in shot.grippers:
+                gauge.add(result.estimate, jaws.moved(object_from_sensor), shot.stamp)
+    if not measured:
+        raise ObservationError(
+            "no gripper's force is recorded. A bag needs an effort in the JointState of the "
+            "fingers, and a --grippers table needs the column force"
+        )
+    if not usable:
+        raise ObservationError(f"the object is never followed: {reason}")
+    if (fit := gauge.fit()) is None:
+        raise ObservationError("no gripper closes on the object with a force while it is followed")
+    return fit
