@@ -43,7 +43,8 @@ def follow(
             least = _FAR_STEP if done < total / 2 else 1 / 2
         last = system.state(track.shapes[done], load_at(track, done))
         load, own = load_at(track, done + 1), leap or done > 0  # the factor is that of `last`
-        state = last and advance(system, last, track.grips[done], load, tolerance, least, own)
+        grip = track.grips[done]
+        state = last and advance(system, last, grip, load, tolerance, least, own, bold=optional)
         if state is None:
             return done, False
         done, kept = done + 1, True

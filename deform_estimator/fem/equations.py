@@ -98,13 +98,15 @@ def linearise(
 
 
 @compiled
-def factorise_tangent(equations: Equations, factor: Factor, u: Floats, tension: Floats) -> bool:
+def factorise_tangent(
+    equations: Equations, factor: Factor, u: Floats, before: Floats, tension: Floats
+) -> bool:
     """Set `factor` to that of the tangent at `u`. Return False if it is not positive definite."""
     packs, springs, held, ranks, pattern, slots, warp, secants, _, _ = equations
     secants.taken[0] = 0
     warp_from(warp, packs, u)
     clear(factor, pattern, held)
-    add_tangent(packs, u, tension, ranks, slots, factor.values)
+    add_tangent(packs, u, before, tension, ranks, slots, factor.values)
     for k, node in enumerate(springs.nodes):
         touches = springs.clearance[k] + _along(springs.up, u, node) < springs.margin
         across = springs.footing[k]

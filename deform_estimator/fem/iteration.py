@@ -205,7 +205,7 @@ def extend(
         stable = True
         if stale or (row == 1 and track.apart):
             spent, served = cost, 0
-            stable = factorise_tangent(equations, factor, state.u, tension)
+            stable = factorise_tangent(equations, factor, state.u, state.u, tension)
             # The old one held on to nodes that have left the support, which hid their error.
             lifted = stable and row == 1 and len(equations.springs.nodes) > 0
             if lifted and not iterate(equations, factor, state, shapes[0], tolerance):

@@ -1,4 +1,4 @@
-"""Newton's method with a line search, and the halving of load steps that are too long for it."""
+"""Newton's method, and the halving of load steps that are too long for it."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from deform_estimator.fem.iteration import iterate, move_grips
 from deform_estimator.fem.system import System
 
 _ITERATIONS = 20
-_SHORTEST_LINE_STEP = 1 / 8
+_SHARES = (1, 1 / 2, 1 / 4, 1 / 8)  # of a step, tried in turn until no element inverts
 _CAREFUL_STEP = 1 / 2
 _SHORTEST_LOAD_STEP = 1 / 1024
 
@@ -21,11 +21,13 @@ def advance(
     tolerance: float,
     shortest: float = _SHORTEST_LOAD_STEP,
     factorised: bool = False,
+    bold: bool = False,
 ) -> LoadedState | None:
     """Go from the equilibrium `start` to that with the gripped nodes at `grip`, under `load`.
 
     Return None where the way buckles or inverts an element, even in steps of `shortest` of it.
     The result is stable and its tangent is factorised, as that of the start may be already.
+    A `bold` way may snap through to another stable shape.
     """
     state, done, step = start, 0.0, 1.0
     origin = start.u[system.gripped]
@@ -34,7 +36,7 @@ def advance(
         if not (factorised or system.is_stable(state)):
             return None
         goal = origin + share * (grip - origin), start.load + share * (load - start.load)
-        reached = _step(system, state, *goal, tolerance, careful=step < _CAREFUL_STEP)
+        reached = _step(system, state, *goal, tolerance, step < _CAREFUL_STEP, bold)
         factorised = reached is not None
         if reached:
             state, done, step = reached, share, 1.5 * step
@@ -44,22 +46,32 @@ def advance(
 
 
 def _step(
-    system: System, state: LoadedState, grip: Floats, load: Floats, tolerance: float, careful: bool
+    system: System,
+    state: LoadedState,
+    grip: Floats,
+    load: Floats,
+    tolerance: float,
+    careful: bool,
+    bold: bool,
 ) -> LoadedState | None:
     """Reach a stable equilibrium by the factor of `state` alone, or else by Newton's method.
 
     A `careful` step is Newton's, which stops where the other would creep around a buckling.
+    So is a `bold` one, for which the other has been tried.
     """
     equations = system.equations
     reached = LoadedState(state.u.copy(), load, np.empty(load.shape), np.empty(state.tension.shape))
     if not move_grips(equations, system.factor, reached, system.gripped, grip, tolerance):
         return None
-    guess = reached.u.copy()
-    converged = not careful and iterate(equations, system.factor, reached, state.u, tolerance)
-    if converged and system.is_stable(reached):
+    guess = reached.u + system.correction(state.load - load)
+    if (
+        not (careful or bold)
+        and iterate(equations, system.factor, reached, state.u, tolerance)
+        and system.is_stable(reached)
+    ):
         return reached
     expected = linearised(system, state, guess - state.u)
-    found = expected and newton(system, guess, load, expected.tension, tolerance)
+    found = expected and newton(system, guess, load, expected.tension, tolerance, state.u, bold)
     return found if found and system.is_stable(found) else None
 
 
@@ -71,43 +83,38 @@ def linearised(system: System, state: LoadedState, step: Floats) -> LoadedState 
 
 
 def newton(
-    system: System, u: Floats, load: Floats, tension: Floats, tolerance: float
+    system: System,
+    u: Floats,
+    load: Floats,
+    tension: Floats,
+    tolerance: float,
+    before: Floats | None = None,
+    bold: bool = False,
 ) -> LoadedState | None:
-    """Return the equilibrium near `u`, to `tolerance` metres; None if the iteration fails."""
+    """Return the equilibrium near `u`, to `tolerance` metres; None if the iteration fails.
+
+    Each tangent has the stress that the last step expected; the first step came from `before`.
+    Steps are whole unless they invert an element, since neither the energy nor the residual can
+    judge one that turns a slender part. A `bold` iteration goes on where a tangent is indefinite.
+    """
     state = system.state(u, load)
     for _ in range(_ITERATIONS):
-        if state is None or not system.factorise(state.u, tension):
+        if state is None or not (
+            system.factorise(state.u, tension, bold, before)
+            or (bold and system.factorise(state.u, 0 * tension, bold))
+        ):
             return None
         step = system.correction(state.residual)
         if np.abs(step).max() < tolerance:
             return system.state(state.u + step, load)
-        found = _line_search(system, state, step)
-        if found is None:
+        trials = (system.state(state.u + share * step, load) for share in _SHARES)
+        if (reached := next(filter(None, trials), None)) is None:
             return None
-        reached, remainder = found
-        if np.abs(remainder).max() < tolerance:
+        remainder = system.correction(reached.residual)
+        # The factor knows nothing of new contacts, so with those it cannot judge.
+        same = np.array_equal(system.touching(reached.u), system.touching(state.u))
+        if same and np.abs(remainder).max() < tolerance:
             return system.state(reached.u + remainder, load)
         expected = linearised(system, state, reached.u - state.u)
-        state, tension = reached, (expected or reached).tension
-    return None
-
-
-def _line_search(
-    system: System, state: LoadedState, step: Floats
-) -> tuple[LoadedState, Floats] | None:
-    """Shorten `step` until the next correction is smaller; return the state and that correction.
-
-    This is Deuflhard's natural monotonicity test. Unlike the energy, it does not punish a good
-    step for the slight change of volume that it causes in a nearly incompressible solid.
-    """
-    length = 1.0
-    while length >= _SHORTEST_LINE_STEP:
-        trial = system.state(state.u + length * step, state.load)
-        if trial and not np.array_equal(system.touching(trial.u), system.touching(state.u)):
-            return trial, step  # The factor knows nothing of the new contacts, so it cannot judge.
-        if trial:
-            remainder = system.correction(trial.residual)
-            if np.vdot(remainder, remainder) < np.vdot(step, step):
-                return trial, remainder
-        length /= 2
+        state, tension, before = reached, (expected or reached).tension, state.u
     return None

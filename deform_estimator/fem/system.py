@@ -143,15 +143,18 @@ class System:
         valid = out_of_balance(self.equations, u, load, residual, tension)
         return LoadedState(u, load, residual, tension) if valid else None
 
-    def factorise(self, u: Floats, tension: Floats, rough: bool = False) -> bool:
+    def factorise(
+        self, u: Floats, tension: Floats, rough: bool = False, before: Floats | None = None
+    ) -> bool:
         """Factorise the tangent at `u`. Return False if it is not positive definite.
 
         Away from equilibrium a nearly incompressible solid has a wild `tension`, so the caller
-        gives its best estimate of the final one, as a mixed method would. A `rough` factor is
-        good enough to precondition with.
+        gives its best estimate of the final one, as a mixed method would. The rest of the stress
+        is taken to first order from `before`. A `rough` factor is good enough to precondition with.
         """
         self.factor = self._rough if rough else self._double
-        return factorise_tangent(self.equations, self.factor, u, tension)
+        before = u if before is None else before
+        return factorise_tangent(self.equations, self.factor, u, before, tension)
 
     def correction(self, residual: Floats) -> Floats:
         """Return the step (nodes, 3) that cancels `residual` by the factorised tangent."""

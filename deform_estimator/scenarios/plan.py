@@ -21,7 +21,7 @@ _SAMPLES_PER_TILT = 160  # of named contacts, for each path that turns the body 
 
 def default_samples(body: Body) -> int:
     """Return how many samples to make where the recipe does not say; fewer on a large mesh."""
-    usual = 8_000 if body.is_free or not body.contacts else 6_000 * len(body.contacts)
+    usual = 3_000 if body.is_free else 6_000 * len(body.contacts) or 8_000
     budget = 4.5e6 if body.material.poisson_ratio > 0.45 else 6.5e6  # rubber takes more iterations
     return int(np.clip(round(budget / len(body.mesh.tets), -2), 2_000, usual))
 

@@ -42,6 +42,28 @@ def inverse_columns(rows: Matrix) -> Matrix:
 
 
 @inlined
+def times(rows: Matrix, a: Vector) -> Vector:
+    return dot(rows[0], a), dot(rows[1], a), dot(rows[2], a)
+
+
+@inlined
+def gram(rows: Matrix) -> Matrix:
+    """Return A^T A."""
+    x, y, z = rows
+    return (
+        plus(plus(scaled(x[0], x), y[0], y), z[0], z),
+        plus(plus(scaled(x[1], x), y[1], y), z[1], z),
+        plus(plus(scaled(x[2], x), y[2], y), z[2], z),
+    )
+
+
+@inlined
+def minus(a: Matrix, b: Matrix) -> Matrix:
+    sign = zeros_like(a[0][0]) - 1.0
+    return plus(a[0], sign, b[0]), plus(a[1], sign, b[1]), plus(a[2], sign, b[2])
+
+
+@inlined
 def load_vector(array: Floats, at: tuple[int, ...]) -> Vector:
     return load(array, (*at, 0)), load(array, (*at, 1)), load(array, (*at, 2))
 

@@ -10,14 +10,17 @@ from deform_estimator.fem.kernels.algebra import (
     Matrix,
     cross,
     dot,
+    gram,
     inverse_columns,
     load_matrix,
     load_vector,
     logarithm,
+    minus,
     plus,
     scaled,
     store_matrix,
     store_vector,
+    times,
 )
 from deform_estimator.fem.kernels.compiled import aligned, compiled, inlined
 from deform_estimator.fem.kernels.lanes import (
@@ -172,6 +175,7 @@ def element_forces(
 def add_tangent(
     packs: Packs,
     u: Floats,
+    before: Floats,
     tension: Floats,
     ranks: Floats,
     slots: Ints,
@@ -180,18 +184,33 @@ def add_tangent(
     """Add the 3 x 3 block of each pair of nodes to `values`, at its place in `slots`.
 
     `ranks` (p, a, LANES) count from 1. They are 0 at a held node, which takes no part.
+
+    The stress in it is that of the strain to first order from the displacements `before`, as in a
+    mixed method (Magisano, Leonetti and Garcea 2017). A straight step that turns a slender part
+    also stretches it, and that stretch's stress would spoil the next step.
     """
     weights, zero = packs.weights, zeros_like(load(packs.weights, (0, 0)))
     nodal, pushed = vector_room((0,), packs.nodes), vector_room(packs.points, packs.nodes)
     sums, rows = vector_room((0,), packs.nodes), (values, values[1:], values[2:])
+    earlier, stressed = vector_room((0,), packs.nodes), vector_room(packs.points, packs.nodes)
+    set_moves(packs, before)
+    starts = packs.moves.copy()
     set_moves(packs, u)
     for p in range(len(weights)):
         gather_moves(packs, p, nodal)
+        for a in range(len(packs.nodes)):
+            store_vector(earlier, (0, a), gather(starts, packs.places, (p, a)))
         shear, pointwise, averaged = load_vector(packs.moduli, (p,))
         volume = zero + _NO_VOLUME
         for q in range(len(packs.points)):
             push_point(packs, p, q, nodal, pushed)
             volume = volume + load(weights, (p, q))
+            now = deformation(packs, p, q, nodal)
+            stretch, spurious = gram(now), gram(minus(now, deformation(packs, p, q, earlier)))
+            excess = minus(inverse_columns(stretch), inverse_columns(minus(stretch, spurious)))
+            for a in range(len(packs.nodes)):
+                g = load_vector(packs.gradients, (p, q, a))
+                store_vector(stressed, (q, a), plus(g, zero + 1.0, times(excess, g)))
         for a in range(len(packs.nodes)):
             g = zero, zero, zero
             for q in range(len(packs.points)):
@@ -204,7 +223,7 @@ def add_tangent(
                 x, y, z, diagonal = scaled(g[0], h), scaled(g[1], h), scaled(g[2], h), zero
                 for q in range(len(packs.points)):
                     weight = load(weights, (p, q))
-                    g = load_vector(packs.gradients, (p, q, a))
+                    g = load_vector(stressed, (q, a))
                     diagonal = diagonal + weight * dot(g, load_vector(packs.gradients, (p, q, b)))
                     g, h = load_vector(pushed, (q, a)), load_vector(pushed, (q, b))
                     direct = scaled(weight * pointwise, g)
