@@ -67,6 +67,14 @@ def command(
     no_grippers: Annotated[
         bool, typer.Option("--no-grippers", help="Leave out a bag's gripper_N/pose and /opening.")
     ] = False,
+    named_gripper: Annotated[
+        str | None,
+        typer.Option(
+            "--gripper",
+            metavar="NAME",
+            help="robotiq_2f85, franka_hand or a file: read it from a bag's joint_states and TF.",
+        ),
+    ] = None,
     fingers: Annotated[
         tuple[float, float, float] | None,
         typer.Option(
@@ -92,6 +100,7 @@ def command(
 
     from deform_estimator.core.estimate import Status
     from deform_estimator.core.gripper import Gripper
+    from deform_estimator.core.gripper_file import load_gripper
     from deform_estimator.core.storage import load_model
     from deform_estimator.workflow.replay.files import (
         mesh_series,
@@ -112,10 +121,12 @@ def command(
     unit = unit or loaded.unit
     scale, mesh = metres_per(unit), loaded.body.mesh
     points = ReportedPoints(mesh, at, unit)
-    gripper = Gripper()
+    gripper = load_gripper(named_gripper) if named_gripper else Gripper()
     if fingers:
         length, width, thickness = (scale * each for each in fingers)
-        gripper = Gripper(finger_length=length, finger_width=width, finger_thickness=thickness)
+        gripper = replace(
+            gripper, finger_length=length, finger_width=width, finger_thickness=thickness
+        )
     reading = replace(reading, frame=frame_id, unit=unit, gripper=None if no_grippers else gripper)
     given = shared.given_pose("--pose", pose, scale)
     pixel = np.array(near) if near else None

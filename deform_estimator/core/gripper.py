@@ -1,12 +1,17 @@
 """A parallel-jaw gripper, and whether it fits around an object."""
 
 import math
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from deform_estimator.core.arrays import Bools, Floats
-from deform_estimator.errors import DeformError
+from deform_estimator.core.linkage import Linkage
+from deform_estimator.errors import DeformError, ObservationError
+
+_WIDEST = 0.3  # metres: an opening that is over this, and twice the stated one, is something else
+_BELOW_ZERO = 0.005  # metres that an encoder may read
 
 
 @dataclass(frozen=True)
@@ -26,10 +31,12 @@ class Gripper:
     # From the clamp to the contacts and the palm's centre. None is 40 mm, less on a small object.
     clamp_clearance: float | None = None
     force: float = 100.0  # newtons: the most that each finger presses with
+    palm_length: float | None = None  # along y; None spans the open fingers
+    linkage: Linkage | None = None  # how its robot reports it, if not as a pose and an opening
 
     def __post_init__(self) -> None:
-        for name, value in asdict(self).items():
-            if name == "clamp_clearance" and value in (None, 0):
+        for name, value in vars(self).items():
+            if value is None or name == "linkage" or (name, value) == ("clamp_clearance", 0):
                 continue
             if not math.isfinite(value) or value <= 0:
                 raise DeformError(f"the gripper's {name} must be positive, not {value}")
@@ -46,11 +53,27 @@ class Gripper:
         """The distance from the contacts back to the palm."""
         return self.finger_length - self.finger_width / 2
 
+    @property
+    def span(self) -> float:
+        """The palm's length along y."""
+        return self.palm_length or self.opening + 2 * self.finger_thickness
+
+    def opening_of(self, positions: Sequence[float]) -> float:
+        """Return the sum of the fingers' `positions`, unless that can be no gap between pads."""
+        opening = float(sum(positions))
+        if len(positions) > 3 or not -_BELOW_ZERO < opening < max(_WIDEST, 2 * self.opening):
+            raise ObservationError(
+                f"its opening is the sum of {len(positions)} positions, {opening:g}, which is no "
+                "gap between pads in metres. To read a robot's joints, name the gripper's preset "
+                "or file"
+            )
+        return opening
+
     def boxes(self, opening: float) -> tuple[Floats, Floats]:
         """Return the centres (3, 3) and half sides (3, 3) of both fingers and the palm."""
         y, z = (opening + self.finger_thickness) / 2, (self.finger_width - self.finger_length) / 2
         finger = (self.finger_width, self.finger_thickness, self.finger_length)
-        palm = (self.palm_width, self.opening + 2 * self.finger_thickness, self.palm_depth)
+        palm = (self.palm_width, self.span, self.palm_depth)
         centres = [(0, -y, z), (0, y, z), (0, 0, -self.reach - self.palm_depth / 2)]
         return np.array(centres), np.array([finger, finger, palm]) / 2
 
@@ -81,9 +104,9 @@ class Gripper:
         """
         gap = padding + spacing / 2
         x, y, z = np.abs(points[..., 0]), np.abs(points[..., 1]), points[..., 2]
-        within = (y < self.opening / 2 + self.finger_thickness + gap) & (
-            z > -self.reach - self.palm_depth - gap
-        )
+        across = self.opening + 2 * self.finger_thickness
+        half = np.where(z < gap - self.reach, self.span, across) / 2
+        within = (y < half + gap) & (z > -self.reach - self.palm_depth - gap)
         fingers = (
             (y > self.opening / 2 - padding)
             & (x < self.finger_width / 2 + gap)

@@ -8,6 +8,7 @@ from filming import run
 from scipy.spatial.transform import Rotation
 
 from deform_estimator.core.gripper import Gripper
+from deform_estimator.core.gripper_file import load_gripper
 from deform_estimator.workflow.recordings.recording import read_recording
 from deform_estimator.workflow.recordings.shot import Reading
 
@@ -40,14 +41,14 @@ def link(topic, seconds, parent, child, x):
     return topic, new("tf2_msgs/TFMessage", [stamped])
 
 
-def replayed(path, *messages):
+def replayed(path, *messages, gripper=None):
     pixels = np.zeros(16, np.uint8)
     images = [
         ("/image", new("sensor_msgs/Image", header(at, "camera"), 4, 4, "mono8", 0, 4, pixels))
         for at in IMAGES
     ]
     bag = write(path / "bag", [(t, n, m) for n, (t, m) in enumerate([*images, *messages], 1)])
-    return [shot.grippers for shot in read_recording(bag, Reading(gripper=Gripper()))]
+    return [shot.grippers for shot in read_recording(bag, Reading(gripper=gripper or Gripper()))]
 
 
 @pytest.mark.parametrize(
@@ -88,6 +89,21 @@ def test_a_gripper_that_cannot_be_used_is_left_out_with_the_cause(
     assert cause in caplog.text
 
 
+def test_a_franka_hand_is_read_from_joint_states_and_tf(tmp_path):
+    names, efforts = ["fr3_joint1", "fr3_finger_joint1"], np.array([3.0, -12.0])
+    joints = [
+        new("sensor_msgs/JointState", header(at, ""), names, np.array([2, x]), np.zeros(0), efforts)
+        for at, x in ((1.0, 0.02), (1.2, 0.016))
+    ]
+    links = [link("/tf", at, "camera", "fr3_hand", x) for at, x in ((1.0, 0.0), (1.2, 0.16))]
+    messages = *(("/joint_states", each) for each in joints), *links
+    _, (jaws,), late = replayed(tmp_path, *messages, gripper=load_gripper("franka_hand"))
+    assert (jaws.name, late) == ("gripper_1", ())
+    assert [*jaws.pose.translation, jaws.opening, jaws.force] == pytest.approx(
+        [0.1, 0, 0.1034, 0.035, 12]
+    )
+
+
 def test_estimate_takes_the_grip_from_a_simulated_bag(tmp_path, capsys):
     bag, settings = tmp_path / "bag", ("--set", "rate=6", "--set", "large_gripper=true")
     assert run("simulate", "sponge", "-o", bag, "--seconds", 3, *settings) == 0
@@ -100,3 +116,5 @@ def test_estimate_takes_the_grip_from_a_simulated_bag(tmp_path, capsys):
     assert "frames_held_by" not in summaries[1]
     assert run("estimate", "sponge", bag, "--fingers", 50, 0, 10) == 2
     assert "finger_width must be positive" in capsys.readouterr().err
+    assert run("estimate", "sponge", bag, "--gripper", "robotiq") == 2
+    assert "the presets are franka_hand, robotiq_2f85" in capsys.readouterr().err

@@ -61,7 +61,7 @@ def _shots(bag: Bag, reading: Reading, given: Camera | None) -> Iterator[Shot]:
     depths, truths = _partners(bag, topics.depth if usable else None), _partners(bag, truth)
     # A region of interest may move between images.
     infos = _partners(bag, topics.info if info and info.roi.width and not given else None)
-    robot = RecordedGrippers(bag) if reading.gripper else None
+    robot = RecordedGrippers(bag, reading.gripper) if reading.gripper else None
     total, paired = bag.counts[topics.image], 0
     for index, colour in enumerate(bag.messages(topics.image)):
         stamp = stamp_of(colour)
