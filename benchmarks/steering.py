@@ -17,7 +17,8 @@ from deform_estimator.errors import SolverError
 from deform_estimator.geometry.embedding import embed
 from deform_estimator.nodes.loopback import Loopback
 from deform_estimator.nodes.messages.conversions import seconds as in_seconds
-from deform_estimator.steering.predictor import Goal, Patch, Predictor, rms
+from deform_estimator.steering.inverse import rms
+from deform_estimator.steering.predictor import Goal, Patch, Predictor
 from deform_estimator.steering.servo import Servo
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "test"))

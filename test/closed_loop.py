@@ -44,6 +44,10 @@ class Plant:
             ties.apply(self._linear.vertices) + carried(ties, self._linear.jacobian) @ self._since
         )
 
+    @property
+    def forces(self):
+        return self._linear.forces + self._linear.stiffness @ self._since
+
     def follow(self, twists):
         steps = twists / RATE
         self.grippers = [

@@ -18,7 +18,7 @@ from deform_estimator.geometry.deformation import Deformation
 from deform_estimator.geometry.embedding import Embedding, embed
 from deform_estimator.geometry.nearest import face_distances
 from deform_estimator.geometry.refinement import Refinement
-from deform_estimator.steering.inverse import Limits, LinearModel, excess
+from deform_estimator.steering.inverse import Limits, LinearModel, excess, rms
 from deform_estimator.steering.patch import Patch, finite, require_usable, span
 
 try:
@@ -26,7 +26,8 @@ try:
 except ModuleNotFoundError as error:
     raise MissingExtraError(
         f"predicting and steering need the module {error.name}, which is not installed. "
-        "In the checkout, run: pip install -c constraints.txt '.[steer]'"
+        "In the checkout, run: pip install -c constraints.txt '.[steer]'. Beside a system's ROS, "
+        "follow docs/robot.md instead"
     ) from error
 
 __all__ = ["Goal", "Limits", "Patch", "Prediction", "Predictor", "Solution"]
@@ -362,11 +363,6 @@ class Predictor:
 def carried(ties: Embedding, jacobian: Floats) -> Floats:
     """Return the derivatives (p, 3, k) of tied points, from those (m, 3, k) of the vertices."""
     return ties.apply(jacobian.transpose(2, 0, 1)).transpose(1, 2, 0)
-
-
-def rms(misses: Floats) -> float:
-    """Return the root mean square length of `misses` (p, 3)."""
-    return float(np.linalg.norm(misses) / len(misses) ** 0.5)
 
 
 def _stepped(solution: Solution, steps: Floats) -> list[Grip]:

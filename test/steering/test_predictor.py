@@ -17,7 +17,8 @@ from deform_estimator.core.mesh import area_normals, tet_volumes
 from deform_estimator.core.pose import Pose
 from deform_estimator.errors import SolverError, SteeringError
 from deform_estimator.geometry.refinement import Refinement
-from deform_estimator.steering.predictor import Goal, Limits, Patch, Predictor, rms
+from deform_estimator.steering.inverse import rms
+from deform_estimator.steering.predictor import Goal, Limits, Patch, Predictor
 
 BAR = toy_model()
 UNLOADED = BAR.body.mesh.vertices

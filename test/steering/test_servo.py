@@ -108,7 +108,8 @@ def test_a_grip_that_is_not_moving_gets_no_twist():
         ({"goal": Goal([np.inf, 0, 0], TIP)}, "the goal is not finite"),
         ({"goal": Goal([1e308, 0, 0], TIP)}, "the goal is beyond all reach"),
         ({"pose": Pose(translation=np.full(3, np.nan))}, "pose is not finite"),
-        ({"grippers": [Pose(translation=TIP + 0.02)]}, "slipped or let go"),
+        ({"goal": None}, "there is no goal"),
+        ({"forces": [np.nan]}, "a force is not finite"),
     ],
 )
 def test_the_servo_stands_still_and_says_why(clamped, fault, cause):
