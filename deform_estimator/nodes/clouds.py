@@ -17,6 +17,7 @@ from deform_estimator.nodes.messages.conversions import byte_array, seconds
 XYZ = ("x", "y", "z")
 UNLOADED = ("unloaded_x", "unloaded_y", "unloaded_z")
 SIGMAS = ("sigma_across", "sigma_along")
+_WIDEST_TANGENT = 1.3  # of half a depth camera's field of view
 _TYPES = dict(enumerate(("i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8"), start=PointField.INT8))
 
 
@@ -71,6 +72,20 @@ def read_cloud(cloud: PointCloud2, names: Sequence[str] = XYZ) -> Floats:
     for place, name in enumerate(names):
         table[..., place] = points[name]
     return table.reshape(-1, len(names))
+
+
+def read_readings(cloud: PointCloud2) -> Floats:
+    """Return a depth sensor's points (n, 3), unless they lie along x and not along z."""
+    points = read_cloud(cloud)
+    sample = points[:: len(points) // 500 + 1]
+    x, _, z = sample[np.isfinite(sample).all(axis=1) & sample.any(axis=1)].T
+    if len(x) and np.mean(x > _WIDEST_TANGENT * np.abs(z)) > 0.8:
+        raise ObservationError(
+            f"the cloud in {cloud.header.frame_id} has x forward, as Gazebo's and a ZED's have, "
+            "but it must have z forward. Give the camera's images to the vision node, or "
+            "transform the cloud into the camera's optical frame"
+        )
+    return points
 
 
 @lru_cache(maxsize=32)

@@ -22,6 +22,7 @@ except ImportError:
 
 _WAIT = Duration(seconds=0.05)
 _WAIT_AGAIN_S = 0.5
+_OPTICAL_FROM_BODY = np.array([[0.0, -1, 0], [0, 0, -1], [1, 0, 0]])
 
 
 class FrameSender:
@@ -43,8 +44,8 @@ def anchor(node: Any, optical_frame: str) -> None:
     The camera's frame is the parent, so that it can still be hung anywhere in a robot's tree.
     """
     if tf2_ros is not None:
-        optical_from_body = Pose(np.array([[0.0, -1, 0], [0, 0, -1], [1, 0, 0]]))
-        link = _stamped(Header(frame_id=optical_frame), f"{optical_frame}_link", optical_from_body)
+        body = Pose(_OPTICAL_FROM_BODY)
+        link = _stamped(Header(frame_id=optical_frame), f"{optical_frame}_link", body)
         tf2_ros.StaticTransformBroadcaster(node).sendTransform(link)
 
 
@@ -52,6 +53,40 @@ def _stamped(header: Header, name: str, pose: Pose) -> TransformStamped:
     rotation = pose_message(pose).orientation
     transform = Transform(translation=vector(pose.translation), rotation=rotation)
     return TransformStamped(header=header, child_frame_id=name, transform=transform)
+
+
+def _buffer() -> Any:
+    class Buffer(tf2_ros.Buffer):  # type: ignore[misc]
+        """Knows each frame's parent, and keeps its static transforms when it is cleared.
+
+        From geometry2 0.45 on, tf2's own forgets them, and nobody sends them again.
+        """
+
+        def __init__(self) -> None:
+            super().__init__()
+            self.parents: dict[str, str] = {}
+            self.static: dict[str, TransformStamped] = {}
+
+        def set_transform(self, link: TransformStamped, *authority: str) -> None:
+            self.parents[link.child_frame_id] = link.header.frame_id
+            super().set_transform(link, *authority)
+
+        def set_transform_static(self, link: TransformStamped, *authority: str) -> None:
+            self.parents[link.child_frame_id] = link.header.frame_id
+            self.static[link.child_frame_id] = link
+            super().set_transform_static(link, *authority)
+
+        def clear(self) -> None:
+            super().clear()
+            for link in list(self.static.values()):
+                super().set_transform_static(link, "default_authority")
+
+    return Buffer()
+
+
+def _pose(transform: Transform) -> Pose:
+    move, turn = transform.translation, transform.rotation
+    return pose_from_numbers((move.x, move.y, move.z), (turn.x, turn.y, turn.z, turn.w))
 
 
 class FrameTree:
@@ -62,7 +97,7 @@ class FrameTree:
     def __init__(self, node: Any) -> None:
         if tf2_ros is None:
             raise MissingExtraError("reading TF needs the ROS package tf2_ros")
-        self._buffer = tf2_ros.Buffer()
+        self._buffer = _buffer()
         # A node and thread of its own, so that transforms arrive while a lookup waits for them.
         listening = rclpy.create_node(
             f"{node.get_name()}_tf",
@@ -74,15 +109,17 @@ class FrameTree:
         self._newest = 0
         self._failed: dict[tuple[str, str], float] = {}
 
-    def pose(self, parent: str, header: Header) -> Pose:
+    def pose(self, parent: str, header: Header, in_order: bool = True) -> Pose:
         """Return the pose in `parent` of the header's frame at its stamp; zero means the newest.
 
-        It waits a little for TF, but not again for frames that have just failed.
+        It waits a little for TF, but not again for frames that have just failed. Among stamps that
+        come `in_order`, an old one shows that the clock has jumped back.
         """
         stamp, pair = Time.from_msg(header.stamp), (parent, header.frame_id)
-        if 0 < stamp.nanoseconds < self._newest - 10**9:
-            self._buffer.clear()  # after a bag loops, tf2 would refuse its transforms as old
-        self._newest = stamp.nanoseconds or self._newest
+        if in_order and stamp.nanoseconds:
+            if stamp.nanoseconds < self._newest - 10**9:
+                self._buffer.clear()  # after a bag loops, tf2 would refuse its transforms as old
+            self._newest = stamp.nanoseconds
         rested = time.monotonic() - self._failed.get(pair, -np.inf) > _WAIT_AGAIN_S
         try:
             found = self._buffer.lookup_transform(*pair, stamp, _WAIT if rested else Duration())
@@ -92,8 +129,27 @@ class FrameTree:
             raise RegistrationError(
                 f"TF does not place {header.frame_id} in {parent}: {error}"
             ) from error
-        move, turn = found.transform.translation, found.transform.rotation
-        return pose_from_numbers((move.x, move.y, move.z), (turn.x, turn.y, turn.z, turn.w))
+        return _pose(found.transform)
+
+    def camera_pose(self, parent: str, header: Header) -> Pose:
+        """Return `pose` for a camera's frame, unless TF shows that to have a body's axes."""
+        for child, link in list(self._buffer.static.items()):
+            if link.header.frame_id == header.frame_id and np.allclose(
+                _pose(link.transform).rotation.T, _OPTICAL_FROM_BODY, atol=0.05
+            ):
+                raise RegistrationError(
+                    f"the camera's frame {header.frame_id} has x forward, but its images need z "
+                    f"forward, as {child} has. Set the vision node's optical_frame to {child}, "
+                    "or Gazebo's optical_frame_id"
+                )
+        return self.pose(parent, header)
+
+    def root(self, frame: str) -> str:
+        """Return the frame at the top of the tree that holds `frame`."""
+        parents = dict(self._buffer.parents)
+        while frame in parents:
+            frame = parents.pop(frame)
+        return frame
 
     def close(self) -> None:
         """End the listener's thread."""
@@ -113,7 +169,7 @@ class Frames:
         self._tree = self._tree or FrameTree(self._node)
         return self._tree
 
-    def pose(self, parent: str, header: Header) -> Pose:
+    def pose(self, parent: str, header: Header, in_order: bool = True) -> Pose:
         """Return what `FrameTree.pose` does. A header without a frame is in `parent`."""
         if header.frame_id in ("", parent):
             return Pose()
@@ -121,7 +177,11 @@ class Frames:
             raise MissingExtraError(
                 f"placing {header.frame_id} in {parent} needs the ROS package tf2_ros"
             )
-        return self.listen().pose(parent, header)
+        return self.listen().pose(parent, header, in_order)
+
+    def root(self, frame: str) -> str:
+        """Return what `FrameTree.root` does; without TF, a frame stands alone."""
+        return self._tree.root(frame) if self._tree else frame
 
     def close(self) -> None:
         """Stop listening."""

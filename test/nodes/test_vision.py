@@ -166,6 +166,27 @@ def test_a_d405_is_found_keeps_its_lens_and_has_its_depth_aligned_through_tf(gra
     assert graph.stop("vision") == [0]
 
 
+def test_an_oaks_rectified_depth_is_redrawn_through_the_lens_of_its_raw_colour(graph, bar):
+    stream = MockStream(bar, StreamSettings(distortion=0.2, **UNBIASED))
+    topics = [f"{graph.namespace}/oak/{part}/image_raw" for part in ("rgb", "stereo")]
+    graph.start("vision", remap=[f"image:={topics[0]}", f"depth:={topics[1]}"])
+    camera = Camera(graph, stream, topics=topics)
+    sensor = Pinhole(640, 480, np.diag([0.9, 0.9, 1]) @ stream.camera.matrix)
+    pixels = stream.camera.project(sensor.rays(np.indices((640, 480), float).T)).astype(np.float32)
+    depth = cv2.remap(camera.frame.depth, pixels, None, cv2.INTER_NEAREST)
+    camera.messages[1] = image_message(Header(), depth)
+    info = graph.node.create_publisher(CameraInfo, "oak/stereo/camera_info", LATCHED)
+    info.publish(info_message(Header(frame_id="camera"), sensor))
+    camera.assert_markers_found()
+
+
+def test_images_that_name_a_bodys_frame_are_given_the_optical_one(graph, stream):
+    graph.start("vision", optical_frame="camera_optical")
+    camera = Camera(graph, stream)
+    graph.repeat(camera.send, lambda: camera.received)
+    assert camera.received[0].header.frame_id == "camera_optical"
+
+
 def test_usb_cam_is_found_under_both_of_its_names_and_its_sample_calibration_refused(graph, stream):
     graph.start("vision", camera="usb_cam", use_depth=False)
     for prefix in ("/camera1", ""):

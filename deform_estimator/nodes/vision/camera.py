@@ -2,8 +2,9 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, cached_property, lru_cache, partial
 from pathlib import Path
 
 from builtin_interfaces.msg import Time
@@ -12,6 +13,7 @@ from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from std_msgs.msg import Header
 
 from deform_estimator.core.arrays import Pixels
+from deform_estimator.core.pose import Pose
 from deform_estimator.errors import CameraError, DeformError
 from deform_estimator.nodes.base import BaseNode
 from deform_estimator.nodes.inputs import Input
@@ -68,6 +70,7 @@ CAMERA_PARAMETERS = (
         choices=("auto", "true", "false"),
     ),
     Parameter("calibration", "", "A ROS or OpenCV calibration file that replaces `camera_info`"),
+    Parameter("optical_frame", "", "The images' frame with z forward, if they name another"),
 )
 
 
@@ -99,7 +102,6 @@ class CameraInput:
         self._uncalibrated: tuple[Picture, Picture | None] | None = None
         if not settings["calibration"]:
             self._info = _Calibration(owner, self._colour_info_topics, self._on_calibration)
-        self._depth_info: _Calibration | None = None
         self._tree: FrameTree | None = None
         self._aligner: tuple[tuple[Camera, Camera], DepthAligner] | None = None
         owner.every(1.0, self._watch)
@@ -162,29 +164,57 @@ class CameraInput:
             frames = _frame(image.header), _frame(depth.header)
             if all(frames) and frames[0] != frames[1]:
                 ranges = self._align(ranges, camera, *frames)
-        self._receive(CameraFrame(image.header, pixels, camera, ranges))
+            elif (own := self._depth_camera(ranges)) and not _share_pixels(own, camera):
+                ranges = self._redraw(ranges, (own, camera), Pose)
+        frame = self._settings["optical_frame"] or image.header.frame_id
+        header = Header(stamp=image.header.stamp, frame_id=frame)
+        self._receive(CameraFrame(header, pixels, camera, ranges))
         self._owner.count_frame(started)
+
+    @cached_property
+    def _depth_info(self) -> "_Calibration":
+        return _Calibration(self._owner, self._depth_info_topics)
+
+    def _depth_camera(self, depth: Depth) -> Camera | None:
+        """Return the camera of depth in the colour's frame, if the driver describes it apart.
+
+        An OAK rectifies its aligned depth, while its colour keeps the lens.
+        """
+        assert self._depth is not None
+        topic = self._owner.node.resolve_topic_name(self._depth_info_topics()[0])
+        if self._info is None or topic == self._info.input.topic or not self._depth_info.message:
+            return None
+        rectified = is_rectified(self._depth.topic) or self._settings["rectified"] == "true"
+        with suppress(CameraError):  # some drivers leave it empty, or describe the raw depth
+            camera = self._depth_info.camera(rectified, depth)
+            camera.check_size(depth.shape[1], depth.shape[0])
+            frames = {_frame(i.message.header) for i in (self._info, self._depth_info) if i.message}
+            return camera if len(frames) == 1 else None
+        return None
 
     def _align(self, depth: Depth, colour: Camera, colour_frame: str, depth_frame: str) -> Depth:
         """Redraw another sensor's depth at the colour's pixels. The two are rigidly joined."""
         assert self._depth is not None
-        info = self._depth_info = self._depth_info or _Calibration(
-            self._owner, self._depth_info_topics
-        )
+        info = self._depth_info
         try:
             self._tree = self._tree or FrameTree(self._owner.node)
             if info.message is None or _frame(info.message.header) != depth_frame:
                 raise CameraError(f"no CameraInfo of that frame has come on {info.input.topic}")
             cameras = info.camera(is_rectified(self._depth.topic), depth), colour
-            if self._aligner is None or self._aligner[0] != cameras:
-                colour_from_depth = self._tree.pose(colour_frame, Header(frame_id=depth_frame))
-                self._aligner = cameras, DepthAligner(*cameras, colour_from_depth)
+            placed = partial(self._tree.pose, colour_frame, Header(frame_id=depth_frame))
+            return self._redraw(depth, cameras, placed)
         except DeformError as error:
             raise CameraError(
                 f"the depth is in the frame {depth_frame}, but the image is in {colour_frame}, and "
                 f"it cannot be aligned here: {error}. Turn alignment on in the camera's driver "
                 "(realsense-ros: align_depth.enable:=true), and use its aligned depth topic"
             ) from error
+
+    def _redraw(
+        self, depth: Depth, cameras: tuple[Camera, Camera], colour_from_depth: Callable[[], Pose]
+    ) -> Depth:
+        if self._aligner is None or self._aligner[0] != cameras:
+            self._aligner = cameras, DepthAligner(*cameras, colour_from_depth())
         return self._aligner[1].align(depth if depth.dtype.kind == "f" else depth_in_metres(depth))
 
     def _watch(self) -> None:
@@ -235,6 +265,11 @@ class _Calibration:
         if info != self.message:
             self.message, self._cameras = info, {}
             self._changed()
+
+
+@lru_cache(maxsize=1)
+def _share_pixels(depth: Camera, colour: Camera) -> bool:
+    return depth.shares_pixels(colour)
 
 
 def _info_beside(topic: str) -> str:

@@ -49,8 +49,9 @@ class Buffer:
     def clear(self):
         with self._changed:
             self._moving.clear()
+            self._static.clear()  # as from geometry2 0.45 on
 
-    def set_transform(self, transform):
+    def set_transform(self, transform, authority):
         stamp = Time.from_msg(transform.header.stamp).nanoseconds
         with self._changed:
             history = self._moving.get(transform.child_frame_id, {}) | {stamp: transform}
@@ -60,7 +61,7 @@ class Buffer:
             }
             self._changed.notify_all()
 
-    def set_transform_static(self, transform):
+    def set_transform_static(self, transform, authority):
         with self._changed:
             self._static[transform.child_frame_id] = transform
             self._changed.notify_all()
@@ -104,10 +105,13 @@ class Buffer:
 
 class TransformListener:
     def __init__(self, buffer, node, *, spin_thread):
-        node.create_subscription(TransformStamped, "/tf", buffer.set_transform, 100)
-        node.create_subscription(
-            TransformStamped, "/tf_static", buffer.set_transform_static, LATCHED
-        )
+        for topic, keep, qos in (
+            ("/tf", buffer.set_transform, 100),
+            ("/tf_static", buffer.set_transform_static, LATCHED),
+        ):
+            node.create_subscription(
+                TransformStamped, topic, lambda link, keep=keep: keep(link, "a publisher"), qos
+            )
         self.executor = SingleThreadedExecutor()
         self.executor.add_node(node)
         self.dedicated_listener_thread = threading.Thread(target=self.executor.spin)
