@@ -7,6 +7,7 @@ import numpy as np
 import rclpy
 from diagnostic_msgs.msg import DiagnosticArray
 from sensor_msgs.msg import PointCloud2
+from std_msgs.msg import Header
 from std_srvs.srv import SetBool
 
 from deform_estimator.core.storage import load_model
@@ -40,12 +41,14 @@ def main():
         raise SystemExit(1)
     miss = float("nan")
     while not miss < 1.0:
-        goals.publish(make_cloud(shape.header, FIELDS, row))
+        goals.publish(make_cloud(Header(frame_id=shape.header.frame_id), FIELDS, row))  # as of now
         rclpy.spin_once(node)
         if status := newest.pop("steering_status", None):
             values = {pair.key: pair.value for pair in status.status[0].values}
             miss = float(values["miss_mm"])
             print(values["reason"] or f"{miss} mm to go")
+            if values["state"] == "stopped":
+                raise SystemExit(1)
     enable(False)
 
 

@@ -22,7 +22,7 @@ from std_srvs.srv import Trigger
 from deform_estimator.errors import DeformError
 from deform_estimator.nodes.messages.conversions import report
 from deform_estimator.nodes.parameters import Parameter, declare, overrides
-from deform_estimator.nodes.process import enlarge_shared_memory
+from deform_estimator.nodes.process import enlarge_shared_memory, slow_start
 
 QUEUE = 5
 _REPEAT_LOG_S = 5.0
@@ -143,7 +143,8 @@ class BaseNode:
         """Start if that is still to do, and publish the node's health."""
         if not self._started:
             try:
-                self.start()
+                with slow_start(self.log.info):
+                    self.start()
                 self._started = True
                 gc.freeze()  # a full collection would otherwise hold up a frame
             except DeformError as error:
@@ -183,7 +184,8 @@ class BaseNode:
         executor = SingleThreadedExecutor()
         executor.add_node(self.node)
         try:
-            self.check_in()
+            if not stopping():
+                self.check_in()
             while not stopping():
                 self._survive(partial(self._turn, executor))
         finally:

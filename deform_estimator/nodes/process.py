@@ -2,8 +2,13 @@
 
 import ctypes
 import os
+import select
 import signal
-from collections.abc import Callable
+import socket
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 
@@ -16,6 +21,7 @@ PROFILE_VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES
 """Name the XML profile of Fast DDS 2 (Jazzy) and of Fast DDS 3 (Kilted)."""
 
 _PROFILES_FOUND_HERE = ("DEFAULT_FASTRTPS_PROFILES.xml", "DEFAULT_FASTDDS_PROFILES.xml")
+_SLOW_START_S = 3.0
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # of glibc's malloc.h
 
 
@@ -32,6 +38,37 @@ def prepare_process() -> Callable[[], bool]:
     _keep_freed_memory()
     parent = os.environ.get(PARENT_VARIABLE)
     return lambda: bool(received) or parent not in (None, str(os.getppid()))
+
+
+@contextmanager
+def slow_start(say: Callable[[str], None]) -> Iterator[None]:
+    """Explain a start that takes long, and let a signal end the process in the middle of it.
+
+    Python's handlers wait while numba compiles, and `ros2 launch` kills a node that does not stop.
+    So a thread waits for the byte that a signal writes. Nothing is lost, since nothing has begun.
+    """
+    done = threading.Event()
+    signalled, alarm = socket.socketpair()
+    alarm.setblocking(False)
+
+    def watch() -> None:
+        while not select.select([signalled], [], [], _SLOW_START_S)[0]:
+            if "numba" in sys.modules:
+                say("still starting: the first start after an install compiles the FEM")
+        if not done.wait(_SLOW_START_S / 2):
+            say("stopping before the start has finished")
+            os._exit(0)
+
+    watcher, earlier = threading.Thread(target=watch), signal.set_wakeup_fd(alarm.fileno())
+    watcher.start()
+    try:
+        yield
+    finally:
+        done.set()
+        signal.set_wakeup_fd(earlier)
+        alarm.close()
+        watcher.join()
+        signalled.close()
 
 
 def enlarge_shared_memory() -> None:

@@ -66,6 +66,13 @@ def test_moveit_gets_a_padded_object_posed_once_and_nothing_while_it_is_held(gra
     graph.call("hold", SetBool.Request(data=False), SetBool)
     graph.repeat(lambda: tracker.observe(seen), lambda: objects)
 
+    assert graph.call("remove_collision_object").success
+    for _ in range(5):
+        tracker.observe(seen)
+    graph.wait_for(lambda: json.loads(objects[-1].data)["operation"] == 1)
+    assert json.loads(objects[-1].data)["id"] == "bar"
+    assert "held" in graph.call("publish_collision_object").message
+
 
 @pytest.mark.usefixtures("doubles")
 def test_the_hand_off_sends_the_object_once_and_leaves_it_held(graph, stream):

@@ -1,3 +1,4 @@
+import signal
 import sys
 from pathlib import Path
 
@@ -12,17 +13,28 @@ from geometry_msgs.msg import (
     PoseStamped,
     TransformStamped,
     TwistStamped,
+    Wrench,
     WrenchStamped,
 )
 from nodes.graph import LATCHED, transform
+from rclpy.time import Time
+from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import JointState, PointCloud2
 from std_msgs.msg import Header
 from std_srvs.srv import SetBool
 from visualization_msgs.msg import Marker
 
+from deform_estimator.core.loading import Support
 from deform_estimator.core.pose import Pose
+from deform_estimator.nodes.base import QUEUE
 from deform_estimator.nodes.clouds import XYZ, make_cloud, read_cloud
-from deform_estimator.nodes.messages.conversions import point, pose_message, report, report_values
+from deform_estimator.nodes.messages.conversions import (
+    point,
+    pose_message,
+    report,
+    report_values,
+    vector,
+)
 
 pytestmark = pytest.mark.ros
 
@@ -30,14 +42,18 @@ CAMERA_FROM_OBJECT = Pose(np.array([[1, 0, 0], [0, 0, -1], [0, 1, 0.0]]), np.arr
 HELD, STEERED = np.array([0.244, 0.0256, 0.0256]), [0.18, 0.0256, 0.0512]
 
 
+SPEED = 0.002  # so slow that even late estimates ask for it, and that standing is no fault
+
+
 class Robot:
     """Publishes the bar at rest as an estimator would, and a gripper that holds its end."""
 
     def __init__(self, graph, bar, **parameters):
-        graph.start("steering", **{"point": STEERED, "timeout": 30} | parameters)
+        graph.start("steering", **{"point": STEERED, "timeout": 30, "speed": SPEED} | parameters)
         self.graph, self.status, self.opening, self.late = graph, "ok", 0.0512, 0
         self.frame, self.pose = "camera", CAMERA_FROM_OBJECT @ Pose(translation=HELD)
         self.vertices = CAMERA_FROM_OBJECT.apply(bar.body.mesh.vertices)
+        self.values, self.always, self.clock = {"reason": "a test says so"}, {}, None
         self._publishers = {}
         self.twists = graph.listen(TwistStamped, "gripper_1/twist")
         self.reports = graph.listen(DiagnosticArray, "steering_status")
@@ -47,20 +63,29 @@ class Robot:
             self._publishers[topic] = self.graph.node.create_publisher(type(message), topic, 5)
         self._publishers[topic].publish(message)
 
+    def link(self, *links):
+        tree = self.graph.node.create_publisher(TransformStamped, "/tf_static", LATCHED)
+        for link in links:
+            tree.publish(transform(*link))
+
     def frame_of(self, **more):
         now = self.graph.node.get_clock().now().to_msg()
+        if self.clock is not None:
+            self.clock += 0.01
+            now = Time(seconds=self.clock).to_msg()
+            self.publish("/clock", Clock(clock=now))
         placed = PoseStamped(header=Header(stamp=now, frame_id=self.frame))
         placed.pose = pose_message(self.pose)
         self.publish("gripper_1/pose", placed)
         self.publish("gripper_1/opening", JointState(position=[self.opening / 2] * 2))
+        for topic, message in (self.always | more).items():
+            self.publish(topic, message)
         now.sec -= self.late
         header = Header(stamp=now, frame_id="camera")
-        values = {"reason": "a test says so"}
-        self.publish("status", report(header, "estimate", DiagnosticStatus.OK, self.status, values))
+        status = report(header, "estimate", DiagnosticStatus.OK, self.status, self.values)
+        self.publish("status", status)
         table = np.column_stack([self.vertices, np.zeros((len(self.vertices), 4))])
         self.publish("displacements", make_cloud(header, (*XYZ, "dx", "dy", "dz", "sigma"), table))
-        for topic, message in more.items():
-            self.publish(topic, message)
 
     def until(self, happened, **more):
         self.graph.repeat(lambda: self.frame_of(**more), happened)
@@ -68,81 +93,174 @@ class Robot:
     def enable(self, wish=True):
         return self.graph.call("enable_steering", SetBool.Request(data=wish), SetBool)
 
-    def engage(self):
+    def engage(self, step=(0, 0, 0.03)):
         """Enable steering towards a goal 30 mm above the point, and wait for motion."""
-        while not self.enable().success:
-            self.frame_of(goal=goal([0, 0, 0.03]))
-        self.moves()
+        while True:  # a busy machine may stretch a gap into a stop
+            self.frame_of()
+            if self.enable().success and self.moves(step):
+                return
 
-    def moves(self):
+    def moves(self, step=(0, 0, 0.03)):
+        """Wait for a motion or a stop, and tell whether it was a motion."""
         self.twists.clear()
-        self.until(lambda: self.twists and velocity(self.twists[-1]).any(), goal=goal([0, 0, 0.03]))
+        self.reports.clear()
+
+        def moving():
+            return self.twists and velocity(self.twists[-1]).any()
+
+        self.until(lambda: moving() or self.says("stopped", "state"), goal=goal(step))
+        return moving()
+
+    def says(self, words, key="reason"):
+        return self.reports and words in report_values(self.reports[-1])[key]
 
     def halts(self, cause, **more):
         self.reports.clear()
-        self.until(lambda: any(cause in report_values(r)["reason"] for r in self.reports), **more)
+        self.until(lambda: self.says(cause), **more)
+        self.stands(**more)
+
+    def stands(self, **more):
         self.twists.clear()
-        self.until(lambda: len(self.twists) > 7, **more)
-        assert not velocity(self.twists[-1]).any()
+        self.until(lambda: len(self.twists) > 2 * QUEUE, **more)
+        assert not any(velocity(twist).any() for twist in self.twists[QUEUE:])
+
+    def stays_stopped(self):
+        """All is well again and the goal is repeated, but only enabling brings motion."""
+        self.stands(goal=goal([0, 0, 0.029]))
+        assert self.says("stopped", "state")
+        assert self.says("enable steering again")
+        self.engage()
 
 
-def goal(step):
+def goal(step, **header):
     to = point(CAMERA_FROM_OBJECT.apply(np.add(STEERED, step)))
-    return PointStamped(header=Header(frame_id="camera"), point=to)
+    return PointStamped(header=Header(**{"frame_id": "camera"} | header), point=to)
 
 
 def velocity(message):
     return np.array([[v.x, v.y, v.z] for v in (message.twist.linear, message.twist.angular)])
 
 
-def test_twists_flow_only_while_enabled_and_are_zero_whenever_something_is_wrong(graph, bar):
+def heading(message):
+    return velocity(message)[0] / SPEED
+
+
+def test_twists_flow_only_while_enabled_and_a_stop_holds_until_enabled_again(graph, bar):
     robot = Robot(graph, bar)
     assert "no estimate" in robot.enable().message
     assert not robot.twists
     robot.engage()
-    linear = velocity(robot.twists[-1])[0]
-    assert linear == pytest.approx([0, -0.05, 0], abs=0.005)
+    assert heading(robot.twists[-1]) == pytest.approx([0, -1, 0], abs=0.1)
     assert robot.twists[-1].header.frame_id == "camera"
 
-    robot.status = "unreliable"
-    robot.halts("the estimate is unreliable: a test says so")
-    robot.status, robot.late = "ok", 60
-    robot.halts("stale")
-    robot.late = 0
-    robot.moves()
-    robot.halts("the goal is not finite", goal=goal([0, np.nan, 0]))
-    robot.moves()
-    robot.opening = 0.07
-    robot.halts("has let go")
-    robot.opening = 0.0512
-    robot.moves()
+    for cause, refused in (
+        ("the goal is not finite", goal([0, np.nan, 0])),
+        ("the goal is too far: 30 m", goal([0, 0, 30])),
+        ("placing nowhere in camera", goal([0, 0, 0.03], frame_id="nowhere")),
+        ("it is stale", goal([0, 0, 0.03], stamp=Time(seconds=1000).to_msg())),
+    ):
+        robot.halts(cause, goal=refused)
+        assert robot.says("waiting", "state")
+    assert robot.moves()
+
+    for name, wrong, cause in (
+        ("status", "lost", "the estimate is lost: a test says so; enable"),
+        ("late", 60, "the estimate is stale"),
+        ("opening", 0.07, "has let go"),
+        ("opening", 0.0, "have shut"),
+    ):
+        right = getattr(robot, name)
+        setattr(robot, name, wrong)
+        robot.halts(cause)
+        setattr(robot, name, right)
+        robot.stays_stopped()
+
+    pulled = WrenchStamped(wrench=Wrench(force=vector([0, 60, 0])))
+    robot.halts("the measured wrench puts 60 N", **{"gripper_1/wrench": pulled})
+    robot.always["gripper_1/wrench"] = WrenchStamped()
+    robot.stays_stopped()
 
     assert robot.enable(False).success
     graph.wait_for(lambda: not velocity(robot.twists[-1]).any())
-    robot.twists.clear()
     health = graph.listen(DiagnosticArray, "/diagnostics")
-    robot.until(lambda: len(health) > 1)
+    robot.until(lambda: health)
+    robot.twists.clear()
+    robot.until(lambda: len(health) > 1, goal=goal([0, 0, 0.03]))
     assert not robot.twists
 
 
-def test_a_gripper_in_the_robots_frame_gets_its_twist_in_that_frame(doubles, graph, bar):
+def test_a_jump_of_the_clock_stops_and_so_does_a_clock_that_stands_with_the_estimator(graph, bar):
+    robot = Robot(graph, bar, use_sim_time=True, timeout=2)
+    robot.clock = 100.0
+    robot.engage()
+    robot.clock += 600
+    robot.halts("the clock has jumped by 600")
+    robot.stays_stopped()
+    graph.wait_for(lambda: robot.says("the estimate is stale") and robot.says("stopped", "state"))
+    robot.stays_stopped()
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_the_last_twist_of_a_node_that_is_ended_is_zero(graph, bar, number):
     robot = Robot(graph, bar)
+    robot.engage()
+    assert graph.stop("steering", number=number) == [0]
+    graph.wait_for(lambda: not velocity(robot.twists[-1]).any())
+
+
+def test_a_goal_in_a_wrist_cameras_frame_stays_where_it_was_at_its_stamp(doubles, graph, bar):
+    """Camera and gripper are reported apart here, so that only the camera rises by 15 mm."""
+    robot, markers = Robot(graph, bar), graph.listen(Marker, "goal_marker")
     robot.frame, robot.pose = "base", Pose(translation=HELD)
-    tree = graph.node.create_publisher(TransformStamped, "/tf_static", LATCHED)
-    tree.publish(transform("base", "camera", CAMERA_FROM_OBJECT.inverse()))
+    robot.link(("base", "camera", CAMERA_FROM_OBJECT.inverse()))
     robot.engage()
     assert robot.twists[-1].header.frame_id == "base"
-    assert velocity(robot.twists[-1])[0] == pytest.approx([0, 0, 0.05], abs=0.005)
+    assert heading(robot.twists[-1]) == pytest.approx([0, 0, 1], abs=0.1)
+
+    risen = Pose(translation=np.array([0, 0, 0.015])) @ CAMERA_FROM_OBJECT.inverse()
+    robot.link(("base", "camera", risen))
+    robot.vertices = risen.inverse().apply(bar.body.mesh.vertices)
+    robot.twists.clear()
+    robot.until(lambda: len(robot.twists) > 20 and markers, goal=goal([0, 0, 0.03]))
+    assert markers[-1].header.frame_id == "base"
+    assert markers[-1].points[0].z == pytest.approx(STEERED[2] + 0.03)
+    assert float(report_values(robot.reports[-1])["miss_mm"]) == pytest.approx(30, abs=0.1)
 
 
 def test_a_gripper_that_tf_places_gets_its_twist_in_its_own_frame(doubles, graph, bar):
     robot = Robot(graph, bar, **{"gripper_1.frame": "hand"})
-    tree = graph.node.create_publisher(TransformStamped, "/tf_static", LATCHED)
-    tree.publish(transform("camera", "hand", robot.pose))
+    robot.link(("camera", "hand", robot.pose))
     robot.pose = Pose()  # on the topic, which is not read
     robot.engage()
     assert robot.twists[-1].header.frame_id == "hand"
-    assert velocity(robot.twists[-1])[0] == pytest.approx([0, 0, 0.05], abs=0.005)
+    assert heading(robot.twists[-1]) == pytest.approx([0, 0, 1], abs=0.1)
+
+
+def test_a_panda_is_read_from_its_joints_steered_at_its_tip_link_and_kept_off_the_table(
+    doubles, graph, bar
+):
+    """The hand comes from above, and the flange lies 50 mm above the hand's own frame."""
+    options = {"gripper": "franka_hand", "gripper_1.tip_link": "flange", "speed": 0.05}
+    robot = Robot(graph, bar, **options)
+    hand = Pose(np.diag([1.0, -1, -1]), HELD + np.array([0, 0, 0.1034]))
+    robot.link(
+        ("camera", "panda_hand", CAMERA_FROM_OBJECT @ hand),
+        ("panda_hand", "flange", Pose(translation=np.array([0, 0, -0.05]))),
+    )
+    names = ["panda_joint1", "panda_finger_joint1", "panda_finger_joint2"]
+    robot.always["/joint_states"] = JointState(name=names, position=[1.2, 0.0256, 0.0256])
+    robot.engage()
+    linear, angular = velocity(robot.twists[-1])
+    at_pads = linear + np.cross(angular, [0, 0, 0.1534])
+    assert robot.twists[-1].header.frame_id == "flange"
+    assert abs(np.cross(angular, [0, 0, 0.1534])[0]) > 0.2 * np.linalg.norm(at_pads)
+    assert at_pads / np.linalg.norm(at_pads) == pytest.approx([0, 0, -1], abs=0.1)
+    robot.halts("commanded but not moving")
+
+    table = Support(np.array([0, 0, 1.0])).moved(CAMERA_FROM_OBJECT)
+    robot.values["table"] = " ".join(map(str, (*table.up, table.height)))
+    robot.engage([0, 0, -0.03])
+    robot.until(lambda: robot.says("table", "limit"))
 
 
 def test_a_proposed_pose_is_drawn_with_its_force_and_one_that_buckles_is_refused(graph, bar):
@@ -170,6 +288,7 @@ def test_a_proposed_pose_is_drawn_with_its_force_and_one_that_buckles_is_refused
 
     robot.until(lambda: graph.says("steering", "buckles"), **proposing([-0.1, 0, 0]))
     graph.wait_for(lambda: meshes[-1].action == Marker.DELETE)
+    assert meshes[-1].header.frame_id == "camera"  # or RViz would drop it
     assert not robot.twists
 
 

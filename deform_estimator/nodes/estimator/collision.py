@@ -37,6 +37,7 @@ class CollisionFeed:
         self, owner: BaseNode, name: str, surface: PlannerSurface, landmarks: Landmarks
     ) -> None:
         self._name, self._surface, self._landmarks = name, surface, landmarks
+        self._header = owner.header
         self._period = owner.settings["collision_period"]
         kind = collision_type()
         self._publisher = owner.publisher(kind, "collision_object") if kind else None
@@ -46,6 +47,7 @@ class CollisionFeed:
         self._why_none = "there is no estimate yet"
         self._held, self._sent = False, -float("inf")
         owner.trigger("publish_collision_object", self.send)
+        owner.trigger("remove_collision_object", self.remove)
         owner.node.create_service(SetBool, "hold", self.hold)
 
     def update(self, shape: Shape) -> None:
@@ -66,12 +68,33 @@ class CollisionFeed:
         response.message = f"the collision object is {'held' if self._held else 'released'}"
         return response
 
+    def remove(self) -> str:
+        """Take the object out of MoveIt's scene, and hold the updates that would bring it back.
+
+        MoveIt Servo halts while the fingers are inside an obstacle.
+        """
+        publisher, kind = self._heard(), collision_type()
+        publisher.publish(kind(header=self._header(), id=self._name, operation=kind.REMOVE))
+        self._held = True
+        return f"removed {self._name}; it stays away until hold is called with data: false"
+
     def send(self) -> str:
         """Publish the newest shape, padded by its uncertainty."""
         if self._held:
             raise DeformError("the collision object is held; call hold with data: false")
         if self._shape is None:
             raise DeformError(self._why_none)
+        publisher, shape = self._heard(), self._shape
+        surface = self._surface.mesh(shape.estimate, padded=True)
+        subframes = self._landmarks.poses(shape.estimate)
+        publisher.publish(
+            collision_object(shape.header, self._name, shape.sensor_from_object, surface, subframes)
+        )
+        self._sent = time.monotonic()
+        return f"sent {self._name}, with {len(surface.triangles)} triangles"
+
+    def _heard(self) -> Any:
+        """Return the publisher, or raise the cause if its message would reach nobody."""
         if self._publisher is None:
             raise MissingExtraError("moveit_msgs is not installed; install ros-jazzy-moveit-msgs")
         if not wanted(self._publisher):
@@ -79,14 +102,7 @@ class CollisionFeed:
                 f"nobody listens on {self._publisher.topic_name}: start move_group, or remap "
                 "collision_object into its namespace"
             )
-        shape = self._shape
-        surface = self._surface.mesh(shape.estimate, padded=True)
-        subframes = self._landmarks.poses(shape.estimate)
-        self._publisher.publish(
-            collision_object(shape.header, self._name, shape.sensor_from_object, surface, subframes)
-        )
-        self._sent = time.monotonic()
-        return f"sent {self._name}, with {len(surface.triangles)} triangles"
+        return self._publisher
 
 
 def collision_type() -> Any:

@@ -20,14 +20,10 @@ from deform_estimator.estimation.rig import TIMEOUT
 from deform_estimator.nodes.base import QUEUE, BaseNode
 from deform_estimator.nodes.clouds import XYZ, make_cloud
 from deform_estimator.nodes.estimator.joining import Bundle, Joiner
-from deform_estimator.nodes.estimator.planner import (
-    PLANNER_PARAMETERS,
-    PlannerOutputs,
-    stated_gripper,
-)
+from deform_estimator.nodes.estimator.planner import PLANNER_PARAMETERS, PlannerOutputs
 from deform_estimator.nodes.estimator.pointing import Pointing
 from deform_estimator.nodes.estimator.stamps import StampCheck, Timebase
-from deform_estimator.nodes.grippers import GRIPPER_PARAMETERS, Grippers
+from deform_estimator.nodes.grippers import GRIPPER_PARAMETERS, Grippers, stated_gripper
 from deform_estimator.nodes.inputs import Input
 from deform_estimator.nodes.messages.conversions import LEVELS, pose_from_numbers, report, wanted
 from deform_estimator.nodes.messages.evidence import MARKERS, SURFACE, TOPICS, read_evidence
@@ -212,7 +208,7 @@ class EstimatorNode(BaseNode):
 
     def _fixed_from(self, header: Header) -> Pose | None:
         fixed = self.settings["fixed_frame"]
-        return self._frames.listen().pose(fixed, header) if fixed and self._frames else None
+        return self._frames.listen().camera_pose(fixed, header) if fixed and self._frames else None
 
     def _refuse(self, header: Header, error: DeformError) -> None:
         """Name the cause. The estimate is lost, unless another sensor still feeds it."""

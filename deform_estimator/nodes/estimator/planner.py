@@ -1,10 +1,8 @@
 """The topics that a grasp planner reads. They carry only shapes that a robot may act on."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, astuple, replace
+from dataclasses import astuple, replace
 from functools import partial
 from importlib.util import find_spec
-from typing import Any
 
 import numpy as np
 from geometry_msgs.msg import PointStamped, PoseArray, Wrench, WrenchStamped
@@ -15,30 +13,18 @@ from deform_estimator.core.mesh import Surface
 from deform_estimator.core.model import Model
 from deform_estimator.errors import MissingExtraError
 from deform_estimator.grasping.landmarks import Landmarks
-from deform_estimator.grasping.planner import Grasp, Gripper
+from deform_estimator.grasping.planner import Grasp
 from deform_estimator.grasping.surface import PlannerSurface
 from deform_estimator.nodes.base import BaseNode
 from deform_estimator.nodes.clouds import XYZ, make_cloud
 from deform_estimator.nodes.estimator.collision import COLLISION_PARAMETERS, CollisionFeed
 from deform_estimator.nodes.estimator.grasp_worker import GraspWorker
+from deform_estimator.nodes.grippers import SIZE_PARAMETERS, stated_gripper
 from deform_estimator.nodes.messages.conversions import point, pose_array, vector, wanted
 from deform_estimator.nodes.messages.shape import Shape
 from deform_estimator.nodes.messages.splicing import mesh_bytes
 from deform_estimator.nodes.parameters import Parameter
 from deform_estimator.nodes.transforms import FrameSender
-
-_GRIPPER = {
-    "opening": "Metres between the open fingers",
-    "finger_length": "Metres from the palm to a fingertip",
-    "finger_width": "A finger's width in metres",
-    "finger_thickness": "A finger's thickness in metres, along the closing axis",
-    "friction": "The coefficient of friction between finger and object",
-    "palm_width": "The palm's width in metres",
-    "palm_depth": "The palm's depth in metres, along the approach",
-    "clamp_clearance": "Metres that a grasp keeps from the clamp; -1 suits the object's size",
-    "force": "The most newtons that each finger presses with",
-}
-_LIMITS = {"clamp_clearance": (-1, 5), "force": (0, 10000)}
 
 PLANNER_PARAMETERS = (
     Parameter(
@@ -59,18 +45,9 @@ PLANNER_PARAMETERS = (
         "Simulate each grasp's squeeze and lift; auto does for a free object, given `[steer]`",
         choices=("auto", "true", "false"),
     ),
-    *(
-        Parameter(f"gripper.{name}", value or -1.0, _GRIPPER[name], _LIMITS.get(name, (0, 5)))
-        for name, value in asdict(Gripper()).items()
-    ),
+    *SIZE_PARAMETERS,
     *COLLISION_PARAMETERS,
 )
-
-
-def stated_gripper(settings: Mapping[str, Any]) -> Gripper:
-    """Return the gripper that the parameters describe."""
-    sizes = {name: settings[f"gripper.{name}"] for name in _GRIPPER}
-    return Gripper(**{name: size for name, size in sizes.items() if size >= 0})
 
 
 def _plans_softly(choice: str, model: Model) -> bool:

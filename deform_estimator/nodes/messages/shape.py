@@ -53,6 +53,9 @@ def status_values(model: Model, shape: Shape) -> dict[str, str]:
         values["hidden"] = ", ".join(compress(names, (~estimate.seen).tolist()))
         values["rejected"] = ", ".join(compress(names, estimate.rejected.tolist()))
         values["held_by"] = ", ".join(jaws.name for jaws in shape.holders)
+        if shape.support is not None:
+            table = shape.support.moved(shape.sensor_from_object)
+            values["table"] = " ".join(f"{number:.6f}" for number in (*table.up, table.height))
         for key, sigma in (("sigma_mm", estimate.sigma), ("sigma_shape_mm", shape.sigma_of_shape)):
             if sigma is not None:
                 values[key] = f"{1e3 * (sigma @ sigma / len(sigma)) ** 0.5:.2f}"

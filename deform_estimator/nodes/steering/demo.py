@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from diagnostic_msgs.msg import DiagnosticArray
 from sensor_msgs.msg import PointCloud2
 from std_srvs.srv import SetBool
 
@@ -13,10 +14,10 @@ from deform_estimator.geometry.embedding import embed
 from deform_estimator.geometry.pca import principal_axes
 from deform_estimator.geometry.sampling import axes_across
 from deform_estimator.nodes.base import BaseNode
-from deform_estimator.nodes.clouds import XYZ, make_cloud
+from deform_estimator.nodes.clouds import UNLOADED, XYZ, make_cloud
+from deform_estimator.nodes.messages.conversions import report_values
 from deform_estimator.nodes.messages.shape import Shape
 from deform_estimator.nodes.parameters import MODEL
-from deform_estimator.nodes.steering.node import UNLOADED
 from deform_estimator.nodes.steering.shape_input import ShapeInput
 
 _PATIENCE_S = 30  # for one goal
@@ -47,7 +48,13 @@ class SteeringDemo(BaseNode):
         self._enable = self.node.create_client(SetBool, "enable_steering")
         self._answer: Any = None
         self._pose: Pose | None = None
+        self.subscribe(DiagnosticArray, "steering_status", self._on_status, 1)
         self.every(1.0, self._tick)
+
+    def _on_status(self, status: DiagnosticArray) -> None:
+        """Enable again after a stop, as a busy machine causes: the robot is only simulated."""
+        if report_values(status)["state"] == "stopped" and self._answer and self._answer.done():
+            self._answer = None
 
     def _tick(self) -> None:
         try:

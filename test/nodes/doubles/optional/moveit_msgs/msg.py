@@ -2,6 +2,7 @@
 
 import json
 
+from geometry_msgs.msg import Pose
 from std_msgs.msg import String
 
 type(String).__import_type_support__()
@@ -15,14 +16,14 @@ def _numbers(pose):
 class _Kind(type(String)):
     """rclpy sends only generated classes, so calling this one makes a String."""
 
-    def __call__(cls, *, header, id, operation, pose, meshes, mesh_poses, **subframes):
-        names, poses = subframes.pop("subframe_names"), subframes.pop("subframe_poses")
+    def __call__(cls, *, header, id, operation, pose=None, meshes=(), mesh_poses=(), **subframes):
+        names, poses = subframes.pop("subframe_names", ()), subframes.pop("subframe_poses", ())
         assert not subframes
         content = {
             "frame": header.frame_id,
             "id": id,
             "operation": ord(operation),
-            "pose": _numbers(pose),
+            "pose": _numbers(pose or Pose()),
             "vertices": [[(v.x, v.y, v.z) for v in mesh.vertices] for mesh in meshes],
             "mesh_poses": list(map(_numbers, mesh_poses)),
             "subframes": dict(zip(names, map(_numbers, poses), strict=True)),
