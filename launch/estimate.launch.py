@@ -2,6 +2,9 @@
 
 import json
 import os
+import sys
+from difflib import get_close_matches
+from functools import partial
 from pathlib import Path
 
 from ament_index_python.packages import get_package_share_directory, get_packages_with_prefixes
@@ -30,7 +33,36 @@ ARGUMENTS = {
     "params_file": ("", "A file of node parameters; the arguments here override it", None),
     "use_sim_time": ("", "Follow /clock, as when a bag plays", ["", *BOOLEAN]),
     "planner_outputs": ("", "Publish the planner's topics; auto does for live data", ["", *SWITCH]),
+    "remap": ("", "Further remappings for every node: old=new,old=new", None),
 }
+GRIPPERS = ("gripper_1", "gripper_2")
+ESTIMATOR, STEERING = ("estimator_node",), ("steering_node",)
+NUMBERS = partial(json.loads, parse_int=float)  # ROS takes no list of mixed types
+# Arguments that are parameters: the nodes that take each, its type, and its meaning.
+PARAMETERS = {
+    "fixed_frame": (ESTIMATOR + STEERING, str, "A TF frame that stands still with z up"),
+    "gripper": (ESTIMATOR + STEERING, str, "robotiq_2f85, franka_hand, or a gripper's file"),
+    "soft_grasps": (ESTIMATOR, str, "Simulate each grasp's squeeze: auto, true or false"),
+    "optical_frame": (("vision_node",), str, "The images' frame, if they name an x-forward one"),
+    "landmark": (STEERING, str, "The landmark that a goal steers"),
+    "point": (STEERING, NUMBERS, "The unloaded [x, y, z] that a goal steers, in metres"),
+    "table_height": (STEERING, float, "The table top's z in fixed_frame, in metres"),
+    "speed": (STEERING, float, "A gripper's top speed in m/s"),
+    "max_force": (STEERING, float, "The most newtons on any gripper"),
+    "max_travel": (STEERING, float, "Metres that a gripper may go once enabled"),
+    **{f"{g}.frame": (ESTIMATOR + STEERING, str, "The TF frame of the gripper") for g in GRIPPERS},
+    **{
+        f"{g}.tip_link": (STEERING, str, "The link that MoveIt Servo turns about") for g in GRIPPERS
+    },
+}
+# Arguments that are topics, each with the name that the nodes know it by.
+ROBOT_TOPICS = {
+    "joint_states": "/joint_states",
+    "collision_object": "collision_object",
+    **{f"{g}/{t}": f"{g}/{t}" for g in GRIPPERS for t in ("pose", "opening", "wrench", "twist")},
+}
+ARGUMENTS |= {name: ("", meaning, None) for name, (_, _, meaning) in PARAMETERS.items()}
+ARGUMENTS |= {name: ("", f"The topic to use for {name}", None) for name in ROBOT_TOPICS}
 
 
 def generate_launch_description():
@@ -41,7 +73,43 @@ def generate_launch_description():
     return LaunchDescription([*declared, OpaqueFunction(function=start)])
 
 
+def misspelt(context):
+    """Name the arguments that are none of ours, which `ros2 launch` would pass over in silence."""
+    ours = any(Path(word).name == Path(__file__).name for word in sys.argv)
+    for name in context.launch_configurations:
+        if name in ARGUMENTS or name.startswith("launch-prefix"):
+            continue
+        close = get_close_matches(name, ARGUMENTS, 1, 0.6 if ours else 0.85)
+        hint = f"did you mean {close[0]}?" if close else "a node's parameter goes in a params_file"
+        if ours:
+            raise ValueError(f"there is no argument {name}; {hint}")
+        if close:  # A file that includes this one has arguments of its own.
+            yield LogInfo(msg=f"{PACKAGE} has no argument {name}; {hint}")
+
+
+def parameters_for(executable, given):
+    values = {}
+    for name, (nodes, read, meaning) in PARAMETERS.items():
+        try:
+            value = {name: read(given[name])} if given[name] else {}
+        except ValueError:
+            raise ValueError(f"{name}:={given[name]} cannot be read. {meaning}") from None
+        values |= value if executable in nodes else {}
+    return values
+
+
+def remappings_of(given):
+    pairs = [
+        rule.strip().replace(":=", "=").split("=") for rule in given["remap"].split(",") if rule
+    ]
+    if not all(len(pair) == 2 and all(pair) for pair in pairs):
+        raise ValueError(f"remap:={given['remap']} cannot be read. It takes old=new,old=new")
+    named = [(topic, given[name]) for name, topic in ROBOT_TOPICS.items() if given[name]]
+    return [*named, *map(tuple, pairs)]
+
+
 def start(context):
+    notices = list(misspelt(context))
     given = {name: LaunchConfiguration(name).perform(context) for name in ARGUMENTS}
     given |= {name: given[name].lower() for name, (_, _, choices) in ARGUMENTS.items() if choices}
     files = [Path(given["params_file"]).expanduser().resolve()] if given["params_file"] else []
@@ -53,7 +121,7 @@ def start(context):
 
     def node(executable, own=None, remappings=(), presets=()):
         # As `parameters`, these could lose to the file: rcl goes by the order of its sections.
-        values = {**shared, **(own or {})}
+        values = {**shared, **parameters_for(executable, given), **(own or {})}
         return Node(
             package=PACKAGE,
             executable=executable,
@@ -61,7 +129,7 @@ def start(context):
             namespace=given["namespace"],
             arguments=["--override", json.dumps(values)],
             parameters=[*presets, *map(str, files)],
-            remappings=list(remappings),
+            remappings=[*remappings, *remappings_of(given)],
             output="screen",
         )
 
@@ -69,6 +137,8 @@ def start(context):
     actions = [node("estimator_node", {"planner_outputs": planner} if planner else {})]
     topics = [(name, given[name]) for name in TOPICS if given[name]]
     steers = given["steer"] != "false"
+    if given["source"] == "sim" and any(given[f"{g}/twist"] for g in GRIPPERS):
+        raise ValueError("a robot must not obey a simulated object: add source:=camera")
     if given["steer"] == "demo" and given["source"] != "sim":
         raise ValueError("steer:=demo moves only the simulator's grippers; use steer:=true")
     actions += [node("steering_node")] if steers else []
@@ -83,7 +153,7 @@ def start(context):
             own["use_depth"] = False
         presets = [config("realsense.yaml")] if given["camera"] == "realsense" else []
         actions.append(node("vision_node", own, topics, presets))
-    return actions + viewer(given)
+    return notices + actions + viewer(given)
 
 
 def config(name):

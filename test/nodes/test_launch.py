@@ -1,6 +1,7 @@
 """A real `colcon build`, and the launch file run on its result through a double of `launch`."""
 
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -156,6 +157,34 @@ def test_an_argument_beats_the_params_file_in_any_order_of_its_sections(
     launch("source:=points", f"params_file:={file}", f"model:={model}", "planner_outputs:=false")
     names = ("model", "planner_outputs", "grasp_count")
     assert [graph.parameter("estimator_node", name) for name in names] == [model, "false", 3]
+
+
+def test_the_robots_page_launches_as_it_is_written(graph, launch, doubles):
+    pytest.importorskip("numba")
+    page = (ROOT / "docs/robot.md").read_text().replace("\\\n", "")
+    line = next(line for line in page.splitlines() if "estimate.launch.py model" in line)
+    launch(*shlex.split(line)[4:], "soft_grasps:=false", "remap:=goal=/where")
+    names = ("gripper", "fixed_frame", "soft_grasps")
+    found = [graph.parameter("estimator_node", name) for name in names]
+    assert found == ["franka_hand", "panda_link0", "false"]
+    assert graph.parameter("steering_node", "gripper_1.tip_link") == "panda_link8"
+    assert list(graph.parameter("steering_node", "point")) == [0.06, 0, 0.02]
+    graph.wait_for(lambda: graph.node.count_publishers("/servo_node/delta_twist_cmds"))
+    graph.wait_for(lambda: graph.node.count_subscribers("/where"))
+
+
+@pytest.mark.parametrize(
+    ("argument", "cause"),
+    [
+        ("fixed_fram:=base", "did you mean fixed_frame?"),
+        ("max_force:=5,5", "max_force:=5,5 cannot be read"),
+        ("gripper_1/twist:=/servo", "must not obey a simulated object"),
+    ],
+)
+def test_a_wrong_argument_is_named_and_nothing_starts(graph, launch, argument, cause):
+    launch(argument)
+    assert graph.processes["launch"].wait(timeout=120)
+    assert graph.says("launch", cause)
 
 
 def test_rviz_opens_in_the_frame_of_a_users_tracker(graph, launch, stream):

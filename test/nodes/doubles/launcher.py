@@ -24,7 +24,7 @@ class DeclareLaunchArgument:
     choices: list | None = None
 
     def run(self, context):
-        value = context.given.setdefault(self.name, self.default_value)
+        value = context.launch_configurations.setdefault(self.name, self.default_value)
         if self.choices is not None and value not in self.choices:
             sys.exit(f"{self.name} is {value}, but must be one of {self.choices}")
 
@@ -34,7 +34,7 @@ class LaunchConfiguration:
     name: str
 
     def perform(self, context):
-        return context.given[self.name]
+        return context.launch_configurations[self.name]
 
 
 @dataclass
@@ -92,7 +92,7 @@ def main(file, *assignments):
         sys.modules[name] = this
     given = dict(assignment.split(":=", 1) for assignment in assignments)
     with TemporaryDirectory() as folder:
-        context = SimpleNamespace(given=given, folder=folder, processes=[])
+        context = SimpleNamespace(launch_configurations=given, folder=folder, processes=[])
         signal.signal(signal.SIGINT, lambda *_: [p.send_signal(2) for p in context.processes])
         for action in runpy.run_path(file)["generate_launch_description"]():
             action.run(context)
