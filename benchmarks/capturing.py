@@ -22,7 +22,7 @@ _FRAMES = 4  # of each view
 
 
 def main(
-    first: Annotated[int, typer.Option(help="The first seed; 0 to 7 served for tuning.")] = 200,
+    first: Annotated[int, typer.Option(help="The first seed; 0 to 29 served for tuning.")] = 200,
     count: Annotated[int, typer.Option(help="Things of each kind.")] = 8,
 ) -> None:
     """Print a line for each thing, and then the means as one JSON object. Lengths are in mm."""
@@ -63,7 +63,7 @@ def measured(truth, random):
         covered = things.gaps(points[guessed], truth) < 3 * surface.deviations[guessed]
         figures |= {
             f"{name}: mm": 1e3 * things.mean_gap(Surface(points, surface.triangles), truth),
-            f"{name}: covered": covered.mean(),
+            f"{name}: covered": covered.mean() if guessed.any() else 1,
             f"{name}: views": captured.views,
             f"{name}: s": seconds,
         }

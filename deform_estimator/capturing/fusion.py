@@ -7,7 +7,7 @@ import numpy as np
 
 from deform_estimator.capturing.completion import complete
 from deform_estimator.capturing.placing import place
-from deform_estimator.capturing.segmentation import cut_out
+from deform_estimator.capturing.segmentation import cut_out, innermost
 from deform_estimator.capturing.stills import Still, stills
 from deform_estimator.capturing.view import DepthImage, Placed
 from deform_estimator.core.arrays import Floats
@@ -24,8 +24,10 @@ def fuse(
 
     The surface's frame stands on the table, as the thing did in that image.
     """
-    start, *others = _spread(stills(first, cut_out(first, near).silhouette, images))
-    view = cut_out(start.image, near)
+    glimpse = cut_out(first, near)
+    start, *others = _spread(stills(first, glimpse.silhouette, images))
+    # It is chosen in the first image alone, since other things may arrive while it lies still.
+    view = cut_out(start.image, innermost(glimpse.measured) if near is None else near)
     views, causes = [Placed(view, view.upright_from_camera)], []
     for image, pause in others:
         try:

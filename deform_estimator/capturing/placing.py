@@ -35,7 +35,7 @@ _ON_THE_TABLE = np.array([0, 0, 1, 1, 1, 0])  # the turns and moves that keep a 
 # These were tuned on made-up things.
 _GUESS_WEIGHT = 0.2  # of a pair with a guessed point, since guesses err together
 _CONTRADICTION = 10.0  # the log likelihood that a point in empty space loses
-_STANDING = 0.05  # the prior for a pose that keeps the same side down
+_STANDING = 0.7  # the prior for keeping the same side down; rolling a bun would overlap more
 _MOST_CONTRADICTED = (0.02, 0.06)  # of the seen surface, where views overlap little and much
 _LEAST_OVERLAP = 0.12  # of the pairs, for a camera that goes round
 _MOST_MISFITS = 0.1  # of the surface that both saw, beyond three sigmas

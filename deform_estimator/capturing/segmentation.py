@@ -11,6 +11,7 @@ from deform_estimator.core.arrays import Bools, Floats, Ints, Pixels
 from deform_estimator.core.loading import Support
 from deform_estimator.core.mesh import normalised
 from deform_estimator.errors import CaptureError
+from deform_estimator.geometry.sampling import axes_across
 from deform_estimator.meshing.bodies import linked_nodes
 
 # These lengths are fractions of the distance from the camera.
@@ -67,6 +68,12 @@ def cut_out(image: DepthImage, near: Floats | None = None, like: View | None = N
     else:
         own = _chosen(image, blobs, table, noise, like) & standing
     return _checked(_by_colour(image, own, table, noise))
+
+
+def innermost(pixels: Bools) -> Floats:
+    """Return the pixel (u, v) that lies deepest within `pixels` (h, w)."""
+    place = np.unravel_index(ndimage.distance_transform_cdt(pixels).argmax(), pixels.shape)
+    return np.array(place[::-1], float)
 
 
 def _masked(image: DepthImage, mask: Bools) -> View:
@@ -211,12 +218,15 @@ def _things(image: DepthImage, blob: Bools, table: Support | None, noise: float)
         for values in (own, *lab.transpose(2, 0, 1))
     )
     colours, names = np.column_stack(sums), np.arange(count)
+    read, moments = image.sound[box], np.zeros((count, 3, 3))
+    plan = np.insert(image.points[box][read] @ axes_across(table.up).T, 2, 1, axis=1)
+    np.add.at(moments, patches[read], plan[:, :, None] * plan[:, None])
 
     def join(kept: int, gone: int) -> None:
         names[names == gone] = kept
         lows[kept], highs[kept] = lows[[kept, gone]].min(), highs[[kept, gone]].max()
         pairwise = borders, strengths, behind
-        for array in (areas, colours, *pairwise, *(each.T for each in pairwise)):
+        for array in (areas, colours, moments, *pairwise, *(each.T for each in pairwise)):
             array[kept] += array[gone]
             array[gone] = 0
         borders[kept, kept] = 0
@@ -228,16 +238,32 @@ def _things(image: DepthImage, blob: Bools, table: Support | None, noise: float)
             continue
         # What peeps out from behind a thing of another colour may have a foot that is hidden.
         shades = colours / np.maximum(areas, 1)[:, None]
-        hidden = (behind > _PEEPING * borders) & (cdist(shades, shades) > _OTHER_COLOUR)
-        leans = (
-            borders * ~hidden * ((lows > _FOOT * highs)[:, None] | (areas[:, None] < _PART * areas))
-        )
+        unlike = cdist(shades, shades) > _OTHER_COLOUR
+        hidden = (behind > _PEEPING * borders) & unlike
+        parts = (lows > _FOOT * highs)[:, None] | (areas[:, None] < _PART * areas)
+        if not (borders * ~hidden * parts).any():
+            parts = ~unlike & _share_ground(moments)
+        leans = borders * ~hidden * parts
         if not leans.any():
             break
         part = int(np.where(leans.any(axis=1), areas, np.inf).argmin())
         join(int(leans[part].argmax()), part)
     things[box] = (names[patches] + 1) * own
     return things
+
+
+def _share_ground(moments: Floats) -> Bools:
+    """Say which (n, n) pairs of pieces lie over or around each other, as a head and its body do.
+
+    `moments` (n, 3, 3) sum the products of each reading's place (x, y, 1) on the table. Two things
+    side by side have their centres about twice as far apart as their deviations along that line.
+    """
+    means = moments / np.maximum(moments[:, 2:, 2:], 1)
+    centres = means[:, :2, 2]
+    spreads = means[:, :2, :2] - centres[:, :, None] * centres[:, None]
+    lines = centres[:, None] - centres
+    reaches = np.sqrt(np.einsum("abi,aij,abj->ab", lines, spreads, lines).clip(0))
+    return np.asarray((lines**2).sum(axis=2) < reaches + reaches.T)
 
 
 def _seams(lab: Floats, depth: Floats, own: Bools, focal: float) -> Floats:
@@ -289,12 +315,10 @@ def _chosen(
     whole = [own for own in found if not _is_cut(own) and own.sum() > 0.03 * found[0].sum()]
     rivals = [own for own in whole if own.sum() > _PART * whole[0].sum()]
     if len(rivals) > 1:
-        places = (
-            np.unravel_index(ndimage.distance_transform_cdt(o).argmax(), o.shape) for o in rivals
-        )
+        places = map(innermost, rivals)
         raise CaptureError(
             f"{len(rivals)} things stand on the table. Say which with --near U V, or a mask; "
-            f"they are at the pixels {', '.join(f'{u} {v}' for v, u in places)}"
+            f"they are at the pixels {', '.join(f'{u:g} {v:g}' for u, v in places)}"
         )
     return (rivals or found)[0]
 

@@ -52,7 +52,10 @@ def stills(first: DepthImage, silhouette: Bools, rest: Iterable[DepthImage]) -> 
                 f"the object moves, or something touches it, after {len(stretch)} of the frames. "
                 f"Let it lie still for the first {_LEAST_FRAMES}"
             )
-        if given is None or rests or _shift(given, last, ~aside) > _NEW_VIEW * first.camera.focal:
+        if given is None or (
+            _changed(first, last, silhouette) >= limit  # or else only its surroundings have changed
+            and (rests or _shift(given, last, ~aside) > _NEW_VIEW * first.camera.focal)
+        ):
             given = _median(stretch)
             yield Still(given, rests)
         if image is not None:

@@ -98,6 +98,23 @@ def test_a_click_or_a_mask_chooses_among_things_that_touch():
         assert mean_gap(in_world(capture(frames, CAMERA, **way)), truth) < 0.0015
 
 
+def test_a_head_and_its_body_are_one_thing_though_each_reaches_the_table():
+    truth = thing("limbs", 23)
+    image, depth = drawn([truth], EYE)
+    rays = CAMERA.rays(np.indices((480, 640))[::-1].transpose(1, 2, 0))
+    heights = EYE.inverse().apply(rays * depth[..., None])[..., 2:]
+    shaded = (heights > 0.002) & (heights < 0.65 * truth.vertices[:, 2].max())
+    frames = filmed(np.where(shaded, 0.7 * image, image).astype(np.uint8), depth, 1)
+    assert mean_gap(in_world(capture(frames, CAMERA)), truth) < 0.003
+
+
+def test_a_thing_that_arrives_later_is_neither_a_rival_nor_a_view():
+    later = film(block(), ball(), poses=[at(0), at(0.09, 0.03)], frames=4)
+    captured = capture(film(block()) + later, CAMERA)
+    assert captured.views == 1
+    assert mean_gap(in_world(captured), block()) < 0.001
+
+
 def test_a_large_grey_image_with_depth_in_metres_gives_the_same_thing():
     def doubled(image):
         return cv2.resize(image, None, fx=2, fy=2, interpolation=cv2.INTER_NEAREST)
