@@ -37,6 +37,14 @@ def command(
             metavar="U V", help="A pixel on the object, among lookalikes.", show_default=False
         ),
     ] = None,
+    named_gripper: Annotated[
+        str | None,
+        typer.Option(
+            "--gripper",
+            metavar="NAME",
+            help="robotiq_2f85, franka_hand or a file: read it from a bag's joint_states and TF.",
+        ),
+    ] = None,
     fingers: Annotated[
         tuple[float, float, float] | None,
         typer.Option(
@@ -64,7 +72,7 @@ def command(
     from deform_estimator.workflow.recordings.recording import is_recording
 
     if is_recording(measured):
-        summary = _from_squeeze(recipe, measured, near, fingers, unit, reading)
+        summary = _from_squeeze(recipe, measured, near, named_gripper, fingers, unit, reading)
     else:
         summary = _from_sag(recipe, measured, frame, unloaded, at, unit)
     print_summary(summary, as_json)
@@ -74,6 +82,7 @@ def _from_squeeze(
     path: Path,
     recording: Path,
     near: tuple[float, float] | None,
+    named_gripper: str | None,
     fingers: tuple[float, float, float] | None,
     unit: str | None,
     reading: "Reading",
@@ -81,6 +90,7 @@ def _from_squeeze(
     import numpy as np
 
     from deform_estimator.core.gripper import Gripper
+    from deform_estimator.core.gripper_file import load_gripper
     from deform_estimator.core.storage import load_model
     from deform_estimator.workflow.recordings.recording import read_recording
     from deform_estimator.workflow.squeezes import modulus_from
@@ -89,7 +99,7 @@ def _from_squeeze(
         raise FileError(f"a squeeze is followed with a model. Build {path}, and give the .npz")
     model = load_model(path)
     unit = unit or model.unit
-    gripper = reading.gripper or Gripper()
+    gripper = load_gripper(named_gripper) if named_gripper else Gripper()
     if fingers:
         length, width, thickness = (metres_per(unit) * each for each in fingers)
         gripper = replace(

@@ -52,6 +52,11 @@ class SqueezeFit:
     force: float
     residual: float
 
+    @property
+    def spread(self) -> float:
+        """The sigma as a fraction of the modulus."""
+        return self.deviation / self.young_modulus
+
 
 def squeeze_curve(
     body: Body, gripper: Gripper, object_from_gripper: Pose, narrowest: float, edge: float = _EDGE

@@ -42,6 +42,11 @@ class SoftGraspPlanner(GraspPlanner):
         self._holds: dict[int, Squeeze | None] = {}
         self._first = -1
 
+    def use_modulus(self, young_modulus: float) -> None:
+        """Plan with this modulus in Pa from now on, as when a squeeze has measured it."""
+        if not np.isclose(young_modulus, self._model.body.material.young_modulus):
+            self._model, self._holds = self._model.with_modulus(young_modulus), {}
+
     def plan(
         self,
         estimate: Estimate,

@@ -11,7 +11,7 @@ from deform_estimator.core.gripper import Gripper
 from deform_estimator.core.model import Model
 from deform_estimator.core.observation import Jaws
 from deform_estimator.core.pose import Pose
-from deform_estimator.errors import ObservationError
+from deform_estimator.errors import DeformError, ObservationError
 from deform_estimator.fem.squeeze import SqueezeCurve, SqueezeFit, fit_squeeze, squeeze_curve
 from deform_estimator.geometry.alignment import rigid_fit
 
@@ -31,12 +31,16 @@ class _Closing:
 
 
 class ModulusGauge:
-    """Watches grippers whose force is measured, and fits the modulus to each of their squeezes."""
+    """Watches grippers whose force is measured, and fits the modulus to each of their squeezes.
+
+    `best` is the surest fit so far, or a later one that contradicts it.
+    """
 
     def __init__(self, model: Model, gripper: Gripper | None = None) -> None:
         self._body, self._gripper = model.body, gripper or Gripper()
         self._closings: dict[str, _Closing] = {}
         self._ended: list[_Closing] = []
+        self.best: SqueezeFit | None = None
 
     def add(self, estimate: Estimate, jaws: Jaws, stamp: float) -> None:
         """Take one reading, with the `jaws` in the frame of the `estimate`'s vertices."""
@@ -72,7 +76,15 @@ class ModulusGauge:
                 cause = error
         if cause and not fits:
             raise cause
-        return min(fits, key=lambda fit: fit.deviation / fit.young_modulus, default=None)
+        new, old = min(fits, key=lambda fit: fit.spread, default=None), self.best
+        if new and (
+            old is None
+            or new.spread < old.spread
+            or abs(np.log(new.young_modulus / old.young_modulus))
+            > 3 * np.hypot(new.spread, old.spread)
+        ):
+            self.best = new
+        return new
 
 
 class PadForces:
@@ -81,13 +93,13 @@ class PadForces:
     def __init__(self, model: Model, gripper: Gripper | None = None) -> None:
         self._body, self._gripper = model.body, gripper or Gripper()
         self.young_modulus = model.body.material.young_modulus
-        self._curves: dict[str, SqueezeCurve] = {}  # of the present grasps
+        self._curves: dict[str, SqueezeCurve | None] = {}  # of the present grasps
 
     def of(self, estimate: Estimate, holders: Sequence[Jaws]) -> tuple[Floats, Floats]:
         """Return the places (2 g, 3) of the pads of g `holders`, and their forces on the object.
 
         All are in the frame of the `estimate`'s vertices. A force that is not measured follows
-        from the opening, and is NaN once that is under half the object's width.
+        from the opening, and is NaN where the FEM cannot follow, as under half the object's width.
         """
         self._curves = {j.name: self._curves[j.name] for j in holders if j.name in self._curves}
         forces = [
@@ -101,9 +113,14 @@ class PadForces:
             return jaws.force
         if jaws.name not in self._curves:
             pose = _on_unloaded(self._body.mesh.vertices, estimate, jaws)
-            self._curves[jaws.name] = squeeze_curve(self._body, self._gripper, pose, 0.0)
+            try:
+                self._curves[jaws.name] = squeeze_curve(self._body, self._gripper, pose, 0.0)
+            except DeformError:
+                self._curves[jaws.name] = None
+        if (curve := self._curves[jaws.name]) is None:
+            return np.nan
         scale = self.young_modulus / self._body.material.young_modulus
-        return scale * float(self._curves[jaws.name].at(np.array(jaws.opening)))
+        return scale * float(curve.at(np.array(jaws.opening)))
 
 
 def _on_unloaded(unloaded: Floats, estimate: Estimate, jaws: Jaws) -> Pose:

@@ -20,7 +20,7 @@ from nodes.graph import LATCHED, transform
 from rclpy.time import Time
 from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import JointState, PointCloud2
-from std_msgs.msg import Header
+from std_msgs.msg import Float64MultiArray, Header
 from std_srvs.srv import SetBool
 from visualization_msgs.msg import Marker
 
@@ -180,6 +180,10 @@ def test_twists_flow_only_while_enabled_and_a_stop_holds_until_enabled_again(gra
     robot.always["gripper_1/wrench"] = WrenchStamped()
     robot.stays_stopped()
 
+    stiffer = Float64MultiArray(data=[1.3 * bar.body.material.young_modulus, 1e5])
+    robot.halts("the object is stiffer", modulus=stiffer)
+    robot.stays_stopped()
+
     assert robot.enable(False).success
     graph.wait_for(lambda: not velocity(robot.twists[-1]).any())
     health = graph.listen(DiagnosticArray, "/diagnostics")
@@ -285,6 +289,14 @@ def test_a_proposed_pose_is_drawn_with_its_force_and_one_that_buckles_is_refused
     # Two pads hold the end less firmly than a guide does, and more firmly than a hinge.
     hinged = 3 * bar.body.material.young_modulus * 0.0512**4 / 12 * 0.01 / HELD[0] ** 3
     assert 2 * hinged < -wrenches[-1].wrench.force.y < 4.5 * hinged
+
+    force = wrenches[-1].wrench.force.y
+    stiffer = Float64MultiArray(data=[3 * bar.body.material.young_modulus, 0.0])
+    robot.until(
+        lambda: wrenches[-1].wrench.force.y == pytest.approx(3 * force, rel=0.01),
+        modulus=stiffer,
+        **proposing([0, 0, 0.01]),
+    )
 
     robot.until(lambda: graph.says("steering", "buckles"), **proposing([-0.1, 0, 0]))
     graph.wait_for(lambda: meshes[-1].action == Marker.DELETE)

@@ -1,1 +1,1 @@
-"""Nodes that learn an object: its mesh from a click, and its modulus from a squeeze."""
+"""The node that captures an object by a click."""

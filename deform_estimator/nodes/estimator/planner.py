@@ -18,6 +18,7 @@ from deform_estimator.grasping.surface import PlannerSurface
 from deform_estimator.nodes.base import BaseNode
 from deform_estimator.nodes.clouds import XYZ, make_cloud
 from deform_estimator.nodes.estimator.collision import COLLISION_PARAMETERS, CollisionFeed
+from deform_estimator.nodes.estimator.forces import Forces
 from deform_estimator.nodes.estimator.grasp_worker import GraspWorker
 from deform_estimator.nodes.grippers import SIZE_PARAMETERS, stated_gripper
 from deform_estimator.nodes.messages.conversions import point, pose_array, vector, wanted
@@ -61,7 +62,7 @@ def _plans_softly(choice: str, model: Model) -> bool:
 
 
 class PlannerOutputs:
-    """Surface, cloud, grasps, landmarks, contact, TF frames and the collision object."""
+    """Surface, cloud, grasps, landmarks, contact, forces, TF frames and the collision object."""
 
     def __init__(self, owner: BaseNode, model: Model) -> None:
         settings = owner.settings
@@ -94,18 +95,22 @@ class PlannerOutputs:
         self._force = owner.publisher(WrenchStamped, "contact_force")
         self._frames = FrameSender(owner.node)
         self._collision = CollisionFeed(owner, self._name, self._surface, self._landmarks)
+        self._forces = Forces(owner, model, self.gripper)
+        self._recipe_modulus = model.body.material.young_modulus
         owner.every(0.05, self._collect_grasps)
 
     def close(self) -> None:
-        """End the grasp planner's processes."""
+        """End the workers' processes."""
         for worker in filter(None, (self._worker, self._successor)):
             worker.close()
+        self._forces.close()
 
     def update(self, shape: Shape, grasps_drawn: bool) -> None:
         """Publish what `shape` allows. RViz may want grasps even where the planner gets none."""
         self._note_source(shape)
         allowed, estimate = not self._why_silent, shape.estimate
         shape = shape.in_frame(self._fixed_frame)
+        self._forces.update(shape, allowed)
         if not estimate.status.usable:
             self.grasps, self._planning, self._waiting = [], None, None
             self._collision.withdraw(f"the status is {estimate.status}: {estimate.reason}")
@@ -145,7 +150,7 @@ class PlannerOutputs:
             estimate = shape.estimate
             if self._by_shape and shape.sigma_of_shape is not None:
                 estimate = replace(estimate, sigma=shape.sigma_of_shape)
-            request = estimate, shape.support, holders, shape.down
+            request = estimate, shape.support, holders, shape.down, self._forces.young_modulus
             if self._successor is not None:
                 if self._successor.collect() is None:
                     self._successor.offer(*request)
@@ -192,7 +197,7 @@ class PlannerOutputs:
             place = point(pose.apply(push.position))
             self._contact.publish(PointStamped(header=header, point=place))
         if push and np.isfinite(push.force).all() and wanted(self._force):
-            force = pose.rotate(push.force)
+            force = pose.rotate(push.force) * self._forces.young_modulus / self._recipe_modulus
             torque = np.cross(pose.apply(push.position), force)
             wrench = Wrench(force=vector(force), torque=vector(torque))
             self._force.publish(WrenchStamped(header=header, wrench=wrench))

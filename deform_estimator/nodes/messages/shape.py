@@ -28,6 +28,7 @@ class Shape:
     down: Floats | None = None  # (3,) gravity's direction, in the object's frame
     sigma_of_shape: Floats | None = None  # (n,) the part of sigma that holds in the object's frame
     sigma_of_place: float = float("nan")
+    grippers: tuple[Jaws, ...] = ()  # all that are reported, in the object's frame
 
     @property
     def simulated(self) -> bool:

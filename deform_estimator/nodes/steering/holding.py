@@ -43,6 +43,16 @@ class Holdings:
         self._last: Holding | None = None
         _compile(model)
 
+    @property
+    def young_modulus(self) -> float:
+        """The modulus in Pa that the next grasp's FEM has."""
+        return self._model.body.material.young_modulus
+
+    def use_modulus(self, young_modulus: float) -> None:
+        """Take a measured modulus in place of the recipe's."""
+        if not np.isclose(young_modulus, self.young_modulus):
+            self._model, self._last = self._model.with_modulus(young_modulus), None
+
     def find(self, shape: Shape, gravity: Floats) -> Holding:
         """Return the grippers whose pads are on `shape`. `gravity` is in the object's frame."""
         patches, causes = {}, []

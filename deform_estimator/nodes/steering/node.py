@@ -28,6 +28,7 @@ from deform_estimator.nodes.base import BaseNode
 from deform_estimator.nodes.grippers import GRIPPER_PARAMETERS, SIZE_PARAMETERS, Grippers
 from deform_estimator.nodes.inputs import Input
 from deform_estimator.nodes.messages.conversions import GRIPPERS, report, seconds, vector
+from deform_estimator.nodes.messages.modulus import on_modulus
 from deform_estimator.nodes.messages.shape import Shape
 from deform_estimator.nodes.parameters import MODEL, Parameter
 from deform_estimator.nodes.steering.goals import Goals
@@ -132,6 +133,7 @@ class SteeringNode(BaseNode):
         for name in GRIPPERS:
             receive = partial(self._on_wrench, name)
             Input(self, partial(list, [f"{name}/wrench"]), [WrenchStamped], receive)
+        on_modulus(self, self._on_modulus)
         self.node.create_service(SetBool, "enable_steering", self._on_enable)
         self.every(1 / _RATE, self._tick)
 
@@ -153,6 +155,12 @@ class SteeringNode(BaseNode):
     def _on_wrench(self, name: str, message: WrenchStamped) -> None:
         force = message.wrench.force
         self._wrenches[name] = float(np.linalg.norm([force.x, force.y, force.z])), time.monotonic()
+
+    def _on_modulus(self, young_modulus: float, deviation: float) -> None:
+        """A run's forces are those of the old modulus, so it stops if they are too small."""
+        if self._run and young_modulus - deviation > self._holdings.young_modulus:
+            self._run.servo.supervisor.stop("a squeeze shows that the object is stiffer")
+        self._holdings.use_modulus(young_modulus)
 
     def _on_enable(self, request: SetBool.Request, reply: SetBool.Response) -> SetBool.Response:
         if self._run:
