@@ -13,6 +13,7 @@ import typer
 
 from deform_estimator.core.mesh import Surface
 from deform_estimator.core.pose import Pose
+from deform_estimator.errors import CaptureError
 from deform_estimator.workflow.capture import capture
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "test"))
@@ -22,7 +23,9 @@ _FRAMES = 4  # of each view
 
 
 def main(
-    first: Annotated[int, typer.Option(help="The first seed; 0 to 29 served for tuning.")] = 200,
+    first: Annotated[
+        int, typer.Option(help="The first seed; those below 300 served for tuning.")
+    ] = 300,
     count: Annotated[int, typer.Option(help="Things of each kind.")] = 8,
 ) -> None:
     """Print a line for each thing, and then the means as one JSON object. Lengths are in mm."""
@@ -30,10 +33,14 @@ def main(
     rows = []
     for kind in things.KINDS:
         for seed in range(first, first + count):
-            rows.append(
-                measured(things.thing(kind, seed), np.random.default_rng([seed, len(kind)]))
-            )
+            random = np.random.default_rng([seed, len(kind)])
+            try:
+                rows.append(measured(things.thing(kind, seed), random))
+            except CaptureError as error:
+                print(kind, seed, "is refused:", error)
+                continue
             print(kind, seed, json.dumps({key: round(value, 3) for key, value in rows[-1].items()}))
+    print(f"{len(rows)} of {len(things.KINDS) * count} are captured")
     table = {key: np.array([row[key] for row in rows]) for key in rows[0]}
     print(
         json.dumps({key: [round(f(v), 3) for f in (np.mean, min, max)] for key, v in table.items()})

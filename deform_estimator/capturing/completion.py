@@ -30,6 +30,7 @@ _FLAT_TOP = (0.4, 0.8)  # the level share of the surface that faces up
 _FLUSH = (0.9, 0.3)  # the gap under the object's front, over that under a ball
 _FLAT_REACH = 0.3  # of the top's width: the neighbourhood in which it is judged
 _UNBOUNDED = 0.5  # the sigma that a ball gains with each metre of room beyond it
+_LEAST_DOUBT = 0.01  # of the size: the sigma of a guess, however closely the views hem it in
 _DISAGREEMENT = 0.25  # the sigma that each metre between the two guesses adds
 
 
@@ -57,7 +58,7 @@ def complete(views: Sequence[Placed], voxels: int = 400_000) -> Surface:
         depths += flat * difference
         doubt = np.hypot((1 - flat) * doubt, _DISAGREEMENT * difference)
     surface = _boundary(depths, skin, grid)
-    doubts = grid.step * grid.sample(doubt, surface.vertices)
+    doubts = np.hypot(grid.step * grid.sample(doubt, surface.vertices), _LEAST_DOUBT * first.size)
     surface, shown = _measured(surface, seen, max(grid.step, first.footprint))
     noise = np.hypot(max(placed.view.noise for placed in views), grid.step / 4)
     return with_guess(replace(surface, deviations=np.hypot(noise, doubts * ~shown)), shown)

@@ -33,6 +33,7 @@ _CREASE = 0.7  # the change of slope across a valley between two things
 _OTHER_COLOUR = 18.0  # in CIELAB, with lightness counted at a third since shading changes it
 _FOOT = 0.3  # of a thing's height: if it is seen this far down, it stands on the table
 _PART = 0.12  # of a thing's area: a smaller neighbour is a part of it, such as a foot
+_LIMB = 0.4  # the same for a neighbour of its own colour
 _PATCHES = 250
 
 
@@ -242,7 +243,7 @@ def _things(image: DepthImage, blob: Bools, table: Support | None, noise: float)
         hidden = (behind > _PEEPING * borders) & unlike
         parts = (lows > _FOOT * highs)[:, None] | (areas[:, None] < _PART * areas)
         if not (borders * ~hidden * parts).any():
-            parts = ~unlike & _share_ground(moments)
+            parts = ~unlike & (_share_ground(moments) | (areas[:, None] < _LIMB * areas))
         leans = borders * ~hidden * parts
         if not leans.any():
             break

@@ -50,7 +50,7 @@ def stills(first: DepthImage, silhouette: Bools, rest: Iterable[DepthImage]) -> 
         ):
             raise CaptureError(
                 f"the object moves, or something touches it, after {len(stretch)} of the frames. "
-                f"Let it lie still for the first {_LEAST_FRAMES}"
+                f"Let it lie still for the first {_LEAST_FRAMES}, or give one image alone"
             )
         if given is None or (
             _changed(first, last, silhouette) >= limit  # or else only its surroundings have changed
