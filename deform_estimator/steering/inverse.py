@@ -152,6 +152,10 @@ class LinearModel:
         clear = bounds is None or bounds.slack(step).min(initial=0) >= 0
         if limits is None or (clear and self._shares(limits, origin + step).max() <= _USED):
             return step
+        if bounds is not None:
+            # The curvature that Gauss-Newton omits grows with the miss, which stays large at a
+            # bound. Without it the grips swing along the bound, and break it to second order.
+            hessian += rms(misses) / (_ARM * self._size) * np.diag(self._scales[free] ** 2)
         own = axes[free]
         step = axes @ self._within(
             limits, bounds, origin, axes, own @ hessian @ own, own @ gradient

@@ -281,6 +281,20 @@ def test_the_force_between_two_grippers_follows_their_travel_in_any_frame():
     assert np.linalg.norm(plant.forces, axis=1) == pytest.approx(49, abs=2)
 
 
+def test_grippers_that_a_far_goal_holds_at_the_force_limit_do_not_swing_along_it():
+    ends = np.array([[0.12, 0.03, 0.02], [0, 0.03, 0.02]])
+    predictor = Predictor(SPONGE, [Patch.around(SPONGE, end, 0.04) for end in ends])
+    plant, servo = Plant(predictor), Servo(predictor, limits=Limits(force=1))
+    look = noisy_truth(SPONGE, plant, np.random.default_rng(0))
+    goal = Goal(ends + np.array([[0.05, 0.005, 0.005], [-0.05, 0, 0.005]]), ends)
+    servo.enabled = True
+    for _ in range(2 * RATE):
+        command = servo.update(*look(), plant.grippers, goal, 0.0)
+        plant.follow(command.twists)
+        assert np.abs(command.twists[:, 3:]).max() < 0.1 * USUAL.turn_rate
+    assert np.linalg.norm(plant.forces, axis=1) == pytest.approx(1, abs=0.1)
+
+
 GAPS = ("lost", "unreliable", "stale", "no_shape", "no_pose", "no_force")
 STOPS = ("opens", "shuts", "slips", "overload", "sleeps", "jumps", "disabled")
 REFUSALS = ("far", "nan_goal", "no_goal")
