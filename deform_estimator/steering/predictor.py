@@ -23,9 +23,9 @@ from deform_estimator.steering.patch import Patch, finite, require_usable, span
 
 try:
     from deform_estimator.fem.solver import Solution, Solver
-except ModuleNotFoundError as error:
+except (ImportError, AttributeError) as error:  # the second is numba's, beside an old `coverage`
     raise MissingExtraError(
-        f"predicting and steering need the module {error.name}, which is not installed. "
+        f"predicting and steering need numba and threadpoolctl, which do not load: {error}. "
         "In the checkout, run: pip install -c constraints.txt '.[steer]'. Beside a system's ROS, "
         "follow docs/robot.md instead"
     ) from error

@@ -56,7 +56,8 @@ def _plans_softly(choice: str, model: Model) -> bool:
     if choice == "true" and not installed:
         raise MissingExtraError(
             "soft_grasps:=true solves the FEM, which needs numba. Install the extra [steer] in the "
-            "checkout: pip install -c constraints.txt '.[steer]'"
+            "checkout: pip install -c constraints.txt '.[steer]'. Beside a system's ROS, follow "
+            "docs/robot.md instead"
         )
     return choice == "true" or (choice == "auto" and installed and model.body.is_free)
 

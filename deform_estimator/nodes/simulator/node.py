@@ -155,7 +155,8 @@ def _live_motion(body: Body) -> "LiveMotion":
     if find_spec("numba") is None:
         raise MissingExtraError(
             "live:=true solves the FEM, which needs numba. Install the extra [steer] in the "
-            "checkout: pip install -c constraints.txt '.[steer]'"
+            "checkout: pip install -c constraints.txt '.[steer]'. Beside a system's ROS, follow "
+            "docs/robot.md instead"
         )
     from deform_estimator.simulation.physics import LiveMotion
 
