@@ -219,7 +219,8 @@ class Supervisor:
             self._progress = None
             if watch.gained < _LEAST_PROGRESS:
                 raise UnsafeError(
-                    "the motion brings no progress: the object may pivot or slide between the pads"
+                    "the motion brings no progress: the goal is out of reach, or the object pivots "
+                    "or slides between the pads"
                 )
 
     def forget_progress(self) -> None:
