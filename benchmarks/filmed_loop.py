@@ -36,20 +36,21 @@ class Filmed(Motion):
         return Moment(vertices, tuple(hold.jaws_on(vertices) for hold in self._holds))
 
 
-def from_images(model, plant, random):
+def from_images(model, plant, random, **faults):
     """Return the function that films the plant, and gives the estimate and pose in its frame.
 
     The estimator is told the first pose, since a bare bar looks the same from four sides.
+    `faults` are settings of the stream.
     """
-    settings = StreamSettings(seed=int(random.integers(2**31)))
+    settings = StreamSettings(seed=int(random.integers(2**31)), **faults)
     bare = replace(model.markers, on_object=(), on_fixture=(), on_board=False)
     stream = MockStream(replace(model, markers=bare), settings, Filmed(plant))
-    mount = stream.scene.mount
-    estimator = LiveEstimator(stream.model, mount, gripper=stream.gripper)
+    world_from_camera = stream.world_from_robot()
+    estimator = LiveEstimator(stream.model, stream.scene.mount, gripper=stream.gripper)
     steps = follow(stream, map(stream.frame, count()), estimator=estimator, grippers=True)
 
     def look():
         result = next(steps).result
-        return result.estimate, mount.inverse() @ (result.sensor_from_object or Pose())
+        return result.estimate, world_from_camera @ (result.sensor_from_object or Pose())
 
     return look

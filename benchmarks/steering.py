@@ -3,6 +3,7 @@
 import json
 import sys
 import time
+from collections import deque
 from pathlib import Path
 
 import numpy as np
@@ -18,11 +19,11 @@ from deform_estimator.geometry.embedding import embed
 from deform_estimator.nodes.loopback import Loopback
 from deform_estimator.nodes.messages.conversions import seconds as in_seconds
 from deform_estimator.steering.inverse import rms
-from deform_estimator.steering.predictor import Goal, Patch, Predictor
+from deform_estimator.steering.predictor import Goal, Limits, Patch, Predictor
 from deform_estimator.steering.servo import Servo
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "test"))
-from closed_loop import Broyden, Plant, finer, freed, noisy_truth, run
+from closed_loop import RATE, Broyden, Plant, finer, freed, noisy_truth, run
 from loaded_beam import beam_predictions
 from solids import exact
 
@@ -196,6 +197,35 @@ def steer_to_goals(source, free_bar, goals, broyden, seed):
                 show(
                     f"{name}, {kind}", goals=count, met=met, median_mm=middle, worst_mm=max(misses)
                 )
+
+
+@app.command()
+def force(runs: int = 8, seconds: float = 3, seed: int = 0):
+    """Pull a plain object 50 mm too far, by an uncalibrated camera, and find the true force."""
+    for name, most in (("bar", 50.0), ("sponge", 5.0)):
+        model = load_model(name)
+        points = model.body.mesh.vertices
+        outward = np.array([[1.0, 0, 0], [-1, 0, 0]])[: 1 + model.body.is_free]
+        grips = (points.min(axis=0) + points.max(axis=0) + outward * np.ptp(points, axis=0)) / 2
+        ours, truth = holding(model, grips, 0.04), holding(finer(model, 260), grips, 0.04)
+        shares = []
+        for index in range(runs):
+            random, plant = np.random.default_rng([seed, index]), Plant(truth)
+            shift, turn = map(tuple, random.normal(0, [[0.002], [0.005]], (2, 3)))
+            faults = {"bench": True, "plain": True, "hand_eye_shift": shift, "hand_eye_turn": turn}
+            look, waiting = from_images(model, plant, random, **faults), deque(maxlen=3)
+            goal = Goal(grips + 0.05 * normalised(random.normal(outward, 0.1)), grips)
+            servo, largest = Servo(ours, limits=Limits(0.3, most), clock=lambda: 0.0), 0.0
+            servo.enabled = True
+            for _ in range(round(seconds * RATE)):
+                waiting.append((*look(), plant.grippers))
+                command = servo.update(*waiting[0], goal, 2 / RATE)
+                plant.follow(command.twists)
+                largest = max(largest, np.linalg.norm(plant.forces, axis=1).max())
+            shares.append(largest / most)
+            outcome = command.halted or command.limit
+            print(f"{name} {index}: {largest:.1f} N, {outcome}", file=sys.stderr)
+        show(name, max_force=most, least=min(shares), median=np.median(shares), worst=max(shares))
 
 
 @app.command()

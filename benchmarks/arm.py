@@ -1,0 +1,182 @@
+"""The servo on objects that lie on a table in MuJoCo. Each command prints JSON. Try --help."""
+
+import json
+import sys
+from collections import Counter, deque
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import typer
+from soft_bench import DOWNWARD, LINK, RATE, Bench
+
+from deform_estimator.core.body import Body, Material
+from deform_estimator.core.loading import Support
+from deform_estimator.core.mesh import normalised
+from deform_estimator.core.observation import Jaws
+from deform_estimator.core.pose import Pose
+from deform_estimator.geometry.alignment import rigid_fit
+from deform_estimator.steering.predictor import Goal, Limits, Patch, Predictor
+from deform_estimator.steering.servo import Servo
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "test"))
+from solids import carved, exact
+
+app = typer.Typer(add_completion=False)
+LATE, NOISE, SQUEEZE = 2, 0.001, 0.2  # frames; metres on each axis; of the width between the pads
+
+# The sides in metres, the modulus in Pa, each grip's x, the width there, and which cells are kept.
+OBJECTS = {
+    "block": ((0.08, 0.048, 0.04), 3e4, [0.04], 0.048, lambda x, y, z: x > 0),
+    "ell": ((0.12, 0.09, 0.03), 1e5, [0.075], 0.03, lambda x, y, z: (y < 0.03) | (x < 0.03)),
+    "tail": ((0.2, 0.025, 0.025), 1e5, [0.02], 0.025, lambda x, y, z: x > 0),
+    "slab": ((0.16, 0.05, 0.03), 3e4, [0.02, 0.14], 0.05, lambda x, y, z: x > 0),
+    "rod": ((0.3, 0.025, 0.025), 1e5, [0.02, 0.28], 0.025, lambda x, y, z: x > 0),
+}
+
+
+def grasped(name):
+    """Return the object's model, and the bench once the grippers have closed on it from above."""
+    sides, modulus, places, width, kept = OBJECTS[name]
+    model = carved(sides, kept, 190 if name == "ell" else 110)
+    model = replace(model, body=Body(model.body.mesh, Material(modulus, 0.3, 200)))
+    poses = [Pose(DOWNWARD, np.array([x, width / 2, 0.016])) for x in places]
+    bench = Bench(model.body, [Jaws("", pose, width + 0.002) for pose in poses])
+    bench.move(0.5, openings=[(1 - SQUEEZE) * width] * len(places))
+    bench.move(0.2)
+    bench.keep()
+    return model, bench
+
+
+def look(model, bench, random):
+    """Return the true shape with noise, of which half the variance moves all vertices at once."""
+    unloaded = model.body.mesh.vertices
+    errors = random.normal(size=unloaded.shape) + random.normal(size=3)
+    seen = bench.vertices + NOISE * errors / 2**0.5
+    pose = rigid_fit(unloaded, seen)
+    return exact(model, pose.inverse().apply(seen) - unloaded), pose, bench.grippers
+
+
+def steer(model, bench, random, vertices, targets, seconds):
+    """Do as the steering node does with its defaults. Return the true miss and the command."""
+    bench.rewind()
+    estimate, pose, grippers = look(model, bench, random)
+    patches = [
+        Patch.between_pads(model, estimate, pose.inverse() @ jaws.pose, jaws.opening, 0.012)
+        for jaws in grippers
+    ]
+    frames = [0]
+    servo = Servo(
+        Predictor(model, patches),
+        limits=Limits(0.3, 50),
+        links=[LINK] * len(patches),
+        clock=lambda: frames[0] / RATE,
+    )
+    servo.enabled, waiting = True, deque(maxlen=LATE + 1)
+    goal = Goal(targets, model.body.mesh.vertices[vertices])
+    table = Support(normalised(random.normal([0, 0, 1], 0.003)), random.normal(0, NOISE))
+    for frames[0] in range(round(seconds * RATE)):
+        waiting.append(look(model, bench, random))
+        command = servo.update(*waiting[0], goal, LATE / RATE, table=table)
+        bench.follow(command.twists)
+        if not servo.enabled or "too far" in command.halted:
+            bench.move(0.2)
+            break
+    return np.linalg.norm(bench.vertices[vertices] - targets, axis=1).max(), command
+
+
+def points_of(model, count, random):
+    """Return a vertex of the top from each of `count` stretches along the object."""
+    x, _, z = model.body.mesh.vertices.T
+    top = np.flatnonzero(z > z.max() - 1e-9)
+    return [random.choice(part) for part in np.array_split(top[x[top].argsort()], count)]
+
+
+def reachable(model, bench, random):
+    """Return where a random motion takes one point, or three for two grippers, and how far."""
+    count = len(bench.grippers)
+    while True:
+        bench.rewind()
+        start = bench.vertices
+        moves = random.uniform([-0.03, -0.03, -0.01], [0.03, 0.03, 0.04]).clip([-1, -1, 0])
+        own = random.uniform([-0.004, -0.015, 0], [0.004, 0.015, 0.015], (count, 3))
+        moves = moves + (count - 1) * own
+        tilts = (moves[:, 2:] > 0.01) | [False, False, True]  # on the table it only turns about z
+        bench.move(1.0, moves, random.uniform(-0.25, 0.25, (count, 3)) * tilts)
+        bench.move(0.3)
+        vertices = points_of(model, 2 * count - 1, random)
+        targets = bench.vertices[vertices]
+        distance = np.linalg.norm(targets - start[vertices], axis=1).max()
+        if bench.nearest.min() > 0.005 and distance > 0.01:
+            return vertices, targets, distance
+
+
+def show(name, **figures):
+    print(json.dumps({"case": name} | figures), flush=True)
+
+
+def log(name, miss, command, bench):
+    outcome, gaps = command.halted or command.limit, (1e3 * bench.nearest).round(1)
+    print(f"{name}: {1e3 * miss:.2f} mm, gaps {gaps} mm {outcome}", file=sys.stderr)
+
+
+def least(gaps):
+    """Return the least of each of the `gaps` (n, 2) that there is, by name."""
+    named = zip(("to_table_mm", "between_grippers_mm"), np.min(gaps, axis=0), strict=True)
+    return {name: round(1e3 * gap, 1) for name, gap in named if gap < np.inf}
+
+
+@app.command()
+def goals(each: int = 10, seed: int = 0, seconds: float = 5, only: str = ""):
+    """Count the reachable goals that are truly met within 2 mm."""
+    for number, name in enumerate(OBJECTS):
+        if only not in name:
+            continue
+        (model, bench), rows, gaps = grasped(name), [], []
+        for index in range(each):
+            random = np.random.default_rng([seed, number, index])
+            vertices, targets, distance = reachable(model, bench, random)
+            miss, command = steer(model, bench, random, vertices, targets, seconds)
+            log(f"{name} {index}, {1e3 * distance:.0f} mm away", miss, command, bench)
+            rows.append((distance, miss))
+            gaps.append(bench.nearest)
+        distances, misses = 1e3 * np.transpose(rows)
+        show(
+            name,
+            met=int((misses < 2).sum()),
+            median_distance_mm=np.median(distances).round(),
+            median_mm=np.median(misses).round(2),
+            worst_mm=misses.max().round(2),
+            **least(gaps),
+        )
+
+
+@app.command()
+def absurd(seed: int = 0, seconds: float = 5, only: str = ""):
+    """Give goals that cannot be met, and find the least gap to the table and the other gripper."""
+    for number, name in enumerate(OBJECTS):
+        if only not in name:
+            continue
+        (model, bench), random = grasped(name), np.random.default_rng([seed, number])
+        vertices, gaps, ends = points_of(model, 3, random), [], Counter()
+        now = bench.vertices[vertices]
+        cases = {
+            "under the table": now - np.array([0, 0, 0.05]),
+            "one end under it": now + np.outer([-0.08, 0, 0.02], [0, 0, 1]),
+            "folded up": now + np.array([[0.05, 0, 0.05], [0, 0, -0.01], [-0.05, 0, 0.05]]),
+            "all at one place": now[[1, 1, 1]] + np.array([0, 0, 0.02]),
+            "lifted and bent": now + np.outer([0.07, 0.03, 0.07], [0, 0, 1]),
+            "on its head": now[1] + (now - now[1]) * [1, -1, -1] - np.array([0, 0, 0.03]),
+            "anywhere": now + random.uniform(-0.1, 0.1, now.shape),
+            "in millimetres": 1000 * now,
+        }
+        for case, targets in cases.items():
+            miss, command = steer(model, bench, random, vertices, targets, seconds)
+            log(f"{name}, {case}", miss, command, bench)
+            gaps.append(bench.nearest)
+            ends[command.limit or command.state] += 1
+        show(name, goals=len(cases), **least(gaps), ends=ends)
+
+
+if __name__ == "__main__":
+    app()
