@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import typer
+from filmed_loop import REACH, filming
 from soft_bench import DOWNWARD, LINK, RATE, Bench
 
 from deform_estimator.core.body import Body, Material
@@ -15,7 +16,9 @@ from deform_estimator.core.loading import Support
 from deform_estimator.core.mesh import normalised
 from deform_estimator.core.observation import Jaws
 from deform_estimator.core.pose import Pose
+from deform_estimator.core.storage import load_model
 from deform_estimator.geometry.alignment import rigid_fit
+from deform_estimator.simulation.motion import Moment, Motion
 from deform_estimator.steering.predictor import Goal, Limits, Patch, Predictor
 from deform_estimator.steering.servo import Servo
 
@@ -39,31 +42,72 @@ def grasped(name):
     """Return the object's model, and the bench once the grippers have closed on it from above."""
     sides, modulus, places, width, kept = OBJECTS[name]
     model = carved(sides, kept, 190 if name == "ell" else 110)
-    model = replace(model, body=Body(model.body.mesh, Material(modulus, 0.3, 200)))
-    poses = [Pose(DOWNWARD, np.array([x, width / 2, 0.016])) for x in places]
-    bench = Bench(model.body, [Jaws("", pose, width + 0.002) for pose in poses])
+    model = made_of(model, modulus)
+    return model, closed_on(model, places, width)
+
+
+def made_of(model, modulus):
+    """MuJoCo's friction lets a body creep out of the pads if it is much stiffer for its mass."""
+    return replace(model, body=Body(model.body.mesh, Material(modulus, 0.3, 200)))
+
+
+def closed_on(model, places, width):
+    corner = model.body.mesh.vertices.min(axis=0)
+    poses = [Pose(DOWNWARD, corner + np.array([x, width / 2, 0.016])) for x in places]
+    bench = Bench(model.body, [Jaws(f"{i}", pose, width + 0.002) for i, pose in enumerate(poses)])
     bench.move(0.5, openings=[(1 - SQUEEZE) * width] * len(places))
     bench.move(0.2)
     bench.keep()
-    return model, bench
+    return bench
 
 
-def look(model, bench, random):
-    """Return the true shape with noise, of which half the variance moves all vertices at once."""
+def noisy_truth(model, bench, random):
+    """Return a function that gives the true shape, its pose and the table, all with noise.
+
+    Half of the shape's variance moves all vertices at once. The table's error lasts.
+    """
     unloaded = model.body.mesh.vertices
-    errors = random.normal(size=unloaded.shape) + random.normal(size=3)
-    seen = bench.vertices + NOISE * errors / 2**0.5
-    pose = rigid_fit(unloaded, seen)
-    return exact(model, pose.inverse().apply(seen) - unloaded), pose, bench.grippers
+    table = Support(normalised(random.normal([0, 0, 1], 0.003)), random.normal(0, NOISE))
+
+    def look():
+        errors = random.normal(size=unloaded.shape) + random.normal(size=3)
+        seen = bench.vertices + NOISE * errors / 2**0.5
+        pose = rigid_fit(unloaded, seen)
+        return exact(model, pose.inverse().apply(seen) - unloaded), pose, table
+
+    return look
 
 
-def steer(model, bench, random, vertices, targets, seconds):
+class OnBench(Motion):
+    """The bench as it is now, for the simulated camera."""
+
+    down, period, lies = np.array([0, 0, -1.0]), np.inf, True
+
+    def __init__(self, model, bench):
+        self.mesh, self._bench = model.body.mesh, bench
+        shifts = REACH * np.concatenate([np.eye(3), -np.eye(3)[:2]])
+        self.extremes = bench.vertices + shifts[:, None]
+
+    def at(self, time):
+        return Moment(self._bench.vertices, tuple(self._bench.grippers))
+
+
+def from_images(model, bench, random):
+    """The same from the camera and the tracker, which has had half a second to settle."""
+    look = filming(model, OnBench(model, bench), random)
+    for _ in range(RATE // 2):
+        look()
+    return look
+
+
+def steer(model, bench, random, vertices, targets, seconds, source=noisy_truth):
     """Do as the steering node does with its defaults. Return the true miss and the command."""
     bench.rewind()
-    estimate, pose, grippers = look(model, bench, random)
+    look = source(model, bench, random)
+    estimate, pose, _ = look()
     patches = [
         Patch.between_pads(model, estimate, pose.inverse() @ jaws.pose, jaws.opening, 0.012)
-        for jaws in grippers
+        for jaws in bench.grippers
     ]
     frames = [0]
     servo = Servo(
@@ -74,10 +118,10 @@ def steer(model, bench, random, vertices, targets, seconds):
     )
     servo.enabled, waiting = True, deque(maxlen=LATE + 1)
     goal = Goal(targets, model.body.mesh.vertices[vertices])
-    table = Support(normalised(random.normal([0, 0, 1], 0.003)), random.normal(0, NOISE))
     for frames[0] in range(round(seconds * RATE)):
-        waiting.append(look(model, bench, random))
-        command = servo.update(*waiting[0], goal, LATE / RATE, table=table)
+        waiting.append((*look(), bench.grippers))
+        estimate, pose, table, grippers = waiting[0]
+        command = servo.update(estimate, pose, grippers, goal, LATE / RATE, table=table)
         bench.follow(command.twists)
         if not servo.enabled or "too far" in command.halted:
             bench.move(0.2)
@@ -126,29 +170,41 @@ def least(gaps):
     return {name: round(1e3 * gap, 1) for name, gap in named if gap < np.inf}
 
 
+def count_met(name, model, bench, seeds, seconds, source=noisy_truth):
+    """Steer to one reachable goal for each of `seeds`."""
+    rows, gaps = [], []
+    for index, seed in enumerate(seeds):
+        random = np.random.default_rng(seed)
+        vertices, targets, distance = reachable(model, bench, random)
+        miss, command = steer(model, bench, random, vertices, targets, seconds, source)
+        log(f"{name} {index}, {1e3 * distance:.0f} mm away", miss, command, bench)
+        rows.append((distance, miss))
+        gaps.append(bench.nearest)
+    distances, misses = 1e3 * np.transpose(rows)
+    show(
+        name,
+        met=int((misses < 2).sum()),
+        median_distance_mm=np.median(distances).round(),
+        median_mm=np.median(misses).round(2),
+        worst_mm=misses.max().round(2),
+        **least(gaps),
+    )
+
+
 @app.command()
 def goals(each: int = 10, seed: int = 0, seconds: float = 5, only: str = ""):
     """Count the reachable goals that are truly met within 2 mm."""
     for number, name in enumerate(OBJECTS):
-        if only not in name:
-            continue
-        (model, bench), rows, gaps = grasped(name), [], []
-        for index in range(each):
-            random = np.random.default_rng([seed, number, index])
-            vertices, targets, distance = reachable(model, bench, random)
-            miss, command = steer(model, bench, random, vertices, targets, seconds)
-            log(f"{name} {index}, {1e3 * distance:.0f} mm away", miss, command, bench)
-            rows.append((distance, miss))
-            gaps.append(bench.nearest)
-        distances, misses = 1e3 * np.transpose(rows)
-        show(
-            name,
-            met=int((misses < 2).sum()),
-            median_distance_mm=np.median(distances).round(),
-            median_mm=np.median(misses).round(2),
-            worst_mm=misses.max().round(2),
-            **least(gaps),
-        )
+        if only in name:
+            count_met(name, *grasped(name), [[seed, number, i] for i in range(each)], seconds)
+
+
+@app.command()
+def filmed(count: int = 20, seed: int = 0, seconds: float = 5):
+    """The same for the shipped sponge, through the simulated camera and the tracker."""
+    model = load_model("sponge")
+    bench = closed_on(made_of(model, 3e4), [0.06], np.ptp(model.body.mesh.vertices[:, 1]))
+    count_met("sponge", model, bench, [[seed, i] for i in range(count)], seconds, from_images)
 
 
 @app.command()

@@ -36,21 +36,28 @@ class Filmed(Motion):
         return Moment(vertices, tuple(hold.jaws_on(vertices) for hold in self._holds))
 
 
-def from_images(model, plant, random, **faults):
-    """Return the function that films the plant, and gives the estimate and pose in its frame.
+def filming(model, motion, random, **faults):
+    """Return the function that films `motion`, and gives the estimate, its pose and the table.
 
-    The estimator is told the first pose, since a bare bar looks the same from four sides.
-    `faults` are settings of the stream.
+    They are in the motion's frame, as the robot has calibrated that. `faults` are settings of the
+    stream. The estimator is told the first pose, since a bare bar looks the same from four sides.
     """
     settings = StreamSettings(seed=int(random.integers(2**31)), **faults)
     bare = replace(model.markers, on_object=(), on_fixture=(), on_board=False)
-    stream = MockStream(replace(model, markers=bare), settings, Filmed(plant))
-    world_from_camera = stream.world_from_robot()
+    stream = MockStream(replace(model, markers=bare), settings, motion)
     estimator = LiveEstimator(stream.model, stream.scene.mount, gripper=stream.gripper)
     steps = follow(stream, map(stream.frame, count()), estimator=estimator, grippers=True)
+    world_from_camera = stream.world_from_robot()
 
     def look():
         result = next(steps).result
-        return result.estimate, world_from_camera @ (result.sensor_from_object or Pose())
+        pose = world_from_camera @ (result.sensor_from_object or Pose())
+        return result.estimate, pose, result.support and result.support.moved(world_from_camera)
 
     return look
+
+
+def from_images(model, plant, random, **faults):
+    """Return the function that films the plant, and gives the estimate and pose in its frame."""
+    look = filming(model, Filmed(plant), random, **faults)
+    return lambda: look()[:2]

@@ -18,7 +18,7 @@ _HARD = 'solref="0.004 1" solimp=".99 .999 .0005"'
 
 
 class Bench:
-    """The `body` lies on z = 0, and the `grippers` start open around it."""
+    """The `body` lies on a table with z up, and the `grippers` start open around it."""
 
     def __init__(self, body, grippers):
         self.grippers, self.nearest = list(grippers), np.full(2, np.inf)
@@ -116,7 +116,7 @@ def _world(body, grippers):
       <size memory="20M"/>
       <worldbody>
         <geom name="table" type="plane" size="1 1 1" friction="{TABLE_FRICTION}" contype="0"
-          {_HARD}/>
+          pos="0 0 {mesh.vertices[:, 2].min()}" {_HARD}/>
         <flexcomp name="object" type="direct" dim="3" radius="0.0001" element="{_text(mesh.tets)}"
           mass="{material.density * mesh.volume}" point="{_text(points)}">
           <elasticity young="{material.young_modulus}" poisson="0.3" damping="0.003"/>
