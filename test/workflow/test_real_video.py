@@ -3,9 +3,9 @@ import json
 import cv2
 import numpy as np
 import pytest
-from depth_fit import deformation, residual_and_spill
 from filming import numbers, rows_of, run
 
+from benchmarks.films.measures import deformation, residual_and_spill
 from deform_estimator.core.storage import load_model
 from deform_estimator.optics.calibration import load_camera
 

@@ -1,0 +1,177 @@
+"""Films a scene in MuJoCo, with a stereo camera's noise, as a folder that `estimate` reads."""
+
+import json
+
+import cv2
+import mujoco
+import numpy as np
+
+from benchmarks.films.scenes import gripper_at
+from deform_estimator.core.mesh import normalised
+from deform_estimator.geometry.raster import rasterise
+from deform_estimator.optics.camera import Camera
+
+WIDTH, HEIGHT, FIELD_OF_VIEW = 640, 480, 42.5
+FOCAL = HEIGHT / 2 / np.tan(np.radians(FIELD_OF_VIEW / 2))
+BASELINE, RIPPLE, SPECKLE = 0.05, 0.06, 0.02  # metres, and pixels of disparity
+_STEP, _DENSITY = 1e-3, 400
+_HARD = 'solref="0.002 1" solimp=".99 .999 .0005"'
+_UNTOUCHABLE = 'contype="0" conaffinity="0"'
+
+
+def film(scene, folder):
+    """Write colour/, depth/, camera.yaml, and at last truth.npz, all in the camera's frame."""
+    for name in ("colour", "depth"):
+        (folder / name).mkdir(parents=True, exist_ok=True)
+    random, mesh = np.random.default_rng([scene.seed, 3]), scene.mesh
+    forward = normalised(scene.target - scene.eye)
+    right = normalised(np.cross(forward, [0, 0, 1]))
+    axes = np.array([right, np.cross(forward, right), forward])
+    model = mujoco.MjModel.from_xml_string(_world(scene, axes), _textures(scene, random))
+    data, options = mujoco.MjData(model), mujoco.MjvOption()
+    options.flags[mujoco.mjtVisFlag.mjVIS_FLEXEDGE] = 0
+    fingers = [model.geom(f"{g}{side}").id for g in range(len(scene.grippers)) for side in "+-"]
+    camera, lasting, truth = _camera(FOCAL), _ripples(random, 16), []
+    with mujoco.Renderer(model, HEIGHT, WIDTH) as renderer:
+        for index in range(int(scene.seconds * scene.rate)):
+            while data.time < index / scene.rate + 1e-9:
+                _move(scene, model, data)
+                mujoco.mj_step(model, data, 4)
+            if data.warning.number.any():  # MuJoCo has diverged, so the film ends here
+                break
+            renderer.disable_depth_rendering()
+            renderer.update_scene(data, "eye", options)
+            colour = cv2.GaussianBlur(renderer.render()[..., ::-1], (0, 0), 0.7)
+            colour = colour + 2 * random.standard_normal(colour.shape, np.float32)
+            renderer.enable_depth_rendering()
+            depth = renderer.render()
+            plain = [cv2.IMWRITE_PNG_COMPRESSION, 0]
+            cv2.imwrite(
+                str(folder / f"colour/{index}.png"), colour.clip(0, 255).astype("u1"), plain
+            )
+            read = _stereo(depth, scene.errors[1:], lasting, random)
+            cv2.imwrite(str(folder / f"depth/{index}.png"), read, plain)
+            vertices = (data.flexvert_xpos - scene.eye) @ axes.T
+            in_view = _in_view(camera, depth, vertices, mesh.triangles)
+            truth.append((vertices, in_view, np.isin(data.contact.geom, fingers).any()))
+    matrix = _camera(FOCAL * (1 + scene.errors[0])).matrix.ravel().tolist()
+    (folder / "camera.yaml").write_text(json.dumps({"width": WIDTH, "height": HEIGHT, "k": matrix}))
+    names = "vertices", "in_view", "touched"
+    columns = dict(zip(names, map(np.array, zip(*truth, strict=True)), strict=True))
+    np.savez(folder / "truth.npz", rest=mesh.vertices, tets=mesh.tets, rate=scene.rate, **columns)
+
+
+def _camera(focal):
+    matrix = [[focal, 0, WIDTH / 2 - 0.5], [0, focal, HEIGHT / 2 - 0.5], [0, 0, 1]]
+    return Camera(WIDTH, HEIGHT, np.array(matrix))
+
+
+def _in_view(camera, depth, vertices, triangles):
+    """Return the share of the object's silhouette that is in the image, and not hidden."""
+    pixels, shape = camera.project(vertices) / 4 + 200, (520, 560)
+    drawn = rasterise(pixels, vertices[:, 2], triangles, shape)[1]
+    inside = drawn[200 : 200 + HEIGHT // 4, 200 : 200 + WIDTH // 4]
+    return (depth[::4, ::4] > inside - 0.003).sum() / max(np.isfinite(drawn).sum(), 1)
+
+
+def _ripples(random, width):
+    coarse = random.standard_normal((HEIGHT // width, WIDTH // width), np.float32)
+    return cv2.resize(coarse, (WIDTH, HEIGHT), interpolation=cv2.INTER_CUBIC)
+
+
+def _stereo(depth, errors, lasting, random):
+    """Return millimetres as a stereo camera reads them, with shadows to the left of edges."""
+    disparity = FOCAL * BASELINE / depth
+    other = np.arange(WIDTH, dtype=np.float32) - disparity
+    shadow = other > np.minimum.accumulate(other[:, ::-1], axis=1)[:, ::-1] + 0.5
+    disparity += RIPPLE * (lasting + _ripples(random, 8))
+    disparity += SPECKLE * random.standard_normal(depth.shape, np.float32)
+    scale, across, down = errors
+    scale = scale + across * np.linspace(-1, 1, WIDTH) + down * np.linspace(-1, 1, HEIGHT)[:, None]
+    read = 1e3 * FOCAL * BASELINE / disparity * (1 + scale)
+    return np.rint(np.where(shadow | (depth > 2), 0, read)).astype("u2")
+
+
+def _fingers(keys, time):
+    """Return a gripper's quaternion, and the places of its two fingers and its palm."""
+    place, turn, opening = gripper_at(keys, time)
+    own = [[0, opening / 2 + 0.005, -0.015], [0, -opening / 2 - 0.005, -0.015], [0, 0, 0]]
+    return np.roll(turn.as_quat(), 1), place + turn.apply(own)
+
+
+def _move(scene, model, data):
+    for number, keys in enumerate(scene.grippers):
+        quaternion, places = _fingers(keys, data.time)
+        data.mocap_pos[3 * number : 3 * number + 3] = places
+        data.mocap_quat[3 * number : 3 * number + 3] = quaternion
+
+
+def _textures(scene, random):
+    files = {}
+    for name, colour, contrast, cells in (
+        ("object", scene.colour, scene.contrast, random.integers(25, 60)),
+        ("table", scene.table_colour, scene.table_contrast, random.integers(30, 120)),
+    ):
+        noise = random.normal(size=(cells, cells))
+        blotches = np.tanh(1.5 * cv2.resize(noise, (512, 512), interpolation=cv2.INTER_CUBIC))
+        image = (255 * (1 + contrast * blotches)[..., None] * colour[::-1]).clip(0, 255)
+        files[f"{name}.png"] = cv2.imencode(".png", image.astype("u1"))[1].tobytes()
+    return files
+
+
+def _text(values):
+    return " ".join(f"{value:.6g}" for value in np.ravel(values))
+
+
+def _world(scene, axes):
+    mesh, bodies, welds = scene.mesh, "", ""
+    for number, keys in enumerate(scene.grippers):
+        quaternion, places = _fingers(keys, 0)
+        for side, place in zip("+-", places, strict=False):
+            name, pose = f"{number}{side}", f'pos="{_text(place)}" quat="{_text(quaternion)}"'
+            welds += f'<weld body1="to{name}" body2="{name}" solref="0.003 1" solimp=".99 .999"/>'
+            bodies += f"""<body name="to{name}" mocap="true" {pose}/>
+              <body name="{name}" {pose}><freejoint/>
+                <inertial pos="0 0 0" mass="1" diaginertia=".002 .002 .002"/>
+                <geom name="{name}" type="box" size=".01 .005 .025" {_HARD} contype="0"
+                  rgba=".2 .2 .22 1"/></body>"""
+        bodies += f"""<body mocap="true">
+            <geom type="box" size=".015 .045 .012" pos="0 0 -.052" {_UNTOUCHABLE}
+              rgba=".3 .3 .35 1"/>
+            <geom type="cylinder" size=".022 .12" pos="0 0 -.18" {_UNTOUCHABLE} rgba=".7 .7 .7 1"/>
+          </body>"""
+    for kind, halves, place, yaw, colour in scene.clutter:
+        size = halves[1:] if kind == "cylinder" else halves
+        bodies += f"""<geom type="{kind}" size="{_text(size)}" pos="{_text(place)}"
+          euler="0 0 {yaw}" rgba="{_text(colour)} 1" contype="0" {_HARD}/>"""
+    texture = mesh.vertices @ [[1, 0], [0, 1], [0.6, 0.75]] / 0.2 + 0.5
+    assets = "".join(
+        f'<texture name="{name}" type="2d" file="{name}.png"/>'
+        f'<material name="{name}" texture="{name}" specular="0"/>'
+        for name in ("object", "table")
+    )
+    glow = _text([0.4 * scene.brightness] * 3)
+    return f"""<mujoco>
+      <option timestep="{_STEP}" integrator="discrete" solver="CG" tolerance="1e-7"
+        iterations="60" cone="elliptic" impratio="10"/>
+      <size memory="200M"/><statistic extent="1"/>
+      <visual><global offwidth="{WIDTH}" offheight="{HEIGHT}"/><quality offsamples="0"/>
+        <map znear=".05" zfar="3"/>
+        <headlight ambient="{glow}" diffuse=".25 .25 .25" specular="0 0 0"/></visual>
+      <asset>{assets}</asset>
+      <worldbody>
+        <light pos="{_text(scene.light)}" dir="{_text(-scene.light)}" diffuse="{glow}"
+          castshadow="false"/>
+        <camera name="eye" pos="{_text(scene.eye)}" xyaxes="{_text([axes[0], -axes[1]])}"
+          fovy="{FIELD_OF_VIEW}"/>
+        <geom type="plane" size=".9 .9 .1" material="table" friction=".4" contype="0" {_HARD}/>
+        <flexcomp name="object" type="direct" dim="3" radius="0.0003" material="object"
+          rgba="1 1 1 1" mass="{_DENSITY * mesh.volume}" element="{_text(mesh.tets)}"
+          point="{_text(mesh.vertices + np.array([0, 0, 0.0005]))}" texcoord="{_text(texture)}">
+          <elasticity young="{scene.young_modulus}" poisson="0.3" damping="0.003"/>
+          <contact condim="3" friction="0.4" {_HARD} selfcollide="none"/>
+        </flexcomp>
+        {bodies}
+      </worldbody>
+      <equality>{welds}</equality>
+    </mujoco>"""
