@@ -37,7 +37,9 @@ class RigidIcp:
     def __init__(self, mesh, camera, pose):
         spread, faces = sample_surface(mesh.finest_surface, 3000)
         self.points = spread.apply(mesh.finest_surface.vertices)
-        self.normals = normalised(area_normals(**vars(mesh.finest_surface)))[faces]
+        self.normals = normalised(
+            area_normals(mesh.finest_surface.vertices, mesh.finest_surface.triangles)
+        )[faces]
         self.camera = open3d.camera.PinholeCameraIntrinsic(
             camera.width, camera.height, camera.matrix
         )

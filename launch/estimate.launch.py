@@ -43,6 +43,7 @@ PARAMETERS = {
     "fixed_frame": (ESTIMATOR + STEERING, str, "A TF frame that stands still with z up"),
     "gripper": (ESTIMATOR + STEERING, str, "robotiq_2f85, franka_hand, or a gripper's file"),
     "soft_grasps": (ESTIMATOR, str, "Simulate each grasp's squeeze: auto, true or false"),
+    "calibration_error": (ESTIMATOR, float, "The camera's relative error, such as 0.01"),
     "optical_frame": (("vision_node",), str, "The images' frame, if they name an x-forward one"),
     "landmark": (STEERING, str, "The landmark that a goal steers"),
     "point": (STEERING, NUMBERS, "The unloaded [x, y, z] that a goal steers, in metres"),

@@ -14,6 +14,7 @@ from deform_estimator.optics.camera import Camera
 
 CAMERA = Camera(640, 480, np.array([[617.0, 0, 319.5], [0, 617.0, 239.5], [0, 0, 1]]))
 KINDS = ("round", "flat", "limbs")
+MOTTLE = 0.06
 _STEP = 0.002
 _GRID = np.mgrid[-0.1:0.1:_STEP, -0.1:0.1:_STEP, -0.08:0.09:_STEP].transpose(1, 2, 3, 0) + 3e-5
 
@@ -147,7 +148,7 @@ def drawn(shapes, camera_from_world, poses=None, colours=((200, 120, 50), (60, 1
         front = own < depth
         depth[front] = own[front]
         places = placed.inverse().apply(rays[front] * own[front, None]).astype(np.float32)
-        image[front] = np.outer(1 + 0.06 * np.sin(places @ waves).sum(axis=1), rgb[::-1])
+        image[front] = np.outer(1 + MOTTLE * np.sin(places @ waves).sum(axis=1), rgb[::-1])
     return image.clip(0, 255).astype(np.uint8), np.where(np.isfinite(depth), depth, 0)
 
 

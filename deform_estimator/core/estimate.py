@@ -6,6 +6,7 @@ from enum import StrEnum
 import numpy as np
 
 from deform_estimator.core.arrays import Bools, Floats
+from deform_estimator.core.causes import Code
 
 
 class Status(StrEnum):
@@ -42,13 +43,27 @@ class Estimate:
     seen: Bools  # (markers,) the object's markers that were observed
     rejected: Bools  # (markers,) those that were observed, but left out
     push: Push | None = None
+    codes: tuple[Code, ...] = (Code.CONFIRMED,)  # one for each cause in the `reason`
+
+    @property
+    def code(self) -> Code:
+        """The code of the first cause."""
+        return self.codes[0]
+
+    @property
+    def remedy(self) -> str:
+        """What the user can do about the causes; empty while it is `ok`."""
+        return " ".join(dict.fromkeys(code.remedy for code in self.codes))
 
     @classmethod
-    def lost(cls, vertices: int, markers: int, reason: str) -> "Estimate":
+    def lost(
+        cls, vertices: int, markers: int, reason: str, code: Code = Code.NO_INPUT
+    ) -> "Estimate":
         """Return the estimate that holds no shape."""
         nowhere = np.full((vertices, 3), np.nan)
         none = np.zeros(markers, dtype=bool)
-        return cls(nowhere, nowhere, np.full(vertices, np.nan), Status.LOST, reason, none, none)
+        sigma = np.full(vertices, np.nan)
+        return cls(nowhere, nowhere, sigma, Status.LOST, reason, none, none, codes=(code,))
 
 
 @dataclass(frozen=True, eq=False)

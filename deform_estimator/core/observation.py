@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from deform_estimator.core.arrays import Floats, Ints
-from deform_estimator.core.loading import Support
+from deform_estimator.core.arrays import Bools, Floats, Ints, Pixels
+from deform_estimator.core.mesh import Surface
 from deform_estimator.core.pose import Pose
 
 
@@ -23,12 +24,37 @@ class Features:
 
 
 @dataclass(frozen=True, eq=False)
-class Outline:
-    """o points of the silhouette. Each unloaded place lies in a plane through the camera."""
+class Picture:
+    """Aligned images of a camera without a lens, whose pinhole is `matrix` (3, 3)."""
 
-    places: Floats  # (o, 3)
-    positions: Floats  # (o, 3) where the edge was seen: any point on that ray
-    normals: Floats  # (o, 3) of the planes, pointing away from the object
+    matrix: Floats
+    depth: Floats  # (h, w) single precision; NaN without a reading
+    colour: Pixels | None = None  # (h, w, 3) BGR
+    mask: Bools | None = None  # (h, w) where a segmenter has the object
+
+    @property
+    def focal(self) -> float:
+        """The mean focal length in pixels."""
+        return float(self.matrix[0, 0] + self.matrix[1, 1]) / 2
+
+    def project(self, points: Floats) -> Floats:
+        """Return the pixels (..., 2) of `points` (..., 3). One behind the camera is far outside."""
+        flat = points[..., :2] / np.maximum(points[..., 2:], 1e-6)
+        return np.asarray(flat * self.matrix.diagonal()[:2] + self.matrix[:2, 2])
+
+    def points(self, columns: Floats | Ints, rows: Floats | Ints, depths: ArrayLike) -> Floats:
+        """Return the points (..., 3) at `depths` in pixels. The three broadcast together."""
+        (fx, _, cx), (_, fy, cy), _ = self.matrix
+        x, y = (columns - cx) / fx * depths, (rows - cy) / fy * depths
+        return np.stack(np.broadcast_arrays(x, y, depths), axis=-1)
+
+
+@dataclass(frozen=True, eq=False)
+class Corners:
+    """f corners of an image's texture. Each keeps its id for as long as it is followed."""
+
+    ids: Ints  # (f,)
+    rays: Floats  # (f, 3) at z = 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,12 +95,10 @@ class Observation:
     sigma_along: Floats  # (n,)
     stamp: float = 0.0
     frame: str = ""
-    surface: Floats | None = (
-        None  # (s, 3) depth readings that may be the object; None without depth
-    )
-    surroundings: Floats | None = None  # (b, 3) readings near it that are something else
-    support: Support | None = None  # the table
-    outline: Outline | None = None
+    surface: Floats | None = None  # (s, 3) depth readings, from a sensor that gives no picture
+    picture: Picture | None = None
+    corners: Corners | None = None
+    others: tuple[Surface, ...] = ()  # further bodies in view, whose places are known
     features: Features | None = None
     grippers: tuple[Jaws, ...] = ()
     near: Floats | None = None  # (3,) a point on the ray at which the user points

@@ -1,6 +1,6 @@
 """Several cameras must tell one story. One that has frozen is named and left out."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -17,8 +17,6 @@ class _Record:
     vertices: Floats | None = None  # of its latest fit, in the world
     stamp: float = -np.inf
     frozen: bool = False
-    surface: Floats = field(default_factory=lambda: np.zeros(0))  # its latest
-    repeats: bool = False  # whether that is exactly the one before
 
 
 class Consistency:
@@ -34,8 +32,7 @@ class Consistency:
         record = self._records.setdefault(frame.sensor.frame, _Record(frame))
         if len(self._records) > 1 and not unchanged(record.frame, frame):
             record.frame, record.frozen = frame, False
-        record.repeats = np.array_equal(frame.surface, record.surface)
-        record.stamp, record.surface = frame.stamp, frame.surface
+        record.stamp = frame.stamp
         return not record.frozen
 
     def compare(self, frame: Frame, vertices: Floats, sigma: float) -> str:
@@ -50,9 +47,7 @@ class Consistency:
             if (detour - _rms(vertices - earlier)) / 2 <= max(2 * sigma, self._tolerance):
                 continue
             stiller, livelier = sorted((own, other), key=lambda record: record.frame.stamp)
-            # A bare surface changes with the mesh that picks it, so there only a repeat counts.
-            stuck = len(stiller.frame.ids) or stiller.repeats
-            if stuck and (
+            if (
                 livelier.frame.stamp > stiller.frame.stamp + 1e-3
                 and frame.stamp - livelier.frame.stamp < 2 * _FORGIVEN
                 and frame.stamp - stiller.frame.stamp > OVERLAP / 2
@@ -79,10 +74,9 @@ def unchanged(first: Frame, second: Frame) -> bool:
         positions, roots = second.sightings[those].near(expected, 0.0)
         across = (roots[:, :2] @ (positions - expected)[..., None]) ** 2
         return bool(np.sort(across.sum(axis=(1, 2)))[-2:].mean() < 40)
-    if len(first.surface) and len(second.surface):
-        shift = np.linalg.norm(first.surface.mean(axis=0) - second.surface.mean(axis=0))
-        return bool(shift < 0.005 * first.subject.size)
-    return len(first.ids) + len(first.surface) == len(second.ids) + len(second.surface)
+    if first.picture and second.picture:  # a live camera's noise never repeats
+        return np.array_equal(first.picture.depth, second.picture.depth, equal_nan=True)
+    return len(first.ids) + first.has_depth == len(second.ids) + second.has_depth
 
 
 def _rms(differences: Floats) -> float:

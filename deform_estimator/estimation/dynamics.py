@@ -5,7 +5,7 @@ import numpy as np
 from deform_estimator.core.arrays import Bools, Floats
 from deform_estimator.core.pose import Pose
 from deform_estimator.estimation import tuning
-from deform_estimator.estimation.filter import Event, Fit
+from deform_estimator.estimation.filter import LOADS, Event, Fit
 from deform_estimator.estimation.state import State
 from deform_estimator.estimation.subject import Subject
 from deform_estimator.estimation.view import OBJECT, OFFSETS, SHAPE, Sensor
@@ -37,6 +37,30 @@ def pose_jump(subject: Subject, block: str) -> Event:
     odds, sizes = tuning.SLIP if block == OBJECT and not subject.free else tuning.CAMERA_JUMP
     kinds = np.repeat([[1, 1], [1, 0], [0, 1]], 3, axis=1) * subject.twist(1)  # both, turn, shift
     return Event(block, odds, np.multiply.outer(sizes, kinds).reshape(-1, 6))
+
+
+def loads(disturbed: bool) -> Floats:
+    """Return the log probabilities of the LOADS, for an object `disturbed` or left alone."""
+    usual, spread = tuning.DISTURBED
+    return (
+        -(np.log(LOADS / usual) ** 2) / (2 * spread**2)
+        if disturbed
+        else -tuning.CALM * np.log(LOADS)
+    )
+
+
+def slide(state: State, block: str, twists: Floats, root: Floats, travel: float) -> None:
+    """Let a pose move along `twists` (6, b) that the sensor is blind to, by `travel` metres more.
+
+    Nothing says that such a motion turns back, so its deviation grows with the way that was gone.
+    The state's covariance is root' root.
+    """
+    span = state.blocks[block].span
+    along = root[:, span] @ np.linalg.pinv(twists).T
+    deviations = np.linalg.norm(along, axis=0)
+    roots = np.zeros((len(state.values), len(deviations)))
+    roots[span] = twists * np.sqrt(travel * (2 * deviations + travel))
+    state.widen(roots)
 
 
 def add_calibration(state: State, sensor: Sensor, held: bool = False) -> None:
@@ -95,7 +119,7 @@ def predict(subject: Subject, state: State, sensor: Sensor, seconds: float, rest
         state.rates[span] = 1 / seconds
         if name == SHAPE:
             lengths = subject.prior.deviations / np.linalg.norm(subject.prior.deviations)
-            unit, drift = np.ones(1), tuning.SHAPE_DRIFT * (10 if restless else 1)
+            unit, drift = np.ones(1), tuning.RESTLESS if restless else tuning.SHAPE_DRIFT
         else:
             lengths = 1 / subject.twist(1)
             unit, drift = subject.twist(1), tuning.FREE_DRIFT * (name == OBJECT and subject.free)

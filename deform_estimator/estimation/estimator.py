@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from deform_estimator.core.arrays import Bools, Floats
+from deform_estimator.core.causes import Code
 from deform_estimator.core.estimate import Estimate
 from deform_estimator.core.model import Model
 from deform_estimator.core.storage import load_model
@@ -61,7 +62,7 @@ class Estimator:
         ids = np.flatnonzero(seen)
         if not len(ids) or (subject.free and in_a_line(self._sites.places[ids])):
             reason = "a free body needs three markers" if len(ids) else "no marker is seen"
-            return Estimate.lost(len(self.model.rest), count, reason)
+            return Estimate.lost(len(self.model.rest), count, reason, Code.MARKER_HIDDEN)
         limit, state = _FARTHEST * subject.size, self._state
         if subject.free:
             places = places[ids].clip(-1e6, 1e6)

@@ -19,7 +19,7 @@ from functools import cached_property
 
 import numpy as np
 from scipy.linalg import lapack
-from scipy.special import expit
+from scipy.special import expit, softmax
 
 from deform_estimator.core.arrays import Floats
 from deform_estimator.estimation import tuning
@@ -28,11 +28,13 @@ from deform_estimator.estimation.evidence.rows import Evidence, Rows
 from deform_estimator.estimation.network import Proposal
 from deform_estimator.estimation.state import State, cholesky
 from deform_estimator.estimation.subject import Subject
-from deform_estimator.estimation.view import OFFSETS, SHAPE, Sensor, View
+from deform_estimator.estimation.view import DENTS, OFFSETS, RELIEF, SCALES, SHAPE, Sensor, View
 
 DOUBTFUL = -4.0  # log odds above which a marker that is kept may still be wrong
 _LINEAR = 0.002  # of the size: a smaller turn is as good as linear
 _MOST_EVENTS = 12  # in one frame
+LOADS = np.geomspace(0.03, 2, 12)
+"""The sizes that a deformation may have, over the usual one of training."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +87,7 @@ class Fit:
     left_out: Rows  # the same for those that were rejected
     events: list[str]  # the blocks that jumped
     suspicion: Floats  # the log odds that each kept marker is wrong
+    load: float = 1.0  # the size of the deformation, over the usual one of training
 
     @cached_property
     def strange(self) -> bool:
@@ -118,11 +121,11 @@ def fit(
     evidence: Sequence[Evidence] = (),
     events: Sequence[Event] = (),
     iterations: int = 6,
-    resting: float = -np.inf,
+    loads: Floats | None = None,
 ) -> Fit:
     """Fit the state to one frame by Gauss-Newton, from the `predicted` state's values.
 
-    `resting` is the log odds beforehand that the object is exactly at rest.
+    With `loads`, the log probabilities of the LOADS beforehand, the load is estimated too.
     """
     view = View(subject, predicted, sensor)
     testing = True
@@ -130,7 +133,7 @@ def fit(
         state = predicted.copy()
         state.values = view.state.values
         rows = [each.linearise(view) for each in evidence]
-        result = _step(view, state, markers, rows, events if testing else (), resting)
+        result = _step(view, state, markers, rows, events if testing else (), loads)
         step, view = result.state.values - view.state.values, result.view
         # What seemed wrong is tested again, now that the strain and so the model's error are known.
         doubtful = markers.rejected.any() or result.suspicion.max(initial=-np.inf) > DOUBTFUL
@@ -147,7 +150,7 @@ def _step(
     markers: Markers,
     others: list[Rows],
     events: Sequence[Event],
-    resting: float,
+    loads: Floats | None,
 ) -> Fit:
     subject, start = view.subject, state.values
     rows = markers.linearise(
@@ -190,24 +193,24 @@ def _step(
     if wider.any():
         first = Solve.of(known, pull)
         misses = targets - slopes @ first.mean
-    second, proposal, surprise = first, None, 0.0
+    proposal, surprise, second = None, 0.0, first
+    load = 1.0 if loads is None else _load(first, shape, subject.rest, loads)
+    deviation = np.sqrt(np.einsum("dk,dk->k", first.root[:, shape], first.root[:, shape]))
+    mean, precision = np.zeros_like(deviation), np.ones_like(deviation)
     if subject.network is not None:
-        deviation = np.sqrt(np.einsum("dk,dk->k", first.root[:, shape], first.root[:, shape]))
         dents = view.coefficients - start[shape]  # the network reads the whole shape
         proposal = subject.network(first.mean[shape] + dents, deviation)
-        surprise = float(pull @ first.mean + proposal.precision @ (proposal.mean - dents) ** 2)
-        known[shape, shape] += np.diag(proposal.precision - 1.0)
-        pull[shape] += proposal.precision * (proposal.mean - dents)
+        mean, precision = proposal.mean - dents, proposal.precision / max(load, 1) ** 2
+    if proposal is not None or loads is not None:
+        surprise, slight = float(pull @ first.mean + precision @ mean**2), max(load**-2 - 1, 0)
+        known[shape, shape] += np.diag(precision + slight - 1.0)
+        pull[shape] += precision * mean + slight * subject.rest
         second = Solve.of(known, pull)
         # By how much the least sum of squares has grown, beyond one for each mode that is observed.
         surprise -= float(pull @ second.mean + (1 - deviation**2).sum())
     state.values = _mostly_exact(state, second, view.sensor, markers.loose)
-    if resting > -np.inf and proposal is not None:
-        # A sensor's ripples would otherwise bend an object that nothing touches.
-        rest = subject.rest - dents
-        density, gain, _ = first.pinned(shape, rest)
-        chance = expit(resting + density + rest @ rest / 2)
-        state.values += chance * (rest - state.values[shape]) @ gain
+    for span in (each.span for each in state.blocks.values() if each.held):
+        second.mean[span] = state.values[span] = start[span]
     kept, left_out = (
         Rows(misses[which].ravel(), slopes[which].reshape(-1, len(start)))
         for which in (~markers.rejected, markers.rejected)
@@ -216,7 +219,21 @@ def _step(
     # Markers that only an unlikely shape explains are the more suspect, if nothing else is seen.
     suspicion = suspicion[~markers.rejected] + (not others) * max(surprise, 0) / 2
     solves = first, second, state.values - second.mean
-    return Fit(state, view, *solves, proposal, evidence, kept, left_out, happened, suspicion)
+    return Fit(state, view, *solves, proposal, evidence, kept, left_out, happened, suspicion, load)
+
+
+def _load(first: Solve, shape: slice, rest: Floats, beforehand: Floats) -> float:
+    """Return the load, by how likely the evidence is under a shape prior of each of the LOADS.
+
+    Without it, a sensor's ripples would bend an object that nothing touches.
+    """
+    own = first.root[:, shape]
+    variances, axes = np.linalg.eigh(own.T @ own)
+    sharpness = np.maximum(1 / variances - 1, 0)
+    pull = first.mean[shape] @ axes / variances - sharpness * (rest @ axes)
+    widths = LOADS[:, None] ** 2
+    odds = (widths * pull**2 / (1 + widths * sharpness) - np.log1p(widths * sharpness)).sum(axis=1)
+    return float(np.exp(softmax(odds / 2 + beforehand) @ np.log(LOADS)))
 
 
 def _mostly_exact(state: State, solve: Solve, sensor: Sensor, loose: bool) -> Floats:
@@ -229,7 +246,8 @@ def _mostly_exact(state: State, solve: Solve, sensor: Sensor, loose: bool) -> Fl
     """
     for name, block in reversed(state.blocks.items()):
         span = block.span
-        if name == SHAPE or (loose and name == OFFSETS) or not state.prior.diagonal()[span].any():
+        learnt = name in (SHAPE, SCALES, RELIEF, DENTS) or name.startswith(Sensor().ties)
+        if learnt or (loose and name == OFFSETS) or not state.prior.diagonal()[span].any():
             continue
         density, gain, axes = solve.pinned(span, 0.0)
         before = np.log(cholesky(state.prior[span, span]).diagonal()).sum()

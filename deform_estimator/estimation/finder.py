@@ -1,270 +1,262 @@
-"""Finding the object in the depth: the search proposes, the filter tries, and a score decides."""
+"""Finding the object in a picture: the search proposes, the filter tries, and the score decides."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.spatial import cKDTree
+from scipy.special import softmax
 
 from deform_estimator.core.arrays import Floats
-from deform_estimator.core.mesh import normalised
+from deform_estimator.core.causes import Cause, Code, LostError
+from deform_estimator.core.observation import Observation
 from deform_estimator.core.pose import Pose
-from deform_estimator.errors import RegistrationError
 from deform_estimator.estimation import tuning
-from deform_estimator.estimation.evidence.free_space import Agreement
+from deform_estimator.estimation.comparison import Comparison
 from deform_estimator.estimation.filter import Fit
-from deform_estimator.estimation.frame import Frame, Readings
-from deform_estimator.estimation.search import Candidate, Cloud, Match, Template, best_scale
+from deform_estimator.estimation.frame import Frame
+from deform_estimator.estimation.look import Look
+from deform_estimator.estimation.score import Score
+from deform_estimator.estimation.search import Candidate, Cloud, Template
+from deform_estimator.estimation.sight import Sight
 from deform_estimator.estimation.subject import Subject
-from deform_estimator.estimation.view import SHAPE
-from deform_estimator.geometry.alignment import rigid_fit
-from deform_estimator.geometry.pca import plane_normal
+from deform_estimator.estimation.view import View
+from deform_estimator.estimation.window import Window
 
-_BENT_PER_SEARCH = 4
-
-# A find scores the share of the object that is seen, less what speaks against it.
-_LEAST_SCORE, _CONVINCING = 0.3, 0.45  # at the second, no other shape is searched for
-_BEYOND_DOUBT = 0.75  # for a hint; a mesh that has slid from one still scores fairly well
-_CLEARLY_BETTER = 0.12
-_SLIDES = np.arange(-6, 7) * 0.03  # of the size
-_MOST_SPILL, _MOST_EXCESS = 0.1, 0.35
-_MISMATCH = 0.017  # of the size: how far a mesh may be from the real surface
-_BYSTANDER = "the only match stood beside it from the start"
-_FLAT = "the only match is a flat face in mid-air, as a sheet of paper is"
-_FARTHEST = 100  # sizes, at which an object covers a few pixels
+_BENT_PER_SEARCH = 3
+_TRIED = 4  # of a search's candidates are fitted
+_HOPELESS, _BEHIND = -0.5, 0.4  # a score at first glance, and one behind the best
+_RESIZED = 0.7  # the search's score that shows a thing to be the mesh at another size
+_SAME_POSE = 0.12  # of the size: the RMS distance within which two fits are one hypothesis
+_SLIDES = np.arange(-8, 9) * 0.03  # of the size
+_BYSTANDER = Cause(Code.LOOKALIKE, "it stood beside the object from the start")
 
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """The filter's fit from one candidate, with its `score`, and its `flaw` if it is no find."""
+    """The filter's fit from one candidate, what the camera would then know, and its score."""
 
     fit: Fit
-    seen: float  # the share of its near side that the depth shows
-    shown: Floats  # (s, 3) the readings that lie on it
-    score: float
-    flaw: str
+    sight: Sight
+    comparison: Comparison
+    score: Score
+    granted: float = 0.0  # for agreeing with what the user said, or with where it was
+    rivalry: Floats | float = 0.0  # the variance (n,) among the hypotheses that it beat
+
+    @property
+    def rank(self) -> float:
+        """Its score, with what was believed beforehand."""
+        return self.score.value + self.granted
 
 
 @dataclass(frozen=True, eq=False)
-class _Find:
-    """The `scene` in which the object was found with a `score`, with its `skin` (p, 3) there."""
+class Attempts:
+    """Two ways to test a candidate: a `glance` at it as it is, and a `fit` that starts from it."""
 
-    scene: Cloud
-    skin: Floats
-    score: float
-
-    def is_bystander(self, trial: Trial) -> bool:
-        """Whether a trial's match was there already, beside the object, and fits no better."""
-        points, normals = trial.fit.view.skin
-        apart = np.median(cKDTree(self.skin).query(points[::8])[0]) > 2 * self.scene.gate
-        then = Agreement.of(self.scene.grid, points, normals, self.scene.gate, 0.5)
-        return bool(
-            apart and then.seen > 0.8 * trial.seen and trial.score < self.score + _CLEARLY_BETTER
-        )
-
-
-Attempt = Callable[[Candidate], tuple[Fit, Readings]]
+    glance: Callable[[Candidate], View]
+    fit: Callable[[Candidate], Trial]
+    look: Look
 
 
 class Finder:
-    """Searches frames for the object, at rest first and then in a few bent shapes at a time."""
+    """Searches frames for the object, at rest first and then in a few bent shapes at a time.
+
+    `refused` is the best match of the latest search, if that was no find.
+    """
 
     def __init__(self, subject: Subject) -> None:
         self._subject, self._searches = subject, 0
         self._templates: dict[int, Template] = {}
-        self._finds: dict[str, _Find] = {}  # each camera's first, or the latest that was pointed at
+        self._first: dict[str, tuple[Observation, Trial]] = {}  # by camera, or the last pointed at
+        self.refused: Comparison | None = None
 
     def forget(self) -> None:
         """Forget what stood beside the object."""
-        self._finds.clear()
+        self._first.clear()
 
-    def find(self, frame: Frame, attempt: Attempt, hint: Candidate | None, anywhere: bool) -> Fit:
-        """Return the best fit that `attempt` makes of any candidate, or raise RegistrationError.
+    def find(
+        self, frame: Frame, attempts: Attempts, hint: Candidate | None, anywhere: bool
+    ) -> Trial:
+        """Return the best trial of any candidate, or raise LostError.
 
         A `hint` is tried first. Unless the object may be `anywhere`, so are other shapes there.
         """
-        subject, self._searches = self._subject, self._searches + 1
-        _check_depth(frame, subject.size)
-        cloud, name = Cloud(frame, subject.size), frame.sensor.frame
-        earlier = self._finds.get(name) if frame.observation.near is None else None
+        subject, name, self.refused = self._subject, frame.sensor.frame, None
+        self._searches += 1
+        cloud, pointed = Cloud(frame), frame.observation.near is not None
+        first = None if pointed else self._first.get(name)
 
-        def judged(candidate: Candidate) -> Trial:
-            return self._try(*attempt(candidate), cloud, frame)
+        def tried(candidate: Candidate) -> Trial:
+            trial = attempts.fit(candidate)
+            if hint is not None and self._agrees(trial, hint):
+                return replace(trial, granted=tuning.HINTED * (1 if candidate is hint else 0.75))
+            if first and trial.score.value > 0 and _was_beside(trial, *first):
+                return replace(trial, score=Score(trial.score.costs | {_BYSTANDER: 1.0}))
+            return trial
 
         trials: list[Trial] = []
-        for candidates in self._candidates(frame, cloud, hint, anywhere):
-            for each in candidates:
-                trial = judged(each)
-                unaided = anywhere and each is not hint and frame.observation.near is None
-                if unaided and not trial.flaw:
-                    trial = replace(trial, flaw=_mistakable(trial, frame, earlier))
-                trials.append(trial)
-            enough = _BEYOND_DOUBT if anywhere and candidates == [hint] else _CONVINCING
-            if any(not trial.flaw and trial.score > enough for trial in trials):
+        for candidates in self._candidates(frame, cloud, attempts, hint, anywhere):
+            for candidate in candidates:
+                trials.append(tried(candidate))
+            if any(trial.score.value > tuning.CONVINCING for trial in trials):
                 break
-        if not trials:
-            raise RegistrationError("the depth image shows nothing where it was pointed at")
-        best = max(trials, key=_rank)
-        if anywhere and not best.flaw:
-            best = _polished(best, judged, cloud, subject.near_symmetries if hint is None else [])
-        if anywhere and not best.flaw and hint and (twin := _twin_nearest(best.fit, hint)):
-            best = min(judged(twin), best, key=lambda trial: bool(trial.flaw))
-        if (flaw := best.flaw) in (_BYSTANDER, _FLAT):
-            raise RegistrationError(
-                f"the object is covered, or not in view: {flaw}. If that is the object, point at it"
-            )
-        if not flaw and (scale := best_scale(cloud, *best.fit.view.skin, _CLEARLY_BETTER)) != 1:
-            flaw = f"the best match is about {scale} times as large as the mesh"
-        if flaw:
-            raise RegistrationError(
-                f"the object is not in view, or its mesh is of the wrong size: {flaw}"
-            )
-        if earlier is None:
-            self._finds[name] = _Find(cloud, best.fit.view.skin[0], best.score)
-        if subject.free or not (anywhere and subject.symmetries):
-            return best.fit
-        return self._held_end(best.fit, attempt, frame)
+        best = max(trials, key=lambda trial: trial.rank, default=None)
+        if best is not None and anywhere and best.score.value > 0:
+            trials += map(tried, self._rivals(best, frame, attempts, hint))
+            best = max(trials, key=lambda trial: trial.rank)
+        # Where the user points or its colours vouch for it, it needs to be only likelier than not.
+        lenient = pointed or attempts.look.known or (best is not None and best.granted > 0)
+        if best is None or best.score.value < tuning.LEAST_SCORE - lenient * tuning.HINTED / 2:
+            self.refused = best.comparison if best else None
+            raise self._refusal(best, cloud, pointed, anywhere and not attempts.look.known)
+        if not subject.free and anywhere and subject.symmetries:
+            best = self._held_end(best, attempts, cloud)
+        if first is None:
+            self._first[name] = frame.observation, best
+        return replace(best, rivalry=self._rivalry(best, trials))
+
+    def _refusal(self, best: Trial | None, cloud: Cloud, pointed: bool, new: bool) -> LostError:
+        """Say what was seen. The mesh of an object that is `new` may be of the wrong size."""
+        where = "where it was pointed at" if pointed else "of about its size"
+        code, text = Code.NOT_IN_VIEW, f"there is nothing {where}"
+        if best is not None:
+            code, flaw = best.score.flaw
+            text = _match(best.fit.view.read_vertices.mean(axis=0), flaw)
+        if new and 0 in self._templates and (best is None or best.score.value < 0):
+            score, size, place = self._templates[0].resized(cloud)
+            if score > _RESIZED and abs(np.log(size)) > 0.12:
+                flaw = f"it has the wrong size: about {size:.2g} times the mesh's"
+                code, text = Code.OTHER_SIZE, _match(place, flaw)
+        return LostError(code, f"the object is not in view: {text}")
 
     def _candidates(
-        self, frame: Frame, cloud: Cloud, hint: Candidate | None, anywhere: bool
+        self, frame: Frame, cloud: Cloud, attempts: Attempts, hint: Candidate | None, anywhere: bool
     ) -> Iterator[list[Candidate]]:
-        subject, near = self._subject, frame.observation.near
-        examples = subject.prior.examples
+        subject, examples = self._subject, self._subject.prior.examples
+        if hint is not None and not anywhere:
+            shapes = [Candidate(hint.pose, np.asarray(shape, float)) for shape in examples]
+            yield from ([each] for each in _likeliest([hint, *shapes], frame, attempts, np.inf))
+            return
         if hint is not None:
             yield [hint]
-            if not anywhere:
-                yield [Candidate(hint.pose, np.asarray(shape, float)) for shape in examples]
-                return
-        turn = self._searches * _BENT_PER_SEARCH + np.arange(_BENT_PER_SEARCH)
-        for group in ([0], np.unique(1 + turn % max(len(examples) - 1, 1)) % len(examples)):
+        turn = self._searches // 2 * _BENT_PER_SEARCH + np.arange(_BENT_PER_SEARCH)
+        bent = np.unique(1 + turn % max(len(examples) - 1, 1)) % len(examples)
+        for group in ([0], bent)[: 2 - self._searches % 2]:  # the bent ones are slow, and rare
             found = []
             for index in group:
                 if index not in self._templates:
                     self._templates[index] = Template(subject, examples[index])
-                found += self._templates[index].find(cloud, near, self._searches)
-            yield sorted(found, key=lambda candidate: -candidate.score)[:4]
+                found += self._templates[index].find(cloud, frame.observation.near, self._searches)
+            found = sorted(found, key=lambda candidate: -candidate.score)[: 4 * _TRIED]
+            yield _likeliest(found, frame, attempts, _BEHIND)
 
-    def _try(self, fit: Fit, readings: Readings, cloud: Cloud, frame: Frame) -> Trial:
-        subject, view = self._subject, fit.view
-        match = Match.of(cloud, *view.skin)
-        strain = float(subject.prior.strain(view.vertices))
-        roughness = readings.roughness(_MISMATCH * subject.size)
-        unforced = subject.free and not _touched(view.skin[0], frame, cloud.gate)
-        flaws: dict[str, float] = {
-            "the best match is smaller than the mesh": 2 * float(match.depth.spill),
-            "the best match is larger than the mesh": match.excess,
-            "the best match has another shape": (5 if unforced else 2) * strain + 0.2 * roughness,
-        }
-        score = float(match.depth.seen - sum(flaws.values()))
-        found = (
-            score >= _LEAST_SCORE
-            and roughness <= 1
-            and match.depth.spill <= _MOST_SPILL
-            and match.excess <= _MOST_EXCESS
-        )
-        flaw = "" if found else max(flaws, key=lambda flaw: flaws[flaw])
-        return Trial(fit, float(match.depth.seen), match.shown, score, flaw)
+    def _rivals(
+        self, best: Trial, frame: Frame, attempts: Attempts, hint: Candidate | None
+    ) -> Iterator[Candidate]:
+        """Yield the poses that a search mistakes for a find: its twins, and where it may slide."""
+        subject, view = self._subject, best.fit.view
+        pose = view.sensor_from_object
+        if hint is not None and not best.granted:
+            poses = [pose, *(pose @ turn for turn in subject.symmetries)]
+            nearest = max(poses, key=lambda each: np.vdot(each.rotation, hint.pose.rotation))
+            if nearest is not pose:
+                yield Candidate(nearest, subject.rest)
+        if not best.granted:
+            yield from (Candidate(pose @ turn, subject.rest) for turn in subject.near_symmetries)
+        if best.score.value < tuning.CONVINCING + 0.05 or not subject.free:
+            normals = view.skin[1][best.comparison.facing]
+            way = subject.size * np.linalg.eigh(normals.T @ normals)[1][:, 0]
+            slid = [
+                Candidate(Pose(pose.rotation, pose.translation + s * way), subject.rest)
+                for s in _SLIDES
+            ]
+            scores = np.array([_glance(each, frame, attempts, best.comparison) for each in slid])
+            if _SLIDES[index := int(np.argmax(scores - 0.1 * np.abs(_SLIDES)))]:
+                yield slid[index]
 
-    def _held_end(self, fit: Fit, attempt: Attempt, frame: Frame) -> Fit:
+    def _agrees(self, trial: Trial, hint: Candidate) -> bool:
+        """Whether a fit is turned as a hint is, and no farther from it than a rough one may be."""
+        pose, subject = trial.fit.view.sensor_from_object, self._subject
+        apart = np.linalg.norm(pose.apply(subject.centre) - hint.pose.apply(subject.centre))
+        return bool(np.vdot(pose.rotation, hint.pose.rotation) > 2.4 and apart < subject.size / 2)
+
+    def _rivalry(self, best: Trial, trials: list[Trial]) -> Floats:
+        """Return the variance (n,) of the vertices among all that may be this object."""
+        subject, view = self._subject, best.fit.view
+        own = view.sensor_from_object.apply(subject.mesh.vertices)
+        ranks, squares = [best.rank], [np.zeros(len(own))]
+        for trial in trials:
+            pose = trial.fit.view.sensor_from_object
+            twins = [
+                (pose @ turn).apply(subject.mesh.vertices) for turn in (Pose(), *subject.symmetries)
+            ]
+            gaps = min((np.square(twin - own).sum(axis=1) for twin in twins), key=np.sum)
+            moved = np.linalg.norm(twins[0].mean(axis=0) - own.mean(axis=0))
+            if gaps.mean() > (_SAME_POSE * subject.size) ** 2 and moved < subject.size / 3:
+                ranks.append(trial.rank)
+                squares.append(gaps)
+        odds = softmax(tuning.NATS * np.array(ranks))
+        return np.asarray((odds * (odds > 0.01)) @ squares)
+
+    def _held_end(self, best: Trial, attempts: Attempts, cloud: Cloud) -> Trial:
         """Of a symmetric clamped body's poses, return the one whose clamp touches something."""
-        subject = self._subject
+        subject, view = self._subject, best.fit.view
         clamp = subject.mesh.vertices[subject.model.body.fixed]
-        points = fit.view.skin[0]
-        others = frame.surface[cKDTree(points).query(frame.surface)[0] > 0.04 * subject.size]
-        poses = [fit.view.sensor_from_object @ turn for turn in (Pose(), *subject.symmetries)]
+        others = cloud.points[cKDTree(view.skin[0]).query(cloud.points)[0] > 0.04 * subject.size]
+        poses = [view.sensor_from_object @ turn for turn in (Pose(), *subject.symmetries)]
         reach = 0.12 * subject.size
         touching = np.array(
             [(cKDTree(p.apply(clamp)).query(others)[0] < reach).sum() for p in poses]
         )
-        best = int(touching.argmax())
+        chosen = int(touching.argmax())
         middles = np.array([pose.apply(clamp.mean(axis=0)) for pose in poses])
-        elsewhere = np.linalg.norm(middles - middles[best], axis=1) > reach
-        if elsewhere.any() and touching[best] < 2 * touching[elsewhere].max() + 10:
-            raise RegistrationError("the object is symmetric, and its clamp cannot be made out")
-        return attempt(Candidate(poses[best], subject.rest))[0] if elsewhere[0] else fit
+        elsewhere = np.linalg.norm(middles - middles[chosen], axis=1) > reach
+        if elsewhere.any() and touching[chosen] < 2 * touching[elsewhere].max() + 3:
+            raise LostError(
+                Code.NO_POSE, "the object is symmetric, and its clamp cannot be made out"
+            )
+        return attempts.fit(Candidate(poses[chosen], subject.rest)) if elsewhere[0] else best
 
 
-def _polished(
-    best: Trial, judged: Callable[[Candidate], Trial], cloud: Cloud, turns: list[Pose]
-) -> Trial:
-    """Return the best of a find, its near twins by `turns`, and where it may slide to."""
-    if turns:
-        pose, rest = best.fit.view.sensor_from_object, best.fit.view.subject.rest
-        twins = [judged(Candidate(pose @ turn, rest)) for turn in turns]
-        best = max([best, *twins], key=_rank_of_twin)
-    return max([best, *map(judged, _slid(best.fit, cloud))], key=_rank)
+def _match(place: Floats, flaw: str) -> str:
+    x, y, z = place
+    return f"the best match is at ({x:.2f}, {y:.2f}, {z:.2f}) m, but {flaw}"
 
 
-def _twin_nearest(fit: Fit, hint: Candidate) -> Candidate | None:
-    """Of a symmetric body's equal poses, return that nearest to the `hint`, if it is another."""
-    subject, found = fit.view.subject, fit.view.sensor_from_object
-    poses = [found, *(found @ turn for turn in subject.symmetries)]
-    nearest = max(poses, key=lambda pose: np.vdot(pose.rotation, hint.pose.rotation))
-    return None if nearest is found else Candidate(nearest, hint.coefficients)
+def _likeliest(
+    candidates: list[Candidate], frame: Frame, attempts: Attempts, behind: float
+) -> list[Candidate]:
+    """Return the few that are worth a fit, and at a glance at most so far `behind` the best."""
+    scores = np.array([_glance(each, frame, attempts) for each in candidates])
+    least = max(scores.max(initial=-np.inf), _HOPELESS + _BEHIND) - behind
+    return [candidates[index] for index in np.argsort(-scores)[:_TRIED] if scores[index] > least]
 
 
-def _rank(trial: Trial) -> tuple[bool, float]:
-    return not trial.flaw, trial.score
+def _glance(
+    candidate: Candidate, frame: Frame, attempts: Attempts, beside: Comparison | None = None
+) -> float:
+    """Return the score of a candidate as it is, in the window and look of one `beside` it."""
+    view, seen = attempts.glance(candidate), frame.observation
+    if beside is not None:
+        return Score.of(Comparison(beside.window, view, beside.look)).value
+    assert seen.picture is not None
+    window = Window(seen.picture, view.subject, view.read_vertices, seen.others)
+    comparison = Comparison(window, view, attempts.look)
+    if not attempts.look.known:
+        comparison = Comparison(window, view, comparison.learnt_look())
+    return Score.of(comparison).value
 
 
-def _rank_of_twin(trial: Trial) -> tuple[bool, float]:
-    """Twins cover the same readings, so it also counts which needs the less deformation."""
-    fit = trial.fit
-    density = fit.first.pinned(fit.state.blocks[SHAPE].span, fit.view.subject.rest)[0]
-    return not trial.flaw, trial.score + 0.03 * density
-
-
-def _slid(fit: Fit, cloud: Cloud) -> Iterator[Candidate]:
-    """Yield better places for a fit's shape and the rest shape, along their easiest slide."""
-    view, subject = fit.view, fit.view.subject
-    found = view.sensor_from_object.apply(view.vertices)
-    for shape in (view.coefficients, subject.rest):
-        vertices = subject.prior.vertices.at(shape)
-        pose = rigid_fit(vertices, found)
-        points, normals = (each[::2] for each in subject.skin.on(pose.apply(vertices)))
-        facing = normals[np.einsum("pc,pc->p", normals, normalised(points)) < -0.2]
-        way = cloud.size * np.linalg.eigh(facing.T @ facing)[1][:, 0]
-        scores = [Match.of(cloud, points + share * way, normals).score for share in _SLIDES]
-        share = _SLIDES[np.argmax(scores - 0.1 * np.abs(_SLIDES))]
-        if np.abs(pose.apply(vertices) + share * way - found).max() > cloud.gate / 2:
-            yield Candidate(Pose(pose.rotation, pose.translation + share * way), shape)
-
-
-def _touched(skin: Floats, frame: Frame, gate: float) -> bool:
-    """Whether anything but the table is near enough to the `skin` (p, 3) to deform it."""
-    if frame.observation.grippers:
-        return True
-    points = np.concatenate([frame.surface, frame.surroundings])
-    if frame.support is not None:
-        points = points[points @ frame.support.up > frame.support.height + gate]
-    gaps = cKDTree(skin[::4]).query(points, distance_upper_bound=5 * gate)[0]
-    return bool(((gaps > 2 * gate) & (gaps < np.inf)).sum() >= 5)
-
-
-def _mistakable(trial: Trial, frame: Frame, earlier: _Find | None) -> str:
-    """Say why a match that fits well may be something else, if it may."""
-    if earlier and earlier.is_bystander(trial):
-        return _BYSTANDER
-    subject, table, points = frame.subject, frame.support, trial.fit.view.skin[0]
-    if not subject.free:
-        return ""
-    gate, normal = tuning.GATE * subject.size, plane_normal(trial.shown)
-    flat = np.std(trial.shown @ normal) < gate / 4 and np.ptp(points @ normal) > 3 * gate
-    if table is None:  # then a whole face must do, but only for a first find
-        afloat = earlier is not None or trial.seen < 0.85
-    else:
-        afloat = abs((points @ table.up).min() - table.height) > 2 * gate
-    return _FLAT if flat and afloat else ""
-
-
-def _check_depth(frame: Frame, size: float) -> None:
-    """Raise RegistrationError if the depth cannot hold an object of `size`."""
-    if not len(frame.surface) + len(frame.surroundings):
-        raise RegistrationError("the object is not in view: the depth image holds no reading")
-    if len(frame.surface) < 30:
-        raise RegistrationError("the object is not in view: nothing in the depth image is like it")
-    if (nearest := frame.surface[:, 2].min()) > _FARTHEST * size:
-        raise RegistrationError(
-            f"the object is not in view: the nearest reading is {nearest:.0f} m away. "
-            "Check the depth's unit, and the recipe's"
-        )
+def _was_beside(trial: Trial, then: Observation, found: Trial) -> bool:
+    """Whether a trial's match was there already when the object was `found` somewhere else."""
+    view, earlier = trial.fit.view, found.fit.view
+    assert then.picture is not None
+    gaps = cKDTree(earlier.skin[0]).query(view.skin[0][::8])[0]
+    window = Window(then.picture, view.subject, view.read_vertices)
+    comparison = Comparison(window, view, trial.sight.look)
+    still = comparison.shares(comparison.seen) > 0.8 * trial.comparison.shares(
+        trial.comparison.seen
+    )
+    return bool(
+        np.median(gaps) > 2 * window.gate and still and trial.score.value < found.score.value + 0.15
+    )

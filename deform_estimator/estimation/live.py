@@ -1,6 +1,5 @@
 """From a stream of observations, in any cameras' frames, to shapes."""
 
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -8,28 +7,30 @@ from typing import Any
 import numpy as np
 
 from deform_estimator.core.arrays import Floats
+from deform_estimator.core.causes import Cause, Code, LostError
 from deform_estimator.core.estimate import Estimate, Expected, Status
 from deform_estimator.core.gripper import Gripper
 from deform_estimator.core.loading import Support
 from deform_estimator.core.model import Model
 from deform_estimator.core.observation import Observation
 from deform_estimator.core.pose import Pose
-from deform_estimator.errors import RegistrationError
-from deform_estimator.estimation.consistency import unchanged
+from deform_estimator.errors import CameraError, RegistrationError
+from deform_estimator.estimation import tuning
+from deform_estimator.estimation.comparison import Comparison
 from deform_estimator.estimation.evidence.markers import MarkerSites
 from deform_estimator.estimation.finder import Finder
 from deform_estimator.estimation.findings import Findings
-from deform_estimator.estimation.frame import Frame, off_the_table
+from deform_estimator.estimation.frame import Frame, pictured
 from deform_estimator.estimation.registration import register
 from deform_estimator.estimation.registration_file import load_registration, save_registration
+from deform_estimator.estimation.rest_shape import RestShape
 from deform_estimator.estimation.rig import TIMEOUT, TOGETHER, UNCONFIRMED, Rig
 from deform_estimator.estimation.start import Setup
 from deform_estimator.estimation.status import assess
 from deform_estimator.estimation.subject import Subject
 from deform_estimator.estimation.track import Track
-from deform_estimator.estimation.view import OBJECT
+from deform_estimator.estimation.view import OBJECT, Sensor, View
 
-_SETTLING = 3  # frames after a registration, in which the tracker finds the outline
 _BENT, _SURELY_BENT = 0.03, 0.1  # of the size: bends that `register` warns of, and refuses
 
 
@@ -51,6 +52,7 @@ class Result:
     support: Support | None = None  # the table, in `frame`
     down: Floats | None = None  # (3,) gravity's direction in `frame`: the fixed frame's -z
     held_by: tuple[str, ...] = ()  # the names of the grippers that hold the object
+    comparison: Comparison | None = None  # with the picture; if `lost`, of the refused match
 
 
 class LiveEstimator:
@@ -60,6 +62,7 @@ class LiveEstimator:
     `pose` is the object's in that frame, or in the fixed frame if `update` is given one. For a free
     body it is only where the search starts. `registration` is a saved one, which must have been
     made with the same `fixed_frame`. `gripper` is the size of the observations' grippers.
+    `calibration_error` is the relative error of the cameras' scale that sigma allows for.
     """
 
     def __init__(
@@ -72,15 +75,30 @@ class LiveEstimator:
         frame: str = "",
         fixed_frame: str = "",
         gripper: Gripper | None = None,
+        calibration_error: float = tuning.CALIBRATION,
     ) -> None:
+        if not 0 <= calibration_error <= 0.2:
+            raise CameraError(
+                f"the calibration error is {calibration_error}; "
+                "give a fraction from 0 to 0.2, such as 0.01 for 1 %"
+            )
         if pose is not None and not pose.is_rigid:
             raise RegistrationError("the given pose is not a rotation and a finite translation")
         self.model, self._smooth, self._fixed_frame = model, smooth, fixed_frame
         self._subject = subject = Subject(model)
         saved = load_registration(registration, model, fixed_frame) if registration else None
         sites = MarkerSites(subject, saved.offsets if saved else None)
+        bare = subject.free and not model.markers.on_object
         self._setup = Setup(
-            subject, Finder(subject), sites, saved, pose, gripper or Gripper(), bool(fixed_frame)
+            subject=subject,
+            finder=Finder(subject),
+            sites=sites,
+            registration=saved,
+            given=pose,
+            gripper=gripper or Gripper(),
+            rest_shape=RestShape(subject) if bare else None,
+            calibration=calibration_error,
+            fixed_frame=bool(fixed_frame),
         )
         self._rig = Rig(subject, frame)
         self._warned = False  # whether `register` has just refused a bend
@@ -93,36 +111,39 @@ class LiveEstimator:
         self._track = Track(self._setup)
         self._result: Result | None = None
         self._gap, self._disputed = "", False
-        self._rough: tuple[Frame, int] | None = None  # a registration's frame, and those since
 
     def update(self, observation: Observation, fixed_from_sensor: Pose | None = None) -> Result:
         """Take an observation, or raise ObservationError and stay unchanged.
 
         With the camera's pose in a fixed frame, a registration or a given pose holds in that frame.
         """
-        observation = off_the_table(observation, self._subject.size)
-        observation, notes = self._track.robot.screen(observation, self._track.state)
-        notes += filter(None, [observation.fault])
+        observation, notes = self._track.robot.screen(pictured(observation), self._track.state)
+        if observation.fault and observation.picture is None:  # else it is only a guess
+            notes.append(Cause(Code.CAMERA_FAULT, observation.fault))
         frame, self._disputed = Frame(self._subject, observation, fixed_from_sensor), False
         if leap := self._rig.leap(frame):
             self.reset()
             self._gap = f"after {leap:.0f} s without input, " if leap > 0 else ""
         if refusal := self._rig.refusal(frame):
-            return self._without(frame, refusal)
+            return self._without(frame, Code.CAMERA_FAULT, refusal)
         if self._rig.others_see(frame, TOGETHER) and self._track.outdates(frame):
             late = self._track.stamp - frame.stamp
             return self._without(
-                frame, f"the news of {frame.sensor.frame!r} comes {late:.2f} s late"
+                frame,
+                Code.CAMERA_FAULT,
+                f"the news of {frame.sensor.frame!r} comes {late:.2f} s late",
             )
         try:
             result = self._follow(self._track, frame, notes)
         except RegistrationError as error:
-            return self._without(frame, observation.fault or self._gap + str(error))
+            if observation.fault:
+                return self._without(frame, Code.CAMERA_FAULT, observation.fault)
+            code = error.code if isinstance(error, LostError) else Code.NO_POSE
+            return self._without(frame, code, self._gap + str(error))
         except np.linalg.LinAlgError:
             self._track = Track(self._setup)
-            return self._without(frame, "the observation is absurd")
+            return self._without(frame, Code.NO_INPUT, "the observation is absurd")
         self._gap, self._result = "", self._second_opinion(frame, notes, result)
-        self._refine_registration(frame)
         return self._result
 
     def predicted(self, frame: str) -> Floats:
@@ -147,7 +168,7 @@ class LiveEstimator:
             for name, feed in feeds.items()
             if newest - feed.stamp <= TIMEOUT
             and (frames := feed.still())
-            and len(frames[-1].ids) + len(frames[-1].surface)
+            and len(frames[-1].ids) + frames[-1].has_depth
         }
         if not still:
             raise RegistrationError("registration refused: no marker has been seen lately")
@@ -168,11 +189,7 @@ class LiveEstimator:
                 "the object is not at rest. Let go of it; or, if it is the fixture that has "
                 "moved, register again"
             )
-        # The outline was sought about the last estimate, and is only as good as that.
-        rough = self._result is None or not self._result.estimate.status.usable
-        found, summary = register(subject, still, poses, outlines=not rough)
-        last = next(iter(still.values()))[-1]
-        self._rough = (last, 0) if rough and last.has_depth else None
+        found, summary = register(subject, still, poses)
         self._warned = False
         if bend > _BENT * subject.size:
             summary["message"] += (
@@ -192,21 +209,16 @@ class LiveEstimator:
             raise RegistrationError("there is no registration to save; register first")
         save_registration(path, self.model, self._setup.registration, self._fixed_frame)
 
-    def _refine_registration(self, frame: Frame) -> None:
-        """Repeat a rough registration with outlines, if the object has stayed still since."""
-        if self._rough is None or frame.sensor.frame != self._rough[0].sensor.frame:
-            return
-        first, count = self._rough
-        self._rough = (first, count + 1) if unchanged(first, frame) else None
-        if self._rough and count == _SETTLING:
-            with suppress(RegistrationError):
-                self.register()
-            self._rough = None
+    @property
+    def rest_vertices(self) -> Floats:
+        """The mesh's unloaded vertices (n, 3), as far as the object's own have been learnt."""
+        view = View(self._subject, self._track.state, Sensor())
+        return self._subject.mesh.vertices + view.rest_offsets
 
-    def _follow(self, track: Track, frame: Frame, notes: list[str]) -> Result:
+    def _follow(self, track: Track, frame: Frame, notes: list[Cause]) -> Result:
         """Step a `track` by one frame, and return the result for the output's frame."""
         rig, name = self._rig, frame.sensor.frame
-        findings = Findings(notes=list(notes))
+        findings = Findings(notes=list(notes), calibration=self._setup.calibration)
         forgetful = not self._smooth and name == self._output(track, name)
         alone = not rig.others_see(frame, TIMEOUT)
         with np.errstate(all="ignore"):
@@ -226,7 +238,13 @@ class LiveEstimator:
             vertices = shown.world_from_object.apply(shown.vertices)
             if dispute := rig.consistency.compare(frame, vertices, sigma):
                 self._disputed = True
-                estimate = replace(estimate, status=Status.UNRELIABLE, reason=dispute, push=None)
+                estimate = replace(
+                    estimate,
+                    status=Status.UNRELIABLE,
+                    reason=dispute,
+                    push=None,
+                    codes=(Code.CAMERAS_DISAGREE,),
+                )
                 if not len(markers.ids):  # markers show a bump by themselves
                     track.doubt_cameras()
         latest = (
@@ -242,12 +260,13 @@ class LiveEstimator:
             markers=self._setup.sites.expected(shown),
             sigma_in_object=found.sigma_in_object,
             sigma_of_place=found.sigma_of_place,
-            support=latest.support if latest else None,
+            support=track.support(latest) if latest else None,
             down=latest.down if latest else None,
             held_by=track.robot.holders,
+            comparison=findings.comparison,
         )
 
-    def _second_opinion(self, frame: Frame, notes: list[str], result: Result) -> Result:
+    def _second_opinion(self, frame: Frame, notes: list[Cause], result: Result) -> Result:
         """If markers enough for a fresh start contradict the track, and that start fits, take it.
 
         Otherwise one spell of wild readings could leave the state wrong for good.
@@ -265,20 +284,28 @@ class LiveEstimator:
             self._track, result = fresh, restarted
         return result
 
-    def _without(self, frame: Frame, reason: str) -> Result:
+    def _without(self, frame: Frame, code: Code, reason: str) -> Result:
         """Return the result for a frame that is of no use: the other cameras', or else `lost`."""
         last = self._result
         if last is not None and self._rig.others_see(frame, TOGETHER):
             estimate, name = last.estimate, repr(frame.sensor.frame)
             reason = reason if name in reason else f"{name}: {reason}"
             if estimate.status == Status.OK:
-                estimate = replace(estimate, status=Status.DEGRADED, reason=reason)
+                estimate = replace(estimate, status=Status.DEGRADED, reason=reason, codes=(code,))
             return replace(last, estimate=estimate)
-        lost = Estimate.lost(len(self.model.rest), self._setup.sites.count, reason)
+        lost = Estimate.lost(len(self.model.rest), self._setup.sites.count, reason, code)
         output = self._output(self._track, frame.sensor.frame)
         view = None if self._subject.free else self._track.view(output)
         pose = view.sensor_from_world if view else None
-        self._result = Result(lost, pose, output, frame.stamp, self.predicted(output), lost.sigma)
+        self._result = Result(
+            lost,
+            pose,
+            output,
+            frame.stamp,
+            self.predicted(output),
+            lost.sigma,
+            comparison=self._setup.finder.refused,
+        )
         return self._result
 
     def _output(self, track: Track, newest: str) -> str:

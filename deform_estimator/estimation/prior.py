@@ -76,6 +76,11 @@ class ShapePrior:
         return MaterialPoints(self.mesh.vertices + self.mean, modes)
 
     @cached_property
+    def flat_modes(self) -> Floats:
+        """The vertices' modes (3 n, k), in single precision."""
+        return self.vertices.modes.reshape(self.mean.size, -1).astype(np.float32)
+
+    @cached_property
     def deviations(self) -> Floats:
         """The RMS move (k,) of the vertices for one deviation of each mode."""
         deviations: Floats = np.sqrt(3 * np.square(self.modes, dtype=float).mean(axis=(1, 2)))

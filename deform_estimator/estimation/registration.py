@@ -24,9 +24,10 @@ from deform_estimator.estimation.evidence.points import FARTHEST, Sightings, pos
 from deform_estimator.estimation.evidence.rest import RestEvidence
 from deform_estimator.estimation.filter import fit
 from deform_estimator.estimation.frame import Frame
+from deform_estimator.estimation.sight import PictureEvidence, Sight
 from deform_estimator.estimation.state import State, motion_jacobian
 from deform_estimator.estimation.subject import Subject
-from deform_estimator.estimation.view import OBJECT, OFFSETS, SHAPE, Sensor, View
+from deform_estimator.estimation.view import OBJECT, OFFSETS, SHAPE, Sensor
 from deform_estimator.geometry.alignment import rigid_fit
 
 PER_CAMERA = 11  # unknowns: its pose and its calibration
@@ -71,17 +72,13 @@ def register(
     subject: Subject,
     still: Mapping[str, Sequence[Frame]],
     known: Mapping[str, Pose],
-    outlines: bool,
 ) -> tuple[Registration, dict[str, Any]]:
     """Register each camera's `still` frames, or raise RegistrationError with the cause.
 
     `known` holds the `sensor_from_object` that was last estimated, for where no marker tells it.
-    The frames' `outlines` may be left out.
     """
     sites, poses = MarkerSites(subject), {}
     frames = {name: _averaged(recent) for name, recent in still.items()}
-    if not outlines:
-        frames = {name: frame.without_outline() for name, frame in frames.items()}
     for name, frame in frames.items():
         try:
             poses[name] = _pose(subject, sites, frame, known.get(name))
@@ -139,17 +136,24 @@ def _at_rest(
         markers.trusted = True  # one that is far off is named from its offset
         state.place(sensor.pose, poses[name], subject.centre, subject.twist(tuning.UNKNOWN))
         add_calibration(state, sensor, held=not (frame.is_camera and len(covariance)))
-        readings = frame.evidence(View(subject, state, sensor), {}, features=False)
-        fitted = fit(subject, state, sensor, markers, [RestEvidence(), *readings.kinds])
+        fitted, seen = fit(subject, state, sensor, markers, [RestEvidence()]), None
+        if frame.picture is not None:
+            state.values = fitted.state.values
+            seen = PictureEvidence(frame.observation, Sight.of(subject), fitted.view)
+            seen.sight.look = seen.compare(fitted.view).learnt_look()
+            fitted = fit(subject, state, sensor, markers, [RestEvidence(), seen])
         state = fitted.state
         state.information += fitted.evidence[0]
         state.gradient += fitted.evidence[1]
         state.recentre()
-        agreement = readings.agreement(fitted.view)
-        if agreement and (agreement.spill > _MOST_SPILL or readings.residual > readings.gate / 2):
+        if seen is None:
+            continue
+        comparison, residual = seen.compare(fitted.view), max(seen.misfit(fitted.view))
+        missing = comparison.shares(comparison.missing)
+        if missing > _MOST_SPILL or residual > seen.window.gate / 2:
             raise RegistrationError(
                 f"registration refused in {name!r}: the depth image shows that the object is not "
-                f"at rest (residual {1e3 * readings.residual:.1f} mm, and {agreement.spill:.0%} of "
+                f"at rest (residual {1e3 * residual:.1f} mm, and {missing:.0%} of "
                 "the mesh lies in empty space)"
             )
     return state

@@ -5,6 +5,7 @@ from collections import deque
 import numpy as np
 
 from deform_estimator.core.arrays import Ints
+from deform_estimator.core.causes import Code
 from deform_estimator.errors import ObservationError
 from deform_estimator.estimation.consistency import Consistency, unchanged
 from deform_estimator.estimation.findings import Findings
@@ -115,10 +116,7 @@ class Rig:
             if age > TIMEOUT:
                 drift = _DRIFT * self._subject.size * min(age - TIMEOUT, UNCONFIRMED)
                 findings.variance += drift**2
-                (findings.faults if age > UNCONFIRMED else findings.notes).append(
-                    f"no fixture marker has confirmed the pose in {name!r} for {age:.1f} s"
-                )
-        findings.notes += [
-            f"the camera {name!r} has frozen, and is left out"
-            for name in self.consistency.frozen(frame.stamp)
-        ]
+                text = f"no fixture marker has confirmed the pose in {name!r} for {age:.1f} s"
+                findings.note(Code.POSE_UNCONFIRMED, text, fault=age > UNCONFIRMED)
+        for name in self.consistency.frozen(frame.stamp):
+            findings.note(Code.CAMERA_FAULT, f"the camera {name!r} has frozen, and is left out")

@@ -8,26 +8,29 @@ grasp is contradicted, the object has slipped, and is taken anew.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TypeVar
+from itertools import product
 
+import cv2
 import numpy as np
 from scipy.linalg import orth
+from scipy.spatial import ConvexHull
 from scipy.special import chdtri
 
-from deform_estimator.core.arrays import Bools, Floats
+from deform_estimator.core.arrays import Floats
+from deform_estimator.core.causes import Cause, Code
 from deform_estimator.core.gripper import Gripper
-from deform_estimator.core.observation import Features, Jaws, Observation, Outline
+from deform_estimator.core.mesh import Surface
+from deform_estimator.core.observation import Features, Jaws, Observation, Picture
 from deform_estimator.core.pose import Pose
 from deform_estimator.errors import ObservationError
 from deform_estimator.estimation import tuning
 from deform_estimator.estimation.dent import Dent, Elastic
-from deform_estimator.estimation.evidence.free_space import DepthGrid
 from deform_estimator.estimation.evidence.grip import SIDEWAYS, GripEvidence, Hand, Touch
 from deform_estimator.estimation.evidence.points import FARTHEST, checked
 from deform_estimator.estimation.evidence.rows import Evidence, Rows
 from deform_estimator.estimation.filter import Fit
 from deform_estimator.estimation.findings import Findings
-from deform_estimator.estimation.frame import Frame, Readings, cloud_of
+from deform_estimator.estimation.frame import Frame
 from deform_estimator.estimation.state import Block, State
 from deform_estimator.estimation.subject import Subject
 from deform_estimator.estimation.view import SHAPE, View
@@ -39,8 +42,13 @@ _SETTLING = 0.09  # seconds after the object is found, in which its estimate may
 _DISCREDITED = 0.4  # seconds of contradiction, after which a gripper must let go to be heard
 _CONTRADICTED = chdtri(6, 1e-3)  # a grip tells about as much as a pose
 _SHIFTS = np.array([(x, y, 0) for x in range(-4, 5) for y in range(-4, 5)]) / 2  # deviations
-
-_Pointed = TypeVar("_Pointed", Outline, Features)
+_CORNERS = np.array(list(product((-1.0, 1.0), repeat=3)))  # of a box
+_FACES = np.array(
+    [
+        face if np.linalg.det(_CORNERS[face]) > 0 else face[::-1]
+        for face in ConvexHull(_CORNERS).simplices
+    ]
+)
 
 
 @dataclass(eq=False)
@@ -77,46 +85,38 @@ class Robot:
         self._last: dict[tuple[str, str], tuple[Pose, float]] = {}  # by name and sensor
         self._stamp = self._settled = -np.inf  # of the last fit, and when its place can be held
 
-    def screen(self, observation: Observation, state: State) -> tuple[Observation, list[str]]:
-        """Return the observation without what its grippers are or hide, or raise ObservationError.
+    def screen(self, observation: Observation, state: State) -> tuple[Observation, list[Cause]]:
+        """Return the observation with its grippers as bodies in view, or raise ObservationError.
 
-        Grippers that the depth shows to be elsewhere are dropped, and the notes name them.
+        Grippers that the depth shows to be elsewhere are dropped, and the causes name them.
         """
         if not observation.grippers or self._subject.paper:  # the paper's network reads markers
             return replace(observation, grippers=()), []
         self._check(observation.grippers)
-        surface = cloud_of("the surface", observation.surface)
-        others = cloud_of("the surroundings", observation.surroundings)
-        hands, readings = self._hands(observation), np.concatenate([surface, others])
-        absent = [hand for hand in hands if _seen_through(hand, state, readings)]
-        hands = [hand for hand in hands if hand not in absent]
-        notes = [f"the depth shows no {hand.jaws.name} where the robot has it" for hand in absent]
-
-        def blocked(ends: Floats, from_camera: bool) -> Bools:
-            found = np.zeros(len(ends), dtype=bool)
-            for hand in hands:
-                inverse = hand.pose(state).inverse()
-                own = inverse.apply(ends)
-                starts = inverse.translation[None] if from_camera else own
-                found |= self._gripper.meets(hand.jaws.opening, starts, own, tuning.HAND_EYE[1])
-            return found
-
-        def in_view(kind: _Pointed) -> _Pointed:
-            with np.errstate(all="ignore"):
-                hidden = blocked(checked("positions", kind.positions, (-1, 3)), True)
-            if any(np.shape(column)[:1] != hidden.shape for column in vars(kind).values()):
-                raise ObservationError(f"the columns of {type(kind).__name__} differ in length")
-            return type(kind)(*(np.asarray(column)[~hidden] for column in vars(kind).values()))
-
-        fingers = blocked(surface, False)
+        hands, picture, features = (
+            self._hands(observation),
+            observation.picture,
+            observation.features,
+        )
+        absent = [hand for hand in hands if picture and _seen_through(hand, state, picture)]
+        hands, bodies = [hand for hand in hands if hand not in absent], []
+        for hand in hands:
+            pose, (centres, halves) = hand.pose(state), self._gripper.boxes(hand.jaws.opening)
+            corners = centres[:, None] + (halves[:, None] + tuning.HAND_EYE[1] / 2) * _CORNERS
+            faces = _FACES + len(_CORNERS) * np.arange(len(centres))[:, None, None]
+            bodies.append(Surface(pose.apply(corners.reshape(-1, 3)), faces.reshape(-1, 3)))
+            features = features and _in_view(features, hand, pose.inverse())
         return replace(
             observation,
-            surface=None if observation.surface is None else surface[~fingers],
-            surroundings=np.concatenate([others, surface[fingers]]),
-            outline=observation.outline and in_view(observation.outline),
-            features=observation.features and in_view(observation.features),
+            others=(*observation.others, *bodies),
+            features=features,
             grippers=tuple(hand.jaws for hand in hands),
-        ), notes
+        ), [
+            Cause(
+                Code.GRIPPER_LEFT_OUT, f"the depth shows no {hand.jaws.name} where the robot has it"
+            )
+            for hand in absent
+        ]
 
     def prepare(self, frame: Frame, state: State) -> None:
         """Give the state the blocks of each new gripper, and end the grasps of the silent."""
@@ -135,9 +135,9 @@ class Robot:
         self,
         frame: Frame,
         state: State,
-        solve: Callable[[Sequence[Evidence]], tuple[Fit, Readings]],
+        solve: Callable[[Sequence[Evidence]], Fit],
         findings: Findings,
-    ) -> tuple[Fit, Readings]:
+    ) -> Fit:
         """Return what `solve` makes of the `state` and of the grips that stand their test."""
         if frame.stamp - self._stamp > _FORGOTTEN:
             self._settled = frame.stamp + _SETTLING
@@ -152,13 +152,13 @@ class Robot:
                 grips.remove(grip)
                 self._leave_out(grip.hand, frame.stamp, state, findings)
         while True:
-            fitted, readings = solve(grips)
+            fitted = solve(grips)
             slips = [_slip(fitted, grip) for grip in grips]
             misses = [self._contradiction(fitted, grip) for grip in grips]
             if max(slips, default=0) > _CONTRADICTED:
                 grip = grips[int(np.argmax(slips))]
                 grip.taken = self._grasps[grip.hand.jaws.name].taken = None
-                findings.notes.append(f"the object slips in {grip.hand.jaws.name}")
+                findings.note(Code.SLIPPED, f"the object slips in {grip.hand.jaws.name}")
             elif max(misses, default=0) > _CONTRADICTED:
                 hand = grips.pop(int(np.argmax(misses))).hand
                 self._leave_out(hand, frame.stamp, state, findings)
@@ -172,7 +172,7 @@ class Robot:
             if held := self._grasps.get(grip.hand.jaws.name):
                 held.holds = grip.holds
             _leave_no_trace(fitted, grip)
-        return fitted, readings
+        return fitted
 
     @property
     def holders(self) -> tuple[str, ...]:
@@ -227,7 +227,7 @@ class Robot:
             findings.variance += self._grasps[name].variance
             state.blocks[hand.grasp] = self._grasps[name].believed
         self._release(hand, state)
-        findings.notes.append(f"{name} contradicts what is seen, and is left out")
+        findings.note(Code.GRIPPER_LEFT_OUT, f"{name} contradicts what is seen, and is left out")
 
     def _release(self, hand: Hand, state: State) -> None:
         self._grasps.pop(hand.jaws.name, None)
@@ -303,17 +303,29 @@ def _leave_no_trace(fit: Fit, grip: GripEvidence) -> None:
         fit.evidence = information - rows.T @ rows, gradient - (misses + rows @ grip.values) @ rows
 
 
-def _seen_through(hand: Hand, state: State, readings: Floats) -> bool:
-    """Whether the `readings` (s, 3) lie behind a finger, wherever the calibration may put it."""
+def _in_view(features: Features, hand: Hand, gripper_from_sensor: Pose) -> Features:
+    """Return the `features` that a hand does not hide."""
+    with np.errstate(all="ignore"):
+        ends = gripper_from_sensor.apply(checked("positions", features.positions, (-1, 3)))
+        starts = gripper_from_sensor.translation[None]
+        hidden = hand.size.meets(hand.jaws.opening, starts, ends, tuning.HAND_EYE[1])
+    columns = [np.asarray(column) for column in vars(features).values()]
+    if any(column.shape[:1] != hidden.shape for column in columns):
+        raise ObservationError("the columns of Features differ in length")
+    return Features(*(column[~hidden] for column in columns))
+
+
+def _seen_through(hand: Hand, state: State, picture: Picture) -> bool:
+    """Whether the readings lie behind a finger, wherever the calibration may put it."""
     size, pose = hand.size, hand.pose(state)
-    distance = pose.translation[2]
-    if distance < size.finger_length or not len(readings):
+    if pose.translation[2] < size.finger_length:
         return False
     along = np.outer(np.linspace(-0.4, 0.4, 5) * size.finger_length, [0, 0, 1])
     axes = pose.apply(size.boxes(hand.jaws.opening)[0][:2, None] + along).reshape(-1, 3)
-    grid = DepthGrid(readings, 8 * size.finger_width / distance)
-    empty = grid.behind(axes + hand.play * _SHIFTS[:, None]) > 2 * hand.play
-    return bool(empty.mean(axis=1).min() >= 0.2)
+    points = axes + hand.play * _SHIFTS[:, None]
+    pixels = picture.project(points).astype(np.float32)
+    depths = cv2.remap(picture.depth, pixels, None, cv2.INTER_NEAREST, borderValue=np.nan)
+    return bool((depths - points[..., 2] > 2 * hand.play).mean(axis=1).min() >= 0.2)
 
 
 def _slip(fit: Fit, grip: GripEvidence) -> float:

@@ -15,6 +15,7 @@ from scipy.spatial import cKDTree
 from scipy.special import softmax
 
 from deform_estimator.core.arrays import Floats
+from deform_estimator.core.causes import Code
 from deform_estimator.core.estimate import Estimate, Status
 from deform_estimator.core.model import Model
 from deform_estimator.core.observation import Features
@@ -58,6 +59,8 @@ _LEAST_SEEN = 0.07  # of the surface
 _LEAST_MATCHED = 0.75  # of the scan
 _ROUGHEST = 0.006
 _MOST_STRAIN = 0.15
+_SUSPECT = 0.04  # a larger RMS deformation may be that of a scan of another size
+_OTHER_SIZES, _ODDS_OF_SIZE = (0.7, 0.8, 0.9, 1.1, 1.25), 8.0  # and the log odds against each
 
 
 @dataclass(frozen=True)
@@ -92,6 +95,14 @@ class ScanFit:
     misses: Floats  # (p,) how far each lies from the fitted surface
     seen: float  # the share of the object's surface that the scan covers
 
+    def refused(self, code: Code, reason: str) -> "ScanFit":
+        """Return the fit as unreliable, for one cause."""
+        placed, own = (
+            replace(each, status=Status.UNRELIABLE, reason=reason, codes=(code,))
+            for each in (self.in_scan_frame, self.in_object_frame)
+        )
+        return replace(self, in_scan_frame=placed, in_object_frame=own)
+
 
 @dataclass(frozen=True, eq=False)
 class _Scan:
@@ -101,6 +112,13 @@ class _Scan:
     area: float
     pose: Pose
     picked: Features | None
+
+    def shrunk(self, factor: float) -> "_Scan":
+        """Return the scan with its lengths over a `factor`. It counts as much as before."""
+        centre, picked = self.points.mean(axis=0), self.picked
+        if picked is not None:
+            picked = replace(picked, positions=centre + (picked.positions - centre) / factor)
+        return replace(self, points=centre + (self.points - centre) / factor, picked=picked)
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,8 +158,23 @@ class ScanEstimator:
         `pose` is roughly `scan_from_object`. `landmarks` are unloaded places (l, 3), and where they
         were picked on the scan (l, 3). Three that are not in a line need no `pose`.
         """
-        size = self._subject.size
         scan, normals = self._prepared(points, pose or Pose(), landmarks)
+        found, cost = self._fitted(scan, normals)
+        own = found.in_object_frame
+        moved = np.sqrt(3 * np.mean(own.displacements**2))
+        if own.status.usable and moved < _SUSPECT * self._subject.size:
+            return found
+        rivals = [(size, *self._fitted(scan.shrunk(size), normals)) for size in _OTHER_SIZES]
+        usable = [each for each in rivals if each[1].in_scan_frame.status.usable]
+        size, _, least = min(usable, key=lambda each: each[2], default=(1, found, cost))
+        if least < cost - _ODDS_OF_SIZE:
+            text = f"the scan fits only if it is about {size} times the mesh's size"
+            return found.refused(Code.OTHER_SIZE, text)
+        return found
+
+    def _fitted(self, scan: _Scan, normals: Floats) -> tuple[ScanFit, float]:
+        """Return the best fit, and less the log of its probability."""
+        size = self._subject.size
         twists = np.vstack([np.zeros(6), np.eye(6), -np.eye(6)]) * self._start_deviations
         starts = np.pad(twists, ((0, 0), (len(self._prior.modes), 0)))
         # A hollow scan may have been taken for the inside of the surface.
@@ -155,7 +188,8 @@ class ScanEstimator:
         fitted = self._refined(scan, guesses[0])
         odds = softmax([-each.cost for each in guesses])
         shapes = np.array([each.vertices for each in guesses])
-        return self._result(scan, fitted, odds @ np.square(shapes - shapes[0]).sum(axis=2))
+        rivalry = odds @ np.square(shapes - shapes[0]).sum(axis=2)
+        return self._result(scan, fitted, rivalry), guesses[0].cost
 
     @property
     def _start_deviations(self) -> Floats:
@@ -240,15 +274,20 @@ class ScanEstimator:
         roughness, strain = 1.48 * np.median(misses), float(self._prior.strain(view.vertices))
         findings = Findings()
         if seen < _LEAST_SEEN:
-            findings.faults.append(f"{seen:.0%} of the surface is too little to fix the pose")
+            findings.fault(
+                Code.TOO_VAGUE, f"{seen:.0%} of the surface is too little to fix the pose"
+            )
         # Another object fits either roughly or under great strain, or with some of both.
         if np.hypot(roughness / (_ROUGHEST * size), strain / _MOST_STRAIN) > 1:
-            findings.faults.append(
+            findings.fault(
+                Code.OTHER_SHAPE,
                 f"the scan misses by {1e3 * roughness:.1f} mm at {strain:.0%} of strain; "
-                "it may be of another object, or start too far off"
+                "it may be of another object, or start too far off",
             )
         elif matched < _LEAST_MATCHED:
-            findings.faults.append(f"{1 - matched:.0%} of the scan is off the object; crop it")
+            findings.fault(
+                Code.PART_EXTRA, f"{1 - matched:.0%} of the scan is off the object; crop it"
+            )
         findings.variance = float(rivalry.mean() + (_SLIDING * roughness) ** 2)
         found = assess(fitted, _no_markers(self._subject), findings)
         unseen = np.zeros(len(self.model.markers.on_object), dtype=bool)
@@ -279,9 +318,7 @@ def _search(
     state.values = np.append(mixes @ guess.values[:-6], guess.values[-6:])
     for share in stage.noises:
         noise = Noise(share * size, share * size)
-        surface = SurfaceEvidence(
-            points, noise, _PATCH * size, 10 * noise.deviation, camera=False, normals=normals
-        )
+        surface = SurfaceEvidence(points, noise, _PATCH * size, 10 * noise.deviation, normals)
         view = _step(subject, state, surface, scan).view
     # Each patch's miss follows Student's t with four degrees of freedom.
     misfit = 2.5 * np.log1p((_misses(view, points) / noise.deviation) ** 2 / 4).mean()

@@ -1,30 +1,42 @@
 """Finding the object in a cluttered cloud, with no hint.
 
 Pairs of oriented points vote for poses (Drost and others, CVPR 2010). The best are refined as rigid
-bodies, and ranked by how well they explain the depth. The filter then tries the first few.
+bodies, and ranked by how well they explain the depth. The finder tries the first few.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
+import cv2
 import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 from scipy.spatial import cKDTree
 from scipy.spatial.distance import cdist
 from scipy.spatial.transform import Rotation
 
 from deform_estimator.core.arrays import Floats, Ints
+from deform_estimator.core.causes import Code, LostError
 from deform_estimator.core.mesh import cross, normalised
 from deform_estimator.core.pose import Pose
 from deform_estimator.estimation import tuning
-from deform_estimator.estimation.evidence.free_space import Agreement
 from deform_estimator.estimation.frame import Frame
+from deform_estimator.estimation.look import colours_of
 from deform_estimator.estimation.subject import Subject
+from deform_estimator.geometry.raster import rasterise
 from deform_estimator.geometry.sampling import axes_across, spread_out
+from deform_estimator.optics.table import find_table
 
 _MODEL_POINTS = 200
 _STEPS = 16  # of distance across the object
 _TURNS = 24  # steps of angle in a whole turn
 _VOTERS, _PARTNERS, _BUCKET = 240, 96, 24
-_SCALES = (0.65, 0.8, 0.88, 1.13, 1.25, 1.5)
+_CELLS_OF_THE_OBJECT = 300  # of a thinned cloud, at most
+_THINGS, _FEWEST = 4, 25  # that are tried in all turns, and the points of the smallest
+_SAME_SIZE, _ANY_SIZE = 0.45, 1.0  # logs of such a thing's size over the mesh's
+_ANY_TURNS = Rotation.random(700, 0).as_matrix()
+_READINGS = 20_000  # of a picture
+_FARTHEST = 100  # sizes, at which an object covers a few pixels
 _REFINED, _ROUNDS = 64, 7
 
 
@@ -38,61 +50,109 @@ class Candidate:
 
 
 class Cloud:
-    """A frame's readings that may be an object of `size`, thinned, and their normals."""
+    """A picture's readings that stand off its table, thinned, with their normals and their `odds`.
 
-    def __init__(self, frame: Frame, size: float) -> None:
+    Raises LostError if they cannot hold the object.
+    """
+
+    def __init__(self, frame: Frame) -> None:
+        picture, size = frame.picture, frame.subject.size
+        assert picture is not None
+        self.picture, self.size = picture, size
+        stride = max(1, round((picture.depth.size / _READINGS) ** 0.5))
+        rows, columns = (
+            stride * each for each in np.nonzero(picture.depth[::stride, ::stride] > 0)
+        )
+        points = picture.points(columns, rows, picture.depth[rows, columns]).astype(float)
+        if not len(points):
+            raise LostError(Code.NO_DEPTH, "the object is not in view: the depth holds no reading")
+        if (nearest := points[:, 2].min()) > _FARTHEST * size:
+            raise LostError(
+                Code.OTHER_SIZE,
+                f"the object is not in view: the nearest reading is {nearest:.0f} m away. "
+                "Check the depth's unit, and the recipe's",
+            )
         # Beyond this, the noise of a stereo camera is as large as the object's own relief.
-        farthest = max(
-            np.sqrt(tuning.GATE * size / tuning.DEPTH_NOISE), 1.2 * frame.surface[:, 2].min()
+        used = (
+            points[:, 2]
+            < max(np.sqrt(tuning.GATE * size / tuning.DEPTH_NOISE), 1.2 * nearest) + size
         )
-        points = frame.surface[frame.surface[:, 2] < farthest + size]
+        for other in frame.observation.others:
+            pixels, shape = (
+                picture.project(other.vertices) / stride,
+                picture.depth[::stride, ::stride].shape,
+            )
+            drawn = rasterise(pixels, other.vertices[:, 2], other.triangles, shape)[1]
+            used &= (
+                np.abs(drawn[rows // stride, columns // stride] - points[:, 2]) > tuning.GATE * size
+            )
+        self.table = find_table(points[used], size)
+        if self.table is not None:
+            used &= self.table.stands_out(points)
+        if used.sum() < 30:
+            raise LostError(Code.NOT_IN_VIEW, "the object is not in view: the table is empty")
+        points, odds = points[used], np.ones(used.sum())
+        if picture.mask is not None and (masked := picture.mask[rows, columns][used]).any():
+            odds += 2 * masked / masked.mean()  # a third of the votes are left for a wrong mask
         distance = float(np.quantile(np.linalg.norm(points, axis=1), 0.2))
-        self.size, self.gate = (
-            size,
-            tuning.GATE * size + min(tuning.DEPTH_NOISE * distance**2, tuning.GATE * size),
-        )
-        self.grid = frame.grid(distance)
+        self.gate = tuning.GATE * size + min(tuning.DEPTH_NOISE * distance**2, tuning.GATE * size)
         cells = np.floor(points / (size / 20)) @ np.array([1.0, 4096.0, 4096.0**2])
-        _, first, self.readings = np.unique(cells, return_index=True, return_counts=True)
-        ranks = list(range(1, 1 + min(14, len(points))))
+        _, first, cells = np.unique(cells, return_index=True, return_inverse=True)
+        ranks = list(range(1, 1 + min(20, len(points))))
         near = points[cKDTree(points).query(points[first], ranks)[1]]
         near = near - near.mean(axis=1, keepdims=True)
         normals = np.linalg.eigh(near.transpose(0, 2, 1) @ near)[1][:, :, 0]
-        self.points = points[first]
+        self.points, self.odds = points[first], np.bincount(cells, odds).astype(float)
         self.normals = normals * np.where((normals * self.points).sum(axis=1) > 0, -1, 1)[:, None]
         self.tree = cKDTree(self.points)
-
-
-@dataclass(frozen=True)
-class Match:
-    """How well a placed skin explains a cloud."""
-
-    depth: Agreement  # to half of the gate
-    excess: float  # readings that carry the surface smoothly on beyond the mesh, over those on it
-    shown: Floats  # (s, 3) the readings on it
-
-    @classmethod
-    def of(cls, cloud: Cloud, points: Floats, normals: Floats) -> "Match":
-        """Compare the skin's `points` and `normals` (p, 3) with the cloud."""
-        gaps = cKDTree(points).query(cloud.points, distance_upper_bound=0.25 * cloud.size)[0]
-        near = np.flatnonzero(np.isfinite(gaps))
-        on = gaps[near] < 0.7 * cloud.gate + 0.4 * cloud.size / len(points) ** 0.5
-        own, beyond = near[on], near[~on]
-        excess = 1.0
-        if len(own):
-            edge = own[cKDTree(cloud.points[own]).query(cloud.points[beyond])[1]]
-            lines = normalised(cloud.points[beyond] - cloud.points[edge])
-            level = np.abs(np.einsum("pc,pc->p", lines, cloud.normals[edge])) < 0.35
-            alike = np.einsum("pc,pc->p", cloud.normals[beyond], cloud.normals[edge]) > 0.85
-            excess = float((level & alike).sum() / len(own))
-        return cls(
-            Agreement.of(cloud.grid, points, normals, cloud.gate, 0.5), excess, cloud.points[own]
+        colours = np.zeros((len(first), 3))
+        if picture.colour is not None:
+            colours = colours_of(picture.colour[None, rows[used][first], columns[used][first]])[0]
+        self.things = self._things(colours)
+        # A wall or a sleeve would otherwise have all the votes.
+        self.odds /= 1 + (np.bincount(self.things)[self.things] / _CELLS_OF_THE_OBJECT) ** 2
+        depth = np.nan_to_num(picture.depth, nan=np.inf, posinf=np.inf)
+        self._nearest = cv2.erode(
+            depth, None, iterations=max(1, round(picture.focal * size / distance / 50))
         )
 
-    @property
-    def score(self) -> float:
-        """At most 1, for an object that stands alone and fits."""
-        return float(self.depth.seen - 2 * self.depth.spill - self.excess)
+    def _things(self, colours: Floats) -> Ints:
+        """Label the points that are joined by steps that are short, of one hue and not concave."""
+        first, second = self.tree.query_pairs(self.size / 13, output_type="ndarray").T
+        ways = normalised(self.points[second] - self.points[first])
+        joined = np.einsum("pc,pc->p", ways, self.normals[first] - self.normals[second]) < 0.25
+        joined &= np.square((colours[first] - colours[second]) / [0.8, 0.2, 0.2]).sum(axis=1) < 1
+        graph = coo_array((joined[joined], (first[joined], second[joined])), (len(colours),) * 2)
+        return np.asarray(connected_components(graph, directed=False)[1])
+
+    def agreement(self, points: Floats, normals: Floats) -> Floats:
+        """Return a rough score (h,) of many placings of `points` and `normals` (h, p, 3)."""
+        shown = np.maximum(-np.einsum("hpc,hpc->hp", normals, normalised(points)), 0)
+        cells = self._cells(points)
+        behind = self.picture.depth.take(cells) - points[..., 2]
+        seen = np.abs(behind) * np.maximum(shown, 0.5) < self.gate / 2
+        beyond = self._nearest.take(cells) - points[..., 2]
+        missing = (beyond > self.gate) & (beyond < np.inf)
+        if self.table is not None:
+            heights = points @ self.table.plane.up - self.table.plane.height
+            seen &= heights > self.table.thickness
+            missing |= heights < -self.gate
+        rims = np.abs(np.einsum("hpc,hpc->hp", normals, normalised(points))) < 0.4
+        outside = points + 1.5 * self.gate * normals
+        depths = self.picture.depth.take(self._cells(outside))
+        going_on = rims & (np.abs(depths - outside[..., 2]) < 1.5 * self.gate)
+        if self.table is not None:
+            going_on &= self.table.stands_out(outside * (depths / outside[..., 2])[..., None])
+        return np.asarray(
+            (shown * (seen - 2.0 * missing)).sum(axis=1) / (shown.sum(axis=1) + 1e-12)
+            - going_on.sum(axis=1) / (rims.sum(axis=1) + 1)
+        )
+
+    def _cells(self, points: Floats) -> Ints:
+        columns, rows = (
+            np.rint(self.picture.project(points)).clip(-1, 1e5).astype(np.intp).transpose(2, 0, 1)
+        )
+        return np.asarray(np.ravel_multi_index((rows, columns), self._nearest.shape, mode="clip"))
 
 
 class Template:
@@ -112,7 +172,7 @@ class Template:
 
     def find(self, cloud: Cloud, near: Floats | None, seed: int) -> list[Candidate]:
         """Return distinct poses, best first. With `near` (3,), only those on its ray."""
-        odds = cloud.readings.astype(float)
+        odds = cloud.odds.copy()
         if near is not None:
             odds *= np.linalg.norm(cross(cloud.points, normalised(near)), axis=1) < self._size / 3
         if not odds.any():
@@ -121,6 +181,9 @@ class Template:
         count = min(_VOTERS, int(np.count_nonzero(odds)))
         voters = random.choice(len(odds), count, replace=False, p=odds / odds.sum())
         turns, shifts = self._vote(cloud, voters, random)
+        if near is None:
+            laid = [self._turned_on(cloud, thing) for thing, _ in self._things(cloud, _SAME_SIZE)]
+            turns, shifts = map(np.concatenate, zip((turns, shifts), *laid, strict=True))
         # Each place gets a few tries, so that one large thing cannot crowd out all others.
         order = np.argsort(-self._score(turns, shifts, cloud))
         centres = turns[order] @ self.points.mean(axis=0) + shifts[order]
@@ -138,12 +201,54 @@ class Template:
             )
             # A symmetric twin covers the same places.
             if not missed and all(t.query(points)[0].max() > self._size / 12 for t in trees):
-                match = Match.of(cloud, points, pose.rotate(self.normals))
-                found.append(Candidate(pose, self.coefficients, float(match.score)))
+                found.append(Candidate(pose, self.coefficients, float(scores[index])))
                 trees.append(cKDTree(points))
             if len(found) == 16:
                 break
         return found
+
+    def resized(self, cloud: Cloud) -> tuple[float, float, Floats]:
+        """Return the best score of this shape at any size, with that size and the place (3,)."""
+        best = -np.inf, 1.0, np.zeros(3)
+        for thing, size in self._things(cloud, _ANY_SIZE):
+            turns, shifts = (each[:4] for each in self._turned_on(cloud, thing, size))
+            for scale in size * np.geomspace(0.75, 1.15, 7):
+                centre, points = self.points.mean(axis=0), scale * self.points
+                moved = shifts + (size - scale) * turns @ centre
+                turned, moved = refine(cloud, points, self.normals, turns, moved)
+                score = float(self._score(turned, moved, cloud, scale).max())
+                if score > best[0] + 0.04:  # a little too large fits about as well
+                    best = score, float(scale), thing.mean(axis=0)
+        return best
+
+    def _things(self, cloud: Cloud, within: float) -> list[tuple[Floats, float]]:
+        """Return the points of a few things, and their sizes, whose logs are `within` so much."""
+        counts = np.bincount(cloud.things)
+        things = [cloud.points[cloud.things == each] for each in np.flatnonzero(counts >= _FEWEST)]
+        sizes = [
+            float(np.linalg.norm(np.ptp(each, axis=0))) / (0.85 * self._size) for each in things
+        ]
+        misfits = np.abs(np.log(sizes))
+        return [(things[i], sizes[i]) for i in np.argsort(misfits)[:_THINGS] if misfits[i] < within]
+
+    def _turned_on(self, cloud: Cloud, thing: Floats, scale: float = 1.0) -> tuple[Floats, Floats]:
+        """Return the best of many turns on a `thing`, whatever its normals say."""
+        centre, points, normals = thing.mean(axis=0), scale * self._turned[0], self._turned[1]
+        shown = np.maximum(-normals @ normalised(centre), 0)[:, None] ** 0.5
+        shifts = centre - (shown @ points)[:, 0] / (shown.sum(axis=2) + 1e-9)
+        best = np.argsort(-cloud.agreement(points + shifts[:, None], normals))[
+            : _REFINED // _THINGS
+        ]
+        turns, shifts = refine(
+            cloud, scale * self.points, self.normals, _ANY_TURNS[best], shifts[best]
+        )
+        order = np.argsort(-self._score(turns, shifts, cloud, scale))
+        return turns[order], shifts[order]
+
+    @cached_property
+    def _turned(self) -> tuple[Floats, Floats]:
+        back = _ANY_TURNS.transpose(0, 2, 1)
+        return self.points[:80] @ back, self.normals[:80] @ back
 
     def _describe(
         self, points: Floats, normals: Floats, first: Ints, second: Ints
@@ -173,6 +278,9 @@ class Template:
         keys, turns, worth = self._describe(
             cloud.points, cloud.normals, voters[voter], np.concatenate(partners)
         )
+        worth *= np.where(
+            cloud.things[voters[voter]] == cloud.things[np.concatenate(partners)], 1, 0.3
+        )
         starts = np.searchsorted(self._keys, keys)
         sizes = np.searchsorted(self._keys, keys, side="right") - starts
         counts = np.minimum(sizes, _BUCKET)
@@ -189,13 +297,9 @@ class Template:
         rotations = _frames(cloud.normals[seen]).transpose(0, 2, 1) @ spins @ self._frames[point]
         return rotations, cloud.points[seen] - (rotations @ self.points[point, :, None])[:, :, 0]
 
-    def _placed(self, turns: Floats, shifts: Floats) -> tuple[Floats, Floats]:
+    def _score(self, turns: Floats, shifts: Floats, cloud: Cloud, scale: float = 1.0) -> Floats:
         back = turns.transpose(0, 2, 1)
-        return self.points @ back + shifts[:, None], self.normals @ back
-
-    def _score(self, turns: Floats, shifts: Floats, cloud: Cloud) -> Floats:
-        depth = Agreement.of(cloud.grid, *self._placed(turns, shifts), cloud.gate, 0.5)
-        return depth.seen - 2 * depth.spill
+        return cloud.agreement(scale * self.points @ back + shifts[:, None], self.normals @ back)
 
 
 def refine(
@@ -223,27 +327,6 @@ def refine(
         turns = spins @ turns
         shifts = (spins @ (shifts - centres)[..., None])[..., 0] + centres + steps[:, 3:, 0]
     return turns, shifts
-
-
-def best_scale(cloud: Cloud, points: Floats, normals: Floats, margin: float) -> float:
-    """Return the factor by which a placed skin (p, 3) should grow to explain the cloud, or 1.
-
-    Another size must score better by a `margin`.
-    """
-    scores = {1.0: Match.of(cloud, points, normals).score + margin}
-    few = spread_out(points, _MODEL_POINTS)
-    skin, points, normals = (points, normals), points[few], normals[few]
-    anchors = np.vstack([points.mean(axis=0), points[:8]])  # the centre, and the corners
-    for scale in _SCALES:
-        still = np.tile(np.eye(3), (len(anchors), 1, 1))
-        turns, shifts = refine(cloud, scale * points, normals, still, (1 - scale) * anchors)
-        back = turns.transpose(0, 2, 1)
-        placed = scale * points @ back + shifts[:, None], normals @ back
-        depth = Agreement.of(cloud.grid, *placed, cloud.gate, 0.5)
-        best = int((depth.seen - 2 * depth.spill).argmax())
-        pose = Pose(turns[best], shifts[best])
-        scores[scale] = Match.of(cloud, pose.apply(scale * skin[0]), pose.rotate(skin[1])).score
-    return max(scores, key=lambda scale: scores[scale])
 
 
 def _frames(normals: Floats) -> Floats:

@@ -4,16 +4,18 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
+from deform_estimator.core.causes import Code, LostError
 from deform_estimator.core.gripper import Gripper
 from deform_estimator.core.pose import Pose
 from deform_estimator.errors import RegistrationError
 from deform_estimator.estimation import tuning
 from deform_estimator.estimation.evidence.markers import Markers, MarkerSites
 from deform_estimator.estimation.evidence.points import pose_from_points
-from deform_estimator.estimation.filter import Fit
-from deform_estimator.estimation.finder import Finder
-from deform_estimator.estimation.frame import Frame, Readings
+from deform_estimator.estimation.finder import Attempts, Finder, Trial
+from deform_estimator.estimation.frame import Frame
+from deform_estimator.estimation.look import Look
 from deform_estimator.estimation.registration import Registration
+from deform_estimator.estimation.rest_shape import RestShape
 from deform_estimator.estimation.search import Candidate
 from deform_estimator.estimation.state import State
 from deform_estimator.estimation.subject import Subject
@@ -32,6 +34,8 @@ class Setup:
     registration: Registration | None
     given: Pose | None
     gripper: Gripper
+    rest_shape: RestShape | None  # for a free body without markers, whose own shape is learnt
+    calibration: float  # the cameras' relative error
     fixed_frame: bool  # whether every camera comes with its pose in one frame
 
 
@@ -79,10 +83,10 @@ class Start:
     def by_features(self, state: State) -> State:
         """Use known points of a free body, which is the last resort without depth."""
         causes, registration = self._causes, self._setup.registration
-        if self._subject.free and self._frame.feature_count:
+        if self._subject.free and self._frame.features:
             return self._placed(state, self._by_features())
         if not len(self._setup.sites.places):
-            raise RegistrationError("there is no depth, and the model has no markers")
+            raise LostError(Code.NO_DEPTH, "there is no depth, and the model has no markers")
         if self._subject.free:
             raise RegistrationError(f"there is no depth, and {causes[0]}")
         if registration:
@@ -96,11 +100,12 @@ class Start:
     def by_depth(
         self,
         state: State,
-        settle: Callable[[State], tuple[Fit, Readings]],
+        settle: Callable[[State], Trial],
+        look: Look,
         last_seen: Candidate | None,
         known: bool,
-    ) -> State:
-        """Search the depth, first where the object was `last_seen` in the world.
+    ) -> tuple[State, Trial]:
+        """Search the picture, first where the object was `last_seen` in the world.
 
         `settle` fits a state to the frame. If the pose is `known`, only the shape is sought.
         """
@@ -110,20 +115,25 @@ class Start:
             given = self._setup.given if subject.free else Pose()
             if last := last_seen or (Candidate(given, subject.rest) if given else None):
                 hint = Candidate(view.sensor_from_world @ last.pose, last.coefficients)
-        if frame.feature_count and not known:  # they tell a symmetric object's poses apart
+        if frame.features and not known:  # they tell a symmetric object's poses apart
             with suppress(RegistrationError):
                 hint = Candidate(self._by_features(), subject.rest)
 
-        def at(found: Candidate) -> State:
+        def at(found: Candidate, state: State = state) -> State:
             start = state.copy() if known else self._placed(state, found.pose, tuning.FOUND)
             start[SHAPE][:] = view.coefficients if self._locked else found.coefficients
             return start
 
-        best = self._setup.finder.find(frame, lambda each: settle(at(each)), hint, not known).view
-        return at(Candidate(best.sensor_from_object, best.coefficients))
+        attempts = Attempts(
+            lambda each: View(subject, at(each), self._sensor), lambda each: settle(at(each)), look
+        )
+        best = self._setup.finder.find(frame, attempts, hint, not known)
+        found = best.fit.view
+        return at(Candidate(found.sensor_from_object, found.coefficients), best.fit.state), best
 
     def _by_features(self) -> Pose:
-        return pose_from_points(*self._frame.features_at_rest(), _SLACK)[0]
+        assert self._frame.features is not None
+        return pose_from_points(*self._frame.features.at_rest(self._subject), _SLACK)[0]
 
     def _placed(
         self, state: State, sensor_from_object: Pose, within: float = tuning.UNKNOWN / 4

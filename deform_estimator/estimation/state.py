@@ -18,6 +18,7 @@ from deform_estimator.core.pose import Pose
 
 # _TURNS @ p is the derivative of p by a rotation vector.
 _TURNS = np.cross(np.eye(3)[:, None], np.eye(3)[None]).transpose(2, 0, 1).reshape(9, 3)
+_VECTORS = "values", "velocity", "activity", "earlier", "rates", "gradient"
 
 
 def motion_jacobian(levers: Floats) -> Floats:
@@ -44,6 +45,8 @@ class Block:
     anchor: Pose | None = None
     pivot: Floats = field(default_factory=lambda: np.zeros(3))
     bends: Floats | None = None  # (1 + b, k) what it adds to the shape's modes: at 0, and slopes
+    fields: Floats | None = None  # (n, 3, b) how it moves the vertices, beside the modes
+    held: bool = False  # whether it keeps its values, whatever the evidence
 
 
 class State:
@@ -74,14 +77,29 @@ class State:
         vars(twin).update({name: part.copy() for name, part in vars(self).items()})
         return twin
 
-    def add(self, name: str, prior: Floats) -> None:
+    def add(self, name: str, prior: Floats, fields: Floats | None = None) -> None:
         """Add unknowns that are zero at first, with a lasting `prior` information (b, b)."""
         start, count = len(self.values), len(prior)
-        self.blocks[name] = Block(slice(start, start + count))
-        for part in ("values", "velocity", "activity", "earlier", "rates", "gradient"):
+        self.blocks[name] = Block(slice(start, start + count), fields=fields)
+        for part in _VECTORS:
             setattr(self, part, np.append(getattr(self, part), np.zeros(count)))
         self.prior = block_diag(self.prior, prior)
         self.information = np.pad(self.information, (0, count))
+
+    def remove(self, name: str) -> None:
+        """Take a block out, if it is there, with all that was learnt through it."""
+        if name not in self.blocks:
+            return
+        self.forget(name)
+        gone = self.blocks.pop(name).span
+        kept, count = np.delete(np.arange(len(self.values)), gone), gone.stop - gone.start
+        for part in _VECTORS:
+            setattr(self, part, getattr(self, part)[kept])
+        self.prior, self.information = self.prior[kept][:, kept], self.information[kept][:, kept]
+        for other, block in self.blocks.items():
+            if block.span.start >= gone.stop:
+                span = slice(block.span.start - count, block.span.stop - count)
+                self.blocks[other] = replace(block, span=span)
 
     def place(self, name: str, pose: Pose, pivot: Floats, deviations: Floats) -> None:
         """Add or replace a pose, known to `deviations` (6,) in a turn about `pivot` and a shift."""

@@ -6,12 +6,14 @@ import numpy as np
 from scipy.special import chdtri
 
 from deform_estimator.core.arrays import Bools, Floats
+from deform_estimator.core.causes import Code
 from deform_estimator.core.estimate import Estimate, Push, Status
 from deform_estimator.core.pose import Pose
 from deform_estimator.estimation import tuning
 from deform_estimator.estimation.evidence.markers import Markers
 from deform_estimator.estimation.filter import Fit
 from deform_estimator.estimation.findings import Findings
+from deform_estimator.estimation.parts import part_at
 from deform_estimator.estimation.uncertainty import Variances, variances_of
 from deform_estimator.estimation.view import OFFSETS, View
 from deform_estimator.geometry.alignment import rigid_miss
@@ -20,8 +22,7 @@ _RARE = 1e-6  # the chance that good markers miss their fit by more than is allo
 _SLIPPED = 0.011  # of the size: a smaller slip is followed, but may be only the markers' misplacing
 _TORN = 0.15  # of the size: more than a slip, so the fixture is not where it was planned
 _GUESSED = 0.35  # of a vertex's prior deviation; if more is left, it is hardly observed
-# Sigmas that `ok` allows for. A calibration errs as a Gaussian, and a shape has longer tails.
-_SURE, _SURE_OF_BOTH, _SURE_OF_SHAPE = 2.5, 3.0, 3.5
+_SURE_BY_CAMERA, _SURE = 3.0, 3.5  # sigmas that `ok` allows for; a shape's error has long tails
 _LOADED = 2.0  # times the load widens the variance of such a part
 
 
@@ -55,7 +56,7 @@ def assess(fit: Fit, markers: Markers, findings: Findings, shown: View | None = 
         if not seen.all() or rejected.any() or not markers.roots[markers.on_object, 2].any(1).all():
             lacking = ", ".join(np.array(markers.sites.names[:count])[~seen | rejected]) or "depth"
             reason = f"the paper network needs every marker in 3D, and lacks {lacking}"
-            lost = Estimate.lost(len(vertices), count, reason)
+            lost = Estimate.lost(len(vertices), count, reason, Code.MARKER_HIDDEN)
             return Assessment(lost, view.sensor_from_object, lost.sigma, np.nan)
         vertices, variance = _by_the_paper(view, markers, findings)
         variances = Variances(variance, variance + variances.place, 0 * variance, variances.place)
@@ -63,7 +64,9 @@ def assess(fit: Fit, markers: Markers, findings: Findings, shown: View | None = 
     _check_fit(fit, markers, vertices, findings)
     _name_markers(fit, markers, seen, findings)
     if subject.free and subject.model.landmarks and not seen.any() and subject.symmetries:
-        findings.notes.append("the shape is symmetric, so its landmarks may have changed places")
+        findings.note(
+            Code.SYMMETRIC, "the shape is symmetric, so its landmarks may have changed places"
+        )
     _check_sigma(view, variances, findings)
     sensor_from_object = view.sensor_from_object
     if not subject.free:
@@ -73,13 +76,14 @@ def assess(fit: Fit, markers: Markers, findings: Findings, shown: View | None = 
     status = Status.UNRELIABLE if findings.faults else Status.DEGRADED if problems else Status.OK
     estimate = Estimate(
         vertices=vertices,
-        displacements=vertices - subject.mesh.vertices,
+        displacements=vertices - view.rest_offsets - subject.mesh.vertices,
         sigma=np.sqrt(variances.total),
         status=status,
-        reason="; ".join(problems) or "all that is seen fits",
+        reason="; ".join(cause.text for cause in problems) or "all that is seen fits",
         seen=seen,
         rejected=rejected,
-        push=_push(fit, vertices, variances.shape) if status.usable else None,
+        push=_push(fit, vertices, variances.shape, findings) if status.usable else None,
+        codes=tuple(cause.code for cause in problems) or (Code.CONFIRMED,),
     )
     return Assessment(estimate, sensor_from_object, np.sqrt(variances.shape), variances.place**0.5)
 
@@ -90,11 +94,12 @@ def _slipped(view: View, vertices: Floats, findings: Findings) -> Floats:
     slipped = view.world_from_object.apply(vertices)
     slip = float(np.linalg.norm(slipped[fixed] - vertices[fixed], axis=1).max())
     if slip > _TORN * size:
-        findings.faults.append(
-            f"the object is {1e3 * slip:.0f} mm from its place by the fixture's markers; register"
+        findings.fault(
+            Code.UNREGISTERED,
+            f"the object is {1e3 * slip:.0f} mm from its place by the fixture's markers; register",
         )
     elif slip > _SLIPPED * size:
-        findings.notes.append(f"the object has slipped by {1e3 * slip:.0f} mm in its clamp")
+        findings.note(Code.SLIPPED, f"the object has slipped by {1e3 * slip:.0f} mm in its clamp")
     elif slip < 4 * tuning.CLAMPED * size:  # that is play, and the clamp is given as still
         slipped[fixed] = vertices[fixed]
     return slipped
@@ -111,80 +116,72 @@ def _by_the_paper(view: View, markers: Markers, findings: Findings) -> tuple[Flo
     made = sites.points.at(subject.prior.coefficients(displacements))
     miss = np.linalg.norm(made - sites.places[: sites.count] - moves, axis=1).max()
     if miss > 6 * np.sqrt(subject.model.markers.noise**2 + variance.mean()):
-        findings.faults.append("the markers fit no trained shape")
+        findings.fault(Code.MARKER_WRONG, "the markers fit no trained shape")
     return vertices, variance
 
 
 def _check_fit(fit: Fit, markers: Markers, vertices: Floats, findings: Findings) -> None:
     """Find whether the evidence contradicts the mesh, or the mesh all that was trained."""
-    subject, misses, depth = fit.view.subject, fit.markers.residuals, findings.depth
-    confirmed = depth is not None and depth.seen > 0.5
+    subject, misses, picture = fit.view.subject, fit.markers.residuals, findings.comparison
+    confirmed = picture is not None and picture.shares(picture.seen) > 0.5
     # One wrong marker, or two that are swapped, can be told. With more, the few left fit by chance.
     outliers = (markers.rejected & markers.on_object).sum()
     scattered = outliers > max(2, markers.on_object.sum() / 4) and not confirmed
     if scattered or (len(misses) and misses @ misses > 2 * chdtri(len(misses), _RARE)):
-        findings.faults.append(
+        findings.fault(
+            Code.MARKER_WRONG,
             "the markers fit no trained shape: some may be misplaced or swapped, "
-            "or the clamp may have moved"
+            "or the clamp may have moved",
         )
-    if depth is not None and depth.spill > tuning.MOST_SPILL:
-        findings.faults.append(f"the depth shows empty space at {depth.spill:.0%} of the mesh")
-    if findings.misfit:
-        findings.faults.append(f"the depth misses the mesh by {1e3 * findings.misfit:.1f} mm")
-    # Without markers, a strange shape is as likely to be a mesh that has slid off the object.
-    doubts = findings.notes if confirmed and markers.on_object.any() else findings.faults
-    if fit.strange:
-        doubts.append("the load is beyond training")
-    elif subject.beyond_reach(vertices):
-        doubts.append("the object has moved beyond the trained reach")
+    if fit.strange and not (confirmed and subject.free):
+        findings.note(Code.BEYOND_TRAINING, "the load is beyond training", fault=not confirmed)
+    elif subject.beyond_reach(vertices - fit.view.rest_offsets):
+        text = "the object has moved beyond the trained reach"
+        findings.note(Code.BEYOND_TRAINING, text, fault=not confirmed)
 
 
 def _name_markers(fit: Fit, markers: Markers, seen: Bools, findings: Findings) -> None:
     names = np.array(markers.sites.names, dtype=object)
-    findings.notes += [
-        f"marker {name} contradicts the others and is left out"
-        for name in names[markers.ids[markers.rejected]]
-    ]
+    for name in names[markers.ids[markers.rejected]]:
+        findings.note(Code.MARKER_WRONG, f"marker {name} contradicts the others and is left out")
     unregistered = OFFSETS in fit.state.blocks and not markers.sites.registered
     if unregistered:
         offsets = np.linalg.norm(fit.state[OFFSETS].reshape(-1, 3), axis=1)
         strays = np.flatnonzero(offsets > 4 * tuning.STUCK_BY_HAND)
         # With several, it is no longer known which part of their places is the object's bend.
-        (findings.faults if len(strays) > 1 else findings.notes).extend(
-            f"marker {names[index]} is {1e3 * offsets[index]:.0f} mm from its plan; register"
-            for index in strays
-        )
+        for index in strays:
+            text = f"marker {names[index]} is {1e3 * offsets[index]:.0f} mm from its plan; register"
+            findings.note(Code.UNREGISTERED, text, fault=len(strays) > 1)
     if not seen.all():
-        findings.notes.append(f"not seen: {', '.join(names[: len(seen)][~seen])}")
+        findings.note(Code.MARKER_HIDDEN, f"not seen: {', '.join(names[: len(seen)][~seen])}")
 
 
 def _check_sigma(view: View, variances: Variances, findings: Findings) -> None:
     """Find whether the shape is too vague to use, or any part of it too vague for `ok`."""
     subject, prior = view.subject, view.subject.prior
-    # A camera's calibration blurs the place in proportion to its distance, whatever is seen.
-    centre = view.sensor_from_object.apply(subject.centre)
-    blurred = tuning.DEPTH_SCALE**2 * (centre @ centre) * view.is_camera
-    shape, total = variances.shape.mean(), variances.total.mean()
-    if max(total - blurred, shape) > (tuning.VAGUEST * subject.size) ** 2:
-        vagueness = 1e3 * max(total, shape) ** 0.5
-        findings.faults.append(f"what is seen leaves the object open by {vagueness:.0f} mm")
+    # A camera's calibration is the same in every frame, so it is no news.
+    vagueness = (variances.shape.mean() + variances.fitted_place) ** 0.5
+    if vagueness > tuning.VAGUEST * subject.size:
+        what = "shape" if variances.shape.mean() > variances.fitted_place else "position"
+        findings.fault(
+            Code.TOO_VAGUE, f"the object's {what} is uncertain by {1e3 * vagueness:.0f} mm"
+        )
     if findings.faults or findings.notes:
         return
     # A part must be known from the evidence, and not only guessed; the more so under a large load.
     limit, linear = (tuning.WORST_OK * subject.size) ** 2, variances.linear
     loaded = 4 * linear * max(1.0, _LOADED * prior.load(view.coefficients))
     guessed = (loaded > limit) & (linear > _GUESSED**2 * prior.variances)
-    sure = _SURE_OF_BOTH if view.is_camera else _SURE_OF_SHAPE
+    sure = _SURE_BY_CAMERA if view.is_camera else _SURE
     vague = np.where(guessed | (sure**2 * variances.shape > limit), variances.shape, 0)
     if vague.any():
-        x, y, z = 1e3 * subject.mesh.vertices[vague.argmax()]
-        findings.notes.append(f"too little is seen of the part at ({x:.0f}, {y:.0f}, {z:.0f}) mm")
-    elif _SURE**2 * variances.total.max() > limit:
-        blur = 1e3 * variances.total.max() ** 0.5
-        findings.notes.append(f"the camera's calibration leaves its place open by {blur:.1f} mm")
+        findings.note(
+            Code.PART_UNSEEN,
+            f"too little is seen of {part_at(subject.mesh.vertices[vague.argmax()])}",
+        )
 
 
-def _push(fit: Fit, vertices: Floats, variance: Floats) -> Push | None:
+def _push(fit: Fit, vertices: Floats, variance: Floats, findings: Findings) -> Push | None:
     """Return the push on a clamped body, if it is bent by more than a slip or a bump explains."""
     subject = fit.view.subject
     if fit.proposal is None or subject.free:
@@ -192,6 +189,9 @@ def _push(fit: Fit, vertices: Floats, variance: Floats) -> Push | None:
     rest, noise = subject.mesh.vertices + subject.model.rest, variance.sum()
     if np.square(vertices - rest).sum() <= 9 * noise or rigid_miss(rest, vertices) <= noise:
         return None
+    picture = findings.comparison
+    if picture and not subject.model.markers.on_object and not picture.touched:
+        return None  # nothing touches it, so it has bent by itself
     nearest = np.square(subject.mesh.vertices - fit.proposal.contact).sum(axis=1).argmin()
     position = fit.proposal.contact + vertices[nearest] - subject.mesh.vertices[nearest]
     return Push(position.astype(float), fit.proposal.force.astype(float))

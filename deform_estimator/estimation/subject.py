@@ -8,20 +8,23 @@ from scipy.sparse import csr_matrix
 from scipy.spatial import cKDTree
 from scipy.spatial.transform import Rotation
 
-from deform_estimator.core.arrays import Floats
-from deform_estimator.core.mesh import area_normals, cross, normalised
+from deform_estimator.core.arrays import Floats, Ints
+from deform_estimator.core.mesh import TetMesh, area_normals, cross, normalised, vertex_normals
 from deform_estimator.core.model import Model
 from deform_estimator.core.pose import Pose
 from deform_estimator.errors import FileError
 from deform_estimator.estimation.format_1 import upgraded
 from deform_estimator.estimation.network import Network
 from deform_estimator.estimation.paper_network import PaperNetwork, marker_prior
-from deform_estimator.estimation.prior import MaterialPoints, ShapePrior
-from deform_estimator.geometry.embedding import Embedder, embed, gradient_weights
-from deform_estimator.geometry.sampling import axes_across, sample_surface
+from deform_estimator.estimation.prior import ShapePrior
+from deform_estimator.geometry.embedding import Embedder, Embedding, embed, gradient_weights
+from deform_estimator.geometry.sampling import axes_across, sample_surface, spread_out
 
 _MOST_SYMMETRIES = 24  # as a cube has
+PARTS = 16
 _SAMPLES = 1600
+_BY_THE_CLAMP = 0.15  # of the size: what touches the skin so near to the clamp is the clamp
+_MOST_DRAWN = 3000  # triangles
 # Of the size: the mean distance within which a turned surface is the same to a depth camera, and
 # the range in which it is a little different.
 _SYMMETRY, _NEARLY = 0.007, (0.004, 0.025)
@@ -70,9 +73,9 @@ class Subject:
         """Return the turn and shift (6,) that each move the object by about so many `sizes`."""
         return np.array([2.0 * sizes] * 3 + [self.size * sizes] * 3)
 
-    def tie(self, places: Floats) -> MaterialPoints:
+    def embed(self, places: Floats) -> Embedding:
         """Return the material points at unloaded `places` (p, 3), quickly."""
-        return self.prior.points(self._embedder(places))
+        return self._embedder(places)
 
     @cached_property
     def rest(self) -> Floats:
@@ -83,6 +86,27 @@ class Subject:
     def skin(self) -> "Skin":
         """Points spread over the surface."""
         return Skin(self)
+
+    @cached_property
+    def parts(self) -> Ints:
+        """The part (p,) that each point of the skin belongs to. Parts are of about one size."""
+        places = self.skin.places
+        return np.asarray(cKDTree(places[spread_out(places, PARTS)]).query(places)[1])
+
+    @cached_property
+    def shell(self) -> "Shell":
+        """The surface that is drawn."""
+        return Shell(self.mesh, self.skin.spacing)
+
+    @cached_property
+    def deviations(self) -> Floats:
+        """How far (n,) the mesh says that it may be off at each vertex, as where it was guessed."""
+        surface = self.mesh.finest_surface
+        if surface.deviations is None:
+            return np.zeros(len(self.mesh.vertices))
+        return np.asarray(
+            surface.deviations[cKDTree(surface.vertices).query(self.mesh.vertices)[1]]
+        )
 
     @cached_property
     def symmetries(self) -> list[Pose]:
@@ -125,16 +149,21 @@ class Subject:
 
 
 class Skin:
-    """Points over the finest surface, about `spacing` apart: unloaded `places`, and `modes`."""
+    """Points over the finest surface, about `spacing` apart, at unloaded `places`."""
 
     def __init__(self, subject: Subject, samples: int = _SAMPLES) -> None:
         mesh, surface = subject.mesh, subject.mesh.finest_surface
         spread, faces = sample_surface(surface, samples)
         self.places = spread.apply(surface.vertices)
+        painted = surface.vertices * np.nan if surface.colours is None else surface.colours
+        self.colours = spread.apply(painted)  # red, green and blue; NaN where the mesh has none
         areas = area_normals(surface.vertices, surface.triangles)
         self.spacing = float(np.sqrt(np.linalg.norm(areas, axis=1).sum() / samples))
         self.embedding = embedding = embed(mesh, self.places)
-        self.modes = subject.prior.points(embedding).modes.astype(np.float32)
+        clamp = np.vstack(
+            [mesh.vertices[subject.model.body.fixed], mesh.vertices[0] + 9 * mesh.size]
+        )
+        self.unclamped = cKDTree(clamp).query(self.places)[0] > _BY_THE_CLAMP * mesh.size
         tangents = axes_across(normalised(areas[faces]))
         slopes = (tangents @ gradient_weights(mesh, embedding).transpose(0, 2, 1)).transpose(
             1, 0, 2
@@ -148,6 +177,47 @@ class Skin:
         # Laid out by coordinate, on which numpy is much faster.
         points, *tangents = np.asfortranarray(self._riding @ vertices).reshape(3, -1, 3)
         return points, normalised(cross(*tangents))
+
+
+class Shell:
+    """The finest surface, or a coarser one with details of about `spacing`, `riding` on the mesh.
+
+    Its `edges` (e, 2) run in the sense of the first of the triangles at their `sides` (2, e).
+    """
+
+    def __init__(self, mesh: TetMesh, spacing: float) -> None:
+        vertices, triangles = mesh.finest_surface.vertices, mesh.finest_surface.triangles
+        if mesh.skin and len(triangles) > _MOST_DRAWN:
+            vertices, triangles = _clustered(vertices, triangles, spacing)
+        own = Embedding(np.arange(len(vertices))[:, None], np.ones((len(vertices), 1)))
+        self.riding, self.triangles = embed(mesh, vertices) if mesh.skin else own, triangles
+        starts, ends = triangles.ravel(), triangles[:, [1, 2, 0]].ravel()
+        keys = np.minimum(starts, ends) * len(vertices) + np.maximum(starts, ends)
+        order = np.argsort(keys, kind="stable")
+        paired = np.flatnonzero(keys[order[1:]] == keys[order[:-1]])
+        self.edges = np.column_stack([starts, ends])[order[paired]]
+        self.sides = np.array([order[paired], order[paired + 1]]) // 3
+
+    def between(self, corners: Ints, weights: Floats) -> Embedding:
+        """Return the points that are sums of its vertices `corners` (p, c) by `weights` (p, c)."""
+        shape = len(corners), corners.shape[1] * self.riding.indices.shape[1]
+        weights = self.riding.weights[corners] * weights[..., None]
+        return Embedding(self.riding.indices[corners].reshape(shape), weights.reshape(shape))
+
+
+def _clustered(vertices: Floats, triangles: Ints, spacing: float) -> tuple[Floats, Ints]:
+    """Merge the vertices of each cell of a grid, but not the two sides of a thin part."""
+    normals = vertex_normals(vertices, triangles)
+    _, cells = np.unique(np.floor((vertices - vertices[0]) / spacing), axis=0, return_inverse=True)
+    cells = cells.ravel()
+    leaders = np.zeros(cells.max() + 1, int)
+    leaders[cells] = np.arange(len(cells))
+    opposed = np.einsum("pc,pc->p", normals, normals[leaders[cells]]) < -0.3
+    groups = np.unique(2 * cells + opposed, return_inverse=True)[1]
+    sums = np.column_stack([np.bincount(groups, axis) for axis in vertices.T])
+    means = sums / np.bincount(groups)[:, None]
+    merged = groups[triangles]
+    return means, merged[(merged != np.roll(merged, 1, axis=1)).all(axis=1)]
 
 
 def _alike(first: Pose, second: Pose) -> bool:

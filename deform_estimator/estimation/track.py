@@ -1,29 +1,35 @@
 """One unbroken track of the object: find it, then predict, fit and absorb each frame in turn."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from copy import deepcopy
 from functools import partial
 
 import numpy as np
 
+from deform_estimator.core.arrays import Floats
+from deform_estimator.core.causes import Code, LostError
+from deform_estimator.core.loading import Support
 from deform_estimator.core.pose import Pose
-from deform_estimator.errors import RegistrationError
 from deform_estimator.estimation import dynamics, tuning
-from deform_estimator.estimation.evidence.free_space import Agreement
+from deform_estimator.estimation.comparison import Comparison
 from deform_estimator.estimation.evidence.markers import Markers, Sticking
 from deform_estimator.estimation.evidence.rows import Evidence, Noise
 from deform_estimator.estimation.filter import Fit, fit
+from deform_estimator.estimation.finder import Trial
 from deform_estimator.estimation.findings import Findings
-from deform_estimator.estimation.frame import Frame, Readings
+from deform_estimator.estimation.frame import Frame
+from deform_estimator.estimation.parts import check_parts
+from deform_estimator.estimation.rest_shape import allow_dents
 from deform_estimator.estimation.robot import Robot
 from deform_estimator.estimation.search import Candidate
+from deform_estimator.estimation.sight import PictureEvidence, Sight
 from deform_estimator.estimation.start import Setup, Start
 from deform_estimator.estimation.state import State
 from deform_estimator.estimation.view import OBJECT, SHAPE, Sensor, View
 
 _A_FRAME = 0.04  # seconds
 _EAGER_SEARCHES, _SEARCH_PERIOD = 3, 0.3  # then seconds between searches, which are slow
+_SETTLING = 3  # fits of a candidate, between which its look and its rest shape are learnt
 
 
 class Track:
@@ -47,13 +53,13 @@ class Track:
         self._sensors: dict[str, Sensor] = {}
         self._stated = set(setup.registration.cameras if setup.registration else ())
         self._confirmed: dict[str, float] = {}  # when evidence last fixed each camera's pose
-        self._noise: dict[str, dict[str, Noise]] = defaultdict(dict)
+        self._sights: dict[str, Sight] = {}
+        self._feature_noise: dict[str, Noise] = {}
         self._last_seen: Candidate | None = None  # in the world
-        self._searches, self._searched, self._not_found = 0, -np.inf, ""
-        self._anchored = False  # whether its place has been known without features
-        self._resting = 0.0 if setup.subject.free else -np.inf  # log odds, for the next frame
-        self._trusting = False  # whether this frame may move no pose
-        self._doubted = np.inf  # since when the depth has contradicted the mesh
+        self._searches, self._searched = 0, -np.inf
+        self._not_found = LostError(Code.NOT_IN_VIEW, "")
+        self._rivalry: Floats | float = 0.0  # the variance among the poses that the search left
+        self._doubted = np.inf  # since when the picture has contradicted the mesh
 
     def view(self, name: str) -> View | None:
         """Return the state as a camera sees it, if both are placed."""
@@ -92,21 +98,31 @@ class Track:
         # Depth or another viewpoint can still refine a registration, which the same rays cannot.
         same_rays = frame.is_plain and name in self._stated
         markers.loose = self._sites.registered and not same_rays
-        self._trusting, starting = False, not (self.locked and self.view(name))
+        starting = not (self.locked and self.view(name))
         if starting:
             state.rates[:] = 0  # a start is no motion
-            self._anchored = self._reference or frame.feature_count > 0
             state = self._start(frame, markers)
-        solve = partial(self._fit, frame, self._noise[name], state, markers)
-        fitted, readings = self.robot.fit(frame, state, solve, findings)
-        self._note(frame, fitted, readings, findings, starting)
-        unseen = self._unseen(frame, fitted, markers, findings)
+        picture = self._picture(frame, state, self._sights[name], starting)
+        solve = partial(self._fit, frame, state, markers, picture)
+        fitted = self.robot.fit(frame, state, solve, findings)
+        if picture is not None:
+            check_parts(picture, fitted, findings, self._setup.rest_shape, self._rivalry)
+            self._check_table(frame, picture, findings)
+        unseen = self._unseen(frame, markers, findings)
         if unseen and (frame.has_depth or not len(markers.ids)):
             # A frame without depth says nothing against the lock, if it is only a gap.
             alone &= frame.has_depth or frame.stamp - self._followed > tuning.GAP
             raise self._lose(unseen, name, alone)
 
+        if picture is not None:
+            self._learn(picture, fitted, findings)
+        if frame.features:
+            frame.features.noise.learn()
         self.state = dynamics.absorb(fitted, seconds, frame.fresh(markers))
+        if picture is not None and subject.free and picture.blind.size:
+            twists = np.linalg.solve(fitted.view.from_wrench[OBJECT], picture.blind)
+            travel = dynamics.speed(subject, self.state) * seconds
+            dynamics.slide(self.state, OBJECT, twists, fitted.second.root, travel)
         if self._sticking:
             self._sticking.learn(self.state, fitted.second.mean, fitted.second.root)
         if len(self._sites.places):
@@ -114,18 +130,24 @@ class Track:
             dynamics.age_bench(self.state, sensor, fitted.second.root, seconds, held)
         if sensor.pose in fitted.events:
             self._stated.discard(name)
-        by_depth = findings.depth is not None and findings.depth.seen > 0.3
+        unchecked = name in self._stated and bool(markers.on_object.all())
+        findings.stated = unchecked and not (subject.free or self._setup.given is None)
+        by_depth = (shown := findings.comparison) and shown.shares(shown.seen) > 0.3
         if by_depth or (~markers.on_object & ~markers.rejected).any():
             self._confirmed[name] = frame.stamp
         if unseen:  # the fixture's markers have still placed the camera
             raise self._lose(unseen, name, alone)
-        for noise in self._noise[name].values():
-            noise.learn()
         self.locked, self._followed = True, self.stamp
         if dynamics.speed(subject, self.state) * tuning.SPEED_MEMORY > tuning.STILL * subject.size:
             self._moved = self.stamp
         self._last_seen = Candidate(self.state.pose(OBJECT), self.state[SHAPE].copy())
         return fitted, markers
+
+    def support(self, frame: Frame) -> Support | None:
+        """Return the table in a camera's latest `frame`, unless it is a wall or a box's side."""
+        table = sight.table if (sight := self._sights.get(frame.sensor.frame)) else None
+        level = table and (frame.down is None or -table.plane.up @ frame.down > tuning.LEVEL)
+        return table.plane if table and level else None
 
     def is_past(self, frame: Frame) -> bool:
         """Whether another camera's newer frame came before this one."""
@@ -147,6 +169,10 @@ class Track:
         """Give a new camera its calibration, and a pose that is stated or defines the world."""
         subject, state, sensor, given = self._subject, self.state, frame.sensor, self._setup.given
         new, self._sensors[sensor.frame] = sensor.frame not in self._sensors, sensor
+        if new:
+            self._sights[sensor.frame] = Sight.of(subject)
+        if frame.has_depth and sensor.ties not in state.blocks:
+            state.add(sensor.ties, np.diag(subject.twist(tuning.FOUND) ** -2.0))
         if frame.is_camera and sensor.delay not in state.blocks:
             # A soft object's own size is too loosely known to calibrate a camera by.
             (dynamics.add_calibration if self._reference else dynamics.add_delay)(state, sensor)
@@ -161,96 +187,129 @@ class Track:
             state.place(sensor.pose, pose, subject.centre, subject.twist(tuning.STATED_POSE))
             self._stated.add(sensor.frame)
 
+    def _picture(
+        self, frame: Frame, state: State, sight: Sight, starting: bool
+    ) -> PictureEvidence | None:
+        """Return a picture's evidence, and give the `state` the freedoms that it calls for."""
+        if frame.picture is None:
+            return None
+        subject, sensor = self._subject, frame.sensor
+        picture = PictureEvidence(frame.observation, sight, view := View(subject, state, sensor))
+        if subject.free and not len(frame.ids):
+            view = picture.align(state, view, OBJECT)
+        if not sight.look.known:
+            sight.look = picture.compare(view).learnt_look()
+        comparison = picture.compare(view)
+        if not self._sites.count:
+            allow_dents(state, view, comparison.touch)
+        picture.left_alone = not self._disturbed(comparison)
+        rest_shape = self._setup.rest_shape
+        if rest_shape and rest_shape.prepare(state, frame.stamp, picture.left_alone, starting):
+            picture.untie(view)
+        return picture
+
+    def _disturbed(self, comparison: Comparison) -> bool:
+        """Whether anything but the table may be acting on the object."""
+        lifted = self._subject.free and comparison.window.table and not comparison.lying
+        return bool(self.robot.holders or lifted or comparison.touched)
+
     def _fit(
         self,
         frame: Frame,
-        noise: dict[str, Noise],
         state: State,
         markers: Markers,
+        picture: PictureEvidence | None,
         grips: Sequence[Evidence] = (),
-        slack: float = 1.0,
-    ) -> tuple[Fit, Readings]:
-        subject, sensor = self._subject, frame.sensor
-        readings = frame.evidence(View(subject, state, sensor), noise, slack, self._anchored)
+        steady: bool = False,
+    ) -> Fit:
+        """Fit a frame. On a `steady` bench, neither the camera nor the clamp may have moved."""
+        subject, sensor, loads = self._subject, frame.sensor, None
         events = [dynamics.shape_jump(subject)]
-        if not (self._trusting or (subject.free and sensor.frame in self._stated)):
+        if not (steady or (subject.free and sensor.frame in self._stated)):
             events.append(dynamics.pose_jump(subject, sensor.pose))
         # Markers that move freely cannot show a slip.
-        if subject.free or not (self._trusting or subject.paper):
+        if subject.free or not (steady or subject.paper):
             events.append(dynamics.pose_jump(subject, OBJECT))
-        resting = self._resting if frame.has_depth and not self.robot.holders else -np.inf
-        if frame.has_depth and not (self.locked or self._reference):
-            resting = 0.0  # else the clamp's own readings stretch a body whose place is sought
-        kinds = [*readings.kinds, *grips]
-        return fit(subject, state, sensor, markers, kinds, events, resting=resting), readings
+        if frame.features:
+            frame.features.noise = self._feature_noise.setdefault(
+                sensor.frame, frame.features.noise
+            )
+        if picture is not None and not self._sites.count:
+            loads = dynamics.loads(disturbed=not picture.left_alone)
+        evidence = [each for each in (picture, frame.features, *grips) if each is not None]
+        return fit(subject, state, sensor, markers, evidence, events, loads=loads)
 
-    def _note(
-        self, frame: Frame, fitted: Fit, readings: Readings, findings: Findings, starting: bool
-    ) -> None:
-        """Check a fit against the depth, and add to the `findings` what the fit cannot know."""
-        findings.depth = readings.agreement(fitted.view)
-        findings.calibrated = self._reference or not frame.is_camera
-        if readings.roughness(tuning.ROUGHEST * self._subject.size) > 1:
-            findings.misfit = readings.residual
-        if findings.depth is not None and self._subject.free:
-            self._note_touch(fitted, findings.depth, findings)
-        if not (self._anchored or starting):  # a search has checked the ends itself
-            findings.adrift = self._adrift(fitted)
+    def _learn(self, picture: PictureEvidence, fitted: Fit, findings: Findings) -> None:
+        """Take in what lasts, unless the picture contradicts the fit."""
+        if not findings.faults:
+            picture.learn(fitted.view)
+        if rest_shape := self._setup.rest_shape:
+            comparison = picture.compare(fitted.view)
+            findings.variance += rest_shape.finish(fitted, comparison, picture.left_alone)
 
-    def _note_touch(self, fitted: Fit, depth: Agreement, findings: Findings) -> None:
-        """Allow for what may touch a free body. Left alone, one at rest is likely to stay so."""
-        subject = self._subject
-        bend = np.linalg.norm((fitted.view.coefficients - subject.rest) * subject.prior.deviations)
-        self._resting = tuning.RESTING * (1 if bend < tuning.FINEST_DEPTH * subject.size else -1)
-        if depth.hidden > tuning.HIDDEN:
-            self._resting = -np.inf
-        if not self.robot.holders:
-            # What hides a part may also dent it, which the network's training does not teach.
-            findings.variance += depth.hidden**2 * subject.prior.variances
+    def _check_table(self, frame: Frame, picture: PictureEvidence, findings: Findings) -> None:
+        """An untouched body does not lie on a wall, so such a table means that a frame is wrong."""
+        comparison, table = findings.comparison, picture.window.table
+        if frame.down is None or table is None or comparison is None or not self._subject.free:
+            return
+        tilt = np.degrees(np.arccos(np.clip(-table.plane.up @ frame.down, -1, 1)))
+        if tilt > tuning.STEEPEST and picture.left_alone:
+            text = f"the object's table is {tilt:.0f} degrees from level in the fixed frame"
+            findings.fault(Code.TABLE_TILTED, text)
 
-    def _adrift(self, fitted: Fit) -> float:
-        """Return the further variance of an object that may have slid, as a prism can.
-
-        Features are tied to the estimate, and would only confirm it. So they count once the depth
-        and the outline alone have fixed the place. Until then, even those seem to say too much,
-        since noise tilts the mesh's normals.
-        """
-        placed = OBJECT if self._subject.free else fitted.view.sensor.pose
-        shift = fitted.second.root[:, fitted.state.blocks[placed].span][:, 3:]
-        variance = float(np.square(shift).sum())
-        self._anchored = variance < (tuning.ANCHORED * self._subject.size) ** 2
-        return 0.0 if self._anchored else 3 * variance
-
-    def _unseen(self, frame: Frame, fitted: Fit, markers: Markers, findings: Findings) -> str:
-        """Say why the frame shows nothing of the object, or shows it gone; else nothing."""
-        subject, depth = self._subject, findings.depth
-        loose = not frame.observation.grippers  # a gripper's dent may go beyond the trained reach
-        wrong = depth is not None and (
-            findings.misfit > 0
-            or depth.spill > tuning.MOST_SPILL
-            or fitted.strange
-            or (loose and subject.beyond_reach(fitted.view.vertices))
-        )
+    def _unseen(self, frame: Frame, markers: Markers, findings: Findings) -> LostError | None:
+        """Say why the frame shows nothing of the object, or shows it gone, if it does."""
+        shown, name = findings.comparison, frame.sensor.frame
+        wrong = any(cause.code == Code.CONTRADICTED for cause in findings.faults)
         self._doubted = min(self._doubted, frame.stamp) if wrong else np.inf
-        if markers.on_object.any() or (depth is None and frame.feature_count):
-            return ""
-        if depth is None:
-            return "no marker is seen, and there is no depth"
-        if depth.seen >= tuning.LEAST_SEEN and frame.stamp - self._doubted < tuning.PATIENCE:
-            return ""
-        return f"the object is covered, or has left the view of {frame.sensor.frame!r}"
+        if markers.on_object.any() or (shown is None and frame.features):
+            return None
+        if shown is None:
+            return LostError(Code.NO_DEPTH, "no marker is seen, and there is no depth")
+        enough = shown.shares(shown.seen & ~shown.unlike) >= tuning.LEAST_SEEN
+        if enough and frame.stamp - self._doubted < tuning.PATIENCE:
+            return None
+        outside = ~shown.window.in_picture.take(shown.cells)
+        causes = [
+            (outside, Code.NOT_IN_VIEW, f"the object has left the view of {name!r}"),
+            (
+                shown.missing,
+                Code.NOT_IN_VIEW,
+                f"the object is no longer where {name!r} had it in view",
+            ),
+            (
+                shown.unlike,
+                Code.OTHER_LOOK,
+                "something of other colours is in view where the object was",
+            ),
+            (
+                shown.hidden & ~shown.unlike,
+                Code.COVERED,
+                f"the object is covered from the view of {name!r}",
+            ),
+            (
+                ~outside & np.isnan(shown.behind),
+                Code.NO_DEPTH,
+                "the object is in view, but has no depth",
+            ),
+        ]
+        return LostError(*max(causes, key=lambda cause: shown.shares(cause[0]))[1:])
 
-    def _lose(self, reason: str, name: str, alone: bool) -> RegistrationError:
+    def _lose(self, error: LostError, name: str, alone: bool) -> LostError:
         if alone:
             self.locked, self._doubted = False, np.inf
             self.state.velocity[:] = 0
             self.state.forget(SHAPE)
-            self._noise[name].clear()
-        return RegistrationError(reason)
+            self._sights[name] = Sight(self._sights[name].look)
+        return error
 
     def _start(self, frame: Frame, markers: Markers) -> State:
         """Return the state with the object found, and the camera or a free body placed."""
-        start, sensor = Start(self._setup, frame, self.locked), frame.sensor
+        start, sensor, rest_shape = (
+            Start(self._setup, frame, self.locked),
+            frame.sensor,
+            self._setup.rest_shape,
+        )
         state = start.by_markers(self.state, markers)
         if state is not None and (markers.on_object.any() or not frame.has_depth):
             return state
@@ -258,22 +317,47 @@ class Track:
             return start.by_features(self.state)
         self.state = state or self.state
         if self._searches >= _EAGER_SEARCHES and frame.stamp - self._searched < _SEARCH_PERIOD:
-            raise RegistrationError(self._not_found)
+            raise self._not_found.with_traceback(None)
         self._searches, self._searched = self._searches + 1, frame.stamp
         known = sensor.pose in self.state.blocks and not self._subject.free
         known &= sensor.frame in self._stated or self._reference
+        if frame.observation.near is not None:  # the user knows best what the object looks like
+            self._sights[sensor.frame] = Sight.of(self._subject)
+        if rest_shape and not self.locked and not self._sights[sensor.frame].look.known:
+            rest_shape.start(self.state)
+        self.state.forget(sensor.ties)
         # Clutter in a whole scene can pass for a bump, so a known pose gets one try as it stands.
-        self._trusting = known and self._searches == 1
-
-        def settle(state: State) -> tuple[Fit, Readings]:
-            noise = deepcopy(self._noise[sensor.frame])
-            state.values = self._fit(frame, noise, state, markers, slack=2.0)[0].state.values
-            return self._fit(frame, noise, state, markers)
-
+        settle = partial(self._trial, frame, markers, known and self._searches == 1)
         try:
-            state = start.by_depth(self.state, settle, self._last_seen, known)
-        except RegistrationError as error:
-            self._not_found = str(error)
+            state, best = start.by_depth(
+                self.state, settle, self._sights[sensor.frame].look, self._last_seen, known
+            )
+        except LostError as error:
+            self._not_found = error
             raise
-        self._searches = 0
+        if rest_shape:
+            rest_shape.drop_fine_relief(state, best.comparison.window.noise)
+        self._searches, self._sights[sensor.frame], self._rivalry = 0, best.sight, best.rivalry
         return state
+
+    def _trial(self, frame: Frame, markers: Markers, steady: bool, state: State) -> Trial:
+        """Fit a candidate's `state` to a frame, with a memory of its own."""
+        known, rest_shape = self._sights[frame.sensor.frame], self._setup.rest_shape
+        sight = Sight(known.look, noise=deepcopy(known.noise))
+        for _ in range(_SETTLING):
+            picture = self._picture(frame, state, sight, starting=True)
+            assert picture is not None
+            fitted = self._fit(frame, state, markers, picture, steady=steady)
+            if rest_shape:
+                rest_shape.learn(fitted, picture.window.noise)
+            state.values, state.prior = fitted.state.values, fitted.state.prior
+            score = picture.score(fitted.view, bool(frame.observation.grippers))
+            comparison = picture.compare(fitted.view)
+            if score.value < tuning.HOPELESS:
+                break
+            for noise in sight.noise.values():
+                noise.deviation = max(noise.deviation / 2, noise.latest)
+            if not known.look.known:
+                sight.look = Comparison(picture.window, fitted.view, known.look).learnt_look()
+        fitted.state.information, fitted.state.gradient = state.information, state.gradient
+        return Trial(fitted, sight, comparison, score)

@@ -1,7 +1,8 @@
 """The estimator's chosen numbers, each with its unit and reason. `size` is the mesh's diagonal."""
 
 # What is believed before anything is seen, as one deviation.
-DEPTH_SCALE, FOCAL_LENGTH = 0.01, 0.007  # a camera's relative errors
+CALIBRATION = 0.01  # a camera's relative error, unless the user states another
+DEPTH_SCALE, FOCAL_LENGTH = 0.01, 0.007  # the errors of such a camera
 PLAIN_SCALE = 0.015  # both, without depth: then a gross error cannot show, so sigma must cover it
 DEPTH_TILT = 0.008  # the change of its depth's scale over a radian of the image
 DEPTH_DELAY = 0.05  # seconds by which its depth lags its colour, if it does
@@ -9,15 +10,28 @@ MISJUDGED = 0.3  # of a correction of the scale: how far it may belong to the fo
 STUCK_BY_HAND = 0.0015  # metres along the surface, until the markers show how well they were stuck
 OFF_THE_SURFACE = 0.25  # of that, along the normal
 EXACT = 2.0  # log odds that a part of a calibration, or the markers' places, have no error at all
-RESTING = 10.0  # log odds that a free body in clear view stays at rest, or stays deformed
+REST_AT_FIRST = (0.03, 0.008)  # a scale, and sizes: how far the rest shape may be from the mesh
+LEAST_SCALE = 0.003  # how far a scale may be off where the picture shows no difference
+LENGTH_SEEN = 0.012  # a scale that the picture tells no better than this is not let grow large
+BIAS = (2.0, 0.8)  # times the depth's noise: a length's and a relief's error that is the camera's
+DISTURBED = (1.2, 0.4)  # the usual load of an object that is touched, and the spread of its log
+CALM = 20.0  # the power by which a larger load is less likely on an object that is left alone
+AT_REST = 0.15  # a load below which the rest shape is learnt
+RESIZE = (0.25, 0.1)  # seconds of a load without a cause until new scales are tried; their width
+TOUCH = 0.05  # of the size: something so near may press on the surface
+DENT_WIDTH, DENT_DEPTH = 0.07, 0.02  # of the size
+UNSEEN_SAG = 0.0025  # of the size: a deformation that a depth camera would not notice
+UNSEEN_DENT = (0.025, 0.2)  # of the size: how far a touch may move the skin unseen, and its reach
 CLAMPED = 0.0005  # of the size: play in the clamp
-STATED_POSE = 0.0002  # of the size
+STATED_POSE = 0.0002  # of the size: the fit obeys a stated pose, until that is contradicted
+MISSTATED = 0.008  # of the size: the error of such a pose that sigma covers
 HAND_EYE = (0.02, 0.003)  # radians and metres
 FOUND = 0.05  # sizes: a pose that a search or the user proposes
 UNKNOWN = 1.0  # sizes: a pose that only the evidence may fix
 
 # How things change between frames.
 SHAPE_DRIFT = 0.002  # prior deviations in the root of a second, while all is still
+RESTLESS = 1.0  # the same, where a picture is the evidence
 FREE_DRIFT = 0.02  # sizes in the root of a second, for a free body's pose
 DELAY_DRIFT = 0.12  # seconds in the root of a second: real streams are paired unevenly
 SPEED_MEMORY = 0.1  # seconds over which a velocity is averaged
@@ -34,17 +48,21 @@ WRONG_MARKER = (-4.0, (0.025, 0.2))  # sizes
 
 # Depth, outlines and features. Their noise is learnt from the residuals, down to these floors.
 DEPTH_NOISE = 0.007  # metres at 1 m, growing with the distance squared: a stereo camera, at first
-DEPTH_PATCH = 0.028  # radians: the side of a patch of depth that errs as one
+DEPTH_PATCH = 0.022  # radians: the side of a patch of depth that errs as one
+ALIKE = 4.0  # deviations: the least width of such a patch, and of a stretch of the outline
 FINE_RANGE = 0.002  # of the distance: a tracker that states a finer range is taken at its word
 FINEST_DEPTH = 0.002  # of the size
 FINEST_OUTLINE = 0.0008  # radians
-INDEPENDENT_OUTLINE = 30  # readings in a whole outline
-INDEPENDENT_FEATURES = 30
-ANCHORED = 0.02  # of the size: how well the place must be known before features are tied to it
+INDEPENDENT_OUTLINE = 60  # readings in a whole outline
+INDEPENDENT_FEATURES = 60
+UNFORESEEN = 0.03  # of the size: a residual within this may be a new bend, and is no outlier
+FACETS = 0.14  # radians by which a mesh's normals err; a slide that they show less is not seen
+ASIDE = 0.1  # of the mesh: if more is missing or extra, the whole object has moved
 SETTLED = 0.008  # of the size: after a smaller step, new correspondences would change little
 GATE = 0.04  # of the size, beside the noise: a reading farther from the mesh is something else
 
 LEVEL = 0.98  # the least cosine between a table's normal and the fixed frame's z: 11 degrees
+STEEPEST = 50.0  # degrees: nothing stays lying on a steeper table
 
 # Grippers.
 PAD = 0.001  # of the size: how far the surface under a pad strays from it
@@ -60,9 +78,24 @@ FEWEST_TO_OUTVOTE = 4  # markers that must agree before another is left out, wit
 VAGUEST = 0.05  # of the size: an RMS sigma beyond which a shape is of no use
 WORST_OK = 0.0375  # of the size: `ok` promises that no vertex is farther off
 LEAST_SEEN = 0.08  # of the side that faces the camera; with less, the object is lost
-HIDDEN = 0.05  # of that side: what hides more may be a hand
+PART_WRONG = 0.4  # of a part's side may be missing
+MOST_EXTRA = 0.04  # of the mesh's area may be extra
+RESIZED = 0.03  # a larger difference of the rest shape's scale is named
 MOST_SPILL = 0.25  # of that side may lie where the depth shows empty space
 GAP = 0.22  # seconds without any evidence, after which the object is looked for anew
 PATIENCE = 0.09  # seconds for which the depth may contradict the mesh before it is looked for anew
 ROUGHEST = 0.025  # of the size, beside the noise: a larger depth residual means a mesh that misfits
-NOISIEST = 3.0  # times such a limit: more noise than that is no excuse, or anything would fit
+
+# The score of a hypothesis is the share of its near side that the picture confirms, less its costs.
+FIT = 0.012  # of the size, beside the noise: a reading that is so far off confirms half
+COST_MISSING, COST_EXTRA, COST_UNLIKE, COST_HIDDEN = 3.0, 1.0, 1.0, 0.5  # for a share of that side
+COST_ROUGH = 0.7  # for a share of what is seen
+COST_RESIZED = 1.0  # for each of the rest shape's relative differences in length
+COST_RELIEF = 19.0  # for an RMS difference from the mesh of the whole size, beside the lengths
+COST_BENT = (15.0, 6.5)  # for such a deformation: left alone, and touched
+COST_AFLOAT = (0.1, 0.25, 0.2)  # for being lifted; by nothing; and for reaching out of the picture
+COST_EDGELESS, USUAL_EDGES = 0.3, 0.35  # for no outline at all; the share of it that costs nothing
+HINTED = 0.3  # is granted to a pose that the user gave, or at which the object was last seen
+LEAST_SCORE, CONVINCING = 0.47, 0.68  # for a find, and for one that ends the search
+HOPELESS = -0.15  # a first fit that scores less is not refined
+NATS = 60.0  # log odds between two hypotheses whose scores differ by 1

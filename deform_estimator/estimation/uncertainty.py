@@ -6,17 +6,20 @@ import numpy as np
 from scipy.special import expit
 
 from deform_estimator.core.arrays import Floats
+from deform_estimator.core.causes import Code
 from deform_estimator.estimation import tuning
 from deform_estimator.estimation.evidence.markers import Markers
 from deform_estimator.estimation.evidence.rows import Rows
 from deform_estimator.estimation.filter import DOUBTFUL, Fit
 from deform_estimator.estimation.findings import Findings
+from deform_estimator.estimation.state import motion_jacobian
 from deform_estimator.estimation.view import OBJECT, SHAPE, View
 
 _USUAL, _FARTHER = 4.0, 5.0  # prior variances of a move; and times what goes beyond that
 _LOCAL_LOAD = 0.15  # of the size: how far a local load can move one marker alone
 _TOLERATED = 0.005  # of the size: an RMS error that a doubtful marker may cause
-_NOT_EXACT = 0.2  # the chance that what was taken as exact, or as at rest, is not
+_NOT_EXACT = 0.2  # the chance that what was taken as exact is not
+_UNRESOLVED = 0.5  # of a guessed surface's deviation is finer than the rest shape's offsets
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,62 +30,78 @@ class Variances:
     total: Floats
     linear: Floats  # by the first solve alone
     place: float  # of the object's centre
+    fitted_place: float = 0.0  # the same, without the camera's calibration
 
 
 class _Slopes:
-    """How the vertices follow the shape's `modes` and the `poses`, the object's own first."""
+    """How the vertices follow the shape's `modes`, and the `others`: `details`, and then poses."""
 
     def __init__(self, view: View) -> None:
         blocks, self._prior = view.state.blocks, view.subject.prior
         names = [name for name in (OBJECT, view.sensor.pose) if name in blocks]
-        self.modes, self.poses = blocks[SHAPE].span, view.state.indices(names)
-        self._rigid = view.moves(names)
+        every = np.arange(len(view.state.values))
+        spans, self.modes = [every[span] for span, _, _ in view.detailing], blocks[SHAPE].span
+        self.others, self.details = (
+            np.concatenate([*spans, view.state.indices(names)]),
+            sum(map(len, spans)),
+        )
+        self._slopes = np.dstack([*(fields for _, fields, _ in view.detailing), view.moves(names)])
+
+    def moves(self, change: Floats) -> Floats:
+        """Return each vertex's move (n, 3) for a `change` (d,) of the state."""
+        bent = self._prior.displace(change[self.modes, None])[..., 0]
+        return np.asarray(bent + self._slopes @ change[self.others])
 
     def squared(self, change: Floats) -> Floats:
-        """Return each vertex's squared move (n,) for a `change` (d,) of the state."""
-        moved = self._prior.displace(change[self.modes, None])[..., 0]
-        moved = moved + self._rigid @ change[self.poses]
-        return np.asarray(np.einsum("pc,pc->p", moved, moved))
+        """Return the squares (n,) of those."""
+        return np.asarray(np.square(self.moves(change)).sum(axis=1))
 
     def by_shape(self, root: Floats) -> Floats:
         """Return the variances (n,) that the shape causes, for a covariance of root' root."""
         return self._prior.spread(root[:, self.modes].T @ root[:, self.modes])
 
-    def by_poses(self, root: Floats, count: int) -> Floats:
-        """Return what the poses' first `count` unknowns add to those; it may be negative."""
-        own, slopes = root[:, self.poses[:count]], self._rigid[..., :count].reshape(-1, count)
+    def by_others(self, root: Floats, count: int) -> Floats:
+        """Return what the first `count` of the others add to those; it may be negative."""
+        own, slopes = root[:, self.others[:count]], self._slopes[..., :count].reshape(-1, count)
         shared = self._prior.displace(root[:, self.modes].T @ own).reshape(-1, count)
-        rows = len(self._rigid), -1
+        rows = len(self._slopes), -1
         sums = (slopes @ (own.T @ own) + 2 * shared).reshape(rows)
         return np.asarray(np.einsum("pk,pk->p", sums, slopes.reshape(rows)))
 
     def of_centre(self, root: Floats) -> float:
         """Return the variance of the vertices' mean."""
-        bending, placing = self._prior.centre, self._rigid.mean(axis=0)
-        moves = root[:, self.modes] @ bending.T + root[:, self.poses] @ placing.T
+        bending, placing = self._prior.centre, self._slopes.mean(axis=0)
+        moves = root[:, self.modes] @ bending.T + root[:, self.others] @ placing.T
         return float(np.square(moves).sum())
 
 
 def variances_of(fit: Fit, view: View, markers: Markers, findings: Findings) -> Variances:
     """Return the variances of a `fit` as a sensor's `view` shows it, and add to the `findings`."""
     subject, slopes, root = view.subject, _Slopes(view), fit.second.root
-    linear = slopes.by_shape(fit.first.root)
+    linear = slopes.by_shape(fit.first.root) * min(fit.load, 1) ** 2
     bent = slopes.by_shape(root) + view.allowance + findings.variance
     bent += _doubt(fit, markers, slopes, float(linear.mean()), findings)
+    bent += (_UNRESOLVED * subject.deviations) ** 2
     if fit.proposal is not None:
         bent += tuning.FALLIBLE * linear + _overreach(view, linear)
-    shape = bent if subject.free else np.maximum(bent + slopes.by_poses(root, 6), 0)
+    own = slopes.details + 6 * (not subject.free)
+    shape = np.maximum(bent + slopes.by_others(root, own), 0) if own else bent
     total, place = shape, 0.0
-    if subject.free or len(slopes.poses) > 6:
-        total = np.maximum(bent + slopes.by_poses(root, len(slopes.poses)), 0)
+    if len(slopes.others) > own:
+        total = np.maximum(bent + slopes.by_others(root, len(slopes.others)), 0)
         place = slopes.of_centre(root)
+    if findings.stated:
+        bending, moving = _misstatement(fit, slopes)
+        shape, total = shape + bending, total + moving
+    blur: Floats = np.zeros(len(total))
     if fit.view.is_camera:
-        blur = findings.adrift + _miscalibration(fit.view, findings.calibrated)
-        total, place = total + blur + _NOT_EXACT * slopes.squared(fit.drawn), place + blur.mean()
-        if findings.depth is not None and (delay := fit.state[fit.view.sensor.delay][0]) > 0:
+        blur, stretch = _miscalibration(fit.view, findings.calibration)
+        shape, total = shape + stretch, total + _NOT_EXACT * slopes.squared(fit.drawn)
+        if findings.comparison is not None and (delay := fit.state[fit.view.sensor.delay][0]) > 0:
             # A moving object is where the depth had it a moment ago, and that moment is ill known.
             total += slopes.squared(delay * fit.state.velocity) / 2
-    return Variances(shape, total, linear, float(place))
+    total = np.maximum(total + blur, shape * subject.free) + findings.rivalry
+    return Variances(shape, total, linear, float(place + blur.mean()), place)
 
 
 def _overreach(view: View, linear: Floats) -> Floats:
@@ -93,13 +112,31 @@ def _overreach(view: View, linear: Floats) -> Floats:
     return np.asarray(guessed**2 * np.maximum(moved - _USUAL * prior.variances, 0))
 
 
-def _miscalibration(view: View, estimated: bool) -> Floats:
-    """Return the variance (n,) from the errors of a camera that the state does not hold."""
-    along, across = tuning.DEPTH_SCALE**2, tuning.DEPTH_TILT**2 + tuning.FOCAL_LENGTH**2
-    if estimated:  # its scale may be the wrong one of two errors that look alike
-        along, across = (tuning.MISJUDGED * view.state[view.sensor.scale][0]) ** 2, 0.0
+def _misstatement(fit: Fit, slopes: _Slopes) -> tuple[Floats, Floats]:
+    """Return the variances (n,) of shape and of place, as the fit follows a wrong pose."""
+    subject, root = fit.view.subject, fit.second.root
+    span = fit.state.blocks[fit.view.sensor.pose].span
+    pulls = subject.twist(tuning.MISSTATED) / subject.twist(tuning.STATED_POSE) ** 2
+    changes = (root[:, span] * pulls).T @ root
+    moving = np.sum([slopes.squared(change) for change in changes], axis=0)
+    changes[:, span] = 0
+    bends = [slopes.moves(change) for change in changes]
+    rigid = np.linalg.qr(motion_jacobian(fit.view.vertices).reshape(-1, 6))[0]
+    flat = np.reshape(bends, (6, -1))
+    return np.square(flat - flat @ rigid @ rigid.T).reshape(6, -1, 3).sum(axis=(0, 2)), moving
+
+
+def _miscalibration(view: View, stated: float) -> tuple[Floats, Floats]:
+    """Return the variances (n,) of place and of shape, from errors that the state does not hold."""
+    state, grade = view.state, (stated / tuning.CALIBRATION) ** 2
+    along, across = grade * tuning.DEPTH_SCALE**2, grade * tuning.FOCAL_LENGTH**2
+    if view.sensor.scale in state.blocks:  # it may be the wrong one of two errors that look alike
+        along, across = (tuning.MISJUDGED * state[view.sensor.scale][0]) ** 2, 0.0
+    # An object that seems larger all over may as well be read too far away.
+    stretch = float(np.median([view.scales.min(), 0, view.scales.max()])) ** 2 / 2
     squares = np.square(view.sensor_from_object.apply(view.vertices))
-    return np.asarray(squares @ [along + across, along + across, along])
+    arms = np.square(view.vertices - view.subject.centre).sum(axis=1)
+    return squares @ (along + stretch + np.array([across, across, 0])), stretch * arms
 
 
 def _doubt(
@@ -123,7 +160,7 @@ def _doubt(
         return slopes.squared(np.linalg.solve(inner, rows.residuals) @ explained @ root)
 
     size = fit.view.subject.size
-    if markers.rejected.any() and findings.depth is None:
+    if markers.rejected.any() and findings.comparison is None:
         # A marker that is far beyond any local load is wrong for sure.
         gaps = fit.left_out.residuals.reshape(-1, 3) / (
             np.linalg.norm(markers.roots[markers.rejected], axis=2) + 1e-9
@@ -143,7 +180,6 @@ def _doubt(
     if kept.mean() > max((_TOLERATED * size) ** 2, vague):
         name = markers.sites.names[markers.ids[~markers.rejected][suspect]]
         few = markers.on_object.sum() - markers.rejected.sum() <= tuning.FEWEST_TO_OUTVOTE + 2
-        (findings.faults if few else findings.notes).append(
-            f"marker {name} may be wrong, and too little else is seen to tell"
-        )
+        text = f"marker {name} may be wrong, and too little else is seen to tell"
+        findings.note(Code.MARKER_WRONG, text, fault=bool(few))
     return variance + kept

@@ -1,6 +1,7 @@
 """The state as one sensor sees it: where a material point would be read, and the slope of that.
 
-    read = calibration(sensor_from_world @ world_from_object @ (mean + modes @ coefficients))
+    local = mean + modes @ coefficients + the rest shape's offsets + dents
+    read = calibration(sensor_from_world @ world_from_object @ local)
 
 For a clamped body the world is its fixture, and the object's pose is its slip in the clamp. For a
 free body the world is the fixed frame, or else the first camera.
@@ -10,14 +11,17 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
+from scipy.sparse import csr_matrix
 
-from deform_estimator.core.arrays import Floats, Ints
-from deform_estimator.core.mesh import cross
+from deform_estimator.core.arrays import Floats
+from deform_estimator.core.mesh import Surface, cross
 from deform_estimator.core.pose import Pose
 from deform_estimator.estimation.state import State, motion_jacobian
 from deform_estimator.estimation.subject import Subject
+from deform_estimator.geometry.embedding import Embedding
 
 SHAPE, OBJECT, OFFSETS = "shape", "object", "offsets"
+SCALES, RELIEF, DENTS = "scales", "relief", "dents"
 """The blocks of the state that belong to no sensor."""
 
 
@@ -53,8 +57,13 @@ class Sensor:
         return f"delay of {self.frame}"
 
     @property
+    def ties(self) -> str:
+        """The name of the error that all ties of its corners share."""
+        return f"ties of {self.frame}"
+
+    @property
     def calibration(self) -> tuple[str, str, str]:
-        """The names of those three."""
+        """The names of its scale, its tilt and its delay."""
         return self.scale, self.tilt, self.delay
 
 
@@ -67,6 +76,9 @@ class View:
         self._bending = [(b.span, b.bends) for b in state.blocks.values() if b.bends is not None]
         for span, bends in self._bending:
             self.coefficients += bends[0] + state.values[span] @ bends[1:]
+        self.detailing = [
+            (b.span, b.fields, b.held) for b in state.blocks.values() if b.fields is not None
+        ]
         self.world_from_object = state.pose(OBJECT)
         self._posed = sensor.pose in state.blocks
         self.sensor_from_world = (
@@ -80,12 +92,42 @@ class View:
     @cached_property
     def vertices(self) -> Floats:
         """The deformed vertices (n, 3) in the object's frame."""
-        return self.subject.prior.vertices.at(self.coefficients)
+        vertices = self.subject.prior.vertices.at(self.coefficients)
+        for span, fields, _ in self.detailing:
+            vertices = vertices + _moves(fields, self._values[span])
+        return vertices
+
+    @cached_property
+    def rest_offsets(self) -> Floats:
+        """How far (n, 3) the object's own unloaded shape has been found to be from its mesh."""
+        offsets = np.zeros_like(self.vertices)
+        for name in {SCALES, RELIEF} & self.state.blocks.keys():
+            offsets += _moves(self.state.blocks[name].fields, self._error(name))
+        return offsets
+
+    @property
+    def bending(self) -> Floats:
+        """How far (n, 3) the vertices are from where the untouched object has them."""
+        untouched = self.subject.prior.vertices.at(self.subject.prior.rest)
+        return np.asarray(self.vertices - self.rest_offsets - untouched)
+
+    @property
+    def scales(self) -> Floats:
+        """How much longer (3,) the object is than its mesh along each axis, as a share."""
+        if SCALES not in self.state.blocks:
+            return np.zeros(3)
+        return np.asarray(self._error(SCALES)[:3] + self._error(SCALES)[3])
+
+    @property
+    def resizing(self) -> Floats | float:
+        """The part (n, 3) of the rest offsets that those make."""
+        block = self.state.blocks.get(SCALES)
+        return _moves(block.fields, self._error(SCALES)) if block else 0.0
 
     @cached_property
     def allowance(self) -> Floats:
         """The variance (n,) of what the modes cannot tell of this shape."""
-        return self.subject.prior.allowance(self.vertices)
+        return self.subject.prior.allowance(self.vertices - self.rest_offsets)
 
     @cached_property
     def read_vertices(self) -> Floats:
@@ -97,11 +139,30 @@ class View:
         """Where the skin's points (p, 3) are read, and their normals."""
         return self.subject.skin.on(self.read_vertices)
 
-    def skin_slopes(self, which: Ints, directions: Floats) -> Floats:
-        """Return the `jacobian` (p, d) of some of the skin, each point along a direction (p, 3)."""
-        skin = self.subject.skin
-        local = skin.embedding[which].apply(self.vertices)
-        return self.jacobian(local, skin.modes.take(which, axis=0), directions[:, None])[:, 0]
+    @cached_property
+    def surface(self) -> Surface:
+        """The surface that is drawn, as it is read."""
+        shell = self.subject.shell
+        return Surface(shell.riding.apply(self.read_vertices), shell.triangles)
+
+    def slopes(
+        self, tied: Embedding, directions: Floats, seeing: Floats | None = None, true: bool = False
+    ) -> Floats:
+        """Return the slopes (r, d) of `tied` points, each read along its direction (r, 3).
+
+        `seeing` (6, 6) keeps those of the rigid motions about the sensor that the readings show.
+        """
+        own = directions @ self.sensor_from_object.rotation
+        weights = (tied.weights[..., None] * own[:, None]).astype(np.float32)
+        columns = (3 * tied.indices[..., None] + np.arange(3)).astype(np.int32).ravel()
+        starts = 3 * tied.indices.shape[1] * np.arange(len(own) + 1, dtype=np.int32)
+        along = csr_matrix((weights.ravel(), columns, starts), (len(own), self.vertices.size))
+        points = _carried(self.sensor_from_object, tied.apply(self.vertices))
+        rows = self._rows(points, directions, along @ self.subject.prior.flat_modes, true, seeing)
+        for span, fields, held in self.detailing:
+            if not held:
+                rows[:, span] = along @ fields.reshape(self.vertices.size, -1)
+        return rows
 
     def read(self, local: Floats, on_fixture: bool = False) -> Floats:
         """Return where points (p, 3) of the object's or the world's frame are read."""
@@ -121,28 +182,39 @@ class View:
         Without `modes` (p, 3, k) they are points of the fixture, in the world's frame. With `true`,
         the slopes are those of the points themselves, whatever the calibration.
         """
-        blocks, count = self.state.blocks, directions.shape[:2]
-        points = _carried(
-            self.sensor_from_world if modes is None else self.sensor_from_object, local
-        )
-        points = points.repeat(count[1], axis=0) if count[1] != 1 else points
-        flat = directions.reshape(-1, 3)
-        wrenches = np.concatenate([cross(points, flat).T, flat.T]).T
-        rows = np.zeros((len(flat), len(self.state.values)))
-        for name, from_wrench in self._from_wrench.items():
-            if modes is not None or name != OBJECT:
-                rows[:, blocks[name].span] = wrenches @ from_wrench
+        pose = self.sensor_from_world if modes is None else self.sensor_from_object
+        points = _carried(pose, local).repeat(directions.shape[1], axis=0)
+        flat, bending = directions.reshape(-1, 3), None
         if modes is not None:
             own = (flat @ self.sensor_from_object.rotation).astype(modes.dtype, copy=False)
             bending = (own.reshape(directions.shape) @ modes).reshape(len(flat), modes.shape[2])
+        rows = self._rows(points, flat, bending, true)
+        return rows.reshape(*directions.shape[:2], rows.shape[1])
+
+    def _rows(
+        self,
+        points: Floats,
+        directions: Floats,
+        bending: Floats | None,
+        true: bool,
+        seeing: Floats | None = None,
+    ) -> Floats:
+        """Return the slopes (r, d) of `points` (r, 3), whose slopes by the modes are `bending`."""
+        blocks, rows = self.state.blocks, np.zeros((len(points), len(self.state.values)))
+        wrenches = np.concatenate([cross(points, directions).T, directions.T]).T
+        wrenches = wrenches if seeing is None else wrenches @ seeing
+        for name, from_wrench in self.from_wrench.items():
+            if bending is not None or name != OBJECT:
+                rows[:, blocks[name].span] = wrenches @ from_wrench
+        if bending is not None:
             rows[:, blocks[SHAPE].span] = bending
             for span, bends in self._bending:
                 rows[:, span] = bending @ bends[1:].T
         if self._distorts and not true:
-            x, y, z = flat.T * points.T
+            x, y, z = directions.T * points.T
             rows.T[blocks[self.sensor.scale].span] = x + y + z, x + y
             rows.T[blocks[self.sensor.tilt].span] = (x + y + z) * _slopes(points).T
-        return rows.reshape(*count, rows.shape[1])
+        return rows
 
     def delay(self, rows: Floats, slopes: Floats) -> Floats:
         """Make `rows` (r, d) readings of a depth image, which may be late. Return its effect (r,).
@@ -168,12 +240,17 @@ class View:
         return self._values[self.state.blocks[name].span]
 
     @cached_property
-    def _from_wrench(self) -> dict[str, Floats]:
+    def from_wrench(self) -> dict[str, Floats]:
         """For each pose, the map (6, 6) from a line's moment and direction to its slopes."""
         poses = {OBJECT: self.sensor_from_object}
         if self._posed:
             poses[self.sensor.pose] = self.sensor_from_world
         return {name: _adjoint(pose, self.state.blocks[name].pivot) for name, pose in poses.items()}
+
+
+def _moves(fields: Floats | None, values: Floats) -> Floats:
+    assert fields is not None
+    return (fields.reshape(-1, len(values)) @ values.astype(np.float32)).reshape(-1, 3)
 
 
 def _adjoint(pose: Pose, pivot: Floats) -> Floats:

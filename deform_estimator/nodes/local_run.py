@@ -113,7 +113,7 @@ class LocalRun(Loopback):
     def _connected(self) -> bool:
         between = ["observations"]
         if "vision" in self._parameters:
-            between += ["image", "depth", "surface", "cues", "expected_mesh", "gripper_1/opening"]
+            between += ["image", "depth", "picture", "cues", "expected_mesh", "gripper_1/opening"]
         return (
             self._step.service_is_ready()
             and all(map(self.node.count_publishers, [*self._topics, *between]))

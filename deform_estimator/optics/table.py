@@ -8,7 +8,7 @@ from deform_estimator.core.arrays import Bools, Floats
 from deform_estimator.core.loading import Support
 from deform_estimator.core.mesh import cross, normalised
 
-_TRIES, _POINTS = 48, 400
+_TRIES, _POINTS = 130, 400
 _SPREAD = np.random.default_rng(0).random(_POINTS)
 _FLATNESS = 0.008  # of the distance: how far from a trial plane its points may lie
 _LEAST_SHARE = 0.2

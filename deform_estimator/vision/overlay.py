@@ -21,7 +21,7 @@ _COLOURS: dict[str, Colour] = {
 }
 _NEUTRAL, _WHITE, _DARK = (200, 200, 200), (255, 255, 255), (30, 30, 30)
 _WITH_DEPTH, _RAY_ONLY = (255, 230, 0), (255, 80, 255)
-_FEATURE, _OUTLINE, _DOUBT = (255, 120, 0), _WHITE, (40, 40, 255)
+_FEATURE, _DOUBT = (255, 120, 0), (40, 40, 255)
 _SATURATION = 0.25  # that the image keeps, so that no object has the colour of an ink
 _FONT, _FONT_SCALE = cv2.FONT_HERSHEY_SIMPLEX, 0.45
 _SHIFT = 4  # bits of a pixel's fraction
@@ -43,15 +43,14 @@ def draw_overlay(
     *,
     depth: Floats | None = None,
     features: Floats | None = None,
-    outline: Floats | None = None,
     doubtful: Bools | None = None,
 ) -> Pixels:
     """Return a pale BGR copy of the image with the markers, and the mesh in its status's colour.
 
     `status` is a status, and after a colon its reason. A marker is cyan where it has the camera's
-    depth, and magenta where it is only a ray. The pixels (n, 2) of `features` are blue, and those
-    of the `outline` white. Faces at `doubtful` vertices are hatched. With the image's `depth` in
-    metres, the mesh is not drawn over what stands in front of it.
+    depth, and magenta where it is only a ray. The pixels (n, 2) of `features` are blue. Faces
+    at `doubtful` vertices are hatched. With the image's `depth` in metres, the mesh is not drawn
+    over what stands in front of it.
     """
     grey = image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
     canvas: Pixels = cv2.cvtColor(grey, cv2.COLOR_GRAY2BGR)
@@ -70,14 +69,11 @@ def draw_overlay(
                 canvas,
                 camera.project(vertices_in_camera)[triangles[doubtful[triangles].all(axis=1)]],
             )
-    for pixels, ink, radius in (
-        (outline, _OUTLINE, 1),
-        (features, _FEATURE, 1 + canvas.shape[1] // 640),
-    ):
-        for pixel in () if pixels is None else pixels[np.isfinite(pixels).all(axis=1)]:
-            centre = np.rint(pixel).astype(int).tolist()
-            cv2.circle(canvas, centre, radius + 1, _WHITE if ink is _FEATURE else _DARK, -1)
-            cv2.circle(canvas, centre, radius, ink, -1)
+    radius = 1 + canvas.shape[1] // 640
+    for pixel in () if features is None else features[np.isfinite(features).all(axis=1)]:
+        centre = np.rint(pixel).astype(int).tolist()
+        cv2.circle(canvas, centre, radius + 1, _WHITE, -1)
+        cv2.circle(canvas, centre, radius, _FEATURE, -1)
     _draw_markers(canvas, tracked)
     _draw_banner(canvas, str(status), colour)
     return canvas

@@ -1,4 +1,4 @@
-"""From images to observations: a layout's markers, and with depth the bare object too."""
+"""From images to observations: a layout's markers, and with depth a picture and its corners."""
 
 import logging
 from collections.abc import Mapping
@@ -8,25 +8,27 @@ from itertools import compress
 import cv2
 import numpy as np
 
-from deform_estimator.core.arrays import Floats, Pixels
+from deform_estimator.core.arrays import Bools, Floats, Pixels
 from deform_estimator.core.estimate import Expected
 from deform_estimator.core.markers import DEFAULT_DICTIONARY, MarkerLayout
 from deform_estimator.core.mesh import TetMesh
-from deform_estimator.core.observation import Observation
+from deform_estimator.core.observation import Corners, Observation
 from deform_estimator.errors import CameraError, ObservationError
 from deform_estimator.optics.camera import Camera
+from deform_estimator.optics.checks import CameraCheck
 from deform_estimator.optics.images import Depth, depth_in_metres
 from deform_estimator.optics.repeats import Repeats
-from deform_estimator.vision.bare import BareTracker
 from deform_estimator.vision.dots.finder import DotFinder
+from deform_estimator.vision.features.corners import CornerTracker
 from deform_estimator.vision.features.picked import FeatureFinder
 from deform_estimator.vision.locator import DEPTH_ERROR, Locator
+from deform_estimator.vision.picture import cut_picture, metres
 from deform_estimator.vision.sighting import Sighting, centres
-from deform_estimator.vision.surface.segmenter import metres
 from deform_estimator.vision.tags.finder import TagFinder
 
 _LOG = logging.getLogger(__name__)
 _MAX_NOTICES = 100
+_STALE = 1.5  # seconds after which an estimate no longer says where to look
 _GREY_RIPPLE, _DEPTH_RIPPLE = 20, 0.1  # grey levels, and metres: more than any noise
 _SOME = np.s_[::11, ::11]  # the pixels that are compared with the last image's
 
@@ -39,7 +41,6 @@ class Tracked:
     pixels: Floats
     notices: tuple[str, ...] = ()
     features: Floats | None = None  # (f, 2) pixels of the texture's features
-    outline: Floats | None = None  # (o, 2)
 
 
 class Tracker:
@@ -47,7 +48,7 @@ class Tracker:
 
     Without a layout it finds every tag of `dictionary`, of side `marker_size` metres, and an id is
     a tag's number. `depth_error` is the camera's depth error as a fraction of the distance.
-    With the object's `mesh`, a depth image also gives its surface, outline and texture.
+    With the object's `mesh`, the observation of a depth image also holds a picture and corners.
     """
 
     def __init__(
@@ -69,7 +70,8 @@ class Tracker:
             TagFinder(layout.dictionary, set(self._ids)) if layout else TagFinder(dictionary)
         )
         self._on_object = len(layout.on_object) if layout else 0
-        self._bare, self._any_tag = mesh and BareTracker(mesh), layout is None
+        self._bare, self._any_tag = mesh is not None, layout is None
+        self._check = CameraCheck(mesh.vertices if mesh else None)
         self._dots = DotFinder(markers, self._on_object)
         self._features: FeatureFinder | None = None
         self._told: set[str] = set()
@@ -86,9 +88,10 @@ class Tracker:
 
     def reset(self) -> None:
         """Forget the earlier images, but not what `learn` taught."""
-        for finder in (self._tags, self._dots, self._features, self._bare):
+        for finder in (self._tags, self._dots, self._features):
             if finder:
                 finder.reset()
+        self._corners = CornerTracker()
         self._locator = Locator(self._depth_error)
         self._colours, self._depths = Repeats(_GREY_RIPPLE), Repeats(_DEPTH_RIPPLE)
         self._stamp, self._shape = -np.inf, (0, 0)
@@ -103,15 +106,17 @@ class Tracker:
         predicted: Floats | None = None,
         expected: Expected | None = None,
         near: Floats | None = None,
+        mask: Bools | None = None,
     ) -> Tracked:
         """Find the markers in a BGR or grey image. Without a camera, their positions are NaN.
 
         `depth` is in metres, or in millimetres if it is of integers. `predicted` (markers, 3) is
         where the model puts them in the camera's frame, NaN where it cannot. `expected` is the
-        latest estimate of the mesh, and `near` (2,) a pixel at which the user points.
+        latest estimate of the mesh, which only says what part of the image to keep. `near` (2,) is
+        a pixel at which the user points, and `mask` where a segmenter has the object.
         """
         grey = _grey(image)
-        _check_sizes(grey, camera, depth)
+        _check_sizes(grey, camera, depth, mask)
         if stamp < self._stamp or grey.shape != self._shape:
             self.reset()
         self._stamp, self._shape = stamp, grey.shape
@@ -126,6 +131,9 @@ class Tracker:
             depth, fault = None, f"the depth image of {frame!r} has frozen, and is left out"
         if frozen := self._colours.frozen(grey[_SOME], stamp):
             depth, fault = None, f"the camera {frame!r} has frozen, and is left out"
+        if camera and (bad := self._check.fault(image, depth, camera, stamp, expected is None)):
+            fault, depth = fault or bad.text, depth if bad.spoils == "nothing" else None
+            frozen |= bad.spoils == "everything"
         notices = [fault] if fault else []
         with np.errstate(all="ignore"):
             found = {} if frozen else self._find(image, grey, camera, predicted, notices)
@@ -151,14 +159,17 @@ class Tracker:
         tracked = Tracked(observation, centres(sightings)[usable], tuple(notices))
         if not self._bare or camera is None or depth is None or self._locator.check.wrong_unit:
             return tracked
+        around = expected.vertices if expected and abs(stamp - expected.stamp) < _STALE else None
         with np.errstate(all="ignore"):
-            observation = self._bare.observe(observation, image, grey, depth, camera, expected)
-        return replace(
-            tracked,
-            observation=replace(observation, near=None if near is None else camera.rays(near)),
-            features=self._bare.feature_pixels,
-            outline=self._bare.outline_pixels,
-        )
+            self._corners.track(grey, None if around is None else camera.project(around))
+            observation = replace(
+                observation,
+                picture=cut_picture(camera, image, depth, mask, around),
+                corners=Corners(self._corners.ids, camera.rays(self._corners.pixels)),
+                near=None if near is None else camera.rays(near),
+            )
+        features = None if around is None else self._corners.pixels
+        return replace(tracked, observation=observation, features=features)
 
     def _find(
         self,
@@ -209,8 +220,12 @@ def _grey(image: Pixels) -> Pixels:
     return image if image.ndim == 2 else np.asarray(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY))
 
 
-def _check_sizes(grey: Pixels, camera: Camera | None, depth: Depth | None) -> None:
+def _check_sizes(
+    grey: Pixels, camera: Camera | None, depth: Depth | None, mask: Bools | None
+) -> None:
     height, width = grey.shape
+    if mask is not None and mask.shape != grey.shape:
+        raise CameraError(f"the mask has shape {mask.shape}, but the image is {width} x {height}")
     if camera is not None:
         camera.check_size(width, height)
     if depth is not None and depth.shape != grey.shape:

@@ -8,16 +8,17 @@ from scipy.stats import multivariate_normal
 from watching import Watcher, bar, looking, moved, rest
 
 from deform_estimator.core.loading import Support
-from deform_estimator.core.observation import Features, Outline
+from deform_estimator.core.observation import Features
 from deform_estimator.estimation import dynamics
 from deform_estimator.estimation.evidence.features import FeatureEvidence
 from deform_estimator.estimation.evidence.markers import MarkerSites, Sticking
-from deform_estimator.estimation.evidence.outline import OutlineEvidence
-from deform_estimator.estimation.evidence.rows import Noise
+from deform_estimator.estimation.evidence.matches import Matches
+from deform_estimator.estimation.evidence.rows import Noise, Rows
 from deform_estimator.estimation.evidence.support import SupportEvidence
 from deform_estimator.estimation.evidence.surface import SurfaceEvidence
 from deform_estimator.estimation.filter import log_odds
 from deform_estimator.estimation.frame import Frame
+from deform_estimator.estimation.rest_shape import RestShape, allow_dents
 from deform_estimator.estimation.state import State
 from deform_estimator.estimation.subject import Subject
 from deform_estimator.estimation.view import OBJECT, SHAPE, Sensor, View
@@ -70,6 +71,8 @@ def bent_and_slipped():
     state.place(SENSOR.pose, looking(), subject.centre, np.ones(6))
     dynamics.add_calibration(state, SENSOR)
     state.values[state.blocks[SHAPE].span] = subject.prior.examples[3] / 3
+    RestShape(subject).start(state)
+    allow_dents(state, View(subject, state, SENSOR), np.ones(len(subject.skin.places)))
     return subject, state, sites
 
 
@@ -84,17 +87,17 @@ def evidence_of(kind, view, sites):
         return lambda view: markers.linearise(view, 0.0)
     if kind == "features":
         return FeatureEvidence(subject, Features(places, points, sigma, 3 * sigma)).linearise
-    if kind == "outline":
-        return OutlineEvidence(
-            subject, Outline(places, points, np.cross(points, [0, 1, 0]))
-        ).linearise
+    if kind == "matches":  # the form of a picture's depth, outline, pulls and texture
+        tied, ways = subject.skin.embedding[facing], RANDOM.normal(size=points.shape)
+        matches = Matches(tied, ways, (ways * points).sum(axis=1), sigma)
+        return lambda view: Rows(matches.residuals(view), view.slopes(tied, ways))
     if kind == "support":
         height = np.quantile(view.read(view.vertices)[:, 0], 0.05) + 1e-4
         return SupportEvidence(Support(np.array([1.0, 0, 0]), height), 0.01).linearise
     return SurfaceEvidence(points, Noise(1e-3, 1e-3), 0.02, 0.01).linearise
 
 
-@pytest.mark.parametrize("kind", ["markers", "features", "outline", "support", "surface"])
+@pytest.mark.parametrize("kind", ["markers", "features", "matches", "support", "surface"])
 def test_the_slopes_match_finite_differences(kind, bent_and_slipped):
     subject, state, sites = bent_and_slipped
     view = View(subject, state, SENSOR)
@@ -102,6 +105,8 @@ def test_the_slopes_match_finite_differences(kind, bent_and_slipped):
     slopes = linearise(view).jacobian
     assert len(slopes) >= 4
     for name, block in state.blocks.items():
+        if block.fields is not None and kind not in ("matches", "support"):
+            continue  # only a free body without markers has these, and only a picture shows them
         step = np.zeros(len(state.values))
         step[block.span] = RANDOM.normal(size=len(state[name])) * (3e-4 if name == SHAPE else 3e-6)
         ahead, behind = state.copy(), state.copy()

@@ -14,7 +14,7 @@ from mock_run import follow
 
 from deform_estimator.core.body import Body, Material
 from deform_estimator.core.gripper import Gripper
-from deform_estimator.core.observation import Features, Jaws, Observation, Outline
+from deform_estimator.core.observation import Features, Jaws, Observation
 from deform_estimator.core.pose import Pose
 from deform_estimator.core.storage import load_model
 from deform_estimator.errors import ObservationError
@@ -189,20 +189,19 @@ def test_plates_squeeze_a_block_evenly_and_it_spreads_by_poissons_ratio():
     assert not dent.at(0.041).any()
 
 
-def test_fingers_and_palm_are_masked_out_of_the_depth_the_outline_and_the_features():
+def test_fingers_and_palm_hide_the_features_and_are_drawn_as_other_bodies():
     finger, palm, between, behind = [0, 0.025, 0.5], [0, 0, 0.42], [0, 0, 0.5], [0.3, 0, 0.6]
     points, ones = np.array([finger, palm, between, behind]), np.ones(4)
     observation = replace(
         NO_MARKERS,
-        surface=points,
-        outline=Outline(points, points, points),
         features=Features(points, points, ones, ones),
         grippers=(Jaws("g", AHEAD, 0.04),),
     )
     seen, _ = Robot(Subject(load_model("sponge")), Gripper()).screen(observation, State())
-    assert seen.surface.tolist() == [between, behind]
-    assert seen.surroundings.tolist() == [finger, palm]
-    assert seen.outline.places.tolist() == seen.features.places.tolist() == [behind]
+    assert seen.features.places.tolist() == [behind]
+    boxes = seen.others[0].vertices.reshape(-1, 1, 8, 3)
+    inside = ((boxes.min(axis=2) < points) & (points < boxes.max(axis=2))).all(axis=2).any(axis=0)
+    assert inside.tolist() == [True, True, False, False]
 
 
 @pytest.mark.parametrize(
@@ -230,5 +229,5 @@ def test_gravity_comes_from_the_fixed_frame_and_a_table_must_be_level():
     assert result.support.up @ result.down < -0.999
     tipped = rigid_motion((0, 0, 0), (np.pi / 2, 0, 0)) @ fixed_from_camera
     result = LiveEstimator(stream.model, fixed_frame="base").update(observation, tipped)
-    assert result.estimate.status.usable
+    assert (result.estimate.status, result.estimate.code) == ("unreliable", "table_tilted")
     assert result.support is None

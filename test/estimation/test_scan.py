@@ -107,6 +107,15 @@ def test_a_scan_of_another_object_or_of_too_little_is_unreliable(kind):
     assert estimator().estimate(points).in_scan_frame.status == "unreliable"
 
 
+@pytest.mark.parametrize("size", [0.8, 1.25])
+def test_a_scan_of_another_size_is_named(size):
+    points = scan(pushed(), 0.35)
+    centre = points.mean(axis=0)
+    found = estimator().estimate(centre + size * (points - centre)).in_scan_frame
+    assert (found.status, found.code) == ("unreliable", "other_size")
+    assert f"{size} times" in found.reason
+
+
 def test_the_middle_of_a_bar_does_not_say_where_along_it_the_scan_lies():
     model = load_model("bar")
     mesh = model.body.mesh

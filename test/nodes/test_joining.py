@@ -8,8 +8,7 @@ from builtin_interfaces.msg import Time
 from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import Header
 
-from deform_estimator.core.loading import Support
-from deform_estimator.core.observation import Features, Observation, Outline
+from deform_estimator.core.observation import Corners, Observation, Picture
 from deform_estimator.errors import ObservationError
 from deform_estimator.nodes.clouds import UNLOADED, XYZ, make_cloud, read_observation
 from deform_estimator.nodes.estimator.joining import Joiner
@@ -31,26 +30,32 @@ def taken(joiner):
     return bundles
 
 
-def test_an_observation_comes_back_whole_from_its_clouds():
-    points, sigma = np.random.default_rng(0).random((9, 4, 3)), np.array([1, 2, 3, np.inf])
-    seen = Observation(np.arange(4), points[0], sigma / 2, sigma, 5.0, "camera", *points[1:3])
+@pytest.mark.parametrize("masked", [False, True])
+def test_an_observation_comes_back_whole_from_its_clouds(masked):
+    random = np.random.default_rng(0)
+    points, sigma = random.random((3, 4, 3)), np.array([1, 2, 3, np.inf])
+    matrix = np.array([[610, 0, -35.5], [0, 612, 80.25], [0, 0, 1]])
+    depth, colour = random.random((5, 7), np.float32), random.integers(0, 256, (5, 7, 3), np.uint8)
+    depth[2, 3] = np.nan
     seen = replace(
-        seen,
-        support=Support(np.array([0, -0.6, -0.8]), -0.4),
-        outline=Outline(*points[3:6]),
-        features=Features(*points[6:8], sigma / 4, sigma),
-        near=points[8, 0],
+        Observation(np.arange(4), points[0], sigma / 2, sigma, 5.0, "camera"),
+        picture=Picture(matrix, depth, colour, depth > 0.5 if masked else None),
+        corners=Corners(np.array([3, 5, 8, 2**25 + 1]), points[1]),
+        near=points[2, 0],
     )
     clouds = evidence_clouds(header(0), seen, markers=True)
     back = read_evidence(header(0), clouds)
-    assert [field.name for field in clouds["surface"].fields] == [*XYZ]
     assert clouds["observations"].width == 4
-    for name in ("ids", "positions", "sigma_along", "stamp", "surface", "surroundings", "near"):
+    for name in ("ids", "positions", "sigma_along", "stamp", "near"):
         np.testing.assert_allclose(getattr(back, name), getattr(seen, name), rtol=1e-6)
-    for name in ("outline", "features"):
-        for column, values in vars(getattr(seen, name)).items():
-            np.testing.assert_allclose(getattr(getattr(back, name), column), values, rtol=1e-6)
-    assert (*back.support.up, back.support.height) == pytest.approx((0, -0.6, -0.8, -0.4))
+    np.testing.assert_allclose(back.picture.matrix, matrix, rtol=1e-6)
+    np.testing.assert_allclose(back.corners.rays, points[1], rtol=1e-6)
+    np.testing.assert_array_equal(back.corners.ids, seen.corners.ids)
+    for name in ("depth", "colour", "mask"):
+        np.testing.assert_array_equal(getattr(back.picture, name), getattr(seen.picture, name))
+    clouds["picture"].width += 1
+    with pytest.raises(ObservationError, match="no padding"):
+        read_evidence(header(0), clouds)
 
 
 def test_one_cloud_may_hold_markers_and_points_with_a_place():

@@ -89,7 +89,10 @@ def test_by_default_the_bar_deforms_in_rviz_and_ctrl_c_ends_all_quietly(graph, l
 def test_the_sponge_is_lifted_in_rviz_with_grasps(graph, launch, tmp_path):
     file = tmp_path / "params.yaml"  # slow enough for a busy machine
     file.write_text("/**: {ros__parameters: {timeout: 30.0, max_delay: 30.0, rate: 10.0}}")
-    notes, clouds = graph.listen(MarkerArray, "annotations"), graph.listen(PointCloud2, "surface")
+    notes, clouds = (
+        graph.listen(MarkerArray, "annotations"),
+        graph.listen(PointCloud2, "object_points"),
+    )
     shapes = graph.listen(PointCloud2, "displacements")
     launch("model:=sponge", f"params_file:={file}")
     graph.wait_for(lambda: notes and any(marker.ns == "grasps" for marker in notes[-1].markers))

@@ -41,7 +41,7 @@ def readings(stream, index):
 def test_the_sponge_is_followed_while_squeezed_and_lifted_with_grasps_above_the_table(sponge):
     planner = {"grasp_count": 2, "soft_grasps": False}
     with LocalRun("sponge", grasps=True, simulator={"rate": 15}, estimator=planner) as run:
-        got = {t: listen(run, PointCloud2, t) for t in ("surface", "grasp_details", "scene")}
+        got = {t: listen(run, PointCloud2, t) for t in ("object_points", "grasp_details", "scene")}
         clouds = listen(run, PointCloud2, "displacements")
         statuses = listen(run, DiagnosticArray, "status")
         frames = list(run.frames(55))
@@ -54,8 +54,8 @@ def test_the_sponge_is_followed_while_squeezed_and_lifted_with_grasps_above_the_
     errors = [rmse(f.vertices, twins.nearest(f.truth, f.vertices)) for f in frames]
     assert np.sqrt(np.mean(np.square(errors))) < 0.002
 
-    assert [field.name for field in got["surface"][-1].fields] == [*XYZ]
-    assert np.median(cKDTree(last.truth).query(read_cloud(got["surface"][-1]))[0]) < 0.006
+    assert [field.name for field in got["object_points"][-1].fields] == [*XYZ]
+    assert np.median(cKDTree(last.truth).query(read_cloud(got["object_points"][-1]))[0]) < 0.006
     assert np.ptp(read_cloud(got["scene"][-1])[:, 0]) > 0.3
     total, of_shape = read_cloud(clouds[-1], ("sigma", "sigma_shape")).T
     values = report_values(statuses[-1])

@@ -62,10 +62,9 @@ def test_labels_leave_the_tags_clear():
     assert (gaps > half_side).sum() > 100 * len(PLACES)
 
 
-def test_features_and_outline_points_are_drawn_small():
-    features, outline = np.array([[100.0, 100], [np.nan, 0]]), np.array([[200.0, 100]])
-    picture = draw_overlay(BLANK, CAMERA, NOTHING, features=features, outline=outline)
-    assert picture[100, [100, 200]].any(axis=1).all()
+def test_features_are_drawn_small():
+    picture = draw_overlay(BLANK, CAMERA, NOTHING, features=np.array([[100.0, 100], [np.nan, 0]]))
+    assert picture[100, 100].any()
     assert picture.any(axis=2).sum() < 60
 
 

@@ -69,7 +69,7 @@ def test_a_mesh_of_the_wrong_size_is_lost(scale):
     weights = {**model.weights, "modes": scale * model.weights["modes"]}
     live = LiveEstimator(replace(model, body=replace(model.body, mesh=mesh), weights=weights))
     (step,) = follow(stream, [stream.frame(0)], estimator=live)
-    assert step.result.estimate.status == "lost"
+    assert (step.result.estimate.status, step.result.estimate.code) == ("lost", "other_size")
     assert "wrong size" in step.result.estimate.reason
 
 
@@ -103,7 +103,7 @@ def test_an_object_that_is_taken_away_is_not_replaced_by_its_lookalike():
     live = LiveEstimator(sponge(), stream.frame(0).camera_from_object)
     steps = list(follow(stream, stream.frames(48, every=3), estimator=live))
     assert {step.result.estimate.status for step in steps if step.frame.time > 1} == {"lost"}
-    assert any("stood beside it" in step.result.estimate.reason for step in steps)
+    assert any("stood beside the object" in step.result.estimate.reason for step in steps)
 
 
 def test_a_cylinder_is_not_taken_for_a_sponge_that_nothing_squeezes():
@@ -152,7 +152,7 @@ def test_depth_of_any_type_gives_the_same_mesh():
     assert measure(stream, follow(stream, frames))["rmse_vertex_mm"] < 1.5
 
 
-@pytest.mark.parametrize(("scale", "cause"), [(0, "holds no reading"), (1, "the depth's unit")])
+@pytest.mark.parametrize(("scale", "cause"), [(0, "holds no reading"), (1, "State its unit")])
 def test_useless_depth_is_named(scale, cause):
     stream = MockStream(sponge())
     frame = replace(stream.frame(0), depth=stream.frame(0).depth * np.float32(scale))

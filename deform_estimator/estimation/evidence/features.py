@@ -1,4 +1,4 @@
-"""Features: points of the object's own texture, each tied to an unloaded place."""
+"""Features: points that another tracker knows by their unloaded places."""
 
 import numpy as np
 
@@ -27,21 +27,20 @@ class FeatureEvidence:
             2 * subject.size,
         )
         usable &= np.abs(places - subject.centre).max(axis=1) < subject.size
-        self._sightings, self._points = sightings[usable], subject.tie(places[usable])
+        self._sightings, self._points = sightings[usable], subject.embed(places[usable])
         self.noise, self.count = Noise(1.0, 1.0), int(usable.sum())
 
     def at_rest(self, subject: Subject) -> tuple[Floats, Sightings]:
         """Return the features' places (f, 3) on the resting object, and where they are seen."""
-        return self._points.at(subject.prior.rest), self._sightings
+        return self._points.apply(subject.prior.vertices.at(subject.prior.rest)), self._sightings
 
     def linearise(self, view: View) -> Rows:
         """Return three rows for each feature."""
-        local = self._points.at(view.coefficients)
-        expected = view.read(local)
+        expected = view.read(self._points.apply(view.vertices))
         positions, roots = self._sightings.near(expected, 0.0)
         residuals = (roots @ (positions - expected)[..., None])[..., 0]
         freedom = 2 + self._sightings.ranged
         weights = self.noise.weights(np.sqrt((residuals**2).sum(axis=1) / freedom) * 0.8)
         weights *= min(1.0, tuning.INDEPENDENT_FEATURES / max(self.count, 1)) ** 0.5
-        jacobian = view.jacobian(local, self._points.modes, roots)
-        return Rows.weighted(residuals, jacobian, weights[:, None])
+        slopes = view.slopes(self._points[np.arange(self.count).repeat(3)], roots.reshape(-1, 3))
+        return Rows.weighted(residuals.ravel(), slopes, weights.repeat(3))

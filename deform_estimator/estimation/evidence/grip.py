@@ -150,10 +150,7 @@ class GripEvidence:
             by_grasp = np.zeros((len(places), 2, len(self.values)))
             by_grasp[..., first.start : first.start + 6] = sideways @ slopes
             self.sticking = self._rows(view, then.points, places, sideways, by_grasp)
-        return Rows(
-            np.concatenate([self.touching.residuals, self.sticking.residuals]),
-            np.concatenate([self.touching.jacobian, self.sticking.jacobian]),
-        )
+        return Rows.joined([self.touching, self.sticking])
 
     def _rows(
         self,
@@ -164,11 +161,12 @@ class GripEvidence:
         by_places: Floats | float = 0.0,
     ) -> Rows:
         """Return `tied` points against the gripper's `places` (p, 3), along `directions`."""
-        pose, points = self.hand.pose(view.state), view.subject.prior.points(tied)
-        local = points.at(view.coefficients) + tied.apply(self.detail)
+        pose, local = self.hand.pose(view.state), tied.apply(view.vertices + self.detail)
         places, directions = pose.apply(places), pose.rotate(directions)
         residuals = directions @ (places - view.sensor_from_object.apply(local))[..., None]
-        rows = view.jacobian(local, points.modes, directions, true=True) - by_places
+        each = tied[np.arange(len(local)).repeat(directions.shape[1])]
+        rows = view.slopes(each, directions.reshape(-1, 3), true=True)
+        rows = rows.reshape(*directions.shape[:2], -1) - by_places
         rows[..., view.state.blocks[self.hand.hand_eye].span] = -directions @ motion_jacobian(
             places
         )

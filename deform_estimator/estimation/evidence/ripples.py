@@ -24,7 +24,7 @@ class RippledSurface:
     """All `points` (s, 3) within `gate` of the mesh, with errors that are alike over `length`."""
 
     def __init__(self, points: Floats, noise: Noise, length: float, gate: float) -> None:
-        self._surface = SurfaceEvidence(points, noise, 1e-9, gate, camera=False, most=len(points))
+        self._surface = SurfaceEvidence(points, noise, 1e-9, gate)
         self._length = length
 
     def linearise(self, view: View) -> Rows:

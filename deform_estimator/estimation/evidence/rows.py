@@ -1,5 +1,6 @@
 """What every kind of evidence gives the filter, and the noise that some learn as they go."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -29,6 +30,12 @@ class Rows:
         return Rows(np.zeros(0), np.zeros((0, len(view.state.values))))
 
     @staticmethod
+    def joined(parts: Sequence["Rows"]) -> "Rows":
+        """Return all the readings of some `parts`."""
+        residuals = np.concatenate([part.residuals for part in parts])
+        return Rows(residuals, np.concatenate([part.jacobian for part in parts]))
+
+    @staticmethod
     def weighted(residuals: Floats, jacobian: Floats, weights: Floats | float) -> "Rows":
         """Return flat rows from `residuals` (...) and `jacobian` (..., d), times `weights`."""
         weights = np.asarray(weights)
@@ -50,15 +57,16 @@ class Noise:
         self.deviation, self._floor = max(deviation, floor), floor
         self.latest = self.deviation
 
-    def weights(self, residuals: Floats) -> Floats:
+    def weights(self, residuals: Floats, slack: float = 0.0) -> Floats:
         """Return each residual's robust weight over its deviation.
 
-        While the fit is still far off, its residuals are large and set the scale.
+        While the fit is still far off, its residuals are large and set the scale. One
+        within `slack` is no outlier, however small the others are.
         """
         if len(residuals):
             middle = np.partition(np.abs(residuals), len(residuals) // 2)[len(residuals) // 2]
             self.latest = max(_MEDIAN_TO_DEVIATION * float(middle), self._floor)
-        scale = _CAUCHY * max(self.deviation, self.latest)
+        scale = np.hypot(_CAUCHY * max(self.deviation, self.latest), slack)
         weights: Floats = 1 / np.sqrt(1 + (residuals / scale) ** 2) / self.deviation
         return weights
 

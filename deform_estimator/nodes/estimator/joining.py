@@ -11,7 +11,7 @@ from deform_estimator.errors import ObservationError
 from deform_estimator.estimation.rig import TIMEOUT
 from deform_estimator.nodes.base import QUEUE
 from deform_estimator.nodes.messages.conversions import seconds
-from deform_estimator.nodes.messages.evidence import CUES, SURFACE
+from deform_estimator.nodes.messages.evidence import CUES, PICTURE, SURFACE
 
 _PATIENCE = 3  # ticks
 _MOST_SENSORS = 64
@@ -85,9 +85,9 @@ class Joiner:
         bundle, sensor.closed = sensor.open[stamp], stamp
         while sensor.open.pop(next(iter(sensor.open))) is not bundle:
             pass
-        if bundle.clouds.keys() == {CUES}:
-            return  # they only add to the rest
-        if SURFACE in bundle.clouds:
+        if bundle.clouds.keys() in ({CUES}, {PICTURE}):
+            return  # each needs the other
+        if bundle.clouds.keys() & {SURFACE, PICTURE}:
             # Depth is slow to fit, so only a camera's newest is worth it.
             for old in [b for b in self.ready if b.header.frame_id == bundle.header.frame_id]:
                 self.ready.remove(old)

@@ -15,6 +15,7 @@ from deform_estimator.core.observation import Observation
 from deform_estimator.core.pose import Pose
 from deform_estimator.core.storage import load_model
 from deform_estimator.errors import DeformError, RegistrationError
+from deform_estimator.estimation import tuning
 from deform_estimator.estimation.live import LiveEstimator, Result
 from deform_estimator.estimation.rig import TIMEOUT
 from deform_estimator.nodes.base import QUEUE, BaseNode
@@ -26,7 +27,7 @@ from deform_estimator.nodes.estimator.stamps import StampCheck, Timebase
 from deform_estimator.nodes.grippers import GRIPPER_PARAMETERS, Grippers, stated_gripper
 from deform_estimator.nodes.inputs import Input
 from deform_estimator.nodes.messages.conversions import LEVELS, pose_from_numbers, report, wanted
-from deform_estimator.nodes.messages.evidence import MARKERS, SURFACE, TOPICS, read_evidence
+from deform_estimator.nodes.messages.evidence import CUES, MARKERS, PICTURE, TOPICS, read_evidence
 from deform_estimator.nodes.messages.shape import Shape, status_values
 from deform_estimator.nodes.parameters import MODEL, Parameter
 from deform_estimator.nodes.rviz.view import VIEW_PARAMETERS, RvizView
@@ -58,6 +59,12 @@ class EstimatorNode(BaseNode):
             "",
             "A TF frame that stands still with z up, and holds the planner's topics; needs tf2",
         ),
+        Parameter(
+            "calibration_error",
+            tuning.CALIBRATION,
+            "The cameras' relative error of scale, which sigma allows for",
+            (0, 0.2),
+        ),
         Parameter("smooth", True, "Filter jitter over time"),
         Parameter("timeout", TIMEOUT, "Seconds without input that make it `lost`", (0.1, 3600)),
         Parameter(
@@ -86,6 +93,7 @@ class EstimatorNode(BaseNode):
             frame=settings["frame"],
             fixed_frame=settings["fixed_frame"],
             gripper=stated_gripper(settings),
+            calibration_error=settings["calibration_error"],
         )
         self._frames = frames = self._frames or Frames(self.node)
         if settings["fixed_frame"] or any(settings[each.name] for each in GRIPPER_PARAMETERS):
@@ -95,6 +103,7 @@ class EstimatorNode(BaseNode):
         self._displacements = self.publisher(PointCloud2, "displacements")
         self._predicted = self.publisher(PointCloud2, "predicted_markers")
         self._expected = self.publisher(PointCloud2, "expected_mesh")
+        self._object_points = self.publisher(PointCloud2, "object_points")
         self._estimate, self._frame = self._lost("no observation yet"), settings["frame"]
         self._last_input = self._last_status = time.monotonic()
         self._timed_out = self._refused = self._recorded = False
@@ -109,7 +118,7 @@ class EstimatorNode(BaseNode):
             self._inputs[topic] = Input(
                 self, partial(list, [topic]), [PointCloud2], receive, queue=QUEUE
             )
-        self._input = self._inputs[MARKERS if model.markers.all else SURFACE]  # the one to name
+        self._input = self._inputs[MARKERS if model.markers.all else PICTURE]  # the one to name
         self.trigger("register", self._register)
         self.every(TIMEOUT / 10, self._watch)
 
@@ -130,7 +139,7 @@ class EstimatorNode(BaseNode):
         count = self.node.count_publishers
         topics = {name for name, each in self._inputs.items() if count(each.topic)}
         # The vision node has nothing to say there of a model without markers.
-        return topics - {MARKERS} if SURFACE in topics and not self._model.markers.all else topics
+        return topics - {MARKERS} if PICTURE in topics and not self._model.markers.all else topics
 
     def _on_cloud(self, topic: str, cloud: PointCloud2) -> None:
         self._joiner.add(topic, cloud)
@@ -143,7 +152,7 @@ class EstimatorNode(BaseNode):
             self.defer(self._take_next)
         if self._pointing and self._pointing.keeps_out(bundle.header):
             return
-        self._input = self._inputs[MARKERS if MARKERS in bundle.clouds else SURFACE]
+        self._input = self._inputs[min(bundle.clouds.keys() - {CUES}, key=TOPICS.index)]
         try:
             shape = self._estimate_from(bundle)
         except DeformError as error:
@@ -168,6 +177,9 @@ class EstimatorNode(BaseNode):
         seen = replace(seen, grippers=self._grippers.at(header))
         result = self._live.update(self._pointing.apply(seen) if self._pointing else seen, moved)
         self._guide(header)
+        if (shown := result.comparison) and wanted(self._object_points):
+            own = shown.readings(shown.own & (result.estimate.status != Status.LOST), 5000)
+            self._object_points.publish(make_cloud(header, XYZ, own))
         if seen.frame != result.frame:
             header = Header(stamp=header.stamp, frame_id=result.frame)
             moved = self._fixed_from(header) if result.sensor_from_object else None

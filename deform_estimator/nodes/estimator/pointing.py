@@ -54,7 +54,7 @@ class Pointing:
         turn = min(int(max(seen.stamp - self._since, 0) / _PATIENCE), len(self._points) - 1)
         if turn:
             self._owner.warn("the object was not found at the click, so the last one is sought")
-        return replace(seen, near=self._points[turn], features=None)  # those are the last one's
+        return replace(seen, near=self._points[turn])
 
     def note(self, frame: str, centre: Floats | None) -> None:
         """Take the object's `centre` (3,) in the outputs' `frame`; None while it is lost."""

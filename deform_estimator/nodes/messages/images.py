@@ -12,7 +12,7 @@ from deform_estimator.nodes.messages.conversions import byte_array
 from deform_estimator.optics import images
 from deform_estimator.optics.camera import Camera
 
-Picture: TypeAlias = Image | CompressedImage
+ImageMessage: TypeAlias = Image | CompressedImage
 
 
 def image_message(header: Header, pixels: NDArray[Any]) -> Image:
@@ -27,14 +27,14 @@ def image_message(header: Header, pixels: NDArray[Any]) -> Image:
     )
 
 
-def read_colour(message: Picture) -> Pixels:
+def read_colour(message: ImageMessage) -> Pixels:
     """Return BGR or grey pixels."""
     if isinstance(message, CompressedImage):
         return images.decode_compressed_colour(message.format, message.data)
     return images.decode_colour(*_layout(message))
 
 
-def read_depth(message: Picture, unit: float | None = None) -> images.Depth:
+def read_depth(message: ImageMessage, unit: float | None = None) -> images.Depth:
     """Return the depth as `Tracker.track` takes it. `unit` is the metres in one count."""
     if isinstance(message, CompressedImage):
         return images.decode_compressed_depth(message.format, message.data, unit=unit)

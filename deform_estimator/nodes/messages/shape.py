@@ -48,6 +48,7 @@ def status_values(model: Model, shape: Shape) -> dict[str, str]:
     """Return the keys and values of a `status` message."""
     estimate = shape.estimate
     values = {"reason": estimate.reason, "simulated": str(shape.simulated).lower()}
+    values |= {"code": " ".join(dict.fromkeys(estimate.codes)), "remedy": estimate.remedy}
     values["recorded"] = str(shape.recorded).lower()
     if estimate.status != Status.LOST:
         names = [marker.name for marker in model.markers.on_object]

@@ -18,7 +18,7 @@ from deform_estimator.errors import CameraError, DeformError
 from deform_estimator.nodes.base import BaseNode
 from deform_estimator.nodes.inputs import Input
 from deform_estimator.nodes.messages.conversions import seconds
-from deform_estimator.nodes.messages.images import Picture, read_colour, read_depth
+from deform_estimator.nodes.messages.images import ImageMessage, read_colour, read_depth
 from deform_estimator.nodes.parameters import Parameter
 from deform_estimator.nodes.transforms import FrameTree
 from deform_estimator.optics.alignment import DepthAligner
@@ -94,12 +94,12 @@ class CameraInput:
         self._from_file = cache(partial(load_camera, Path(settings["calibration"]).expanduser()))
         if settings["calibration"]:
             self._from_file(False)  # a bad file stops the start, before anything is connected
-        self._pairing: DepthPairing[Picture] = DepthPairing(settings["depth_tolerance"])
+        self._pairing: DepthPairing[ImageMessage] = DepthPairing(settings["depth_tolerance"])
         self._started = self._last_image = self._last_depth = time.monotonic()
         self._depth = self._pictures("depth", self._on_depth) if settings["use_depth"] else None
         self._image = self._pictures("image", self._on_image)
         self._info = None
-        self._uncalibrated: tuple[Picture, Picture | None] | None = None
+        self._uncalibrated: tuple[ImageMessage, ImageMessage | None] | None = None
         if not settings["calibration"]:
             self._info = _Calibration(owner, self._colour_info_topics, self._on_calibration)
         self._tree: FrameTree | None = None
@@ -115,7 +115,7 @@ class CameraInput:
         resolve = self._owner.node.resolve_topic_name
         return bool(resolve(name) != resolve(name, only_expand=True))
 
-    def _pictures(self, name: str, receive: Callable[[Picture], None]) -> Input:
+    def _pictures(self, name: str, receive: Callable[[ImageMessage], None]) -> Input:
         names = (name,) if self._remapped(name) else self._driver.get(name, (name,))
         raw = map(self._owner.node.resolve_topic_name, names)
         topics = [topic + ending for topic in raw for ending in ("", _TRANSPORTS[name])]
@@ -131,14 +131,14 @@ class CameraInput:
             return ["depth_camera_info"]
         return [_info_beside(self._depth.topic)]
 
-    def _on_image(self, image: Picture) -> None:
+    def _on_image(self, image: ImageMessage) -> None:
         self._last_image = time.monotonic()
         if self._depth is None or not self._depth.published:
             self._deliver(image, None)
         elif pair := self._pairing.add_image(seconds(image.header.stamp), image):
             self._deliver(*pair)
 
-    def _on_depth(self, depth: Picture) -> None:
+    def _on_depth(self, depth: ImageMessage) -> None:
         if self._depth is not None:
             self._depth.published = True
         if pair := self._pairing.add_depth(seconds(depth.header.stamp), depth):
@@ -149,7 +149,7 @@ class CameraInput:
             self._uncalibrated = None
             self._deliver(*pair)
 
-    def _deliver(self, image: Picture, depth: Picture | None) -> None:
+    def _deliver(self, image: ImageMessage, depth: ImageMessage | None) -> None:
         if self._info and not self._info.message:
             self._uncalibrated = image, depth
             return

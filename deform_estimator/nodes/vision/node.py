@@ -1,20 +1,22 @@
 """The vision node: camera topics in, evidence out. docs/nodes.md is its reference."""
 
+from functools import partial
 from pathlib import Path
 
 import cv2
 import numpy as np
 from diagnostic_msgs.msg import DiagnosticStatus
-from sensor_msgs.msg import PointCloud2
+from sensor_msgs.msg import Image, PointCloud2
 
-from deform_estimator.core.arrays import Floats
+from deform_estimator.core.arrays import Bools, Floats
 from deform_estimator.core.estimate import Expected
 from deform_estimator.core.storage import load_model
 from deform_estimator.errors import CameraError
 from deform_estimator.nodes.base import BaseNode
 from deform_estimator.nodes.clouds import read_cloud
 from deform_estimator.nodes.messages.conversions import seconds
-from deform_estimator.nodes.messages.evidence import TOPICS, evidence_clouds
+from deform_estimator.nodes.messages.evidence import CUES, MARKERS, PICTURE, evidence_clouds
+from deform_estimator.nodes.messages.images import read_colour
 from deform_estimator.nodes.parameters import MODEL, Parameter
 from deform_estimator.nodes.vision.camera import CAMERA_PARAMETERS, CameraFrame, CameraInput
 from deform_estimator.nodes.vision.overlay import Overlay
@@ -23,9 +25,11 @@ from deform_estimator.vision.features.snapshot import load_snapshot
 from deform_estimator.vision.locator import DEPTH_ERROR, DEPTH_ERROR_RANGE
 from deform_estimator.vision.tracker import Tracker
 
+_MASK_AGE = 0.5  # seconds
+
 
 class VisionNode(BaseNode):
-    """Finds the object's markers, surface, outline and texture in one camera's images."""
+    """Finds the markers and corners in one camera's images, and cuts out the object's picture."""
 
     NAME = "vision_node"
     PARAMETERS = (
@@ -56,9 +60,13 @@ class VisionNode(BaseNode):
         self._expected: Expected | None = None
         self._frame, self._stamp = "", -np.inf
         self._camera = CameraInput(self, self._track)
-        self._evidence = {topic: self.publisher(PointCloud2, topic) for topic in TOPICS}
+        self._evidence = {
+            topic: self.publisher(PointCloud2, topic) for topic in (MARKERS, CUES, PICTURE)
+        }
         self._overlay, self._scene = Overlay(self, mesh.triangles), SceneCloud(self)
         self.subscribe(PointCloud2, "expected_mesh", self._on_expected)
+        self._mask: Image | None = None
+        self.subscribe(Image, "mask", partial(setattr, self, "_mask"))
         if self._marker_count:
             self.subscribe(PointCloud2, "predicted_markers", self._on_predicted)
 
@@ -89,7 +97,7 @@ class VisionNode(BaseNode):
         if stamp < self._stamp or header.frame_id != self._frame:
             self._predicted = self._expected = None
         self._frame, self._stamp = header.frame_id, stamp
-        hints = self._predicted, self._expected, self._near(frame)
+        hints = self._predicted, self._expected, self._near(frame), self._take_mask(stamp)
         tracked = self._tracker.track(
             frame.pixels, frame.camera, frame.depth, stamp, self._frame, *hints
         )
@@ -99,6 +107,13 @@ class VisionNode(BaseNode):
         self._overlay.add(frame, tracked)
         self._scene.add(frame)
         self._notices = tracked.notices
+
+    def _take_mask(self, stamp: float) -> Bools | None:
+        """A segmenter answers late, so its mask serves the next image, once."""
+        mask, self._mask = self._mask, None
+        if mask is None or abs(stamp - seconds(mask.header.stamp)) > _MASK_AGE:
+            return None
+        return np.asarray(np.atleast_3d(read_colour(mask)).any(axis=2))
 
     def _near(self, frame: CameraFrame) -> Floats | None:
         near, (height, width) = self.settings["near"], frame.pixels.shape[:2]

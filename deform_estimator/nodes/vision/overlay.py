@@ -12,7 +12,7 @@ from deform_estimator.nodes.messages.conversions import nanoseconds, wanted
 from deform_estimator.nodes.messages.images import image_message
 from deform_estimator.nodes.vision.camera import CameraFrame
 from deform_estimator.vision.overlay import draw_overlay
-from deform_estimator.vision.surface.segmenter import metres
+from deform_estimator.vision.picture import metres
 from deform_estimator.vision.tracker import Tracked
 
 _MOST_WAITING = 3
@@ -74,6 +74,5 @@ class Overlay:
             waiting.status or "no estimate",
             depth=None if frame.depth is None else metres(frame.depth),
             features=tracked.features,
-            outline=tracked.outline,
         )
         self._publisher.publish(image_message(frame.header, picture))

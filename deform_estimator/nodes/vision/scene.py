@@ -9,7 +9,7 @@ from deform_estimator.nodes.base import BaseNode
 from deform_estimator.nodes.clouds import XYZ, make_cloud
 from deform_estimator.nodes.messages.conversions import wanted
 from deform_estimator.nodes.vision.camera import CameraFrame
-from deform_estimator.vision.surface.segmenter import metres
+from deform_estimator.vision.picture import metres
 
 _PERIOD_S = 0.2
 _POINTS = 20_000

@@ -129,7 +129,7 @@ def overlay_of(shot: Shot, tracked: Tracked, result: Result | None, model: Model
         status += f": {result.estimate.reason}"
     return draw_overlay(
         shot.image, shot.camera, tracked, vertices, triangles, status,
-        depth=shot.depth, features=tracked.features, outline=tracked.outline,
+        depth=shot.depth, features=tracked.features,
     )  # fmt: skip
 
 

@@ -1,0 +1,115 @@
+"""What a picture says against a fit, part by part.
+
+A part that is contradicted loses its certainty, whatever the rest of the body does.
+"""
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from deform_estimator.core.arrays import Floats
+from deform_estimator.core.causes import Code
+from deform_estimator.core.mesh import normalised
+from deform_estimator.estimation import tuning
+from deform_estimator.estimation.comparison import Comparison
+from deform_estimator.estimation.filter import Fit
+from deform_estimator.estimation.findings import Findings
+from deform_estimator.estimation.rest_shape import RestShape
+from deform_estimator.estimation.sight import PictureEvidence
+from deform_estimator.estimation.subject import PARTS
+from deform_estimator.estimation.view import OBJECT
+
+_SPREAD = 0.15  # of the size: how far from a contradicted part the doubt reaches
+_SMALLEST_PART = 0.015  # of the side that faces the camera
+
+
+def part_at(place: Floats) -> str:
+    """Name a part by its unloaded `place` (3,)."""
+    return "the part at ({:.0f}, {:.0f}, {:.0f}) mm".format(*np.round(1e3 * place) + 0.0)
+
+
+def check_parts(
+    picture: PictureEvidence,
+    fit: Fit,
+    findings: Findings,
+    rest_shape: RestShape | None,
+    rivalry: Floats | float,
+) -> None:
+    """Add to the `findings` the comparison of a `fit` with its picture, and what follows."""
+    view, size = fit.view, fit.view.subject.size
+    findings.comparison = comparison = picture.compare(view)
+    missing, misfit = comparison.shares(comparison.missing), max(picture.misfit(view))
+    if missing > tuning.MOST_SPILL:
+        findings.fault(
+            Code.CONTRADICTED, f"the depth shows empty space at {missing:.0%} of the mesh"
+        )
+    elif misfit > np.hypot(tuning.ROUGHEST * size, comparison.window.noise):
+        findings.fault(Code.CONTRADICTED, f"the depth misses the mesh by {1e3 * misfit:.1f} mm")
+    _check_missing(comparison, findings)
+    if not view.subject.model.markers.on_object:
+        findings.variance += _unseen_dents(comparison) + (tuning.UNSEEN_SAG * size) ** 2
+    if comparison.excess > tuning.MOST_EXTRA and len(comparison.facing):
+        extra = comparison.readings(comparison.extra)
+        nearest = comparison.nearest_facing(extra)
+        gaps = np.linalg.norm(extra - comparison.view.skin[0][nearest], axis=1)
+        part = _doubt(comparison, nearest, gaps, findings)
+        findings.note(Code.PART_EXTRA, f"the object goes on beyond {part}")
+    if rest_shape:
+        scales = view.scales
+        if np.abs(scales).max() > max(tuning.RESIZED, 3 * findings.calibration):
+            sides = [
+                " x ".join(f"{1e3 * side:.0f}" for side in rest_shape.lengths * each)
+                for each in (1 + scales, 1)
+            ]
+            findings.note(
+                Code.SIZE_DIFFERS, "the object measures {} mm, and its mesh {} mm".format(*sides)
+            )
+    findings.rivalry = rivalry
+    if np.any(rivalry):
+        findings.note(
+            Code.AMBIGUOUS, "the object fits nearly as well when it is turned another way"
+        )
+    if picture.blind.size and view.subject.free:
+        along = np.linalg.pinv(np.linalg.solve(view.from_wrench[OBJECT], picture.blind))
+        unseen = np.linalg.norm(fit.second.root[:, fit.state.blocks[OBJECT].span] @ along.T)
+        if unseen > 2 * tuning.FOUND * size:
+            text = f"the object may have slid or turned along itself by {1e3 * unseen:.0f} mm"
+            findings.note(Code.MOTION_UNSEEN, text)
+
+
+def _unseen_dents(comparison: Comparison) -> Floats | float:
+    """Return the variance (n,) about what touches the object, and so hides its own dent."""
+    subject, touched = comparison.view.subject, np.flatnonzero(comparison.touch > 0.1)
+    if not len(touched):
+        return 0.0
+    depth, reach = np.multiply(tuning.UNSEEN_DENT, subject.size)
+    touched = touched[:: 1 + len(touched) // 100]
+    gaps = cdist(subject.mesh.vertices, subject.skin.places[touched], "sqeuclidean")
+    return np.asarray(
+        depth**2 * (np.exp(-gaps / reach**2) * comparison.touch[touched] ** 2).max(axis=1)
+    )
+
+
+def _check_missing(comparison: Comparison, findings: Findings) -> None:
+    parts = comparison.view.subject.parts[comparison.facing]
+    sides, missing = (
+        np.bincount(parts, comparison.share * each, PARTS) for each in (1, comparison.missing)
+    )
+    wrong = (missing > tuning.PART_WRONG * sides) & (sides > _SMALLEST_PART)
+    if wrong.any():
+        points = comparison.facing[comparison.missing & wrong[parts]]
+        own = comparison.readings(comparison.own, 400)
+        read = comparison.view.skin[0][points]
+        gaps = cdist(normalised(read), normalised(own)).min(axis=1, initial=1) * read[:, 2]
+        part = _doubt(comparison, points, gaps, findings)
+        findings.note(Code.PART_MISSING, f"the depth shows empty space at {part}")
+
+
+def _doubt(comparison: Comparison, points: np.ndarray, gaps: Floats, findings: Findings) -> str:
+    """Widen sigma about the skin's `points`, which are off by at least `gaps`. Name the worst."""
+    subject = comparison.view.subject
+    places = subject.skin.places[points]
+    nearness = np.exp(
+        -cdist(subject.mesh.vertices, places, "sqeuclidean") / (_SPREAD * subject.size) ** 2
+    )
+    findings.variance += (nearness * gaps**2).max(axis=1)
+    return part_at(places[gaps.argmax()])

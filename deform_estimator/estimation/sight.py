@@ -1,0 +1,204 @@
+"""One camera's pictures as evidence: what is remembered of them, and their rows for the filter."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy.linalg import eigh
+
+from deform_estimator.core.arrays import Floats
+from deform_estimator.core.mesh import normalised
+from deform_estimator.core.observation import Corners, Observation
+from deform_estimator.estimation import tuning
+from deform_estimator.estimation.comparison import Comparison
+from deform_estimator.estimation.evidence.depth import depth_matches, pulls
+from deform_estimator.estimation.evidence.matches import Matches
+from deform_estimator.estimation.evidence.outline import POINTS, outline_matches
+from deform_estimator.estimation.evidence.rows import Noise, Rows
+from deform_estimator.estimation.evidence.support import SupportEvidence
+from deform_estimator.estimation.evidence.texture import Ties, shared_slopes
+from deform_estimator.estimation.look import Look, colours_of
+from deform_estimator.estimation.score import Score
+from deform_estimator.estimation.state import State, motion_jacobian
+from deform_estimator.estimation.subject import Subject
+from deform_estimator.estimation.view import View
+from deform_estimator.estimation.window import Window
+from deform_estimator.optics.table import Table
+
+_NO_CORNERS = Corners(np.zeros(0, int), np.zeros((0, 3)))
+_ALIGNMENTS = 8
+
+
+@dataclass(eq=False)
+class Sight:
+    """What one camera has learnt: the object's look, its ties, the table, and its own noise."""
+
+    look: Look
+    ties: Ties = field(default_factory=Ties)
+    table: Table | None = None
+    noise: dict[str, Noise] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, subject: Subject) -> "Sight":
+        """Return what is known before the object has been seen."""
+        given = subject.skin.colours
+        pixels = (255 * np.nan_to_num(given[None, :, ::-1]).clip(0, 1)).astype(np.uint8)
+        return cls(Look(np.where(np.isnan(given), np.float32(np.nan), colours_of(pixels)[0])))
+
+
+class PictureEvidence:
+    """An observation's picture, for an object about where `view` has it.
+
+    The mesh is drawn and matched anew only when it has moved by more than a cell.
+    """
+
+    def __init__(self, observation: Observation, sight: Sight, view: View) -> None:
+        assert observation.picture is not None
+        subject, self.sight = view.subject, sight
+        self._corners = observation.corners or _NO_CORNERS
+        self.window = window = Window(
+            observation.picture, subject, view.read_vertices, observation.others, sight.table
+        )
+        self._noise = sight.noise = sight.noise or {
+            "depth": Noise(window.noise, tuning.FINEST_DEPTH * subject.size),
+            "outline": Noise(2 * tuning.FINEST_OUTLINE, tuning.FINEST_OUTLINE),
+            "texture": Noise(tuning.FINEST_OUTLINE, tuning.FINEST_OUTLINE),
+        }
+        self._texture, self._tied_at = sight.ties.matches(self._corners, view)
+        self._comparison: Comparison | None = None
+        self.left_alone = False  # whether nothing but the table acts on the object
+        self.blind: Floats = np.zeros(
+            (6, 0)
+        )  # the rigid motions that depth and outline do not show
+
+    def compare(self, view: View, within: float = 1.0) -> Comparison:
+        """Return a comparison with a mesh that is `within` so many cells of the `view`'s."""
+        last = self._comparison
+        moved = np.abs(view.read_vertices - last.view.read_vertices).max() if last else np.inf
+        if last is None or last.look is not self.sight.look or moved > within * self.window.cell:
+            last = self._comparison = Comparison(self.window, view, self.sight.look)
+            self._matches: tuple[Matches, Matches, Matches] | None = None
+        return last
+
+    def align(self, state: State, view: View, block: str) -> View:
+        """Move a pose to where the picture has the object, so that no jerk is taken for a bend."""
+        subject, span = view.subject, state.blocks[block].span
+        damping = np.diag(subject.twist(0.1) ** -2.0)
+
+        def moved(rows: Rows) -> View:
+            slopes = rows.jacobian[:, span]
+            step = np.linalg.solve(slopes.T @ slopes + damping, rows.residuals @ slopes)
+            state.values = state.values.copy()
+            state.values[span] += step
+            return View(subject, state, view.sensor)
+
+        if len(self._texture) >= 12:
+            view = moved(self._texture_rows(view))
+        for _ in range(_ALIGNMENTS):
+            comparison = self.compare(view)
+            if comparison.shares(comparison.missing) + comparison.excess < tuning.ASIDE:
+                break
+            view = moved(self.linearise(view))
+            if self.compare(view) is comparison:
+                break
+        return view
+
+    def untie(self, view: View) -> None:
+        """Drop the corners' ties, which were made on a wrong shape."""
+        self.sight.ties = Ties()
+        self._texture, self._tied_at = self.sight.ties.matches(self._corners, view)
+
+    def linearise(self, view: View) -> Rows:
+        """Return the rows of the depth, the outline, the pulls, the texture and the table."""
+        depth, outline, pulled = self._matched(view)
+        subject, window, noise = view.subject, self.window, self._noise
+        slack = tuning.UNFORESEEN * subject.size
+        slopes = view.slopes(depth.tied, depth.directions, self._seeing)
+        misses: Floats = depth.residuals(view) - view.delay(slopes, slopes)
+        rows = [
+            Rows.weighted(misses, slopes, noise["depth"].weights(misses, slack) * depth.share**0.5)
+        ]
+        if len(outline):
+            misses = outline.residuals(view)
+            weights = noise["outline"].weights(misses, slack / window.distance) * outline.share**0.5
+            slopes = view.slopes(outline.tied, outline.directions, self._seeing)
+            rows.append(Rows.weighted(misses, slopes, weights))
+        if len(pulled):
+            misses, slopes = pulled.residuals(view), view.slopes(pulled.tied, pulled.directions)
+            weights = pulled.share**0.5 / np.hypot(window.cell, misses / 4)
+            rows.append(Rows.weighted(misses, slopes, weights))
+        if len(self._texture):
+            rows.append(self._texture_rows(view))
+        if window.table is not None and subject.free:
+            rows.append(
+                SupportEvidence(
+                    window.table.plane, window.table.thickness / 2, self.left_alone
+                ).linearise(view)
+            )
+        return Rows.joined(rows)
+
+    def misfit(self, view: View) -> tuple[float, float]:
+        """Return the deviations of the depth and of the outline from a mesh, in metres."""
+        depth, outline, _ = self._matched(view)
+        across, aside = (
+            1.48 * np.median(np.abs(each.residuals(view))) if len(each) > 5 else 0.0
+            for each in (depth, outline)
+        )
+        return float(across), float(aside * self.window.distance)
+
+    def learn(self, view: View) -> None:
+        """Let the camera's memory take in a finished fit."""
+        comparison, sight = self.compare(view), self.sight
+        sight.look, sight.table = comparison.learnt_look(), self.window.table
+        if len(self._corners.ids):
+            sight.ties.renew(self._corners, comparison, view)
+        for noise in self._noise.values():
+            noise.learn()
+
+    def score(self, view: View, held: bool) -> Score:
+        """Return the score of a finished fit, of an object that a robot may have `held`."""
+        comparison, edges = self.compare(view, 0), len(self._matched(view)[1]) / POINTS
+        edges = edges if self.window.colours is not None else 1.0
+        return Score.of(comparison, self.misfit(view)[1], edges, held)
+
+    def _matched(self, view: View) -> tuple[Matches, Matches, Matches]:
+        comparison = self.compare(view)
+        if self._matches is None:
+            self._matches = (
+                depth_matches(comparison, self._noise["depth"].deviation),
+                outline_matches(comparison, self._noise["outline"].deviation),
+                pulls(comparison),
+            )
+            self.blind, self._seeing = _blind_twists(comparison.view, self._matches[:2])
+            if len(self._texture) and comparison.shares(comparison.missing) < tuning.ASIDE:
+                self.sight.ties.keep_clear(self._corners, comparison)
+                self._texture, self._tied_at = self.sight.ties.matches(self._corners, view)
+        return self._matches
+
+    def _texture_rows(self, view: View) -> Rows:
+        matches, shared = self._texture, shared_slopes(self._texture, view)
+        misses = matches.residuals(view)
+        misses -= (shared * (view.state[view.sensor.ties] - self._tied_at)).sum(axis=1)
+        slopes = view.slopes(matches.tied, matches.directions)
+        slopes[:, view.state.blocks[view.sensor.ties].span] = shared
+        lengths = 0.6 * np.hypot(*misses.reshape(-1, 2).T).repeat(2)
+        slack = tuning.UNFORESEEN * view.subject.size / self.window.distance
+        weights = self._noise["texture"].weights(lengths, slack / 2) * matches.share**0.5
+        return Rows.weighted(misses, slopes, weights)
+
+
+def _blind_twists(view: View, kinds: tuple[Matches, ...]) -> tuple[Floats, Floats]:
+    """Return the rigid motions that slide the seen surface along itself, as a prism's does.
+
+    They are twists (6, b) about the sensor, each of which moves that surface by a metre. The facets
+    of a mesh would seem to show them, so also return the projection (6, 6) that takes them out.
+    """
+    told, moved = np.zeros((6, 6)), 1e-12 * np.eye(6)
+    for matches in filter(len, kinds):
+        moves = motion_jacobian(view.read(matches.tied.apply(view.vertices)))
+        across = (normalised(matches.directions)[:, None] @ moves)[:, 0]
+        told += across.T * matches.share @ across
+        moved += moves.reshape(-1, 6).T * matches.share.repeat(3) @ moves.reshape(-1, 6)
+    total = sum(matches.share.sum() for matches in kinds) + 1e-12
+    slopes, twists = eigh(told, moved + 1e-9 * total * np.eye(6))
+    blind = twists[:, slopes < tuning.FACETS**2]
+    return blind * total**0.5, np.eye(6) - blind @ blind.T @ moved

@@ -1,0 +1,83 @@
+"""The part of an image that the estimator needs, as a camera without a lens would have taken it."""
+
+from functools import lru_cache
+
+import cv2
+import numpy as np
+
+from deform_estimator.core.arrays import Bools, Floats, Pixels
+from deform_estimator.core.observation import Picture
+from deform_estimator.optics.camera import Camera
+from deform_estimator.optics.images import Depth, depth_in_metres
+
+_MARGIN = 0.35  # of the object's size, around where it was
+_MOST_PIXELS = 640 * 480
+
+
+def cut_picture(
+    camera: Camera, image: Pixels, depth: Depth, mask: Bools | None, around: Floats | None
+) -> Picture:
+    """Return the picture `around` the latest vertices (n, 3), or without them the whole image."""
+    bent = camera.has_lens or camera.rectification is not None
+    size = depth.shape[::-1]
+    corner, sources = (
+        _straightened(camera.matrix.tobytes(), camera.distortion, camera.model, _key(camera), size)
+        if bent
+        else (np.zeros(2), depth)
+    )
+    low, high = np.zeros(2, int), np.array(sources.shape[1::-1])
+    matrix = camera.matrix - np.pad(corner[:, None], [(0, 1), (2, 0)])
+    if around is not None and (around[:, 2] > 0).all():
+        pixels = Picture(matrix, depth).project(around)
+        margin = (
+            _MARGIN * np.linalg.norm(np.ptp(around, axis=0)) * camera.focal / around[:, 2].mean()
+        )
+        box = np.clip([pixels.min(axis=0) - margin, pixels.max(axis=0) + margin], low, high)
+        if (box[1] - box[0] > 8).all():
+            low, high = box.astype(int)
+    stride = int(np.ceil(((high - low).prod() / _MOST_PIXELS) ** 0.5 - 0.2))
+    stride = max(stride, 1)
+    part = np.s_[low[1] : high[1] : stride, low[0] : high[0] : stride]
+    matrix[:2, 2] -= low
+    matrix[:2] /= stride
+
+    def cut(whole: np.ndarray, interpolation: int) -> np.ndarray:
+        return cv2.remap(whole, sources[part], None, interpolation) if bent else whole[part].copy()
+
+    colour = cut(image, cv2.INTER_LINEAR)
+    return Picture(
+        matrix,
+        metres(cut(depth, cv2.INTER_NEAREST)),
+        colour if colour.ndim == 3 else cv2.cvtColor(colour, cv2.COLOR_GRAY2BGR),
+        None if mask is None else cut((mask > 0).view(np.uint8), cv2.INTER_NEAREST).view(bool),
+    )
+
+
+def metres(depth: Depth) -> Floats:
+    """Return depths in metres, with NaN where there is none."""
+    if depth.dtype.kind != "f":
+        return depth_in_metres(depth)
+    return np.where((depth > 0) & (depth < np.inf), depth, np.nan).astype(np.float32, copy=False)
+
+
+def _key(camera: Camera) -> bytes | None:
+    return None if camera.rectification is None else camera.rectification.astype(float).tobytes()
+
+
+@lru_cache(maxsize=4)
+def _straightened(
+    matrix: bytes,
+    distortion: tuple[float, ...],
+    model: str,
+    turn: bytes | None,
+    size: tuple[int, int],
+) -> tuple[Floats, Floats]:
+    """Return the first pixel (2,) of a view without the lens, and its pixels' sources (h, w, 2)."""
+    rectification = None if turn is None else np.frombuffer(turn).reshape(3, 3)
+    camera = Camera(*size, np.frombuffer(matrix).reshape(3, 3), distortion, model, rectification)
+    pinhole, extent = Camera(*size, camera.matrix), np.array(size)
+    grid = np.stack(np.meshgrid(*(np.linspace(0, side - 1, 9) for side in size)), axis=2)
+    pixels = pinhole.project(camera.rays(grid)).reshape(-1, 2).clip(-extent / 4, 1.25 * extent)
+    low, high = np.floor(np.nanmin(pixels, axis=0)), np.nanmax(pixels, axis=0)
+    grid = np.stack(np.meshgrid(*map(np.arange, low, high)), axis=2)
+    return low, np.nan_to_num(camera.project(pinhole.rays(grid)), nan=-1).astype(np.float32)

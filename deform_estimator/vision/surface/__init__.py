@@ -1,1 +1,0 @@
-"""Telling the object from everything else in a depth image, and finding its outline."""
