@@ -1,18 +1,20 @@
-"""Estimate the whole shape of a soft object from a few observed points."""
+"""Follow the whole shape of a soft object through a camera's images."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from deform_estimator.estimation.estimator import Estimator
+    from deform_estimator.following import Follower, Scene
 
-__all__ = ["Estimator"]
+__all__ = ["Estimator", "Follower", "Scene"]
 __version__ = "0.2.0"
+
+_HOMES = {"Estimator": "estimation.estimator", "Follower": "following", "Scene": "following"}
 
 
 def __getattr__(name: str) -> Any:
     # Imported on first use, so that a node can limit BLAS's threads before numpy loads.
-    if name == "Estimator":
-        from deform_estimator.estimation.estimator import Estimator
-
-        return Estimator
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

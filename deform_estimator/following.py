@@ -1,0 +1,246 @@
+"""From a camera's images to the shapes of soft objects, in one call a frame."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from deform_estimator.core.arrays import Floats, Ints
+from deform_estimator.core.causes import Code
+from deform_estimator.core.estimate import Status
+from deform_estimator.core.mesh import Surface
+from deform_estimator.core.model import Model
+from deform_estimator.core.observation import Jaws
+from deform_estimator.core.pose import Pose
+from deform_estimator.core.storage import load_model
+from deform_estimator.errors import CameraError, DeformError, ObservationError
+from deform_estimator.estimation.comparison import Comparison
+from deform_estimator.estimation.evidence.points import checked
+from deform_estimator.estimation.live import LiveEstimator, Result
+from deform_estimator.geometry.embedding import Embedder
+from deform_estimator.optics.alignment import resized_depth
+from deform_estimator.optics.calibration import load_camera
+from deform_estimator.optics.camera import Camera
+from deform_estimator.optics.images import depth_in_metres
+from deform_estimator.vision.rerun_log import RerunLog
+from deform_estimator.vision.tracker import Tracked, Tracker
+
+_PERIOD = 1 / 30  # seconds between frames that have no stamps
+_FRAME = "camera"
+
+
+@dataclass(frozen=True, eq=False)
+class LiveShape:
+    """An object in one frame, in metres in the camera's frame or in the fixed one.
+
+    Positions and sigmas are NaN while it is `lost`.
+    """
+
+    vertices: Floats  # (n, 3)
+    triangles: Ints  # (f, 3) the boundary, facing outward
+    sigma: Floats  # (n,) each vertex's expected RMS distance from the truth
+    sigma_shape: Floats  # (n,) the same after the best rigid fit
+    status: Status
+    reason: str
+    code: Code  # of the reason's first cause
+    remedy: str
+    result: Result  # all else that the estimator knows, in the camera's frame
+    tracked: Tracked  # what was found in the image
+    _embed: Embedder = field(repr=False)
+
+    def at(self, points: ArrayLike) -> Floats:
+        """Return where the material is now that lies at `points` (..., 3) of the unloaded mesh."""
+        places = np.asarray(points)
+        rows = checked(
+            "the points", places.reshape(-1, 3) if places.shape[-1:] == (3,) else places, (-1, 3)
+        )
+        if not np.isfinite(rows).all():
+            raise ObservationError("the points must be finite")
+        return self._embed(rows).apply(self.vertices).reshape(places.shape)
+
+
+class Follower:
+    """Follows one object through one camera's images.
+
+    `model` is a shipped model's name, a path or a Model. `camera` is a Camera, a 3 x 3 matrix or a
+    calibration file. `rerun` is an .rrd file or a stream to log to, or True for Rerun's viewer.
+    The other `options`, such as `pose` and `calibration_error`, are those of LiveEstimator.
+    """
+
+    def __init__(
+        self,
+        model: str | Path | Model,
+        camera: Camera | str | Path | ArrayLike,
+        *,
+        rerun: Any = None,
+        **options: Any,
+    ) -> None:
+        self.model = model = model if isinstance(model, Model) else load_model(model)
+        if isinstance(camera, str | Path):
+            camera = load_camera(Path(camera).expanduser())
+        self.camera = camera if isinstance(camera, Camera) else Camera(0, 0, np.asarray(camera))
+        self.tracker = Tracker(model.markers, mesh=model.body.mesh)
+        self.live = LiveEstimator(model, **options)
+        self._embed, self._log = Embedder(model.body.mesh), RerunLog(rerun) if rerun else None
+        self._stamp = -_PERIOD
+        self._near: Floats | None = None
+        self._pointed: Any = None
+        self._comparison: Comparison | None = None  # of the latest shape
+
+    def update(
+        self,
+        colour: ArrayLike,
+        depth: ArrayLike | None = None,
+        stamp: float | None = None,
+        mask: ArrayLike | None = None,
+        grippers: Sequence[Jaws] = (),
+        fixed_from_camera: Pose | ArrayLike | None = None,
+        near: ArrayLike | None = None,
+        others: Sequence[Surface] = (),
+    ) -> LiveShape:
+        """Take an 8-bit BGR or grey image, and its depth in float metres or integer millimetres.
+
+        `stamp` is in seconds. `mask` is where a segmenter has the object. `grippers` and the
+        surfaces of `others` are in the camera's frame. `fixed_from_camera` is a Pose or a 4 x 4
+        matrix. `near` is a pixel (u, v) of the object, which holds until it is found there.
+        """
+        image, fixed = np.ascontiguousarray(colour), _pose(fixed_from_camera)
+        ranges = None if depth is None else _aligned(np.asarray(depth), image)
+        stamp = self._stamp + _PERIOD if stamp is None else stamp
+        if near is not None:
+            self._point_at(checked("near", near, (2,)), image)
+        tracked = self.tracker.track(
+            image,
+            self.camera,
+            ranges,
+            stamp,
+            _FRAME,
+            self.live.predicted(_FRAME),
+            self.live.expected(_FRAME),
+            self._near,
+            None if mask is None else np.asarray(mask) > 0,
+        )
+        seen = replace(tracked.observation, grippers=tuple(grippers), others=tuple(others))
+        result, self._stamp = self.live.update(seen, fixed), stamp
+        estimate, placed = result.estimate, result.sensor_from_object or Pose()
+        lost = estimate.status is Status.LOST
+        self._near, self._comparison = (self._near, None) if lost else (None, result.comparison)
+        shape = LiveShape(
+            ((fixed or Pose()) @ placed).apply(estimate.vertices),
+            self.model.body.mesh.triangles,
+            estimate.sigma,
+            result.sigma_in_object,
+            estimate.status,
+            estimate.reason,
+            estimate.code,
+            estimate.remedy,
+            result,
+            tracked,
+            self._embed,
+        )
+        if self._log:
+            self._log.add(stamp, image, ranges, self.camera, {self.model.name: shape}, fixed)
+        return shape
+
+    @property
+    def rest_surface(self) -> Surface:
+        """The model's finest surface, with what has been learnt of the object's own rest shape."""
+        surface = self.model.body.mesh.finest_surface
+        return replace(
+            surface, vertices=self._embed(surface.vertices).apply(self.live.rest_vertices)
+        )
+
+    def _point_at(self, pixel: Floats, image: np.ndarray) -> None:
+        """Start anew at a `pixel`, unless that is the last one again or lies on the mesh."""
+        height, width = image.shape[:2]
+        if not (0 <= pixel[0] < width and 0 <= pixel[1] < height):
+            raise CameraError(
+                f"the pixel {pixel[0]:g} {pixel[1]:g} is outside the image of {width} x {height}"
+            )
+        new, self._pointed = not np.array_equal(pixel, self._pointed), pixel.copy()
+        drawn, ray = self._comparison, self.camera.rays(pixel)
+        if new and not (
+            drawn and drawn.covered.take(drawn.window.cells(drawn.window.picture.project(ray)))
+        ):
+            self.live.reset()
+            self._near = self._pointed
+
+
+class Scene:
+    """Follows several objects through one camera's images. Each hides the others.
+
+    It takes what a Follower takes, and has one of those in `followers` for each of the `models`.
+    """
+
+    def __init__(
+        self,
+        models: Sequence[str | Path | Model],
+        camera: Camera | str | Path | ArrayLike,
+        *,
+        rerun: Any = None,
+        **options: Any,
+    ) -> None:
+        if isinstance(models, str | Path | Model) or not len(models):
+            raise DeformError("a scene takes a list of at least one model")
+        self.followers = [Follower(model, camera, **options) for model in models]
+        self._surfaces: list[Surface | None] = [None] * len(models)
+        self._log, self._stamp = RerunLog(rerun) if rerun else None, -_PERIOD
+
+    def update(
+        self,
+        colour: ArrayLike,
+        depth: ArrayLike | None = None,
+        stamp: float | None = None,
+        mask: Sequence[ArrayLike | None] | None = None,
+        grippers: Sequence[Jaws] = (),
+        fixed_from_camera: Pose | ArrayLike | None = None,
+        near: Sequence[ArrayLike | None] | None = None,
+    ) -> list[LiveShape]:
+        """Return a shape for each model. `mask` and `near` hold one entry, or None, for each."""
+        count, shapes = len(self.followers), {}
+        masks, pixels = ([None] * count if each is None else each for each in (mask, near))
+        if len(masks) != count or len(pixels) != count:
+            raise ObservationError(f"mask and near need one entry for each of the {count} models")
+        stamp = self._stamp + _PERIOD if stamp is None else stamp
+        # Those that are followed go first, so that a search leaves their new places alone.
+        for index in sorted(
+            range(count), key=lambda i: (self._surfaces[i] is None, pixels[i] is None)
+        ):
+            others = [each for i, each in enumerate(self._surfaces) if each and i != index]
+            shapes[index] = shape = self.followers[index].update(
+                colour,
+                depth,
+                stamp,
+                masks[index],
+                grippers,
+                fixed_from_camera,
+                pixels[index],
+                others,
+            )
+            drawn = shape.result.comparison if shape.status is not Status.LOST else None
+            self._surfaces[index] = drawn.view.surface if drawn else None
+        self._stamp = stamp
+        if self._log:
+            named = {f"{i + 1}_{self.followers[i].model.name}": shapes[i] for i in range(count)}
+            image = np.asarray(colour)
+            ranges = None if depth is None else _aligned(np.asarray(depth), image)
+            self._log.add(
+                stamp, image, ranges, self.followers[0].camera, named, _pose(fixed_from_camera)
+            )
+        return [shapes[index] for index in range(count)]
+
+
+def _aligned(depth: np.ndarray, image: np.ndarray) -> Floats:
+    if depth.ndim != 2 or depth.dtype.kind not in "fiu":
+        raise CameraError(f"a depth image must be rows of numbers, not {depth.dtype} {depth.shape}")
+    return resized_depth(depth_in_metres(depth), *image.shape[1::-1])
+
+
+def _pose(given: Pose | ArrayLike | None) -> Pose | None:
+    if given is None or isinstance(given, Pose):
+        return given
+    matrix = checked("fixed_from_camera", given, (4, 4))
+    return Pose(matrix[:3, :3], matrix[:3, 3])
