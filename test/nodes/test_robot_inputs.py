@@ -105,3 +105,9 @@ def test_a_gazebo_camera_whose_frame_has_x_forward_is_refused_by_name(graph, str
     assert status == "lost"
     assert "optical_frame to optical" in values["reason"]
     graph.wait_for(lambda: tracker.observe(seen, "optical")[0] in ("ok", "degraded"))
+
+    cloud = BODY_FROM_OPTICAL.apply(stream.observation(0)[1])
+    depth = Tracker(graph, topic="surface")
+    graph.node.destroy_publisher(tracker.publisher)
+    depth.send(lambda header: make_cloud(header, XYZ, cloud), "optical")
+    graph.wait_for(lambda: graph.says("estimator", "/surface was refused", "optical has x forward"))

@@ -18,6 +18,7 @@ from deform_estimator.nodes.clouds import (
     observation_cloud,
     read_cloud,
     read_observation,
+    read_readings,
 )
 from deform_estimator.nodes.messages.conversions import byte_array
 
@@ -54,7 +55,7 @@ def read_evidence(header: Header, clouds: Mapping[str, PointCloud2]) -> Observat
     """Return the observation that any of the topics' `clouds` make up."""
     seen = read_observation(clouds.get(MARKERS) or PointCloud2(header=header))
     if SURFACE in clouds:
-        seen = replace(seen, surface=read_cloud(clouds[SURFACE]))
+        seen = replace(seen, surface=read_readings(clouds[SURFACE]))
     if CUES not in clouds:
         return seen
     table = read_cloud(clouds[CUES], _CUE_FIELDS)
