@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import typer
 from geometry_msgs.msg import TwistStamped, WrenchStamped
+from std_srvs.srv import SetBool
 
 from deform_estimator.core.storage import load_model
 
@@ -71,7 +72,10 @@ def main(times: int = 10):
                 delays.append(robot.delay(lambda change=change: vars(robot).update(change())))
                 vars(robot).update(well)
             show(name, delays)
-        show("it is disabled", [robot.delay(lambda: robot.enable(False)) for _ in range(times)])
+        switch = graph.node.create_client(SetBool, "enable_steering")
+        graph.wait_for(switch.service_is_ready)
+        delays = [robot.delay(lambda: switch.call_async(SetBool.Request())) for _ in range(times)]
+        show("it is disabled", delays)
         delays = [robot.delay(lambda: "silent") - TIMEOUT for _ in range(times)]
         show("the clock and the estimator stand; beyond the timeout", delays)
     for number in (signal.SIGINT, signal.SIGTERM):
