@@ -25,11 +25,11 @@ from deform_estimator.optics.alignment import resized_depth
 from deform_estimator.optics.calibration import load_camera
 from deform_estimator.optics.camera import Camera
 from deform_estimator.optics.images import depth_in_metres
+from deform_estimator.vision.locator import DEPTH_ERROR
 from deform_estimator.vision.rerun_log import RerunLog
 from deform_estimator.vision.tracker import Tracked, Tracker
 
 _PERIOD = 1 / 30  # seconds between frames that have no stamps
-_FRAME = "camera"
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +67,8 @@ class Follower:
 
     `model` is a shipped model's name, a path or a Model. `camera` is a Camera, a 3 x 3 matrix or a
     calibration file. `rerun` is an .rrd file or a stream to log to, or True for Rerun's viewer.
-    The other `options`, such as `pose` and `calibration_error`, are those of LiveEstimator.
+    `depth_error` is that of Tracker. The other `options`, such as `pose` and `calibration_error`,
+    are those of LiveEstimator. `camera` and its `frame`'s name may be set anew between images.
     """
 
     def __init__(
@@ -76,19 +77,22 @@ class Follower:
         camera: Camera | str | Path | ArrayLike,
         *,
         rerun: Any = None,
+        depth_error: float = DEPTH_ERROR,
         **options: Any,
     ) -> None:
         self.model = model = model if isinstance(model, Model) else load_model(model)
         if isinstance(camera, str | Path):
             camera = load_camera(Path(camera).expanduser())
         self.camera = camera if isinstance(camera, Camera) else Camera(0, 0, np.asarray(camera))
-        self.tracker = Tracker(model.markers, mesh=model.body.mesh)
+        self.frame: str = options.get("frame") or "camera"
+        self.tracker = Tracker(model.markers, depth_error=depth_error, mesh=model.body.mesh)
         self.live = LiveEstimator(model, **options)
         self._embed, self._log = Embedder(model.body.mesh), RerunLog(rerun) if rerun else None
         self._stamp = -_PERIOD
         self._near: Floats | None = None
         self._pointed: Any = None
         self._comparison: Comparison | None = None  # of the latest shape
+        self._latest: tuple[Tracked, Pose | None] | None = None
 
     def update(
         self,
@@ -117,18 +121,36 @@ class Follower:
             self.camera,
             ranges,
             stamp,
-            _FRAME,
-            self.live.predicted(_FRAME),
-            self.live.expected(_FRAME),
+            self.frame,
+            self.live.predicted(self.frame),
+            self.live.expected(self.frame),
             self._near,
             None if mask is None else np.asarray(mask) > 0,
         )
         seen = replace(tracked.observation, grippers=tuple(grippers), others=tuple(others))
-        result, self._stamp = self.live.update(seen, fixed), stamp
+        shape = self._estimate(replace(tracked, observation=seen), fixed)
+        if self._log:
+            self._log.add(stamp, image, ranges, self.camera, {self.model.name: shape}, fixed)
+        return shape
+
+    def register(self) -> tuple[dict[str, Any], LiveShape]:
+        """Take the object as at rest now. Return what LiveEstimator does, and the shape anew."""
+        summary = self.live.register()
+        assert self._latest is not None
+        return summary, self._estimate(*self._latest)
+
+    def close(self) -> None:
+        """Finish the file for Rerun, if there is one."""
+        if self._log:
+            self._log.close()
+
+    def _estimate(self, tracked: Tracked, fixed: Pose | None) -> LiveShape:
+        result = self.live.update(tracked.observation, fixed)
+        self._stamp, self._latest = tracked.observation.stamp, (tracked, fixed)
         estimate, placed = result.estimate, result.sensor_from_object or Pose()
         lost = estimate.status is Status.LOST
         self._near, self._comparison = (self._near, None) if lost else (None, result.comparison)
-        shape = LiveShape(
+        return LiveShape(
             ((fixed or Pose()) @ placed).apply(estimate.vertices),
             self.model.body.mesh.triangles,
             estimate.sigma,
@@ -141,9 +163,6 @@ class Follower:
             tracked,
             self._embed,
         )
-        if self._log:
-            self._log.add(stamp, image, ranges, self.camera, {self.model.name: shape}, fixed)
-        return shape
 
     @property
     def rest_surface(self) -> Surface:
@@ -173,11 +192,12 @@ class Scene:
     """Follows several objects through one camera's images. Each hides the others.
 
     It takes what a Follower takes, and has one of those in `followers` for each of the `models`.
+    A Follower in place of a model keeps its own options. `names` are the models', made distinct.
     """
 
     def __init__(
         self,
-        models: Sequence[str | Path | Model],
+        models: Sequence[str | Path | Model | Follower],
         camera: Camera | str | Path | ArrayLike,
         *,
         rerun: Any = None,
@@ -185,7 +205,15 @@ class Scene:
     ) -> None:
         if isinstance(models, str | Path | Model) or not len(models):
             raise DeformError("a scene takes a list of at least one model")
-        self.followers = [Follower(model, camera, **options) for model in models]
+        self.followers = [
+            each if isinstance(each, Follower) else Follower(each, camera, **options)
+            for each in models
+        ]
+        self.names: list[str] = []
+        for follower in self.followers:
+            name = follower.model.name
+            ways = [name, *(f"{name}_{number + 2}" for number in range(len(models)))]
+            self.names.append(next(way for way in ways if way not in self.names))
         self._surfaces: list[Surface | None] = [None] * len(models)
         self._log, self._stamp = RerunLog(rerun) if rerun else None, -_PERIOD
 
@@ -224,13 +252,18 @@ class Scene:
             self._surfaces[index] = drawn.view.surface if drawn else None
         self._stamp = stamp
         if self._log:
-            named = {f"{i + 1}_{self.followers[i].model.name}": shapes[i] for i in range(count)}
+            named = {name: shapes[index] for index, name in enumerate(self.names)}
             image = np.asarray(colour)
             ranges = None if depth is None else _aligned(np.asarray(depth), image)
             self._log.add(
                 stamp, image, ranges, self.followers[0].camera, named, _pose(fixed_from_camera)
             )
         return [shapes[index] for index in range(count)]
+
+    def close(self) -> None:
+        """Finish the file for Rerun, if there is one."""
+        if self._log:
+            self._log.close()
 
 
 def _aligned(depth: np.ndarray, image: np.ndarray) -> Floats:

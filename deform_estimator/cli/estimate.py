@@ -53,6 +53,24 @@ def command(
             metavar="U V", help="A pixel on the object, among lookalikes.", show_default=False
         ),
     ] = None,
+    mask: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FOLDER", help="A segmenter's masks, for some frames or all; or none."
+        ),
+    ] = None,
+    also: Annotated[
+        list[str] | None,
+        typer.Option(metavar="MODEL", help="A further object in the scene; it may be repeated."),
+    ] = None,
+    calibration_error: Annotated[
+        float | None,
+        typer.Option(
+            metavar="FRACTION",
+            help="The camera's error of scale that sigma allows for.",
+            show_default="0.01",
+        ),
+    ] = None,
     landmarks: Annotated[
         tuple[Path, Path] | None,
         typer.Option(metavar="UNLOADED SCANNED", help="Two CSVs of points that place a scan."),
@@ -117,10 +135,14 @@ def command(
         raise DeformError("--save-registration needs --at-rest FRAME")
     if reading.gripper_table and no_grippers:
         raise DeformError("--grippers and --no-grippers contradict each other; give one")
-    loaded = load_model(model)
+    by_name = {name: load_model(name) for name in dict.fromkeys([model, *(also or ())])}
+    models = [by_name[name] for name in (model, *(also or ()))]
+    loaded = models[0]
     unit = unit or loaded.unit
     scale, mesh = metres_per(unit), loaded.body.mesh
-    points = ReportedPoints(mesh, at, unit)
+    points = [
+        ReportedPoints(each.body.mesh, at if each is loaded else None, unit) for each in models
+    ]
     gripper = load_gripper(named_gripper) if named_gripper else Gripper()
     if fingers:
         length, width, thickness = (scale * each for each in fingers)
@@ -128,20 +150,31 @@ def command(
             gripper, finger_length=length, finger_width=width, finger_thickness=thickness
         )
     reading = replace(reading, frame=frame_id, unit=unit, gripper=None if no_grippers else gripper)
+    reading = replace(reading, mask=None if mask == Path("none") else mask, own_masks=not mask)
     given = shared.given_pose("--pose", pose, scale)
     pixel = np.array(near) if near else None
     placing = Placing(from_fixture, at_rest, registration, given, in_input_frame, pixel, landmarks)
-    estimated = EstimatedInput(loaded, source, unit, reading, placing, smooth)
-    tally = Tally(loaded)
+    options: dict[str, Any] = {"smooth": smooth}
+    if calibration_error is not None:
+        options["calibration_error"] = calibration_error
+    estimated = EstimatedInput(models, source, unit, reading, placing, **options)
+    tallies = [Tally(each) for each in models]
 
     def rows() -> Iterator[str]:
-        table = PointRows(points.names)
-        for index, step in enumerate(estimated.steps(draw, progress, log)):
-            tally.add(step)
+        tables: list[PointRows] = []
+        for index, steps in enumerate(estimated.steps(draw, progress, log)):
+            tables = tables or [
+                PointRows(own.names, [name] if also else [])
+                for own, name in zip(points, estimated.names, strict=True)
+            ]
+            for step, tally, own, table in zip(steps, tallies, points, tables, strict=True):
+                tally.add(step)
+                positions, sigma = own.of(step.estimate)
+                numbers = np.column_stack([step.shown_from_object.apply(positions), sigma])
+                if output or not as_json:
+                    yield table.text(step.label, numbers.round(9) / scale, step.estimate.status)
+            step = steps[0]
             estimate, shown = step.estimate, step.shown_from_object
-            positions, sigma = points.of(estimate)
-            numbers = np.column_stack([shown.apply(positions), sigma]).round(9) / scale
-            yield "" if as_json and not output else table.text(step.label, numbers, estimate.status)
             if keep and estimate.status is not Status.LOST:
                 keep(shown.apply(estimate.vertices) / scale)
             if add_mesh and estimate.status is not Status.LOST:
@@ -160,17 +193,24 @@ def command(
         log = stack.enter_context(rerun_file(rerun)) if rerun else None
         add_mesh = stack.enter_context(mesh_series(series, mesh.tets)) if series else None
         keep = stack.enter_context(surface_files(surface, mesh)) if surface else None
-        shared.deliver(output, as_json, HEADER, rows())
+        shared.deliver(output, as_json, (*HEADER, "object") if also else HEADER, rows())
     if save_registration:
         estimated.replay.live.save_registration(save_registration)
-    frames = tally.counts.total()
-    for status in (Status.UNRELIABLE, Status.LOST):
-        for cause in tally.reasons(status)[:1]:
-            share = f"{tally.counts[status]} of {frames} frames are {status}"
-            notice(f"{share}, such as frame {cause['first']}: {cause['reason']}")
-    summary: dict[str, Any] = {"frames": frames, "points": len(points.names), "unit": unit}
-    summary |= tally.summary()
-    if estimated.replay.registration:
+    summaries: dict[str, dict[str, Any]] = {}
+    for name, tally, own in zip(estimated.names, tallies, points, strict=True):
+        frames = tally.counts.total()
+        summaries[name] = {
+            "frames": frames,
+            "points": len(own.names),
+            "unit": unit,
+        } | tally.summary()
+        for status in (Status.UNRELIABLE, Status.LOST):
+            for cause in tally.reasons(status)[:1]:
+                share = f"{tally.counts[status]} of {frames} frames are {status}"
+                text = f"{share}, such as frame {cause['first']}: {cause['reason']}"
+                notice(f"{name}: {text}" if also else text)
+    summary = summaries.pop(estimated.names[0]) | ({"also": summaries} if also else {})
+    if at_rest is not None and estimated.replay.registration:
         notice(estimated.replay.registration["message"])
         summary["registration_residual_mm"] = estimated.replay.registration["residual_mm"]
     if output or as_json:

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
-from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,7 +13,7 @@ from deform_estimator.cli.output import JsonFlag, Output, notice, print_summary,
 from deform_estimator.errors import DeformError
 
 if TYPE_CHECKING:
-    from deform_estimator.workflow.recordings.shot import Reading
+    from deform_estimator.workflow.recordings.shot import Reading, Shot
 
 HEADER: tuple[str, ...] = (
     "frame",
@@ -60,12 +59,13 @@ def command(
 
     from deform_estimator.core.markers import DEFAULT_DICTIONARY
     from deform_estimator.core.storage import load_model
-    from deform_estimator.estimation.live import LiveEstimator
+    from deform_estimator.following import Follower, Scene
     from deform_estimator.vision.locator import DEPTH_ERROR
-    from deform_estimator.vision.tracker import Tracker
+    from deform_estimator.vision.overlay import draw_overlay
+    from deform_estimator.vision.tracker import Tracked, Tracker
     from deform_estimator.workflow.recordings.recording import read_recording
     from deform_estimator.workflow.replay.files import overlay_file
-    from deform_estimator.workflow.replay.run import Replay, follow, overlay_of, taught
+    from deform_estimator.workflow.replay.run import Clock, first_camera, follow, overlay_of, taught
     from deform_estimator.workflow.tables import rows_text
 
     if marker_size is not None and not 0 < marker_size < 1:
@@ -75,44 +75,58 @@ def command(
     loaded = load_model(model) if model else None
     layout = loaded.markers if loaded else None
     dictionary = layout.dictionary if layout else dictionary or DEFAULT_DICTIONARY
-    mesh = loaded.body.mesh if loaded else None
-    tracker = Tracker(layout, dictionary, marker_size, reading.depth_error or DEPTH_ERROR, mesh)
-    tracker = taught(tracker, reading.snapshot)
-    replay = Replay(LiveEstimator(loaded)) if loaded else None
-    shots = read_recording(source, reading)
+    depth_error = reading.depth_error or DEPTH_ERROR
+    tracker = taught(Tracker(layout, dictionary, marker_size, depth_error), reading.snapshot)
     counts = Counter(frames=0, detections=0, located=0)
     found: set[int] = set()
 
     def name(marker: int) -> str | int:
         return layout.all[marker].name if layout else marker
 
+    def detections() -> Iterator[tuple["Shot", Tracked]]:
+        """A model with a camera is followed too, since its shape says where to look."""
+        if loaded and camera:
+            follower = Follower(loaded, camera, depth_error=depth_error)
+            taught(follower.tracker, reading.snapshot)
+            for shot, shapes in follow(shots, scene := Scene([follower], camera)):
+                if draw:
+                    draw(overlay_of(shot, scene, shapes), shot.stamp)
+                yield shot, shapes[0].tracked
+            return
+        clock = Clock()
+        for shot in shots:
+            tracked = tracker.track(
+                shot.image, shot.camera, shot.depth, clock(shot.stamp), shot.frame
+            )
+            if draw:
+                draw(draw_overlay(shot.image, shot.camera, tracked), shot.stamp)
+            yield shot, tracked
+
     def rows() -> Iterator[str]:
-        for shot, tracked, result in follow(chain(first, shots), tracker, replay):
-            seen = tracked.observation
+        start = None
+        for shot, tracked in detections():
+            seen, start = tracked.observation, shot.stamp if start is None else start
             located = np.isfinite(seen.positions[:, 2]) & ~np.isinf(seen.sigma_along)
             rays = seen.positions[:, :2] / seen.positions[:, 2:]
             places = np.column_stack([seen.positions, seen.sigma_across, seen.sigma_along, rays])
             places[~located, 3] /= places[~located, 2]  # a ray's deviation is stated at z = 1
             places[~located, :3] = np.nan
             numbers = np.column_stack([tracked.pixels.round(3), places.round(7)]).tolist()
-            time = round(shot.stamp - first[0].stamp, 6)
+            time = round(shot.stamp - start, 6)
             yield rows_text(
                 [shot.index, name(int(seen.ids[row])), *numbers[row], time][: len(header)]
                 for row in np.argsort(seen.ids)
             )
             found.update(seen.ids.tolist())
             counts.update(frames=1, detections=len(seen.ids), located=int(located.sum()))
-            if draw:
-                draw(overlay_of(shot, tracked, result, loaded), shot.stamp)
             if output and shot.total > 1:
                 progress("tracking", shot.index + 1, shot.total)
 
     with ExitStack() as stack:
         progress = stack.enter_context(progress_bar())
         draw = stack.enter_context(overlay_file(overlay)) if overlay else None
-        first = list(islice(shots, 1))
-        calibrated = any(shot.camera for shot in first)
-        header = HEADER if calibrated else HEADER[: 9 if sigmas else 7]
+        camera, shots = first_camera(read_recording(source, reading))
+        header = HEADER if camera else HEADER[: 9 if sigmas else 7]
         shared.deliver(output, as_json, header, rows())
     if layout and not layout.all:
         notice("the model has no markers, so the table is empty; `estimate` gives its shape")

@@ -57,8 +57,10 @@ class Comparison:
         self._against_all: Floats = odds[1]
         self._familiar: Bools = odds[2]
         # A mask that leaves out most of what the depth confirms is of something else.
-        if window.mask is not None and window.mask[self._on_mesh].sum() > self._on_mesh.sum() / 2:
-            by_mask = np.where(window.mask, np.float32(_MASK), np.float32(-_MASK))
+        mask = window.mask
+        self.masked = mask is not None and mask[self._on_mesh].sum() > self._on_mesh.sum() / 2
+        if mask is not None and self.masked:
+            by_mask = np.where(mask, np.float32(_MASK), np.float32(-_MASK))
             by_colour, self._against_all = by_colour + by_mask, self._against_all + by_mask
         by_depth = np.where(miss < gate / 2, 1.5, np.where(miss < gate, 0.2, -0.7))
         near = window.free & self._close & (by_depth + by_colour > 0)

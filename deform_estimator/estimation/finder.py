@@ -17,7 +17,7 @@ from deform_estimator.estimation.filter import Fit
 from deform_estimator.estimation.frame import Frame
 from deform_estimator.estimation.look import Look
 from deform_estimator.estimation.score import Score
-from deform_estimator.estimation.search import Candidate, Cloud, Template
+from deform_estimator.estimation.search import Candidate, Cloud, Standing, Template
 from deform_estimator.estimation.sight import Sight
 from deform_estimator.estimation.subject import Subject
 from deform_estimator.estimation.view import View
@@ -45,8 +45,8 @@ class Trial:
 
     @property
     def rank(self) -> float:
-        """Its score, with what was believed beforehand."""
-        return self.score.value + self.granted
+        """Its score, with what was believed beforehand, and what a segmenter says."""
+        return self.score.value + self.granted + tuning.HINTED * bool(self.comparison.masked)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,13 +61,14 @@ class Attempts:
 class Finder:
     """Searches frames for the object, at rest first and then in a few bent shapes at a time.
 
-    `refused` is the best match of the latest search, if that was no find.
+    If the latest search was no find, `standing` is what it looked at and `refused` its best match.
     """
 
     def __init__(self, subject: Subject) -> None:
         self._subject, self._searches = subject, 0
         self._templates: dict[int, Template] = {}
         self._first: dict[str, tuple[Observation, Trial]] = {}  # by camera, or the last pointed at
+        self.standing: Standing | None = None
         self.refused: Comparison | None = None
 
     def forget(self) -> None:
@@ -81,9 +82,10 @@ class Finder:
 
         A `hint` is tried first. Unless the object may be `anywhere`, so are other shapes there.
         """
-        subject, name, self.refused = self._subject, frame.sensor.frame, None
+        subject, name, self.standing, self.refused = self._subject, frame.sensor.frame, None, None
         self._searches += 1
-        cloud, pointed = Cloud(frame), frame.observation.near is not None
+        self.standing = Standing(frame)
+        cloud, pointed = Cloud(self.standing), frame.observation.near is not None
         first = None if pointed else self._first.get(name)
 
         def tried(candidate: Candidate) -> Trial:
@@ -113,6 +115,7 @@ class Finder:
             best = self._held_end(best, attempts, cloud)
         if first is None:
             self._first[name] = frame.observation, best
+        self.standing = None
         return replace(best, rivalry=self._rivalry(best, trials))
 
     def _refusal(self, best: Trial | None, cloud: Cloud, pointed: bool, new: bool) -> LostError:

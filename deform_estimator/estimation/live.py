@@ -25,6 +25,7 @@ from deform_estimator.estimation.registration import register
 from deform_estimator.estimation.registration_file import load_registration, save_registration
 from deform_estimator.estimation.rest_shape import RestShape
 from deform_estimator.estimation.rig import TIMEOUT, TOGETHER, UNCONFIRMED, Rig
+from deform_estimator.estimation.search import Standing
 from deform_estimator.estimation.start import Setup
 from deform_estimator.estimation.status import assess
 from deform_estimator.estimation.subject import Subject
@@ -53,6 +54,7 @@ class Result:
     down: Floats | None = None  # (3,) gravity's direction in `frame`: the fixed frame's -z
     held_by: tuple[str, ...] = ()  # the names of the grippers that hold the object
     comparison: Comparison | None = None  # with the picture; if `lost`, of the refused match
+    standing: Standing | None = None  # if `lost`: what the search looked at
 
 
 class LiveEstimator:
@@ -304,7 +306,8 @@ class LiveEstimator:
             frame.stamp,
             self.predicted(output),
             lost.sigma,
-            comparison=self._setup.finder.refused,
+            comparison=self._setup.finder.refused if frame.has_depth else None,
+            standing=self._setup.finder.standing if frame.has_depth else None,
         )
         return self._result
 

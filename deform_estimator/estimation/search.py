@@ -49,10 +49,10 @@ class Candidate:
     score: float = 0.0
 
 
-class Cloud:
-    """A picture's readings that stand off its table, thinned, with their normals and their `odds`.
+class Standing:
+    """A picture's readings (s, 3) that are within reach and off its `table`, at `rows`, `columns`.
 
-    Raises LostError if they cannot hold the object.
+    `on_table` (t, 3) are the table's own. Raises LostError if none is near enough to be the object.
     """
 
     def __init__(self, frame: Frame) -> None:
@@ -87,12 +87,25 @@ class Cloud:
                 np.abs(drawn[rows // stride, columns // stride] - points[:, 2]) > tuning.GATE * size
             )
         self.table = find_table(points[used], size)
-        if self.table is not None:
-            used &= self.table.stands_out(points)
-        if used.sum() < 30:
+        off = used & self.table.stands_out(points) if self.table else used
+        self.points, self.rows, self.columns = points[off], rows[off], columns[off]
+        self.on_table = points[used & ~off]
+
+
+class Cloud:
+    """What is `standing`, thinned, with its normals and its `odds`.
+
+    Raises LostError if it cannot hold the object.
+    """
+
+    def __init__(self, standing: Standing) -> None:
+        self.picture, self.size, self.table = standing.picture, standing.size, standing.table
+        picture, size = self.picture, self.size
+        points, rows, columns = standing.points, standing.rows, standing.columns
+        if len(points) < 30:
             raise LostError(Code.NOT_IN_VIEW, "the object is not in view: the table is empty")
-        points, odds = points[used], np.ones(used.sum())
-        if picture.mask is not None and (masked := picture.mask[rows, columns][used]).any():
+        odds = np.ones(len(points))
+        if picture.mask is not None and (masked := picture.mask[rows, columns]).any():
             odds += 2 * masked / masked.mean()  # a third of the votes are left for a wrong mask
         distance = float(np.quantile(np.linalg.norm(points, axis=1), 0.2))
         self.gate = tuning.GATE * size + min(tuning.DEPTH_NOISE * distance**2, tuning.GATE * size)
@@ -107,7 +120,7 @@ class Cloud:
         self.tree = cKDTree(self.points)
         colours = np.zeros((len(first), 3))
         if picture.colour is not None:
-            colours = colours_of(picture.colour[None, rows[used][first], columns[used][first]])[0]
+            colours = colours_of(picture.colour[None, rows[first], columns[first]])[0]
         self.things = self._things(colours)
         # A wall or a sleeve would otherwise have all the votes.
         self.odds /= 1 + (np.bincount(self.things)[self.things] / _CELLS_OF_THE_OBJECT) ** 2

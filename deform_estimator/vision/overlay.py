@@ -1,5 +1,8 @@
 """The picture by which a user checks the tracking: detections, the projected mesh, the status."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 import cv2
 import numpy as np
 from scipy.spatial import KDTree
@@ -18,82 +21,139 @@ _COLOURS: dict[str, Colour] = {
     Status.OK: (90, 230, 60),
     Status.DEGRADED: (0, 190, 255),
     Status.UNRELIABLE: (70, 70, 255),
+    Status.LOST: (255, 130, 255),
 }
 _NEUTRAL, _WHITE, _DARK = (200, 200, 200), (255, 255, 255), (30, 30, 30)
 _WITH_DEPTH, _RAY_ONLY = (255, 230, 0), (255, 80, 255)
 _FEATURE, _DOUBT = (255, 120, 0), (40, 40, 255)
+_TABLE, _STANDING = (200, 90, 20), (0, 230, 255)
 _SATURATION = 0.25  # that the image keeps, so that no object has the colour of an ink
 _FONT, _FONT_SCALE = cv2.FONT_HERSHEY_SIMPLEX, 0.45
 _SHIFT = 4  # bits of a pixel's fraction
 _CLEAR_EDGE = 24  # pixels: edges that are this long are drawn in full
 _PIECES = 16  # of an edge, each drawn or hidden as a whole
 _BUFFER_SIDE = 128  # pixels of the mesh's own depth image
+_GAP = 1 / 160  # of the image: between the readings of a search
+_COARSE_GAP = 1 / 30  # of the mesh: between the points of its skin
 # Shares of the distance.
 _WEAK_DEPTH = 0.015
 _IN_FRONT = 0.015  # by which a reading must be nearer than the mesh to hide it
+
+
+@dataclass(frozen=True, eq=False)
+class Drawn:
+    """An object's mesh in the camera's frame, if it has one; if `lost`, the refused match.
+
+    `status` is a status, and after a colon its reason. `name` tells it from other objects.
+    """
+
+    status: str
+    vertices: Floats | None = None  # (n, 3)
+    triangles: Ints | None = None  # (f, 3)
+    doubtful: Bools | None = None  # (n,)
+    refuting: Floats | None = None  # (r, 3) close points at which the picture contradicts it
+    name: str = ""
+
+    @property
+    def colour(self) -> Colour:
+        """That of its status."""
+        return _COLOURS.get(self.status.partition(":")[0], _NEUTRAL)
 
 
 def draw_overlay(
     image: Pixels,
     camera: Camera | None,
     tracked: Tracked,
-    vertices_in_camera: Floats | None = None,
-    triangles: Ints | None = None,
-    status: str = "",
+    objects: Sequence[Drawn] = (),
     *,
     depth: Floats | None = None,
     features: Floats | None = None,
-    doubtful: Bools | None = None,
+    table: Floats | None = None,
+    standing: Floats | None = None,
 ) -> Pixels:
-    """Return a pale BGR copy of the image with the markers, and the mesh in its status's colour.
+    """Return a pale BGR copy of the image with the markers, and each mesh in its status's colour.
 
-    `status` is a status, and after a colon its reason. A marker is cyan where it has the camera's
-    depth, and magenta where it is only a ray. The pixels (n, 2) of `features` are blue. Faces
-    at `doubtful` vertices are hatched. With the image's `depth` in metres, the mesh is not drawn
-    over what stands in front of it.
+    A marker is cyan where it has the camera's depth, and magenta where it is only a ray. The
+    pixels (n, 2) of `features` are blue. The points (p, 3) of the `table` are tinted blue, and
+    those `standing` on it yellow. With the image's `depth` in metres, a mesh is not drawn over
+    what stands in front of it.
     """
     grey = image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
     canvas: Pixels = cv2.cvtColor(grey, cv2.COLOR_GRAY2BGR)
     if image.ndim == 3:
         canvas = cv2.addWeighted(image, _SATURATION, canvas, 1 - _SATURATION, 0)
-    colour = _COLOURS.get(status.partition(":")[0], _NEUTRAL)
-    if camera is not None and vertices_in_camera is not None and triangles is not None:
-        aligned = depth if depth is not None and depth.shape == canvas.shape[:2] else None
-        ends, on_rim = _visible_edges(camera, vertices_in_camera, triangles, aligned)
-        # A fine mesh would hide the object, so inner edges are fainter where they are short.
-        length = np.linalg.norm(np.diff(ends, axis=1), axis=2).sum() / max(len(ends), 1)
-        _draw_lines(canvas, ends[~on_rim], colour, float(np.clip(length / _CLEAR_EDGE, 0.25, 1)))
-        _draw_lines(canvas, ends[on_rim], colour, 1.0)
-        if doubtful is not None:
-            _hatch(
-                canvas,
-                camera.project(vertices_in_camera)[triangles[doubtful[triangles].all(axis=1)]],
-            )
+    if camera is not None:
+        for points, tint in ((table, _TABLE), (standing, _STANDING)):
+            if points is not None:
+                area = _area(canvas, camera.project(points), _GAP * max(grey.shape))
+                canvas[area] = 0.6 * canvas[area] + 0.4 * np.array(tint)
+        aligned = depth if depth is not None and depth.shape == grey.shape else None
+        for each in objects:
+            _draw_mesh(canvas, camera, each, aligned)
     radius = 1 + canvas.shape[1] // 640
     for pixel in () if features is None else features[np.isfinite(features).all(axis=1)]:
         centre = np.rint(pixel).astype(int).tolist()
         cv2.circle(canvas, centre, radius + 1, _WHITE, -1)
         cv2.circle(canvas, centre, radius, _FEATURE, -1)
     _draw_markers(canvas, tracked)
-    _draw_banner(canvas, str(status), colour)
+    top = 0
+    for each in objects:
+        top += _draw_banner(
+            canvas[top:], f"{each.name} {each.status}", each.colour, 1 + bool(each.name)
+        )
     return canvas
 
 
-def _hatch(canvas: Pixels, corners: Floats) -> None:
-    """Stripe the triangles (t, 3, 2), which shows in any colours and to any eye."""
-    covered = np.zeros(canvas.shape[:2], np.uint8)
-    for triangle in corners[(np.abs(corners) < 1e5).all(axis=(1, 2))]:
-        cv2.fillConvexPoly(covered, np.rint(triangle).astype(np.int32), 1)
+def _draw_mesh(canvas: Pixels, camera: Camera, drawn: Drawn, depth: Floats | None) -> None:
+    vertices, triangles, colour = drawn.vertices, drawn.triangles, drawn.colour
+    if vertices is None or triangles is None:
+        return
+    pixels = camera.project(vertices)
+    usable = np.abs(pixels).max(axis=1) < 4 * max(canvas.shape)
+    front = (area_normals(vertices, triangles) * vertices[triangles[:, 0]]).sum(axis=1) < 0
+    triangles = triangles[front & usable[triangles].all(axis=1)]
+    if not len(triangles):
+        return
+    if drawn.doubtful is not None:
+        covered = np.zeros(canvas.shape[:2], np.uint8)
+        for corners in pixels[triangles[drawn.doubtful[triangles].sum(axis=1) > 1]]:
+            cv2.fillConvexPoly(covered, np.rint(corners).astype(np.int32), 1)
+        _hatch(canvas, covered > 0)
+    if drawn.refuting is not None:
+        gap = _COARSE_GAP * np.ptp(pixels[usable], axis=0).max()
+        _hatch(canvas, _area(canvas, camera.project(drawn.refuting), gap))
+    ends, on_rim = _visible_edges(pixels, vertices, triangles, depth)
+    # A fine mesh would hide the object, so inner edges are fainter where they are short.
+    length = np.linalg.norm(np.diff(ends, axis=1), axis=2).sum() / max(len(ends), 1)
+    _draw_lines(canvas, ends[~on_rim], colour, float(np.clip(length / _CLEAR_EDGE, 0.25, 1)))
+    _draw_lines(canvas, ends[on_rim], colour, 1.0)
+    if drawn.name:
+        _write(
+            canvas, drawn.name, pixels[usable].mean(axis=0) - np.divide(_box(drawn.name), 2), colour
+        )
+
+
+def _area(canvas: Pixels, pixels: Floats, gap: float) -> Bools:
+    """Return the area (h, w) that `pixels` (p, 2) fill, if they are at most a `gap` apart."""
+    marked = np.zeros(canvas.shape[:2], np.uint8)
+    inside = ((pixels >= 0) & (pixels < marked.shape[::-1])).all(axis=1)
+    u, v = pixels[inside].astype(int).T
+    marked[v, u] = 1
+    return np.asarray(cv2.dilate(marked, None, iterations=int(np.ceil(gap / 2))) > 0)
+
+
+def _hatch(canvas: Pixels, covered: Bools) -> None:
+    """Stripe the `covered` pixels, which shows in any colours and to any eye."""
     v, u = np.nonzero(covered)
     phase = (u + v) % 8
     for stripe, ink in ((phase < 3, _DOUBT), (phase == 3, _WHITE)):
         canvas[v[stripe], u[stripe]] = ink
 
 
-def _draw_banner(canvas: Pixels, text: str, colour: Colour) -> None:
-    """Write the status in its colour and the reason in white, on a dark band across the top."""
-    if not text:
-        return
+def _draw_banner(canvas: Pixels, text: str, colour: Colour, coloured: int) -> int:
+    """Write on a dark band across the top, the first few words `coloured`. Return its height."""
+    if not (text.strip() and len(canvas)):
+        return 0
     width = canvas.shape[1]
     scale = _FONT_SCALE * max(width / 640, 0.8)
     weight, pitch = max(round(1.5 * scale), 1), round(38 * scale)
@@ -106,20 +166,15 @@ def _draw_banner(canvas: Pixels, text: str, colour: Colour) -> None:
         x += length + pitch // 3
     canvas[: row * pitch + pitch // 2] //= 5
     for place, (word, origin) in enumerate(words):
-        ink = _WHITE if place else colour
+        ink = colour if place < coloured else _WHITE
         cv2.putText(canvas, word, origin, _FONT, scale, ink, weight, cv2.LINE_AA)
+    return row * pitch + pitch // 2
 
 
 def _visible_edges(
-    camera: Camera, vertices: Floats, triangles: Ints, depth: Floats | None
+    pixels: Floats, vertices: Floats, triangles: Ints, depth: Floats | None
 ) -> tuple[Floats, Bools]:
     """Return the stretches (s, 2, 2) of edges that nothing hides, and which are on the outline."""
-    pixels = camera.project(vertices)
-    usable = np.abs(pixels).max(axis=1) < 4 * max(camera.width, camera.height)
-    front = (area_normals(vertices, triangles) * vertices[triangles[:, 0]]).sum(axis=1) < 0
-    triangles = triangles[front & usable[triangles].all(axis=1)]
-    if not len(triangles):
-        return np.empty((0, 2, 2)), np.zeros(0, bool)
     pairs = np.sort(triangles[:, [[0, 1], [1, 2], [2, 0]]].reshape(-1, 2), axis=1)
     keys, faces = np.unique(pairs @ [len(vertices), 1], return_counts=True)
     first, last = np.divmod(keys, len(vertices))

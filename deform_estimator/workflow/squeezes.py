@@ -8,24 +8,24 @@ from deform_estimator.core.arrays import Floats
 from deform_estimator.core.gripper import Gripper
 from deform_estimator.core.model import Model
 from deform_estimator.errors import CameraError, ObservationError
-from deform_estimator.estimation.live import LiveEstimator
 from deform_estimator.fem.squeeze import SqueezeFit
+from deform_estimator.following import Scene
 from deform_estimator.grasping.stiffness import ModulusGauge
-from deform_estimator.vision.tracker import Tracker
 from deform_estimator.workflow.recordings.shot import Shot
-from deform_estimator.workflow.replay.run import Replay, follow
+from deform_estimator.workflow.replay.run import first_camera, follow
 
 
 def modulus_from(
     model: Model, shots: Iterable[Shot], gripper: Gripper, near: Floats | None = None
 ) -> SqueezeFit:
     """Follow the object from the pixel `near` (2,), and return the surest of its squeezes."""
-    tracker = Tracker(model.markers, mesh=model.body.mesh)
-    replay, gauge = Replay(LiveEstimator(model, gripper=gripper)), ModulusGauge(model, gripper)
+    camera, shots = first_camera(shots)
+    if camera is None:
+        raise CameraError("the recording has no calibration; give one with --camera-info")
+    scene, gauge = Scene([model], camera, gripper=gripper), ModulusGauge(model, gripper)
     measured, usable, reason = False, False, ""
-    for shot, _, result in follow(shots, tracker, replay, near):
-        if result is None:
-            raise CameraError("the recording has no calibration; give one with --camera-info")
+    for shot, (shape,) in follow(shots, scene, near):
+        result = shape.result
         measured |= any(np.isfinite(jaws.force) for jaws in shot.grippers)
         reason = result.estimate.reason
         if result.sensor_from_object and result.estimate.status.usable:

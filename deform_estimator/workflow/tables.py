@@ -231,10 +231,14 @@ def rows_text(rows: Iterable[Iterable[object]]) -> str:
 
 
 class PointRows:
-    """Formats `frame,point,numbers...,status` for the same points, frame after frame."""
+    """Formats `frame,point,numbers...,status` for the same points, frame after frame.
 
-    def __init__(self, names: Sequence[str]) -> None:
-        self._names = names
+    The cells of `after` end each row.
+    """
+
+    def __init__(self, names: Sequence[str], after: Sequence[str] = ()) -> None:
+        self._names, self._after = names, after
+        self._end = "".join(f",{_template_cell(cell)}" for cell in after) + "\n"
         self._cells = [_template_cell(name) for name in names]
 
     def text(self, label: str, numbers: Floats, status: str) -> str:
@@ -242,9 +246,9 @@ class PointRows:
         empty = np.isnan(numbers)
         if empty.any() and not empty.all():
             rows = zip(self._names, numbers.tolist(), strict=True)
-            return rows_text((label, name, *row, status) for name, row in rows)
+            return rows_text((label, name, *row, status, *self._after) for name, row in rows)
         start = f"{_template_cell(label)},"
-        end = ("," if empty.all() else ",%.10g") * numbers.shape[1] + f",{status}\n"
+        end = ("," if empty.all() else ",%.10g") * numbers.shape[1] + f",{status}{self._end}"
         template: str = start + (end + start).join(self._cells) + end
         values: list[float] = (numbers[~empty] + 0.0).tolist()
         return template % tuple(values)

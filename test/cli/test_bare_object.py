@@ -67,13 +67,67 @@ def test_a_pose_10_mm_and_10_degrees_off_is_only_a_start(tmp_path, capsys):
 
 
 def test_a_pixel_chooses_among_lookalikes(tmp_path, capsys):
-    video, (camera, frames) = folders(tmp_path, lookalike=True), filmed(lookalike=True)
-    copy = MockStream(load_model("sponge"), StreamSettings(lookalike=True)).scene.lookalike
-    for points in (frames[0].vertices, frames[0].camera_from_object.apply(copy)):
-        centre = (points.min(axis=0) + points.max(axis=0)) / 2
+    video, camera = folders(tmp_path, lookalike=True), filmed(lookalike=True)[0]
+    for centre in lookalikes():
         near = "--near", *camera.project(centre)
         placed = estimate(tmp_path, capsys, *video, *near, "--in-input-frame")[1]
         assert np.linalg.norm(placed.mean(axis=0) - centre) < 0.015
+
+
+def lookalikes():
+    """The centres of the sponge and of its copy, in the camera's frame."""
+    first = filmed(lookalike=True)[1][0]
+    copy = MockStream(load_model("sponge"), StreamSettings(lookalike=True)).scene.lookalike
+    both = first.vertices, first.camera_from_object.apply(copy)
+    return [(points.min(axis=0) + points.max(axis=0)) / 2 for points in both]
+
+
+def test_a_mask_of_the_first_frame_chooses_among_lookalikes(tmp_path, capsys):
+    video, camera = folders(tmp_path, lookalike=True), filmed(lookalike=True)[0]
+    (tmp_path / "masks").mkdir()
+    first = min((tmp_path / "image").iterdir()).name
+    # The second is found as the folder's own.
+    for centre, given in zip(lookalikes(), ((*video, "--mask", "masks"), ["."]), strict=True):
+        pixel = camera.project(centre).astype(int).tolist()
+        cv2.imwrite(f"masks/{first}", cv2.circle(np.zeros((480, 640), "u1"), pixel, 70, 255, -1))
+        placed = estimate(tmp_path, capsys, *given, "--in-input-frame")[1]
+        assert np.linalg.norm(placed.mean(axis=0) - centre) < 0.015
+
+
+def test_a_further_object_gets_its_own_rows_and_summary(tmp_path, capsys):
+    video, centres = folders(tmp_path, lookalike=True), lookalikes()
+    near = "--near", *filmed(lookalike=True)[0].project(centres[1])
+    summary = estimate(tmp_path, capsys, *video, *near, "--also", "sponge", "--in-input-frame")[0]
+    assert summary["lost"] == summary["also"]["sponge_2"]["lost"] == 0
+    rows = rows_of(tmp_path / "out.csv")
+    assert len(rows) == 2 * 4 * summary["points"]
+    for name, centre in zip(("sponge_2", "sponge"), centres, strict=True):
+        placed = numbers([row for row in rows if row["object"] == name]) / 1000
+        assert np.linalg.norm(placed.mean(axis=0) - centre) < 0.015
+
+
+def test_sigma_follows_the_calibration_error(tmp_path, capsys):
+    video, distance = folders(tmp_path), np.linalg.norm(filmed()[1][0].vertices.mean(axis=0))
+    summary = estimate(tmp_path, capsys, *video, "--calibration-error", 0.03)[0]
+    assert summary["sigma_in_input_frame_mm"] == pytest.approx(30 * distance, rel=0.1)
+    assert run("estimate", "sponge", *video, "--calibration-error", 3) == 2
+    assert "such as 0.01 for 1 %" in capsys.readouterr().err
+
+
+def test_the_overlay_of_no_find_shows_the_table_what_stood_on_it_and_the_refused_match(tmp_path):
+    camera, (frame, *_) = filmed()
+    u, v = camera.project(frame.vertices.mean(axis=0)).astype(int)
+    folders(tmp_path)
+    cv2.imwrite("grey.png", np.full((480, 640), 128, "u1"))
+    depth = min((tmp_path / "depth").iterdir())
+    given = "grey.png", "--depth", depth, "--camera-info", "camera.yaml"
+    assert run("estimate", "bar", *given, "--overlay", "out.png", "-o", "out.csv") == 0
+    assert rows_of(tmp_path / "out.csv")[0]["status"] == "lost"
+    blue, green, red = cv2.imread("out.png").astype(int).transpose(2, 0, 1)
+    table, standing = (blue > green + 20) & (green > red + 20), green > blue + 50
+    assert table[300:].mean() > 0.5
+    assert standing[v - 30 : v + 30, u - 30 : u + 30].mean() > 0.3
+    assert ((blue > green + 60) & (red > green + 60))[100:].sum() > 200  # the match's edges
 
 
 @pytest.mark.parametrize(

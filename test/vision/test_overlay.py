@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from studio import CAMERA, PLACES, layout_of, photograph, tag
 
-from deform_estimator.vision.overlay import draw_overlay
+from deform_estimator.vision.overlay import Drawn, draw_overlay
 from deform_estimator.vision.tracker import Tracker
 
 TRIANGLE = np.array([[-0.05, 0.0, 0.5], [-0.05, 0.1, 0.5], [0.0, 0.0, 0.5]])
@@ -15,7 +15,9 @@ def test_the_overlay_shows_markers_and_the_faces_towards_the_camera_in_the_statu
     (u, v), (x, y) = CAMERA.project([PLACES[0], TRIANGLE[:2].mean(axis=0)]).round().astype(int)
 
     def drawn(vertices, status):
-        return draw_overlay(blank, CAMERA, tracked, vertices, np.array([[0, 1, 2]]), status)
+        return draw_overlay(
+            blank, CAMERA, tracked, [Drawn(status, vertices, np.array([[0, 1, 2]]))]
+        )
 
     assert drawn(None, "lost")[v, u + 3].any()
     assert drawn(TRIANGLE, "ok")[y, x].argmax() == 1
@@ -32,7 +34,7 @@ ON_EDGE = TRIANGLE[0] + [[0, 0.01, 0], [0, 0.05, 0], [0, 0.09, 0]]
 
 def shown_on_edge(vertices, depth=None):
     triangles = np.arange(len(vertices)).reshape(-1, 3)
-    picture = draw_overlay(BLANK, CAMERA, NOTHING, vertices, triangles, "ok", depth=depth)
+    picture = draw_overlay(BLANK, CAMERA, NOTHING, [Drawn("ok", vertices, triangles)], depth=depth)
     u, v = CAMERA.project(ON_EDGE).round().astype(int).T
     return picture[v, u].any(axis=1).tolist()
 
@@ -71,7 +73,9 @@ def test_features_are_drawn_small():
 @pytest.mark.parametrize("colour", [(0, 190, 255), (255, 255, 255), (0, 0, 0)])
 def test_the_mesh_stands_out_on_an_object_of_any_colour(colour):
     image = np.full((*BLANK.shape, 3), colour, np.uint8)
-    picture = draw_overlay(image, CAMERA, NOTHING, TRIANGLE, np.array([[0, 1, 2]]), "degraded")
+    picture = draw_overlay(
+        image, CAMERA, NOTHING, [Drawn("degraded", TRIANGLE, np.array([[0, 1, 2]]))]
+    )
     u, v = CAMERA.project(ON_EDGE[1]).round().astype(int)
     across = cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY)[v, u - 4 : u + 5]
     assert np.ptp(across) > 50
@@ -80,14 +84,14 @@ def test_the_mesh_stands_out_on_an_object_of_any_colour(colour):
 def test_only_doubtful_faces_are_hatched():
     vertices = np.vstack([TRIANGLE, TRIANGLE + np.array([0.1, 0, 0])])
     triangles, doubtful = np.arange(6).reshape(2, 3), np.arange(6) > 2
-    picture = draw_overlay(BLANK, CAMERA, NOTHING, vertices, triangles, "ok", doubtful=doubtful)
+    picture = draw_overlay(BLANK, CAMERA, NOTHING, [Drawn("ok", vertices, triangles, doubtful)])
     middles = CAMERA.project(vertices[triangles].mean(axis=1)).astype(int)
     assert [picture[v, u : u + 8].any() for u, v in middles] == [False, True]
 
 
 def test_a_long_reason_is_written_whole_within_the_image():
     rows = [
-        np.flatnonzero(draw_overlay(BLANK, CAMERA, NOTHING, status=text).any(axis=(1, 2))).max()
+        np.flatnonzero(draw_overlay(BLANK, CAMERA, NOTHING, [Drawn(text)]).any(axis=(1, 2))).max()
         for text in ("lost: why", "lost: " + "why " * 60)
     ]
     assert rows[1] > 2 * rows[0]

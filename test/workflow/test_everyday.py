@@ -46,6 +46,7 @@ def estimate(shared, tmp_path, monkeypatch):
         "frames_one_dropped",
         "frames_one_folder",
         "frames_paired_by_position",
+        "object_larger_than_mesh",
         "scan_faces_to_origin",
         "scan_old_pcd",
         "scan_other_format",
@@ -59,6 +60,25 @@ def test_an_everyday_input_gives_its_true_shapes(estimate, line):
     assert len(errors) == len(expected["truth_mm"])
     assert all(status.usable for status in statuses[: len(errors)])
     assert max(errors) < expected["within_mm"]
+
+
+@pytest.mark.parametrize(
+    "case", ["calibration_other_size", "depth_along_ray", "depth_not_aligned", "depth_other_scale"]
+)
+def test_a_fault_of_the_camera_is_named_and_gives_no_shape(estimate, capsys, case):
+    expected, statuses, _ = estimate(case, "--json")
+    assert set(statuses) == {Status.LOST}
+    (cause,) = json.loads(capsys.readouterr().out)["reasons"]["lost"]
+    assert cause["code"] == "camera_fault"
+    assert re.search(expected["or_says"], cause["reason"])
+
+
+def test_an_object_that_is_larger_than_its_mesh_is_measured(estimate, capsys):
+    estimate("object_larger_than_mesh", "--json")
+    (cause,) = json.loads(capsys.readouterr().out)["reasons"]["degraded"]
+    assert cause["code"] == "size_differs"
+    sides = [float(side) for side in re.findall(r"\d+", cause["reason"])[:3]]
+    assert sides == pytest.approx([132, 88, 44], abs=2.5)
 
 
 @pytest.mark.parametrize(("name", "frames"), [("units_per_point", 3), ("first_frame_zero", 32)])

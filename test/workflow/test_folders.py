@@ -238,3 +238,22 @@ def test_an_image_past_the_limit_is_refused_by_its_header(tmp_path, size):
     (tmp_path / "a.png").write_bytes(b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT"))
     with pytest.raises(CameraError, match=r"a\.png.* 8192 pixels"):
         read(tmp_path / "a.png")
+
+
+def test_bops_masks_are_by_frame_and_one_object_must_be_chosen(tmp_path, caplog):
+    write_frames(tmp_path, "rgb/{:06d}.png", "depth/{:06d}.png", range(3))
+    own = Reading(own_masks=True)
+    write(tmp_path / "mask_visib/000002_000001.png", 255)
+    assert [shot.mask is None for shot in read_recording(tmp_path, own)] == [True, True, False]
+    write(tmp_path / "mask_visib/000001_000000.png", 255)
+    assert all(shot.mask is None for shot in read_recording(tmp_path, own))
+    assert "masks of 2 objects. Choose one, as in --mask" in caplog.text
+    chosen = Reading(mask=tmp_path / "mask_visib/*_000000.png")
+    assert [shot.mask is None for shot in read_recording(tmp_path, chosen)] == [True, False, True]
+
+
+def test_a_lone_mask_without_a_number_is_the_first_frames(tmp_path):
+    write_frames(tmp_path, "rgb/{}.png", "depth/{}.png", range(5, 7))
+    write(tmp_path / "object.png", 255)
+    shots = read_recording(tmp_path, Reading(mask=tmp_path / "object.png"))
+    assert [shot.mask is None for shot in shots] == [False, True]

@@ -1,7 +1,9 @@
+import cv2
 import numpy as np
 import pytest
 from filming import numbers, rows_of, run
 
+import deform_estimator as de
 from deform_estimator.core.storage import load_model
 
 chunks = pytest.importorskip("rerun.chunk")
@@ -42,6 +44,22 @@ def test_the_recording_holds_the_images_the_cloud_and_the_tables_shapes(
     (sigma,), _ = logged(file, "/sigma_mm/sponge", "Scalars:scalars")[3]
     assert sigma == pytest.approx(np.sqrt(np.mean(table[:, 3] ** 2)), rel=1e-4)
     assert logged(file, "/status/sponge", "TextLog:text")[0][0][0].startswith(rows[0]["status"])
+
+
+@pytest.mark.parametrize("several", [False, True])
+def test_a_live_loop_logs_its_shapes(shared, tmp_path, several):
+    folder, file = shared / "everyday/calibration_bare_matrix", tmp_path / "live.rrd"
+    kind, models = (de.Scene, ["sponge", "sponge"]) if several else (de.Follower, "sponge")
+    follower = kind(models, folder / "cam_K.txt", rerun=file)
+    for paths in zip(*(sorted((folder / name).iterdir()) for name in ("rgb", "d")), strict=True):
+        shapes = follower.update(*(cv2.imread(str(path), cv2.IMREAD_UNCHANGED) for path in paths))
+    follower.close()
+    shape = shapes[0] if several else shapes
+    corners, time = logged(file, "/world/objects/sponge", "Mesh3D:vertex_positions")[1]
+    assert np.array(corners) == pytest.approx(shape.vertices[shape.triangles.ravel()], abs=1e-6)
+    assert time == pytest.approx(1 / 30, abs=1e-5)
+    if several:
+        assert logged(file, "/status/sponge_2", "TextLog:text")[0][0][0].startswith("lost: ")
 
 
 def test_a_table_has_no_images_to_log(tmp_path, capsys):

@@ -11,7 +11,7 @@ from deform_estimator.nodes.base import BaseNode
 from deform_estimator.nodes.messages.conversions import nanoseconds, wanted
 from deform_estimator.nodes.messages.images import image_message
 from deform_estimator.nodes.vision.camera import CameraFrame
-from deform_estimator.vision.overlay import draw_overlay
+from deform_estimator.vision.overlay import Drawn, draw_overlay
 from deform_estimator.vision.picture import metres
 from deform_estimator.vision.tracker import Tracked
 
@@ -69,9 +69,7 @@ class Overlay:
             frame.pixels,
             frame.camera,
             tracked,
-            waiting.vertices,
-            self._triangles,
-            waiting.status or "no estimate",
+            [Drawn(waiting.status or "no estimate", waiting.vertices, self._triangles)],
             depth=None if frame.depth is None else metres(frame.depth),
             features=tracked.features,
         )

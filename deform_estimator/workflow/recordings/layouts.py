@@ -23,6 +23,7 @@ from deform_estimator.workflow.recordings.shot import Reading
 
 _COLOUR_FOLDERS = ("rgb", "color", "colour", "image", "images", "gray")
 _DEPTH_FOLDERS = ("depth", "depths")
+_MASK_FOLDERS = ("masks", "mask_visib", "mask")  # FoundationPose's, and BOP's
 _CALIBRATIONS = (
     "scene_camera.json",  # BOP
     "cam_k.txt",  # FoundationPose
@@ -49,6 +50,7 @@ class Layout:
     depth: Series | None
     calibrations: dict[int | None, Calibration]
     depth_unit: float | None  # metres for a reading of 1, where the layout itself fixes them
+    masks: Path | None
 
 
 def find_layout(path: Path, reading: Reading) -> Layout:
@@ -89,7 +91,7 @@ def find_layout(path: Path, reading: Reading) -> Layout:
     elif colours and "freiburg" in path.resolve().name + _text(colours)[:200]:
         _log.warning("%s is read with the Kinect's default K, as TUM's own tools do", path)
         calibrations = {None: Calibration(_TUM_CAMERA)}
-    return Layout(colour, depth, calibrations, unit)
+    return Layout(colour, depth, calibrations, unit, _inside(path, _MASK_FOLDERS, folder=True))
 
 
 def _inside(path: Path, names: Collection[str], folder: bool = False) -> Path | None:

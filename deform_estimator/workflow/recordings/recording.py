@@ -1,6 +1,7 @@
 """Images, folders, videos and bags, read one frame at a time and without ROS."""
 
 import logging
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
@@ -112,9 +113,15 @@ def _stills(path: Path, reading: Reading) -> Iterator[Shot]:
     elif not (colour.is_stamped or rate) and total > 1:
         _log.warning("%s has no stamps, so it is taken as %g Hz; give its --rate", path, USUAL_RATE)
     depths = _depths(colour, layout.depth)
-    masks = colour.partners(_masks(reading.mask)) if reading.mask else [None] * total
-    if reading.mask and not any(masks):
-        raise FileError(f"no mask in {reading.mask} has the number or stamp of an image of {path}")
+    masks: list[Path | None] = [None] * total
+    if reading.mask:
+        masks = _paired_masks(colour, reading.mask)
+    elif reading.own_masks and layout.masks:
+        try:
+            masks = _paired_masks(colour, layout.masks)
+            _log.warning("the masks in %s are used; --mask none leaves them out", layout.masks)
+        except FileError as error:
+            _log.warning("%s. No mask is used", error)
     aligner = None
     for index, stamp in enumerate(colour.times(rate or USUAL_RATE)):
         file, number = colour.files[index], colour.number(index)
@@ -176,9 +183,30 @@ def _along_axis(shots: Iterator[Shot]) -> Iterator[Shot]:
 
 
 def _masks(path: Path) -> Series:
-    if not (files := files_at(path, IMAGES | {".npy"})):
+    """BOP names a mask by its frame and then its object, as in `000012_000003.png`."""
+    if not (files := sorted(files_at(path, IMAGES | {".npy"}))):
         raise FileError(f"{path} holds no masks")
+    parts = [found for file in files if (found := re.fullmatch(r"(\d{6})_(\d{6})", file.stem))]
+    if len(parts) == len(files):
+        if len(objects := sorted({part[2] for part in parts})) > 1:
+            pattern = files[0].with_name(f"*_{objects[0]}{files[0].suffix}")
+            raise FileError(
+                f"{path} has masks of {len(objects)} objects. Choose one, as in --mask '{pattern}'"
+            )
+        return Series(files, np.array([float(part[1]) for part in parts]))
     return series_of(files)
+
+
+def _paired_masks(colour: Series, path: Path) -> list[Path | None]:
+    """Return each image's mask, if it has one. A lone file with no number is the first's."""
+    masks = _masks(path)
+    if any(paired := colour.partners(masks)):
+        return paired
+    if path.is_file() and not masks.has_numbers:
+        return [path, *paired[1:]]
+    raise FileError(
+        f"no mask in {path} has the number or stamp of an image, as {colour.files[0]} has"
+    )
 
 
 def _masked(shots: Iterator[Shot], path: Path) -> Iterator[Shot]:
@@ -186,6 +214,8 @@ def _masked(shots: Iterator[Shot], path: Path) -> Iterator[Shot]:
     masks, used = _masks(path), False
     for shot in shots:
         file = masks.at(shot.stamp if masks.is_stamped else shot.index)
+        if path.is_file() and not masks.has_numbers and shot.index == 0:
+            file = path
         used |= file is not None
         yield replace(shot, mask=read_mask(file, shot.image)) if file else shot
     if not used:

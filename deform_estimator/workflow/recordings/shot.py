@@ -52,6 +52,7 @@ class Reading:
     gripper_table: Path | None = None  # their poses and openings, in place of a bag's
     unit: str = "mm"  # of that table, where its headings state none
     mask: Path | None = None  # a folder of masks, for some frames or all
+    own_masks: bool = False  # whether a layout's own masks serve in place of that
 
 
 def counting_order(path: Path) -> list[str | int]:

@@ -1,8 +1,9 @@
 """Tracking and estimating over a table or a recording, one frame at a time."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +15,20 @@ from deform_estimator.core.model import Model
 from deform_estimator.core.observation import Observation
 from deform_estimator.core.pose import Pose
 from deform_estimator.errors import CameraError, RegistrationError
+from deform_estimator.estimation import tuning
 from deform_estimator.estimation.estimator import Estimator
 from deform_estimator.estimation.live import LiveEstimator, Result
 from deform_estimator.estimation.rig import TIMEOUT
+from deform_estimator.following import LiveShape, Scene
+from deform_estimator.optics.camera import Camera
 from deform_estimator.vision.features.snapshot import load_snapshot
-from deform_estimator.vision.overlay import draw_overlay
-from deform_estimator.vision.tracker import Tracked, Tracker
+from deform_estimator.vision.overlay import Drawn, draw_overlay
+from deform_estimator.vision.tracker import Tracker
 from deform_estimator.workflow.recordings.shot import USUAL_RATE, Shot
 
 _SHIFTED_FIXTURE = 4.0  # times the markers' noise
+
+_SURE = 3.0  # sigmas
 
 _log = logging.getLogger(__name__)
 
@@ -38,14 +44,12 @@ class ReplayedFrame:
     truth: Floats | None = None  # (n, 3) the vertices in that frame, where a bag holds them
 
     @classmethod
-    def of(
-        cls, label: str, result: Result, in_input_frame: bool, truth: Floats | None = None
-    ) -> "ReplayedFrame":
+    def of(cls, label: str, result: Result, in_input_frame: bool) -> "ReplayedFrame":
         """Return a live result, with the sigma that holds in the frame in which it is shown."""
         if in_input_frame:
-            return cls(label, result.estimate, result.sensor_from_object or Pose(), result, truth)
+            return cls(label, result.estimate, result.sensor_from_object or Pose(), result)
         estimate = replace(result.estimate, sigma=result.sigma_in_object)
-        return cls(label, estimate, Pose(), result, truth)
+        return cls(label, estimate, Pose(), result)
 
 
 class Clock:
@@ -90,47 +94,67 @@ def taught(tracker: Tracker, snapshot: Path | None) -> Tracker:
     return tracker
 
 
+def first_camera(shots: Iterable[Shot]) -> tuple[Camera | None, Iterator[Shot]]:
+    """Return the first shot's calibration, and all the shots."""
+    remaining = iter(shots)
+    first = next(remaining, None)
+    return (first.camera, chain([first], remaining)) if first else (None, remaining)
+
+
 def follow(
-    shots: Iterable[Shot], tracker: Tracker, replay: Replay | None, near: Floats | None = None
-) -> Iterator[tuple[Shot, Tracked, Result | None]]:
-    """Track each shot. With a `replay` and a camera, estimate too, which guides the tracker.
-
-    The pixel `near` (2,) points at the object until it is found. After that it may move away.
-    """
-    clock = Clock()
+    shots: Iterable[Shot], scene: Scene, near: Floats | None = None
+) -> Iterator[tuple[Shot, list[LiveShape]]]:
+    """Follow a scene's objects. The pixel `near` (2,) and the shots' masks are of the first."""
+    clock, others = Clock(), [None] * (len(scene.followers) - 1)
     for shot in shots:
-        height, width = shot.image.shape[:2]
-        if near is not None and not (0 <= near[0] < width and 0 <= near[1] < height):
-            raise CameraError(
-                f"the pixel {near[0]:g} {near[1]:g} is outside the image of {width} x {height}"
-            )
-        predicted = replay.live.predicted(shot.frame) if replay else None
-        expected = replay.live.expected(shot.frame) if replay else None
-        stamp = clock(shot.stamp)
-        tracked = tracker.track(
-            shot.image, shot.camera, shot.depth, stamp, shot.frame, predicted, expected, near
+        if shot.camera is None:
+            raise CameraError(f"frame {shot.index} has no calibration; give one with --camera-info")
+        for follower in scene.followers:
+            follower.camera, follower.frame = shot.camera, shot.frame
+        shapes = scene.update(
+            shot.image,
+            shot.depth,
+            clock(shot.stamp),
+            [shot.mask, *others],
+            shot.grippers,
+            near=[near, *others],
         )
-        result = None
-        if replay and shot.camera:
-            observation = replace(tracked.observation, grippers=shot.grippers)
-            result = replay.step(str(shot.index), observation)
-            near = near if result.estimate.status is Status.LOST else None
-        yield shot, tracked, result
+        yield shot, shapes
 
 
-def overlay_of(shot: Shot, tracked: Tracked, result: Result | None, model: Model | None) -> Pixels:
-    """Draw the detections, and the mesh or else why there is none."""
-    vertices = None
-    if result and result.sensor_from_object and np.isfinite(result.estimate.vertices).all():
-        vertices = result.sensor_from_object.apply(result.estimate.vertices)
-    triangles = model.body.mesh.triangles if model else np.empty((0, 3), dtype=np.int64)
-    status = str(result.estimate.status) if result else ""
-    if result and result.estimate.reason:
-        status += f": {result.estimate.reason}"
+def overlay_of(shot: Shot, scene: Scene, shapes: Sequence[LiveShape]) -> Pixels:
+    """Draw the detections and each mesh; for an object that is not found, what the search saw."""
+    names = scene.names if len(shapes) > 1 else [""]
+    objects = [
+        _drawn(shape, follower.model.body.mesh.size, name)
+        for shape, follower, name in zip(shapes, scene.followers, names, strict=True)
+    ]
+    features = [each.tracked.features for each in shapes if each.tracked.features is not None]
+    search = next((each.result.standing for each in shapes if each.result.standing), None)
     return draw_overlay(
-        shot.image, shot.camera, tracked, vertices, triangles, status,
-        depth=shot.depth, features=tracked.features,
-    )  # fmt: skip
+        shot.image,
+        shot.camera,
+        shapes[0].tracked,
+        objects,
+        depth=shot.depth,
+        features=np.vstack(features) if features else None,
+        table=search.on_table if search else None,
+        standing=search.points if search else None,
+    )
+
+
+def _drawn(shape: LiveShape, size: float, name: str) -> Drawn:
+    """A part is doubtful if it may be farther off than `ok` promises."""
+    status, match = f"{shape.status}: {shape.reason}", shape.result.comparison
+    if shape.status is not Status.LOST:
+        doubtful = _SURE * shape.sigma_shape > tuning.WORST_OK * size
+        doubtful &= shape.status is not Status.OK
+        return Drawn(status, shape.vertices, shape.triangles, doubtful, name=name)
+    if match is None:
+        return Drawn(status, name=name)
+    missing = match.view.skin[0][match.facing[match.missing | match.unlike]]
+    refuting = np.vstack([missing, match.window.points[match.extra]])
+    return Drawn(status, match.view.read_vertices, shape.triangles, None, refuting, name)
 
 
 def estimate_in_place(

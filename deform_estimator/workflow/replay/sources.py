@@ -1,10 +1,11 @@
 """Whatever `estimate` is given, as a sequence of shapes."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import islice, tee
 from pathlib import Path
-from types import SimpleNamespace
+from typing import Any
 
 from deform_estimator.core.arrays import Floats
 from deform_estimator.core.model import Model
@@ -12,10 +13,10 @@ from deform_estimator.core.pose import Pose
 from deform_estimator.core.progress import Progress, silent
 from deform_estimator.errors import CameraError, FileError, RegistrationError
 from deform_estimator.estimation.live import LiveEstimator
+from deform_estimator.following import Follower, Scene
 from deform_estimator.optics.calibration import load_camera
 from deform_estimator.vision.locator import DEPTH_ERROR
 from deform_estimator.vision.rerun_log import RerunLog
-from deform_estimator.vision.tracker import Tracker
 from deform_estimator.workflow.recordings.recording import is_recording, read_recording
 from deform_estimator.workflow.recordings.scan import is_scan
 from deform_estimator.workflow.recordings.shot import Reading
@@ -24,6 +25,7 @@ from deform_estimator.workflow.replay.run import (
     Replay,
     ReplayedFrame,
     estimate_in_place,
+    first_camera,
     follow,
     overlay_of,
     taught,
@@ -33,6 +35,8 @@ from deform_estimator.workflow.replay.table import match_names, table_observatio
 from deform_estimator.workflow.tables import read_frames
 
 _FRAMES_BEFORE_DEPTH = 30  # a camera's depth may start later than its colour
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -54,38 +58,53 @@ class Placing:
 
 
 class EstimatedInput:
-    """The shapes of a table in `unit`, or of a recording. `replay` holds their registration."""
+    """The shapes of a table in `unit`, or of a recording. `replay` then holds their registration.
+
+    Only a recording may show several `models`, and the `placing` and the masks are of the first.
+    `options` are those of LiveEstimator.
+    """
 
     def __init__(
-        self, model: Model, path: Path, unit: str, reading: Reading, placing: Placing, smooth: bool
+        self,
+        models: Sequence[Model],
+        path: Path,
+        unit: str,
+        reading: Reading,
+        placing: Placing,
+        **options: Any,
     ) -> None:
-        if reading.gripper_table and not is_recording(path):
-            raise FileError(f"{path} is no recording, and only a recording takes --grippers")
-        self._model, self._path, self._unit = model, path, unit
+        given = {"--grippers": reading.gripper_table, "--mask": reading.mask, "--also": models[1:]}
+        for option in filter(given.get, () if is_recording(path) else given):
+            raise FileError(f"{path} is no recording, and only a recording takes {option}")
+        self._model, self._further, self._path, self._unit = models[0], models[1:], path, unit
         self._reading, self._placing = reading, placing
-        live = LiveEstimator(
-            model, placing.pose, placing.registration, smooth, gripper=reading.gripper
-        )
-        self.replay = Replay(live, placing.at_rest)
+        self._options = options | {"gripper": reading.gripper}
+        self._own: dict[str, Any] = self._options | {
+            "pose": placing.pose,
+            "registration": placing.registration,
+        }
+        self.replay: Replay
+        self.names = [self._model.name]  # of the objects, once the first frame is read
 
     def steps(
         self, draw: AddImage | None = None, progress: Progress = silent, log: RerunLog | None = None
-    ) -> Iterator[ReplayedFrame]:
-        """Yield each frame's shape, and `draw` a recording's overlay, and `log` its frames."""
+    ) -> Iterator[list[ReplayedFrame]]:
+        """Yield each frame's shapes, and `draw` a recording's overlay, and `log` its frames."""
         if log and not is_recording(self._path):
             raise FileError(f"{self._path} has no images, and --rerun takes only a recording")
         if is_scan(self._path):
-            yield self._scan(draw)
-        elif self._placing.landmarks:
+            yield [self._scan(draw)]
+            return
+        if self._placing.landmarks:
             raise FileError(f"{self._path} is no scan, and only a scan takes --landmarks")
-        elif is_recording(self._path):
+        if is_recording(self._path):
             yield from self._recording(draw, progress, log)
         elif self._placing.near is not None:
             raise FileError(f"{self._path} has no images, so --near has no pixel to point at")
         elif draw:
             raise FileError(f"{self._path} is a table, so it has no images to draw an overlay on")
         else:
-            yield from self._table(progress)
+            yield from ([step] for step in self._table(progress))
         self.replay.finish()
 
     def _scan(self, draw: AddImage | None) -> ReplayedFrame:
@@ -97,6 +116,8 @@ class EstimatedInput:
             or placing.near is not None
         ):
             raise FileError(f"{self._path} is a scan, which only --pose or --landmarks can place")
+        if "calibration_error" in self._options:
+            _log.warning("--calibration-error is not used, since %s is a scan", self._path)
         fitted = fit_scan(self._model, self._path, self._unit, placing.pose, placing.landmarks)
         if draw:
             draw(draw_fit(self._model.body.mesh, fitted), 0.0)
@@ -104,7 +125,7 @@ class EstimatedInput:
 
     def _recording(
         self, draw: AddImage | None, progress: Progress, log: RerunLog | None
-    ) -> Iterator[ReplayedFrame]:
+    ) -> Iterator[list[ReplayedFrame]]:
         model, reading, placing = self._model, self._reading, self._placing
         shots = read_recording(self._path, reading)
         if model.markers.on_object and not self._placed_without_depth:
@@ -112,25 +133,29 @@ class EstimatedInput:
             if all(shot.depth is None for shot in islice(ahead, _FRAMES_BEFORE_DEPTH)):
                 raise self._unplaced()
             del ahead  # or it would keep every frame
+        camera, shots = first_camera(shots)
+        if camera is None:
+            raise CameraError(f"{self._path} has no calibration; give one with --camera-info")
         depth_error = reading.depth_error or DEPTH_ERROR
-        tracker = Tracker(model.markers, depth_error=depth_error, mesh=model.body.mesh)
-        tracker = taught(tracker, reading.snapshot)
-        for shot, tracked, result in follow(shots, tracker, self.replay, placing.near):
-            if result is None:
-                raise CameraError(f"{self._path} has no calibration; give one with --camera-info")
+        first = Follower(model, camera, depth_error=depth_error, **self._own)
+        taught(first.tracker, reading.snapshot)
+        scene = Scene([first, *self._further], camera, depth_error=depth_error, **self._options)
+        self.replay, self.names = Replay(first.live, placing.at_rest), scene.names
+        for shot, shapes in follow(shots, scene, placing.near):
+            label = str(shot.index)
+            if label == placing.at_rest:
+                self.replay.registration, shapes[0] = first.register()
             if draw:
-                draw(overlay_of(shot, tracked, result, model), shot.stamp)
-            if log and shot.camera:
-                seen = result.estimate
-                vertices = (result.sensor_from_object or Pose()).apply(seen.vertices)
-                shape = SimpleNamespace(
-                    **vars(seen) | {"vertices": vertices, "triangles": model.body.mesh.triangles}
-                )
-                log.add(shot.stamp, shot.image, shot.depth, shot.camera, {model.name: shape})
-            yield ReplayedFrame.of(str(shot.index), result, placing.in_input_frame, shot.truth)
+                draw(overlay_of(shot, scene, shapes), shot.stamp)
+            if log:
+                named = dict(zip(scene.names, shapes, strict=True))
+                log.add(shot.stamp, shot.image, shot.depth, first.camera, named)
+            steps = [ReplayedFrame.of(label, s.result, placing.in_input_frame) for s in shapes]
+            yield [replace(steps[0], truth=shot.truth), *steps[1:]]
             progress("estimating", shot.index + 1, max(shot.total, shot.index + 1))
 
     def _table(self, progress: Progress) -> Iterator[ReplayedFrame]:
+        self.replay = Replay(LiveEstimator(self._model, **self._own), self._placing.at_rest)
         reading, frames = self._reading, read_frames(self._path, self._unit)
         ids = match_names(self._path, frames, self._model.markers)
         camera = None

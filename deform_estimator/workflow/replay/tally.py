@@ -1,12 +1,12 @@
 """The summary of a replay: its statuses and their reasons, its sigmas, and its true error."""
 
 import logging
-import re
 from collections import Counter
 from typing import Any
 
 import numpy as np
 
+from deform_estimator.core.causes import Code
 from deform_estimator.core.estimate import Status
 from deform_estimator.core.model import Model
 from deform_estimator.simulation.score import Score
@@ -14,18 +14,18 @@ from deform_estimator.workflow.replay.run import ReplayedFrame
 from deform_estimator.workflow.twins import Twins
 
 _COMMONEST = 3
-_FIGURE = re.compile(r"(?<![\w.])[-+]?\d+(\.\d+)?(?= ?(mm|s|%|times)(?!\w))")
+_Kind = tuple[Code, ...]
 
 _log = logging.getLogger(__name__)
 
 
 class Tally:
-    """Counts steps. Reasons that differ only in a figure count as one, quoted as it first came."""
+    """Counts steps. Reasons with the same codes count as one, quoted as it first came."""
 
     def __init__(self, model: Model) -> None:
         self.counts = Counter(dict.fromkeys(Status, 0))
-        self._reasons: dict[Status, Counter[str]] = {status: Counter() for status in Status}
-        self._first: dict[tuple[Status, str], dict[str, str]] = {}
+        self._reasons: dict[Status, Counter[_Kind]] = {status: Counter() for status in Status}
+        self._first: dict[tuple[Status, _Kind], dict[str, str]] = {}
         self._variances: list[list[float]] = []  # of the shape, and in the input's frame
         self._score, self._twins = Score(), Twins(model)
         self._other_mesh = False
@@ -34,11 +34,12 @@ class Tally:
     def add(self, step: ReplayedFrame) -> None:
         """Count one frame."""
         estimate, result = step.estimate, step.result
-        status, kind = estimate.status, _FIGURE.sub("", estimate.reason)
+        status, kind = estimate.status, tuple(dict.fromkeys(estimate.codes))
         self.counts[status] += 1
         self._held.update(result.held_by if result else ())
         self._reasons[status][kind] += 1
-        self._first.setdefault((status, kind), {"first": step.label, "reason": estimate.reason})
+        told = {"code": estimate.code.value, "reason": estimate.reason, "remedy": estimate.remedy}
+        self._first.setdefault((status, kind), {"first": step.label} | told)
         sigmas = [result.sigma_in_object, result.estimate.sigma] if result else [estimate.sigma] * 2
         variances = np.square(sigmas).mean(axis=1).tolist()
         if status.usable:
