@@ -1,5 +1,8 @@
 """A gripper's description: a shipped preset, or a user's file of the same keys."""
 
+import json
+import re
+import unicodedata
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -33,11 +36,19 @@ def load_gripper(name_or_path: str | Path) -> Gripper:
     try:
         if path.stat().st_size > _MOST_BYTES:
             raise FileError(f"it is larger than {_MOST_BYTES} bytes")
-        text = path.read_bytes()
+        content = path.read_bytes()
+        text = unicodedata.normalize("NFKC", content.decode(json.detect_encoding(content)))
+        text = re.sub(r"(?m)^```.*", "", text)  # as when it is copied from a page
         if any(isinstance(token, yaml.AliasToken) for token in yaml.scan(text)):
             raise FileError("it has a YAML alias")
         return _gripper(yaml.load(text, yaml.BaseLoader))  # which builds only text
-    except (DeformError, OSError, RecursionError, yaml.YAMLError) as error:
+    except UnicodeDecodeError as error:
+        raise FileError(f"{path} describes no gripper: it is not UTF-8 text") from error
+    except (RecursionError, yaml.YAMLError) as error:
+        mark = getattr(error, "problem_mark", None)
+        place = f"line {mark.line + 1}" if mark else "it"
+        raise FileError(f"{path} describes no gripper: {place} is not valid YAML") from error
+    except (DeformError, OSError) as error:
         raise FileError(f"{path} describes no gripper: {error}") from error
 
 

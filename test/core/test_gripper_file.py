@@ -53,12 +53,18 @@ def test_another_gripper_takes_a_few_keys(tmp_path, encoding):
         ("[0, 5e-2]", "[0.05]", "an opening for each"),
         ("joint: slide", "", "it lacks joint"),
         ("0.03", "*alias", "alias"),
+        ("0.03", "0.03: 1", r"line \d+ is not valid YAML$"),
     ],
 )
 def test_a_wrong_file_is_refused_with_the_cause(tmp_path, old, new, cause):
     (tmp_path / "own.yaml").write_text(OWN.replace(old, new))
     with pytest.raises(FileError, match=cause):
         load_gripper(tmp_path / "own.yaml")
+
+
+def test_a_file_that_is_copied_from_a_page_is_read(tmp_path):
+    (tmp_path / "own.yaml").write_text("```yaml\n" + OWN.replace(": ", ":\xa0") + "\n```", "utf-8")
+    assert load_gripper(tmp_path / "own.yaml").finger_width == 0.03
 
 
 def test_a_misspelt_preset_is_answered_with_those_that_exist():

@@ -27,7 +27,7 @@ def read_ply(content: bytes) -> tuple[dict[str, NDArray[Any]], Ints]:
     end = re.search(rb"(?im)(^|\r)[ \t]*end_header[ \t]*(\r\n|\n|\r|\Z)", content)
     if end is None or not re.match(rb"(?i)(\xef\xbb\xbf)?\s*ply\s", content):
         raise ShapeError("it has no PLY header.")
-    form, elements = _header(content[: end.start()].decode("latin-1").lower())
+    form, elements = _header(content[: end.start()].decode(errors="replace").lower())
     body, at = content[end.end() :], 0
     if form == "ascii":  # which is then read as a binary file of doubles
         body = _doubles(_only_corners(body, elements))
