@@ -76,7 +76,7 @@ def draw_overlay(
     A marker is cyan where it has the camera's depth, and magenta where it is only a ray. The
     pixels (n, 2) of `features` are blue. The points (p, 3) of the `table` are tinted blue, and
     those `standing` on it yellow. With the image's `depth` in metres, a mesh is not drawn over
-    what stands in front of it.
+    what stands in front of it, unless it was refused.
     """
     grey = image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
     canvas: Pixels = cv2.cvtColor(grey, cv2.COLOR_GRAY2BGR)
@@ -89,13 +89,18 @@ def draw_overlay(
                 canvas[area] = 0.6 * canvas[area] + 0.4 * np.array(tint)
         aligned = depth if depth is not None and depth.shape == grey.shape else None
         for each in objects:
-            _draw_mesh(canvas, camera, each, aligned)
+            _draw_mesh(canvas, camera, each, aligned if each.refuting is None else None)
     radius = 1 + canvas.shape[1] // 640
     for pixel in () if features is None else features[np.isfinite(features).all(axis=1)]:
         centre = np.rint(pixel).astype(int).tolist()
         cv2.circle(canvas, centre, radius + 1, _WHITE, -1)
         cv2.circle(canvas, centre, radius, _FEATURE, -1)
     _draw_markers(canvas, tracked)
+    for each in objects:
+        if camera is not None and each.name and each.vertices is not None:
+            middle = camera.project(each.vertices.mean(axis=0))
+            if (np.abs(middle) < 1e5).all():
+                _write(canvas, each.name, middle - np.divide(_box(each.name), 2), each.colour)
     top = 0
     for each in objects:
         top += _draw_banner(
@@ -127,10 +132,6 @@ def _draw_mesh(canvas: Pixels, camera: Camera, drawn: Drawn, depth: Floats | Non
     length = np.linalg.norm(np.diff(ends, axis=1), axis=2).sum() / max(len(ends), 1)
     _draw_lines(canvas, ends[~on_rim], colour, float(np.clip(length / _CLEAR_EDGE, 0.25, 1)))
     _draw_lines(canvas, ends[on_rim], colour, 1.0)
-    if drawn.name:
-        _write(
-            canvas, drawn.name, pixels[usable].mean(axis=0) - np.divide(_box(drawn.name), 2), colour
-        )
 
 
 def _area(canvas: Pixels, pixels: Floats, gap: float) -> Bools:

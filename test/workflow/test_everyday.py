@@ -9,7 +9,7 @@ from filming import numbers, rows_of, run
 from scipy.spatial import KDTree
 
 from deform_estimator.core.estimate import Status
-from deform_estimator.errors import FileError
+from deform_estimator.errors import FileError, ShapeError
 from deform_estimator.workflow.tables import read_frames
 
 
@@ -90,3 +90,11 @@ def test_c3d_is_read_whole_and_in_its_unit(shared, tmp_path, name, frames):
     (tmp_path / "cut.c3d").write_bytes(file.read_bytes()[: 2048 + 48 * frames - 9])
     with pytest.raises(FileError, match=re.escape(f"after {frames - 1} of {frames} frames")):
         read_frames(tmp_path / "cut.c3d", "m")
+
+
+def test_a_binary_gmsh_file_that_is_not_read_gets_its_remedy(shared):
+    pytest.importorskip("meshio")
+    from deform_estimator.meshing.formats.reading import read_cells
+
+    with pytest.raises(ShapeError, match="save it as ASCII"):
+        read_cells(shared / "everyday/gmsh41_binary_save_all.msh")
