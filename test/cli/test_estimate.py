@@ -233,3 +233,17 @@ def test_bad_input_exits_with_2_and_keeps_the_old_output(tmp_path, capsys, argum
     assert run("estimate", *arguments, "-o", "out.csv") == 2
     assert cause in capsys.readouterr().err
     assert (tmp_path / "out.csv").read_text() == "old"
+
+
+def test_a_recording_is_registered_at_a_frame_and_that_serves_the_next_run(tmp_path, capsys):
+    (colour, depth), saved = write_folders(tmp_path), tmp_path / "registration.npz"
+    given = colour, "--depth", depth, "--camera-info", write_calibration(tmp_path / "camera.yaml")
+    assert (
+        run("estimate", "bar", *given, "--at-rest", 3, "--save-registration", saved, "--json") == 0
+    )
+    assert json.loads(capsys.readouterr().out)["registration_residual_mm"] < 1
+    out = "--in-input-frame", "-o", tmp_path / "placed.csv"
+    assert run("estimate", "bar", *given, "--registration", saved, *out) == 0
+    truth = film()[1][-1].vertices
+    placed = numbers(rows_of(tmp_path / "placed.csv"))[-len(truth) :] / 1000
+    assert np.sqrt(np.square(placed - truth).sum(axis=1).mean()) < 0.003
