@@ -9,11 +9,13 @@ from deform_estimator.core.arrays import Floats, Ints
 from deform_estimator.core.gripper import Gripper
 from deform_estimator.core.mesh import Surface, normalised
 from deform_estimator.geometry.embedding import Embedding
+from deform_estimator.geometry.pca import plane_normal
 from deform_estimator.geometry.rays import cast
 from deform_estimator.geometry.sampling import sample_surface
 from deform_estimator.grasping.surface import oriented_points
 
 _SEEDS = 800
+_LEVEL = 0.05  # the sine of a slope that needs no second, level line
 _PAD_CLOUD = 12_000
 
 
@@ -42,15 +44,23 @@ class Pairs:
         return np.stack([first, second], axis=1), np.arccos(np.clip(cosines, -1, 1))
 
 
-def find_pairs(surface: Surface, gripper: Gripper) -> Pairs:
-    """Return the pairs that are antipodal and narrow enough, or might be once deformed."""
+def find_pairs(surface: Surface, gripper: Gripper, lies: bool = False) -> Pairs:
+    """Return the pairs that are antipodal and narrow enough, or might be once deformed.
+
+    A thing that `lies` on a table is mostly on its broad side, where only level jaws fit.
+    """
     seeds, _ = sample_surface(surface, _SEEDS)
     starts, normals = oriented_points(seeds, surface.vertices)
     exits = _exits(surface, starts, -normals)
     # On a wedge, the best line makes the same angle with both faces.
-    exits = _exits(
-        surface, starts, normalised(oriented_points(exits, surface.vertices)[1] - normals)
-    )
+    lines = normalised(oriented_points(exits, surface.vertices)[1] - normals)
+    up = plane_normal(starts)
+    slopes = np.abs(lines @ up)
+    low = np.flatnonzero(lies & (slopes > _LEVEL) & (slopes < np.sin(gripper.cone)))
+    lines = np.vstack([lines, normalised(lines[low] - np.outer(lines[low] @ up, up))])
+    twice = np.concatenate([np.arange(_SEEDS), low])
+    seeds = Embedding(seeds.indices[twice], seeds.weights[twice])
+    exits = _exits(surface, starts[twice], lines)
     support = np.minimum(*_support(surface, [seeds, exits], gripper.finger_width / 2))
     pairs = Pairs(seeds, exits, support)
     contacts, angles = pairs.measure(surface.vertices)

@@ -65,7 +65,7 @@ class GraspPlanner:
         self._spacing = float(np.sqrt(area / len(self._cloud.indices)))
         self._unloaded_cloud = self._cloud.apply(unloaded.vertices)
 
-        self._pairs = find_pairs(unloaded, gripper)
+        self._pairs = find_pairs(unloaded, gripper, model.body.is_free)
         self._unloaded_contacts = contacts = self._pairs.measure(unloaded.vertices)[0]
         centres, lines = contacts.mean(axis=1), normalised(contacts[:, 1] - contacts[:, 0])
         self._across = axes_across(lines)[:, 0]
@@ -75,7 +75,7 @@ class GraspPlanner:
         self._merits = self._pairs.support
         if self._LIFTS or model.body.is_free:  # Lifted off its centre of mass, it would swing.
             levers = np.linalg.norm(np.cross(mesh.centroid - centres, lines), axis=1)
-            self._merits = self._merits * (1 - levers / mesh.size)
+            self._merits = self._merits / np.hypot(1, 0.8 * levers / gripper.finger_width)
         self._approaches: dict[int, Ints] = {}  # of the pairs that were tried so far
         self._last: dict[int, int] = {}  # in order, from pair to approach
 
@@ -103,7 +103,7 @@ class GraspPlanner:
         contacts, angles = self._pairs.measure(vertices)
         sides = (self._pairs.first, self._pairs.second)
         # A guessed side may be elsewhere, but that does not bring the table any nearer.
-        of_place = np.sqrt(sigmas**2 - self._surface.deviations**2)
+        of_place = self._surface.sigma(estimate, guess=False)
         paddings, margins = (
             PADDING_SIGMAS * np.maximum(*((each[s.indices] * s.weights).sum(1) for s in sides))
             for each in (sigmas, of_place)

@@ -37,9 +37,9 @@ class PlannerSurface:
         """Return the surface's deformed vertices (n, 3)."""
         return self.carry(estimate.vertices)
 
-    def sigma(self, estimate: Estimate) -> Floats:
-        """Return the uncertainty (n,) of the surface's vertices, a guessed side's included."""
-        return np.asarray(np.maximum(self._spread @ estimate.sigma, self.deviations))
+    def sigma(self, estimate: Estimate, guess: bool = True) -> Floats:
+        """Return the uncertainty (n,) of the surface's vertices, with or without a `guess`'s."""
+        return np.asarray(np.maximum(self._spread @ estimate.sigma, guess * self.deviations))
 
     def mesh(self, estimate: Estimate, padded: bool = False) -> Surface:
         """Return the closed surface; if `padded`, moved outward by twice the uncertainty."""

@@ -13,6 +13,7 @@ from deform_estimator.core.mesh import TetMesh
 from deform_estimator.core.pose import Pose
 from deform_estimator.errors import DeformError
 from deform_estimator.geometry.embedding import embed
+from deform_estimator.grasping.obstacles import above
 from deform_estimator.grasping.planner import GraspPlanner, Gripper
 from deform_estimator.grasping.surface import PlannerSurface
 
@@ -177,6 +178,16 @@ def test_no_grasp_goes_through_a_gripper_that_holds_the_object():
         local = grasp.pose.inverse().apply(theirs)
         for box in np.split(gripper_points(Gripper()), 3):
             assert not ((local > box.min(axis=0)) & (local < box.max(axis=0))).all(axis=1).any()
+
+
+def test_a_guessed_side_leaves_the_margin_above_the_table_as_it_is():
+    model, table = block((0.05, 0.05, 0.04), vertices=400), Support(np.array([0, 0, 1.0]))
+    skin = PlannerSurface(model).unloaded
+    skin = replace(skin, deviations=np.full(len(skin.vertices), 0.005))
+    model = replace(model, body=replace(model.body, mesh=replace(model.body.mesh, skin=skin)))
+    grasps = GraspPlanner(model, count=30).plan(exact(model, sigma=0.004), table)
+    heights = [above(table, Gripper(), g.pose.translation, g.pose.rotation[None]) for g in grasps]
+    assert min(heights) > 0.008
 
 
 def test_grasps_keep_off_a_guessed_side_and_the_padded_surface_covers_it():
