@@ -10,7 +10,7 @@ from deform_estimator.fem.system import System
 _ITERATIONS = 20
 _SHARES = (1, 1 / 2, 1 / 4, 1 / 8)  # of a step, tried in turn until no element inverts
 _CAREFUL_STEP = 1 / 2
-_SHORTEST_LOAD_STEP = 1 / 1024
+SHORTEST_LOAD_STEP = 1 / 1024
 
 
 def advance(
@@ -19,7 +19,7 @@ def advance(
     grip: Floats,
     load: Floats,
     tolerance: float,
-    shortest: float = _SHORTEST_LOAD_STEP,
+    shortest: float = SHORTEST_LOAD_STEP,
     factorised: bool = False,
     bold: bool = False,
 ) -> LoadedState | None:

@@ -15,7 +15,7 @@ from deform_estimator.fem.checks import check_body, check_loading
 from deform_estimator.fem.equations import LoadedState
 from deform_estimator.fem.incremental import march
 from deform_estimator.fem.kernels.compiled import one_thread
-from deform_estimator.fem.newton import advance, linearised
+from deform_estimator.fem.newton import SHORTEST_LOAD_STEP, advance, linearised
 from deform_estimator.fem.prestress import make_system
 
 TOLERANCE = 1e-9  # of the body's size
@@ -73,11 +73,13 @@ class Solver:
         *,
         taken_at: Solution | None = None,
         tolerance: float = TOLERANCE,
+        shortest: float = SHORTEST_LOAD_STEP,
     ) -> Solution:
         """Return the equilibrium that is reached from `start`, to `tolerance` of the body's size.
 
         `start` is a solution under any loading, or displacements (vertices, 3) near one. The grips'
         motions and centres count from the mesh, or from the shape that they were `taken_at`.
+        It gives up where a step of `shortest` of the way fails.
         """
         check_loading(self.body, loading)
         system, count = self.system, len(self.body.mesh.vertices)
@@ -97,7 +99,7 @@ class Solver:
         cold = start is None and taken_at is None
         with one_thread():
             reached = (
-                self._reach(loading, u, cold, u is same, goal, load, tolerance)
+                self._reach(loading, u, cold, u is same, goal, load, tolerance, shortest)
                 for u in self._starts(loading, start, base)
             )
             state = next(filter(None, reached), None)
@@ -184,6 +186,7 @@ class Solver:
         goal: Floats,
         load: Floats,
         tolerance: float,
+        shortest: float,
     ) -> LoadedState | None:
         """Go from `u` to `load`, with the grips' nodes displaced by `goal`; all are (nodes, 3).
 
@@ -226,7 +229,7 @@ class Solver:
         for share, grip in zip(shares, grips, strict=True):
             between = (1 - share) * first + share * load
             limit = tolerance * system.size
-            state = state and advance(system, state, grip, between, limit, factorised=factorised)
+            state = state and advance(system, state, grip, between, limit, shortest, factorised)
             factorised = True
         return state
 

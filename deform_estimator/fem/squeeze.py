@@ -37,8 +37,10 @@ class SqueezeCurve:
     deviation: float
 
     def at(self, openings: Floats) -> Floats:
-        """Return the forces at other `openings`; NaN below the last one."""
-        return np.asarray(np.interp(openings, self.openings[::-1], self.forces[::-1], left=np.nan))
+        """Return the forces at other `openings`. Below the last one they go on as a line."""
+        beyond = np.clip(self.openings[-1] - openings, 0, None) / (_STEP * self.openings[0])
+        within = np.interp(openings, self.openings[::-1], self.forces[::-1])
+        return np.asarray(within + beyond * np.ptp(self.forces[-2:]))
 
 
 @dataclass(frozen=True)
@@ -98,12 +100,14 @@ def squeeze_curve(
         ]
         try:
             solution = solver.solve(
-                Loading(tuple(grips)), solution, taken_at=solution, tolerance=1e-5
+                Loading(tuple(grips)), solution, taken_at=solution, tolerance=1e-5, shortest=1 / 4
             )
         except SolverError:
             break
         openings.append(openings[-1] - step)
         forces.append(float(-sides @ solution.forces[:, 1] / 2))
+    if len(forces) < 3:
+        raise ObservationError("the object buckles or slips as soon as the pads press on it")
     return SqueezeCurve(
         np.array(openings),
         np.array(forces),
@@ -141,11 +145,7 @@ def fit_squeeze(
         np.rint((openings - openings.min()) / width * _BINS / _DEEPEST * 2), return_inverse=True
     )[1]
     weights = 1 / np.bincount(bins)[bins] * min(_BINS / (bins.max() + 1), 1)
-    slope = (curve.forces[-1] - curve.forces[-2]) / (_STEP * width)
-    shifted = openings - shifts[:, None]
-    shapes = curve.at(shifted.clip(curve.openings[-1])) + slope * (
-        curve.openings[-1] - shifted
-    ).clip(0)
+    shapes = curve.at(openings - shifts[:, None])
     squares = shapes**2 @ weights + 1e-30
     scales = (shapes @ (weights * forces) / squares).clip(1e-12)
     misfits = (forces - scales[:, None] * shapes) ** 2 @ weights

@@ -22,9 +22,10 @@ _NEAREST = 0.3  # of the vertices: those that place the gripper on the unloaded 
 
 @dataclass
 class _Closing:
-    """One gripper's readings while it closes, each with its pose on the unloaded shape."""
+    """One gripper's readings while it closes."""
 
     readings: list[Jaws] = field(default_factory=list)
+    placed: list[Jaws] = field(default_factory=list)  # those with a pose on the unloaded shape
     narrowest: float = np.inf
     closed_at: float = -np.inf  # when it last closed further
     fitted: bool = False
@@ -43,8 +44,11 @@ class ModulusGauge:
         self.best: SqueezeFit | None = None
 
     def add(self, estimate: Estimate, jaws: Jaws, stamp: float) -> None:
-        """Take one reading, with the `jaws` in the frame of the `estimate`'s vertices."""
-        if not (estimate.status.usable and np.isfinite(jaws.force)):
+        """Take one reading, with the `jaws` in the frame of the `estimate`'s vertices.
+
+        Only one estimate of a squeeze must be usable, to place the pads.
+        """
+        if not np.isfinite(jaws.force):
             return
         closing = self._closings.setdefault(jaws.name, _Closing())
         if jaws.opening > closing.narrowest + _MOVED:
@@ -52,8 +56,11 @@ class ModulusGauge:
             closing = self._closings[jaws.name] = _Closing()
         if jaws.opening < closing.narrowest - _MOVED / 4:  # a long hold adds only its relaxation
             closing.narrowest, closing.closed_at, closing.fitted = jaws.opening, stamp, False
+            closing.readings.append(jaws)
+        if estimate.status.usable and (closing.closed_at == stamp or not closing.placed):
             pose = _on_unloaded(self._body.mesh.vertices, estimate, jaws)
-            closing.readings.append(replace(jaws, sensor_from_gripper=pose))
+            closing.placed.append(replace(jaws, sensor_from_gripper=pose))
+            closing.fitted = False
 
     def fit(self, before: float = np.inf) -> SqueezeFit | None:
         """Return the surest fit of the new squeezes that ended, or stopped `before` that stamp.
@@ -68,8 +75,11 @@ class ModulusGauge:
             openings, forces = np.transpose([(j.opening, j.force) for j in closing.readings])
             if len(forces) < 3 or forces.max() <= 0:
                 continue
-            light = np.abs(forces - forces.min() - _LIGHT * np.ptp(forces)).argmin()
-            pose = closing.readings[light].pose
+            if not closing.placed:
+                cause = ObservationError("the object is not followed while it is squeezed")
+                continue
+            light = forces.min() + _LIGHT * np.ptp(forces)
+            pose = closing.placed[np.argmin([abs(j.force - light) for j in closing.placed])].pose
             try:
                 fits.append(fit_squeeze(self._body, self._gripper, pose, openings, forces))
             except ObservationError as error:
@@ -117,7 +127,7 @@ class PadForces:
                 self._curves[jaws.name] = squeeze_curve(self._body, self._gripper, pose, 0.0)
             except DeformError:
                 self._curves[jaws.name] = None
-        if (curve := self._curves[jaws.name]) is None:
+        if (curve := self._curves[jaws.name]) is None or jaws.opening < curve.openings[0] / 2:
             return np.nan
         scale = self.young_modulus / self._body.material.young_modulus
         return scale * float(curve.at(np.array(jaws.opening)))

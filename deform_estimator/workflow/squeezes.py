@@ -7,6 +7,7 @@ import numpy as np
 from deform_estimator.core.arrays import Floats
 from deform_estimator.core.gripper import Gripper
 from deform_estimator.core.model import Model
+from deform_estimator.core.pose import Pose
 from deform_estimator.errors import CameraError, ObservationError
 from deform_estimator.fem.squeeze import SqueezeFit
 from deform_estimator.following import Scene
@@ -28,10 +29,10 @@ def modulus_from(
         result = shape.result
         measured |= any(np.isfinite(jaws.force) for jaws in shot.grippers)
         reason = result.estimate.reason
-        if result.sensor_from_object and result.estimate.status.usable:
-            usable, object_from_sensor = True, result.sensor_from_object.inverse()
-            for jaws in shot.grippers:
-                gauge.add(result.estimate, jaws.moved(object_from_sensor), shot.stamp)
+        usable |= result.estimate.status.usable
+        object_from_sensor = (result.sensor_from_object or Pose()).inverse()
+        for jaws in shot.grippers:
+            gauge.add(result.estimate, jaws.moved(object_from_sensor), shot.stamp)
     if not measured:
         raise ObservationError(
             "no gripper's force is recorded. A bag needs an effort in the JointState of the "

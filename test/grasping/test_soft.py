@@ -53,3 +53,13 @@ def test_the_first_grasp_on_the_table_is_the_one_nearest_the_centre_of_mass():
     assert levers[0] < 0.01 < levers[-1]
     assert grasps[0].squeeze.force < grasps[-1].squeeze.force
     assert all(0.02 < grasp.squeeze.width < grasp.width for grasp in grasps)
+
+
+def test_a_measured_modulus_changes_how_far_the_jaws_close():
+    model = block((0.05, 0.04, 0.04), material=Material(2e5, 0.3, 400), vertices=60)
+    planner = SoftGraspPlanner(model, count=1)
+    (guessed,) = planner.plan(exact(model))
+    planner.use_modulus(1e5)
+    (measured,) = planner.plan(exact(model))
+    depths = [grasp.width - grasp.squeeze.width for grasp in (guessed, measured)]
+    assert depths[1] == pytest.approx(2 * depths[0], rel=0.15)

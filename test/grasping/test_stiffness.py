@@ -11,6 +11,7 @@ pytest.importorskip("numba")
 from solids import block, exact
 
 from deform_estimator.core.body import Body, Material
+from deform_estimator.core.estimate import Estimate
 from deform_estimator.core.loading import Grip, Loading
 from deform_estimator.core.mesh import TetMesh
 from deform_estimator.core.observation import Jaws
@@ -62,6 +63,19 @@ def test_one_squeeze_gives_the_modulus_despite_the_grippers_zero_and_friction(
     assert abs(fit.young_modulus - modulus) < min(0.15 * modulus, 2 * fit.deviation)
     assert fit.depth == pytest.approx(0.008, abs=0.001)
     assert gauge.fit() is None
+
+
+def test_one_usable_shape_is_enough_to_place_a_squeeze():
+    gauge, lost = ModulusGauge(MODEL), Estimate.lost(len(MODEL.rest), 0, "")
+    readings = [
+        Jaws("gripper_1", DOWN, *pair) for pair in zip(OPENINGS, 2e4 * true_forces(), strict=True)
+    ]
+    for stamp, jaws in enumerate(readings):
+        gauge.add(lost, jaws, stamp)
+    with pytest.raises(ObservationError, match="not followed"):
+        gauge.fit()
+    gauge.add(exact(MODEL), readings[-1], 100)
+    assert gauge.fit().young_modulus == pytest.approx(2e4, rel=0.15)
 
 
 def test_the_pads_forces_follow_from_the_opening_and_the_modulus():

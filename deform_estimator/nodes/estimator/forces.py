@@ -43,7 +43,7 @@ class Forces:
         self.young_modulus = model.body.material.young_modulus
         self._worker = Worker("force gauge", _gauge, model, gripper)
         self._readings: deque[_Reading] = deque(maxlen=_MOST_READINGS)
-        self._openings: dict[str, float] = {}  # in the last reading of each gripper
+        self._openings: dict[str, tuple[float, bool]] = {}  # the last, and if its shape was usable
         self._taken: Shape | None = None  # the shape whose pads' forces are being found
         self._modulus = owner.node.create_publisher(Float64MultiArray, "modulus", LATCHED)
         self._pads = owner.publisher(PointCloud2, "pad_forces")
@@ -55,15 +55,14 @@ class Forces:
 
     def update(self, shape: Shape, allowed: bool) -> None:
         """Take a shape. Its pads' forces are published only if that is `allowed`."""
-        if not shape.estimate.status.usable:
-            self._taken = None
-            return
+        usable = shape.estimate.status.usable
         measured = [jaws for jaws in shape.grippers if np.isfinite(jaws.force)]
-        asked = allowed and wanted(self._pads)
-        if asked and not shape.holders:
-            self._taken = None
-            self._publish_pads(shape, *np.empty((2, 0, 3)))
+        asked = usable and allowed and wanted(self._pads)
         holders = shape.holders if asked else ()
+        if not holders:
+            self._taken = None
+            if asked:
+                self._publish_pads(shape, *np.empty((2, 0, 3)))
         if not (holders or measured):
             return
         if not self._has_fem:
@@ -72,8 +71,8 @@ class Forces:
             return
         stamp = seconds(shape.header.stamp)
         for jaws in measured:
-            if self._openings.get(jaws.name) != jaws.opening:
-                self._openings[jaws.name] = jaws.opening
+            if self._openings.get(jaws.name) != (jaws.opening, usable):
+                self._openings[jaws.name] = jaws.opening, usable
                 self._readings.append((shape.estimate, jaws, stamp))
         self._collect()
         if self._worker.offer(self._readings, stamp, shape.estimate, holders):

@@ -203,8 +203,9 @@ class EstimatorNode(BaseNode):
     ) -> Shape:
         pose = result.sensor_from_object or Pose()
         inverse, grippers = pose.inverse(), seen.grippers
-        if result.held_by and seen.frame != result.frame:
+        if grippers and seen.frame != result.frame:
             grippers = self._grippers.at(header)
+        grippers = tuple(jaws.moved(inverse) for jaws in grippers)
         return Shape(
             header,
             result.estimate,
@@ -212,10 +213,11 @@ class EstimatorNode(BaseNode):
             moved,
             self._recorded,
             support=result.support and result.support.moved(inverse),
-            holders=tuple(jaws.moved(inverse) for jaws in grippers if jaws.name in result.held_by),
+            holders=tuple(jaws for jaws in grippers if jaws.name in result.held_by),
             down=None if result.down is None else inverse.rotate(result.down),
             sigma_of_shape=result.sigma_in_object,
             sigma_of_place=result.sigma_of_place,
+            grippers=grippers,
         )
 
     def _fixed_from(self, header: Header) -> Pose | None:
