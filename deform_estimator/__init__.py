@@ -6,11 +6,17 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from deform_estimator.estimation.estimator import Estimator
     from deform_estimator.following import Follower, Scene
+    from deform_estimator.workflow.capture import capture
 
-__all__ = ["Estimator", "Follower", "Scene"]
+__all__ = ["Estimator", "Follower", "Scene", "capture"]
 __version__ = "0.2.0"
 
-_HOMES = {"Estimator": "estimation.estimator", "Follower": "following", "Scene": "following"}
+_HOMES = {
+    "Estimator": "estimation.estimator",
+    "Follower": "following",
+    "Scene": "following",
+    "capture": "workflow.capture",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -131,6 +131,14 @@ class Comparison:
         return np.asarray(self.seen & self.look.differs(self.facing, colours))
 
     @cached_property
+    def likeness(self) -> float:
+        """How well the seen points show the pattern that the model gave them, from 0 to 1."""
+        if self.window.colours is None:
+            return 0.0
+        colours = self.window.colours.reshape(-1, 3)[self.cells[self.seen]]
+        return self.look.likeness(self.facing[self.seen], colours)
+
+    @cached_property
     def foreign(self) -> Bools:
         """The cells that show something else that stands off the table, less its ragged rim."""
         window = self.window

@@ -45,8 +45,10 @@ class Trial:
 
     @property
     def rank(self) -> float:
-        """Its score, with what was believed beforehand, and what a segmenter says."""
-        return self.score.value + self.granted + tuning.HINTED * bool(self.comparison.masked)
+        """Its score, with what was believed beforehand, and what a mask and its colours say."""
+        shown = self.comparison
+        hints = tuning.HINTED * bool(shown.masked) + tuning.PATTERN * shown.likeness
+        return self.score.value + self.granted + hints
 
 
 @dataclass(frozen=True, eq=False)
@@ -165,7 +167,9 @@ class Finder:
             if nearest is not pose:
                 yield Candidate(nearest, subject.rest)
         if not best.granted:
-            yield from (Candidate(pose @ turn, subject.rest) for turn in subject.near_symmetries)
+            painted = bool(np.isfinite(subject.skin.colours).any())  # which may tell twins apart
+            turns = subject.near_symmetries + subject.symmetries * painted
+            yield from (Candidate(pose @ turn, subject.rest) for turn in turns)
         if best.score.value < tuning.CONVINCING + 0.05 or not subject.free:
             normals = view.skin[1][best.comparison.facing]
             way = subject.size * np.linalg.eigh(normals.T @ normals)[1][:, 0]

@@ -21,6 +21,7 @@ _BLURS = [  # of a histogram: one step along each axis
 ]
 _RARE = 1e-4  # the share of a bin below which a colour is unknown
 _ALIKE = np.array([0.9, 0.3, 0.3])  # how far one point's colour changes with the light
+_PLAIN = 0.05  # how far noise and shade vary a plain surface's colour
 _MEMORY = 20  # frames over which a point's colour is averaged
 _RATES = 0.1, 0.2  # a frame, for the neighbours and the backdrop
 
@@ -69,6 +70,18 @@ class Look:
         hinted = (self._lessons[points] <= 1) & np.isfinite(self._given[points, 0])
         before = np.where(hinted[:, None], self._given[points], self.colours[points])
         return np.asarray(np.square((colours - before) / _ALIKE).sum(axis=1) > 1)
+
+    def likeness(self, points: Ints, colours: Floats) -> float:
+        """Return from 0 to 1 how well `colours` show the pattern given to the skin's `points`."""
+        both = np.isfinite(self._given[points, 0])
+        if both.sum() < 30:
+            return 0.0
+        given, seen = (
+            each - each.mean(axis=0) for each in (self._given[points][both], colours[both])
+        )
+        plain = both.sum() * _PLAIN**2
+        scale = np.sqrt((np.vdot(given, given) + plain) * (np.vdot(seen, seen) + plain))
+        return float(both.mean() * max(np.vdot(given, seen), 0) / scale)
 
     def learnt(self, points: Ints, colours: Floats, neighbours: Ints, backdrop: Ints) -> "Look":
         """Return the look after seeing the skin's `points`, and the bins of what is around them."""

@@ -95,6 +95,7 @@ COST_RELIEF = 19.0  # for an RMS difference from the mesh of the whole size, bes
 COST_BENT = (15.0, 6.5)  # for such a deformation: left alone, and touched
 COST_AFLOAT = (0.1, 0.25, 0.2)  # for being lifted; by nothing; and for reaching out of the picture
 COST_EDGELESS, USUAL_EDGES = 0.3, 0.35  # for no outline at all; the share of it that costs nothing
+PATTERN = 0.3  # is granted to a pose in which the picture shows the pattern of a coloured mesh
 HINTED = 0.3  # is granted to a pose that the user gave, or at which the object was last seen
 LEAST_SCORE, CONVINCING = 0.47, 0.68  # for a find, and for one that ends the search
 HOPELESS = -0.15  # a first fit that scores less is not refined
