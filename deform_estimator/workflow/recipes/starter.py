@@ -67,7 +67,7 @@ markers: none
 # Few, for a model within seconds. Delete this line for a slower build and a better network.
 training: {{samples: {samples}, steps: {steps}}}
 """
-_CAPTURED_VERTICES, _CAPTURED_SAMPLES, _CAPTURED_STEPS = 150, 2000, 400
+_CAPTURED_VERTICES, _CAPTURED_SAMPLES, _CAPTURED_STEPS = 250, 1600, 400
 
 
 def captured_recipe(surface: Surface, mesh: Path, path: Path) -> str:
