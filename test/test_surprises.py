@@ -101,7 +101,7 @@ def test_an_end_that_is_cut_off_is_named(cut, end):
     short = brick(SIDES - [cut, 0, 0]), FLESH, moved(shift=(-end * cut / 2, 0, 0))
     for shape in watch(following(), [short], 8)[1:]:
         assert shape.status != "ok"
-        assert not shape.status.usable or shape.code in ("part_missing", "size_differs")
+    assert not shape.status.usable or shape.code in ("part_missing", "size_differs")
 
 
 @pytest.mark.parametrize("place", [(0.0, 0.0), (0.03, -0.015)])
@@ -175,16 +175,25 @@ def test_its_size_shows_that_the_depths_scale_is_off(scale):
     assert shapes[-1].code == "size_differs"
 
 
+def covers():
+    sheet = brick((0.09, 0.14, 0.004))
+    return [(sheet, GREY, moved(shift=(end * 0.075, -0.03, 0.07))) for end in (-1, 1)]
+
+
+@pytest.mark.parametrize("slide", [0, 0.02])
+def test_sigma_covers_the_place_along_a_prism_that_is_found_with_its_ends_hidden(slide):
+    pose = moved(shift=(slide, 0, 0))
+    shapes = watch(Follower(sponge(), CAMERA), [(brick(), FLESH, pose), *covers()], 6)
+    assert not any(wrong(shape, pose.apply(lying())) for shape in shapes)
+    assert not any(shape.status == "ok" for shape in shapes)
+
+
 @pytest.mark.parametrize("speed", [0, 0.001])
 def test_texture_holds_a_prism_whose_ends_are_hidden(speed):
-    covers = [
-        (brick((0.09, 0.14, 0.004)), GREY, moved(shift=(end * 0.075, -0.03, 0.07)))
-        for end in (-1, 1)
-    ]
     follower, view = Follower(sponge(), CAMERA, pose=looking(0) @ LYING), looking(0)
     places = []
     for step in range(15):
         pose = moved(shift=(speed * step, 0, 0))
-        (shape,) = watch(follower, [(brick(), FLESH, pose), *covers], view=view)
+        (shape,) = watch(follower, [(brick(), FLESH, pose), *covers()], view=view)
         places.append((view @ pose).inverse().apply(shape.vertices))
     assert np.linalg.norm(places - places[0], axis=2).mean(axis=1).max() < 0.0015

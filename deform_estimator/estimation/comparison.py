@@ -178,7 +178,7 @@ class Comparison:
         offsets = readings - points[nearest]
         outside = np.einsum("pc,pc->p", offsets, normals[nearest]) > 0
         gaps = np.linalg.norm(offsets, axis=1) * outside / (tuning.TOUCH * subject.size)
-        np.maximum.at(touch, nearest, np.exp(-(gaps**2)))
+        np.maximum.at(touch, nearest, np.exp(-(gaps**4)))
         return np.asarray(touch * subject.skin.unclamped)
 
     @property
@@ -192,7 +192,7 @@ class Comparison:
         if (table := self.window.table) is None:
             return False
         lowest = (self.view.read_vertices @ table.plane.up).min() - table.plane.height
-        return bool(lowest < table.thickness + self.window.gate / 2)
+        return bool(lowest < table.thickness + self.window.gate)
 
     def readings(self, cells: Bools, most: int = _MOST_READINGS) -> Floats:
         """Return the points (r, 3) of at `most` so many of some `cells`, evenly."""

@@ -49,20 +49,6 @@ def loads(disturbed: bool) -> Floats:
     )
 
 
-def slide(state: State, block: str, twists: Floats, root: Floats, travel: float) -> None:
-    """Let a pose move along `twists` (6, b) that the sensor is blind to, by `travel` metres more.
-
-    Nothing says that such a motion turns back, so its deviation grows with the way that was gone.
-    The state's covariance is root' root.
-    """
-    span = state.blocks[block].span
-    along = root[:, span] @ np.linalg.pinv(twists).T
-    deviations = np.linalg.norm(along, axis=0)
-    roots = np.zeros((len(state.values), len(deviations)))
-    roots[span] = twists * np.sqrt(travel * (2 * deviations + travel))
-    state.widen(roots)
-
-
 def add_calibration(state: State, sensor: Sensor, held: bool = False) -> None:
     """Add a camera's errors of scale and tilt to the state. If `held`, they stay at zero."""
     width = 1e-4 if held else 1.0

@@ -42,6 +42,7 @@ class Trial:
     score: Score
     granted: float = 0.0  # for agreeing with what the user said, or with where it was
     rivalry: Floats | float = 0.0  # the variance (n,) among the hypotheses that it beat
+    slack: Floats | None = None  # (3,) one deviation of a slide that hidden ends leave open
 
     @property
     def rank(self) -> float:
@@ -118,6 +119,9 @@ class Finder:
         if first is None:
             self._first[name] = frame.observation, best
         self.standing = None
+        if subject.free and not best.granted and best.score.value < tuning.CONVINCING + 0.05:
+            way, scores = self._slides(best, frame, attempts)
+            best = replace(best, slack=way * (softmax(tuning.NATS * scores) @ _SLIDES**2) ** 0.5)
         return replace(best, rivalry=self._rivalry(best, trials))
 
     def _refusal(self, best: Trial | None, cloud: Cloud, pointed: bool, new: bool) -> LostError:
@@ -171,15 +175,20 @@ class Finder:
             turns = subject.near_symmetries + subject.symmetries * painted
             yield from (Candidate(pose @ turn, subject.rest) for turn in turns)
         if best.score.value < tuning.CONVINCING + 0.05 or not subject.free:
-            normals = view.skin[1][best.comparison.facing]
-            way = subject.size * np.linalg.eigh(normals.T @ normals)[1][:, 0]
-            slid = [
-                Candidate(Pose(pose.rotation, pose.translation + s * way), subject.rest)
-                for s in _SLIDES
-            ]
-            scores = np.array([_glance(each, frame, attempts, best.comparison) for each in slid])
-            if _SLIDES[index := int(np.argmax(scores - 0.1 * np.abs(_SLIDES)))]:
-                yield slid[index]
+            way, scores = self._slides(best, frame, attempts)
+            if slide := _SLIDES[np.argmax(scores - 0.1 * np.abs(_SLIDES))]:
+                yield Candidate(Pose(pose.rotation, pose.translation + slide * way), subject.rest)
+
+    def _slides(self, trial: Trial, frame: Frame, attempts: Attempts) -> tuple[Floats, Floats]:
+        """Return the way (3,) in which a fit's seen surface slides best, and each slide's score."""
+        subject, view, comparison = self._subject, trial.fit.view, trial.comparison
+        normals, pose = view.skin[1][comparison.facing[comparison.seen]], view.sensor_from_object
+        way = subject.size * np.linalg.eigh(normals.T @ normals)[1][:, 0]
+        slid = (Pose(pose.rotation, pose.translation + slide * way) for slide in _SLIDES)
+        scores = [
+            _glance(Candidate(each, subject.rest), frame, attempts, comparison) for each in slid
+        ]
+        return way, np.array(scores)
 
     def _agrees(self, trial: Trial, hint: Candidate) -> bool:
         """Whether a fit is turned as a hint is, and no farther from it than a rough one may be."""

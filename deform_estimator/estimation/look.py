@@ -22,8 +22,8 @@ _BLURS = [  # of a histogram: one step along each axis
 _RARE = 1e-4  # the share of a bin below which a colour is unknown
 _ALIKE = np.array([0.9, 0.3, 0.3])  # how far one point's colour changes with the light
 _PLAIN = 0.05  # how far noise and shade vary a plain surface's colour
-_MEMORY = 20  # frames over which a point's colour is averaged
-_RATES = 0.1, 0.2  # a frame, for the neighbours and the backdrop
+_MEMORY = 12  # lessons over which a point's colour is averaged
+_RATES = 0.15, 0.3  # a lesson, for the neighbours and the backdrop
 
 
 def colours_of(pixels: Pixels) -> Floats:

@@ -16,7 +16,7 @@ from deform_estimator.estimation.findings import Findings
 from deform_estimator.estimation.rest_shape import RestShape
 from deform_estimator.estimation.sight import PictureEvidence
 from deform_estimator.estimation.subject import PARTS
-from deform_estimator.estimation.view import OBJECT
+from deform_estimator.estimation.view import View
 
 _SPREAD = 0.15  # of the size: how far from a contradicted part the doubt reaches
 _SMALLEST_PART = 0.015  # of the side that faces the camera
@@ -53,6 +53,9 @@ def check_parts(
         gaps = np.linalg.norm(extra - comparison.view.skin[0][nearest], axis=1)
         part = _doubt(comparison, nearest, gaps, findings)
         findings.note(Code.PART_EXTRA, f"the object goes on beyond {part}")
+    if not findings.faults and np.mean(findings.variance) > (tuning.VAGUEST * size) ** 2:
+        findings.fault(Code.CONTRADICTED, "the picture contradicts too many parts of the mesh")
+    _check_hidden(comparison, findings)
     if rest_shape:
         scales = view.scales
         if np.abs(scales).max() > max(tuning.RESIZED, 3 * findings.calibration):
@@ -63,17 +66,20 @@ def check_parts(
             findings.note(
                 Code.SIZE_DIFFERS, "the object measures {} mm, and its mesh {} mm".format(*sides)
             )
-    findings.rivalry = rivalry
+    findings.rivalry += rivalry
     if np.any(rivalry):
         findings.note(
             Code.AMBIGUOUS, "the object fits nearly as well when it is turned another way"
         )
-    if picture.blind.size and view.subject.free:
-        along = np.linalg.pinv(np.linalg.solve(view.from_wrench[OBJECT], picture.blind))
-        unseen = np.linalg.norm(fit.second.root[:, fit.state.blocks[OBJECT].span] @ along.T)
-        if unseen > 2 * tuning.FOUND * size:
-            text = f"the object may have slid or turned along itself by {1e3 * unseen:.0f} mm"
-            findings.note(Code.MOTION_UNSEEN, text)
+
+
+def check_motion(picture: PictureEvidence, view: View, travel: float, findings: Findings) -> None:
+    """Add to the `findings` how far an object may have slid along itself, as a prism can unseen."""
+    variance = picture.unseen_motion(view, travel)
+    findings.rivalry += variance
+    if (unseen := np.mean(variance) ** 0.5) > tuning.WORST_OK * view.subject.size:
+        text = f"the object may have slid or turned along itself by {1e3 * unseen:.0f} mm"
+        findings.note(Code.MOTION_UNSEEN, text)
 
 
 def _unseen_dents(comparison: Comparison) -> Floats | float:
@@ -87,6 +93,16 @@ def _unseen_dents(comparison: Comparison) -> Floats | float:
     return np.asarray(
         depth**2 * (np.exp(-gaps / reach**2) * comparison.touch[touched] ** 2).max(axis=1)
     )
+
+
+def _check_hidden(comparison: Comparison, findings: Findings) -> None:
+    """Without markers, only the picture can confirm a part, or a gripper that is known there."""
+    window, subject = comparison.window, comparison.view.subject
+    unseen = ((comparison.foreign & ~window.claimed) | ~window.in_picture).take(comparison.cells)
+    if comparison.shares(unseen) > tuning.MOST_HIDDEN and not subject.model.markers.on_object:
+        places = subject.skin.places[comparison.facing[unseen]]
+        middle = places[np.square(places - places.mean(axis=0)).sum(axis=1).argmin()]
+        findings.note(Code.PART_UNSEEN, f"{part_at(middle)} is hidden")
 
 
 def _check_missing(comparison: Comparison, findings: Findings) -> None:

@@ -54,15 +54,23 @@ class RestShape:
         self._guessed = subject.deviations[outer[centres]] ** 2
         self._load = 0.0  # of the latest fit
         self._explained = -np.inf  # when that load last had a cause
+        self._studied = 0.0  # the seconds for which the relief has been learnt
+        self._stamp, self._doubts = -np.inf, 0
         self._first: Floats | float | None = None  # the scales' offsets, when they first fitted
 
     def start(self, state: State) -> None:
         """Give the state a rest shape of which nothing is known yet, or make it so again."""
         (scale, relief), self._first = tuning.REST_AT_FIRST, None
+        self._studied, self._doubts = 0.0, 0
         variances = np.full(4, scale**2), (relief * self._size) ** 2 + self._guessed
         for (name, fields), variance in zip(self._fields.items(), variances, strict=True):
             state.remove(name)
             state.add(name, np.diag(1 / variance), fields)
+
+    @property
+    def settled(self) -> bool:
+        """Whether it has fitted the resting object, and has not been doubted since."""
+        return self._first is not None and not self._doubts
 
     def prepare(self, state: State, stamp: float, left_alone: bool, starting: bool) -> bool:
         """Hold the rest shape while the object may be deformed. Say whether it is learnt anew.
@@ -78,10 +86,17 @@ class RestShape:
                 state[name][:] = values
             span = state.blocks[SCALES].span
             state.prior[span, span] = np.eye(4) / tuning.RESIZE[1] ** 2
-            self._load, self._explained = 0.0, stamp
-        held = not (starting or (left_alone and self._load < tuning.AT_REST))
+            self._load, self._explained, self._studied = 0.0, stamp, 0.0
+            self._doubts += 1
+        at_rest = left_alone and self._load < tuning.AT_REST
+        held = not (at_rest or (starting and not self.settled))
+        self._studied += min(stamp - self._stamp, tuning.PATIENCE) * (at_rest and not starting)
+        # The camera's own ripples would go on changing the relief, so that is learnt only at first.
+        self._stamp, known = stamp, self._studied > tuning.STUDY
         for name in self._fields.keys() & state.blocks.keys():
-            state.blocks[name] = replace(state.blocks[name], held=held)
+            state.blocks[name] = replace(
+                state.blocks[name], held=held or (known and name == RELIEF)
+            )
         return anew
 
     def finish(self, fit: Fit, comparison: Comparison, left_alone: bool) -> Floats | float:
@@ -111,7 +126,7 @@ class RestShape:
         found = np.square(fit.second.mean[span] / known) / (1 + vagueness**2)
         bias = tuning.BIAS[0] * noise / np.append(self.lengths, self._size)
         state.prior[span, span] = np.diag(1 / np.maximum(found - bias**2, tuning.LEAST_SCALE**2))
-        if RELIEF in state.blocks:
+        if RELIEF in state.blocks and not state.blocks[RELIEF].held:
             span, before, known = _learnt(fit, RELIEF)
             own = 1 - self._guessed / before  # the share of each width that is being learnt
             found = np.square(own * fit.second.mean[span]).sum() / (own @ known)

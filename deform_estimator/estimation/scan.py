@@ -21,6 +21,7 @@ from deform_estimator.core.model import Model
 from deform_estimator.core.observation import Features
 from deform_estimator.core.pose import Pose
 from deform_estimator.errors import ObservationError
+from deform_estimator.estimation import tuning
 from deform_estimator.estimation.evidence.features import FeatureEvidence
 from deform_estimator.estimation.evidence.markers import Markers, MarkerSites
 from deform_estimator.estimation.evidence.points import FARTHEST, checked
@@ -293,9 +294,12 @@ class ScanEstimator:
         unseen = np.zeros(len(self.model.markers.on_object), dtype=bool)
         placed = found.in_sensor_frame()
         placed = replace(placed, sigma=_WIDER * placed.sigma, seen=unseen, rejected=unseen)
-        if placed.status is Status.DEGRADED:
+        vague = np.mean(placed.sigma**2) / _WIDER**2 > (tuning.VAGUEST * size) ** 2
+        if placed.status is Status.DEGRADED or (vague and placed.status.usable):
             reason = f"the scan covers {seen:.0%} of the surface, and leaves a part open by "
             placed = replace(placed, reason=f"{reason}{1e3 * placed.sigma.max():.0f} mm")
+        if vague and placed.status.usable:
+            placed = replace(placed, status=Status.UNRELIABLE, codes=(Code.TOO_VAGUE,))
 
         rest = body.mesh.vertices
         held = np.arange(len(rest)) if body.is_free else body.fixed

@@ -26,6 +26,7 @@ from deform_estimator.optics.table import Table
 
 _NO_CORNERS = Corners(np.zeros(0, int), np.zeros((0, 3)))
 _ALIGNMENTS = 8
+_ENOUGH_TEXTURE = 12  # rows, two for each corner, that show a rigid motion
 
 
 @dataclass(eq=False)
@@ -36,6 +37,8 @@ class Sight:
     ties: Ties = field(default_factory=Ties)
     table: Table | None = None
     noise: dict[str, Noise] = field(default_factory=dict)
+    travelled: float = 0.0  # metres that the object has gone while some motion could not be seen
+    taught: float = -np.inf  # when the look was last learnt
 
     @classmethod
     def of(cls, subject: Subject) -> "Sight":
@@ -63,10 +66,13 @@ class PictureEvidence:
             "outline": Noise(2 * tuning.FINEST_OUTLINE, tuning.FINEST_OUTLINE),
             "texture": Noise(tuning.FINEST_OUTLINE, tuning.FINEST_OUTLINE),
         }
+        if window.table is not None:  # a mesh that bends can follow the ripples, and a table cannot
+            depth = self._noise["depth"]
+            depth.deviation = max(depth.deviation, min(window.table.thickness / 2.5, window.noise))
         self._texture, self._tied_at = sight.ties.matches(self._corners, view)
         self._comparison: Comparison | None = None
         self.left_alone = False  # whether nothing but the table acts on the object
-        self.blind: Floats = np.zeros(
+        self._blind: Floats = np.zeros(
             (6, 0)
         )  # the rigid motions that depth and outline do not show
 
@@ -91,7 +97,7 @@ class PictureEvidence:
             state.values[span] += step
             return View(subject, state, view.sensor)
 
-        if len(self._texture) >= 12:
+        if len(self._texture) >= _ENOUGH_TEXTURE:
             view = moved(self._texture_rows(view))
         for _ in range(_ALIGNMENTS):
             comparison = self.compare(view)
@@ -129,11 +135,10 @@ class PictureEvidence:
         if len(self._texture):
             rows.append(self._texture_rows(view))
         if window.table is not None and subject.free:
-            rows.append(
-                SupportEvidence(
-                    window.table.plane, window.table.thickness / 2, self.left_alone
-                ).linearise(view)
+            support = SupportEvidence(
+                window.table.plane, window.table.thickness / 2, self.left_alone
             )
+            rows.append(support.linearise(view))
         return Rows.joined(rows)
 
     def misfit(self, view: View) -> tuple[float, float]:
@@ -145,14 +150,29 @@ class PictureEvidence:
         )
         return float(across), float(aside * self.window.distance)
 
-    def learn(self, view: View) -> None:
+    def learn(self, view: View, stamp: float) -> None:
         """Let the camera's memory take in a finished fit."""
         comparison, sight = self.compare(view), self.sight
-        sight.look, sight.table = comparison.learnt_look(), self.window.table
-        if len(self._corners.ids):
-            sight.ties.renew(self._corners, comparison, view)
+        sight.table = self.window.table
         for noise in self._noise.values():
             noise.learn()
+        if abs(stamp - sight.taught) > tuning.LESSONS or not len(self._texture):
+            sight.ties.renew(self._corners, comparison, view)
+        if abs(stamp - sight.taught) > tuning.LESSONS:
+            sight.look, sight.taught = comparison.learnt_look(), stamp
+
+    def unseen_motion(self, view: View, travel: float) -> Floats | float:
+        """Return the variance (n,) from motions that nothing shows, after `travel` more metres.
+
+        Nothing says that such a motion turns back, so it adds up until the picture shows it.
+        """
+        sight, tied = self.sight, len(self._texture) >= _ENOUGH_TEXTURE
+        sight.travelled = min(sight.travelled + travel * (not tied), view.subject.size / 2)
+        if not self._blind.size:
+            sight.travelled *= 0.9
+            return 0.0
+        moves = motion_jacobian(view.read_vertices) @ self._blind
+        return np.asarray(np.square(sight.travelled * moves).sum(axis=(1, 2)))
 
     def score(self, view: View, held: bool) -> Score:
         """Return the score of a finished fit, of an object that a robot may have `held`."""
@@ -168,7 +188,7 @@ class PictureEvidence:
                 outline_matches(comparison, self._noise["outline"].deviation),
                 pulls(comparison),
             )
-            self.blind, self._seeing = _blind_twists(comparison.view, self._matches[:2])
+            self._blind, self._seeing = _blind_twists(comparison.view, self._matches[:2])
             if len(self._texture) and comparison.shares(comparison.missing) < tuning.ASIDE:
                 self.sight.ties.keep_clear(self._corners, comparison)
                 self._texture, self._tied_at = self.sight.ties.matches(self._corners, view)

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
+import numpy as np
+
 from deform_estimator.core.causes import Code, LostError
 from deform_estimator.core.gripper import Gripper
 from deform_estimator.core.pose import Pose
@@ -129,7 +131,12 @@ class Start:
         )
         best = self._setup.finder.find(frame, attempts, hint, not known)
         found = best.fit.view
-        return at(Candidate(found.sensor_from_object, found.coefficients), best.fit.state), best
+        state = at(Candidate(found.sensor_from_object, found.coefficients), best.fit.state)
+        if best.slack is not None and not self._locked:
+            roots = np.zeros((len(state.values), 1))
+            roots[state.blocks[OBJECT].span][3:, 0] = best.slack @ found.sensor_from_object.rotation
+            state.widen(roots)
+        return state, best
 
     def _by_features(self) -> Pose:
         assert self._frame.features is not None

@@ -18,7 +18,7 @@ from deform_estimator.estimation.filter import Fit, fit
 from deform_estimator.estimation.finder import Trial
 from deform_estimator.estimation.findings import Findings
 from deform_estimator.estimation.frame import Frame
-from deform_estimator.estimation.parts import check_parts
+from deform_estimator.estimation.parts import check_motion, check_parts
 from deform_estimator.estimation.rest_shape import allow_dents
 from deform_estimator.estimation.robot import Robot
 from deform_estimator.estimation.search import Candidate
@@ -119,10 +119,10 @@ class Track:
         if frame.features:
             frame.features.noise.learn()
         self.state = dynamics.absorb(fitted, seconds, frame.fresh(markers))
-        if picture is not None and subject.free and picture.blind.size:
-            twists = np.linalg.solve(fitted.view.from_wrench[OBJECT], picture.blind)
-            travel = dynamics.speed(subject, self.state) * seconds
-            dynamics.slide(self.state, OBJECT, twists, fitted.second.root, travel)
+        speed = dynamics.speed(subject, self.state)
+        moving = speed * tuning.SPEED_MEMORY > tuning.STILL * subject.size
+        if picture is not None and subject.free and not markers.on_object.any():
+            check_motion(picture, fitted.view, speed * seconds * moving, findings)
         if self._sticking:
             self._sticking.learn(self.state, fitted.second.mean, fitted.second.root)
         if len(self._sites.places):
@@ -138,7 +138,7 @@ class Track:
         if unseen:  # the fixture's markers have still placed the camera
             raise self._lose(unseen, name, alone)
         self.locked, self._followed = True, self.stamp
-        if dynamics.speed(subject, self.state) * tuning.SPEED_MEMORY > tuning.STILL * subject.size:
+        if moving:
             self._moved = self.stamp
         self._last_seen = Candidate(self.state.pose(OBJECT), self.state[SHAPE].copy())
         return fitted, markers
@@ -241,10 +241,10 @@ class Track:
 
     def _learn(self, picture: PictureEvidence, fitted: Fit, findings: Findings) -> None:
         """Take in what lasts, unless the picture contradicts the fit."""
+        comparison = picture.compare(fitted.view)
         if not findings.faults:
-            picture.learn(fitted.view)
+            picture.learn(fitted.view, self.stamp)
         if rest_shape := self._setup.rest_shape:
-            comparison = picture.compare(fitted.view)
             findings.variance += rest_shape.finish(fitted, comparison, picture.left_alone)
 
     def _check_table(self, frame: Frame, picture: PictureEvidence, findings: Findings) -> None:
@@ -323,15 +323,14 @@ class Track:
         known &= sensor.frame in self._stated or self._reference
         if frame.observation.near is not None:  # the user knows best what the object looks like
             self._sights[sensor.frame] = Sight.of(self._subject)
-        if rest_shape and not self.locked and not self._sights[sensor.frame].look.known:
+        look = self._sights[sensor.frame].look
+        if rest_shape and not self.locked and not (look.known and rest_shape.settled):
             rest_shape.start(self.state)
         self.state.forget(sensor.ties)
         # Clutter in a whole scene can pass for a bump, so a known pose gets one try as it stands.
         settle = partial(self._trial, frame, markers, known and self._searches == 1)
         try:
-            state, best = start.by_depth(
-                self.state, settle, self._sights[sensor.frame].look, self._last_seen, known
-            )
+            state, best = start.by_depth(self.state, settle, look, self._last_seen, known)
         except LostError as error:
             self._not_found = error
             raise

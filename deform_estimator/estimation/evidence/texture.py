@@ -47,6 +47,8 @@ class Ties:
 
     def renew(self, corners: Corners, comparison: Comparison, view: View) -> None:
         """Drop the ties that a finished fit contradicts, and tie new corners to it."""
+        if not len(corners.ids):
+            return
         window, shared = comparison.window, view.state[view.sensor.ties]
         self._ties = np.sort(self._ties[np.isin(self._ties["id"], corners.ids)], order="id")
         matches, then = self.matches(corners, view)
