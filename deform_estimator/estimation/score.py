@@ -38,9 +38,11 @@ class Score:
             heights = view.skin[0] @ window.table.plane.up - window.table.plane.height
             missing += float(np.mean(heights < -window.gate / 2))
         rough = tuning.COST_ROUGH * _roughness(comparison, aside) / max(1 - hidden, 0.3)
+        # Where the mesh was only guessed, another relief is no surprise.
+        known = 1 / np.hypot(1, subject.deviations / (tuning.REST_AT_FIRST[1] * subject.size))
         bend, relief = (
             np.sqrt(3 * np.mean(np.square(moves))) / subject.size * subject.free
-            for moves in (view.bending, view.rest_offsets - view.resizing)
+            for moves in (view.bending, (view.rest_offsets - view.resizing) * known[:, None])
         )
         changed = tuning.COST_BENT[int(touched)] * bend + tuning.COST_RELIEF * relief
         edgeless = max(1 - edges / tuning.USUAL_EDGES, 0)

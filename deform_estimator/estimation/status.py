@@ -133,6 +133,7 @@ def _check_fit(fit: Fit, markers: Markers, vertices: Floats, findings: Findings)
             "the markers fit no trained shape: some may be misplaced or swapped, "
             "or the clamp may have moved",
         )
+    confirmed &= not outliers  # a twisted prism fills its picture as well as a straight one
     if fit.strange and not (confirmed and subject.free):
         findings.note(Code.BEYOND_TRAINING, "the load is beyond training", fault=not confirmed)
     elif subject.beyond_reach(vertices - fit.view.rest_offsets):

@@ -102,6 +102,8 @@ class Track:
         if starting:
             state.rates[:] = 0  # a start is no motion
             state = self._start(frame, markers)
+        if frame.has_depth and markers.on_object.any():
+            self._lead(frame, state, markers)
         picture = self._picture(frame, state, self._sights[name], starting)
         solve = partial(self._fit, frame, state, markers, picture)
         fitted = self.robot.fit(frame, state, solve, findings)
@@ -186,6 +188,14 @@ class Track:
         if pose is not None:
             state.place(sensor.pose, pose, subject.centre, subject.twist(tuning.STATED_POSE))
             self._stated.add(sensor.frame)
+
+    def _lead(self, frame: Frame, state: State, markers: Markers) -> None:
+        """Let markers that have leapt say where to compare the picture, which knows no names."""
+        subject, own = self._subject, markers.on_object
+        expected = self._sites.expected(View(subject, state, frame.sensor))[markers.ids[own]]
+        leaps = np.linalg.norm(frame.sightings[own].near(expected, 0.0)[0] - expected, axis=1)
+        if (leaps > tuning.UNFORESEEN * subject.size).sum() > 1:
+            state.values = self._fit(frame, state, markers, None).state.values
 
     def _picture(
         self, frame: Frame, state: State, sight: Sight, starting: bool

@@ -61,3 +61,10 @@ def test_flagged_frames_count_in_the_error_and_lost_ones_are_reported():
     summary = score.summary()
     assert summary["rmse_vertex_mm"] == pytest.approx(5 / np.sqrt(2))
     assert (summary["frames"], summary["frames_without_shape"]) == (3, 1)
+
+
+def test_tags_lead_the_mesh_over_a_leap_that_the_picture_would_take_for_a_twist():
+    stream = MockStream(load_model("bar"))
+    figures = measure(stream, follow(stream, map(stream.frame, range(299, 392, 23))))
+    assert figures["usable"] == 1
+    assert figures["worst_frame_mm"] < 2
