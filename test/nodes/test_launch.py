@@ -59,8 +59,8 @@ def launch(graph, installed, tmp_path):
     program.write_text('#!/bin/sh\necho rviz2 was given "$@"\n')
     program.chmod(0o755)
 
-    def start(*arguments, display="", rviz=True, installed=installed):
-        file = installed / "deform_estimator/share/deform_estimator/launch/estimate.launch.py"
+    def start(*arguments, display="", rviz=True, installed=installed, name="estimate"):
+        file = installed / f"deform_estimator/share/deform_estimator/launch/{name}.launch.py"
         script = 'cd "$0" && . ./local_setup.sh && exec "$@"'
         command = [sys.executable, LAUNCHER, file, f"namespace:={graph.namespace}", *arguments]
         graph.spawn(
@@ -83,6 +83,17 @@ def test_by_default_the_bar_deforms_in_rviz_and_ctrl_c_ends_all_quietly(graph, l
     graph.wait_for(lambda: meshes and abs(meshes[-1].points[-1].y - meshes[0].points[-1].y) > 0.005)
     assert graph.stop("launch") == [0]
     assert graph.says("launch", "rviz2 was given -d", f"rviz -f {meshes[0].header.frame_id} ")
+    assert not graph.says("launch", "Traceback")
+
+
+def test_the_capture_launch_waits_for_a_click_and_will_write_where_it_is_told(
+    graph, launch, tmp_path
+):
+    pytest.importorskip("trimesh")
+    launch(f"output:={tmp_path / 'bun.yaml'}", "camera:=realsense", name="capture")
+    graph.wait_for(lambda: graph.says("launch", "click on the object", "there is no display"))
+    assert graph.parameter("capture_node", "output") == str(tmp_path / "bun.yaml")
+    assert graph.stop("launch") == [0]
     assert not graph.says("launch", "Traceback")
 
 
