@@ -41,10 +41,15 @@ class Scene:
         return max(keys[-1][0] for keys in self.grippers) + 0.3
 
 
+def solid_of(seed):
+    """Return the number of a scene's solid. Seeds that are 1,000 apart share one."""
+    return seed % 1000 // SCENES_PER_SOLID
+
+
 def scene(seed, mesh=None, action=None):
     """Draw a scene. Its solid and its action follow from the `seed` unless they are given."""
     random = np.random.default_rng([seed, 2])
-    mesh = mesh or solid(seed // SCENES_PER_SOLID)
+    mesh = mesh or solid(solid_of(seed))
     action = action or ACTIONS[(seed + seed // len(ACTIONS)) % len(ACTIONS)]
     heading, height = random.uniform(0, 2 * np.pi), np.radians(random.uniform(30, 60))
     towards = np.array([np.cos(heading), np.sin(heading), np.tan(height)]) * np.cos(height)

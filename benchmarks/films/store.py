@@ -2,7 +2,7 @@
 
 import json
 
-from benchmarks.films.scenes import SCENES_PER_SOLID, scene
+from benchmarks.films.scenes import scene, solid_of
 from benchmarks.films.solids import solid
 from deform_estimator.core.storage import load_model
 
@@ -23,7 +23,7 @@ class Store:
 
     def model(self, seed):
         """Return a default model of a scene's solid, from its surface alone."""
-        number = seed // SCENES_PER_SOLID
+        number = solid_of(seed)
         path = self.folder / f"solid{number}.npz"
         return load_model(path) if path.exists() else default_model(solid(number), path)
 
