@@ -132,6 +132,13 @@ def speed(subject: Subject, state: State) -> float:
     return float(np.sqrt(bending @ bending + moving @ moving))
 
 
+def jolt(subject: Subject, state: State) -> float:
+    """Return by how much a free body's speed has lately varied, in metres a second."""
+    span = state.blocks[OBJECT].span
+    varied = (state.activity[span] - state.velocity[span] ** 2) / subject.twist(1) ** 2
+    return float(subject.size * max(varied.sum(), 0) ** 0.5)
+
+
 def absorb(fit: Fit, seconds: float, fresh: Bools) -> State:
     """Return the state that carries a frame's evidence, which came `seconds` after the last.
 

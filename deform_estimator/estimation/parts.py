@@ -73,8 +73,21 @@ def check_parts(
         )
 
 
-def check_motion(picture: PictureEvidence, view: View, travel: float, findings: Findings) -> None:
-    """Add to the `findings` how far an object may have slid along itself, as a prism can unseen."""
+def check_motion(
+    picture: PictureEvidence, view: View, travel: float, jolt: float, findings: Findings
+) -> None:
+    """Add to the `findings` what a move of `travel` metres, with a `jolt`, may have done unseen.
+
+    A hidden part may have swung, and a prism may have slid along itself.
+    """
+    comparison, swing, subject = picture.compare(view), jolt * tuning.SWING, view.subject
+    if swing > tuning.UNSEEN_SAG * subject.size and comparison.hidden.any():
+        to_seen, to_hidden = (
+            cdist(subject.mesh.vertices, subject.skin.places[comparison.facing[which][::4]])
+            for which in (comparison.seen, comparison.hidden)
+        )
+        beyond = to_seen.min(axis=1, initial=subject.size) - to_hidden.min(axis=1)
+        findings.variance += np.square(swing * np.clip(beyond / (2 * _SPREAD * subject.size), 0, 1))
     variance = picture.unseen_motion(view, travel)
     findings.rivalry += variance
     if (unseen := np.mean(variance) ** 0.5) > tuning.WORST_OK * view.subject.size:

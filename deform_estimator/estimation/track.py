@@ -59,6 +59,7 @@ class Track:
         self._searches, self._searched = 0, -np.inf
         self._not_found = LostError(Code.NOT_IN_VIEW, "")
         self._rivalry: Floats | float = 0.0  # the variance among the poses that the search left
+        self._wobbles = -np.inf  # until when it may, from having been handled
         self._doubted = np.inf  # since when the picture has contradicted the mesh
 
     def view(self, name: str) -> View | None:
@@ -117,14 +118,15 @@ class Track:
             raise self._lose(unseen, name, alone)
 
         if picture is not None:
-            self._learn(picture, fitted, findings)
+            self._learn(picture, fitted, findings, seconds)
         if frame.features:
             frame.features.noise.learn()
         self.state = dynamics.absorb(fitted, seconds, frame.fresh(markers))
         speed = dynamics.speed(subject, self.state)
         moving = speed * tuning.SPEED_MEMORY > tuning.STILL * subject.size
         if picture is not None and subject.free and not markers.on_object.any():
-            check_motion(picture, fitted.view, speed * seconds * moving, findings)
+            jolt = dynamics.jolt(subject, self.state)
+            check_motion(picture, fitted.view, speed * seconds * moving, jolt, findings)
         if self._sticking:
             self._sticking.learn(self.state, fitted.second.mean, fitted.second.root)
         if len(self._sites.places):
@@ -212,7 +214,7 @@ class Track:
         comparison = picture.compare(view)
         if not self._sites.count:
             allow_dents(state, view, comparison.touch)
-        picture.left_alone = not self._disturbed(comparison)
+        picture.left_alone = not self._disturbed(comparison) and frame.stamp > self._wobbles
         rest_shape = self._setup.rest_shape
         if rest_shape and rest_shape.prepare(state, frame.stamp, picture.left_alone, starting):
             picture.untie(view)
@@ -249,9 +251,14 @@ class Track:
         evidence = [each for each in (picture, frame.features, *grips) if each is not None]
         return fit(subject, state, sensor, markers, evidence, events, loads=loads)
 
-    def _learn(self, picture: PictureEvidence, fitted: Fit, findings: Findings) -> None:
+    def _learn(
+        self, picture: PictureEvidence, fitted: Fit, findings: Findings, seconds: float
+    ) -> None:
         """Take in what lasts, unless the picture contradicts the fit."""
         comparison = picture.compare(fitted.view)
+        if self._disturbed(comparison):  # a load outlasts its cause, the more so after a long one
+            left = max(self._wobbles - self.stamp + seconds, 0) + seconds / 2
+            self._wobbles = self.stamp + min(left, tuning.WOBBLE)
         if not findings.faults:
             picture.learn(fitted.view, self.stamp)
         if rest_shape := self._setup.rest_shape:
