@@ -40,6 +40,7 @@ _SWERVE = 0.2  # of that; a body that only bends strays a tenth as far from its 
 _FOLLOWING = 0.5  # of the way to each estimate that the FEM's shape goes, which halves its noise
 _FAINTEST = 0.05  # of the limit: a smaller force tells nothing of how stiff the object really is
 _LYING = 0.005  # metres above the table, within which a camera cannot tell a gap
+_LOOSE = 0.008  # metres by which the estimate may be narrower than the jaws that hold the object
 _TOUCHING = 0.001  # metres of room, within which an obstacle is what holds the servo back
 
 
@@ -72,6 +73,11 @@ class Servo:
         self._links = np.zeros((count, 3)) if links is None else finite(links, (count, 3), "links")
         self._free = predictor.freedoms(moving, self.settings.turn_rate > 0)
         self._held = predictor.tie([patch.point for patch in predictor.patches])
+        self._pinches = {
+            index: predictor.tie(patch.pads)
+            for index, patch in enumerate(predictor.patches)
+            if len(patch.pads) == 2 and patch.radius
+        }
         self._tied: tuple[Floats | None, Embedding] = (None, predictor.tie(None))
         self._smoothed: Floats | None = None  # the recent estimates' vertices
         self._probe: tuple[Solution | None, Floats, bool] = None, np.zeros(0), False
@@ -88,6 +94,7 @@ class Servo:
             self.supervisor.disable()
         elif not self.enabled:
             self.supervisor.enable()
+            self._closed = False
             self._obstacles = Obstacles(self._gripper, self.settings.clearance)
 
     @property
@@ -99,6 +106,7 @@ class Servo:
         """Count the robot's travel, for the force, from here. Else the first update is taken."""
         require_usable(self.predictor.model, estimate)
         poses = [jaws.pose for jaws in self._jaws(grippers)]
+        self._require_closed(self.predictor.interpolation.apply(estimate.vertices), grippers)
         grasped = self.predictor.follow(estimate.vertices)[0]
         self._travel = Travel(self.predictor, grasped, pose, poses)
 
@@ -156,8 +164,11 @@ class Servo:
         supervisor.require_obeyed(poses)
         shape = self.predictor.interpolation.apply(estimate.vertices)
         self._require_no_slip(pose.apply(self._held.apply(shape)), poses)
+        if not self._closed:
+            self._require_closed(shape, grippers)
+            self._closed = True  # from here on, the openings tell
         if not self.grasped:
-            self.grasp(estimate, pose, jaws)
+            self.grasp(estimate, pose, grippers)
         if table := table or self._supposed_table(estimate, pose):
             self._obstacles.place_table(table, jaws, pose.apply(estimate.vertices))
         ties, targets = self._aim(goal)
@@ -188,6 +199,17 @@ class Servo:
         if not all(each.pose.is_rigid for each in jaws):
             raise SteeringError("a gripper's orientation is no rotation")
         return jaws
+
+    def _require_closed(self, shape: Floats, grippers: Sequence[Pose | Jaws]) -> None:
+        """Stop for jaws that stand open around the `shape` (m, 3), or around the unloaded one."""
+        for index, pads in self._pinches.items():
+            ends = np.array([pads.apply(shape), self.predictor.patches[index].pads])
+            jaws, width = grippers[index], np.linalg.norm(ends[:, 0] - ends[:, 1], axis=1).max()
+            if isinstance(jaws, Jaws) and jaws.opening > width + _LOOSE:
+                raise GraspError(
+                    f"gripper {index + 1} does not hold the object: it is open by "
+                    f"{1e3 * jaws.opening:.0f} mm, where the object is {1e3 * width:.0f} mm wide"
+                )
 
     def _require_no_slip(self, held: Floats, poses: Sequence[Pose]) -> None:
         drift = np.linalg.norm([each.translation for each in poses] - held, axis=1)

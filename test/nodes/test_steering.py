@@ -35,7 +35,10 @@ pytestmark = pytest.mark.ros
 def test_twists_flow_only_while_enabled_and_a_stop_holds_until_enabled_again(graph, bar):
     robot = Robot(graph, bar)
     assert "no estimate" in robot.enable().message
+    closed, robot.opening = robot.opening, 0.07
+    robot.until(lambda: "it is open by 70 mm" in robot.enable().message)
     assert not robot.twists
+    robot.opening = closed
     robot.engage()
     assert heading(robot.twists[-1]) == pytest.approx([0, -1, 0], abs=0.1)
     assert robot.twists[-1].header.frame_id == "camera"

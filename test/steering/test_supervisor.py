@@ -152,6 +152,16 @@ def test_jaws_that_shut_or_open_stop_it_until_it_is_enabled_again(pinched, openi
     assert arm.step(moved([0, 0, 0.02])).twists.any()
 
 
+@pytest.mark.parametrize("held_before", [False, True])
+def test_enabling_does_not_move_jaws_that_stand_open_around_the_object(pinched, held_before):
+    arm = Arm(pinched)
+    if held_before:
+        assert arm.step(moved([0, 0, 0.02])).twists.any()
+    arm.servo.enabled, arm.opening = False, 0.08
+    arm.servo.enabled = True
+    arm.stays_stopped("open by 80 mm, where the object is 60 mm wide")
+
+
 def test_an_object_that_slips_away_stops_it(pinched):
     arm = Arm(pinched)
     assert not arm.step(moved([0, 0, 0.02]), pose=Pose(translation=np.full(3, 0.02))).twists.any()
