@@ -51,6 +51,8 @@ PARAMETERS = {
     "speed": (STEERING, float, "A gripper's top speed in m/s"),
     "max_force": (STEERING, float, "The most newtons on any gripper"),
     "max_travel": (STEERING, float, "Metres that a gripper may go once enabled"),
+    "max_turn": (STEERING, float, "Radians by which it may turn"),
+    "clearance": (STEERING, float, "Metres that it keeps from the table and the other gripper"),
     **{f"{g}.frame": (ESTIMATOR + STEERING, str, "The TF frame of the gripper") for g in GRIPPERS},
     **{
         f"{g}.tip_link": (STEERING, str, "The link that MoveIt Servo turns about") for g in GRIPPERS

@@ -177,7 +177,8 @@ def test_the_robots_page_launches_as_it_is_written(graph, launch, doubles):
     pytest.importorskip("numba")
     page = (ROOT / "docs/robot.md").read_text().replace("\\\n", "")
     line = next(line for line in page.splitlines() if "estimate.launch.py model" in line)
-    launch(*shlex.split(line)[4:], "soft_grasps:=false", "remap:=goal=/where")
+    launch(*shlex.split(line)[4:], "soft_grasps:=false", "remap:=goal=/where", "clearance:=0.02")
+    assert graph.parameter("steering_node", "clearance") == 0.02
     names = ("gripper", "fixed_frame", "soft_grasps")
     found = [graph.parameter("estimator_node", name) for name in names]
     assert found == ["franka_hand", "panda_link0", "false"]
