@@ -98,6 +98,33 @@ def test_a_missing_file_costs_its_own_frame(tmp_path, caplog):
     assert "1 of 4 images have no depth" in caplog.text
 
 
+def test_letter_case_does_not_change_the_order():
+    files = [Path(name) for name in ("img_8.png", "IMG_9.png", "img_10.png")]
+    assert series_of(files[::-1]).files == files
+
+
+def test_every_fifth_frame_after_the_time_of_the_start_is_no_fraction_of_a_second():
+    files = [Path(f"20240305_123000_{n}.png") for n in (0, 5, 10, 15)]
+    series = series_of(files[::-1])
+    assert series.files == files
+    assert series.times(rate=2) == [0, 0.5, 1, 1.5]
+
+
+def test_two_cameras_in_one_folder_get_a_notice(tmp_path, caplog):
+    for camera in "12":
+        write_frames(tmp_path, f"rgb/{{}}_{camera}.png", f"depth/{{}}_{camera}.png")
+    assert len(read(tmp_path / "rgb/*_2.png", rate=1)) == 3
+    assert not caplog.text
+    read(tmp_path, rate=1)
+    assert "several cameras" in caplog.text
+
+
+def test_a_folder_of_depth_with_another_name_is_pointed_out(tmp_path, caplog):
+    write_frames(tmp_path, "color/{}.png", "Aligned_Depth/{}.png")
+    assert read(tmp_path, rate=1)[0][1] is None
+    assert "Aligned_Depth holds it, give that with --depth" in caplog.text
+
+
 def test_ticks_of_an_unknown_clock_pair_with_the_nearest(tmp_path):
     for n in range(4):
         write(tmp_path / f"rgb/{83421.53 + 33.4 * n:.2f}.png", 10 * n)

@@ -74,6 +74,9 @@ def find_layout(path: Path, reading: Reading) -> Layout:
         own = _inside(path, _DEPTH_FOLDERS, folder=True)
         depth = _stream(own or place, is_depth=True, strictly=own is None)
         depth = None if depth and depth.files[0] in colour.files else depth  # 16-bit grey images
+        others = (each for each in path.iterdir() if "depth" in each.name.lower() and each.is_dir())
+        if depth is None and (other := min(others, default=None)):
+            _log.warning("no depth is read. If %s holds it, give that with --depth", other)
     first = depth.files[0].absolute() if depth else Path()
     unit = (
         _TUM_UNIT

@@ -123,7 +123,7 @@ def _stamps(names: list[str]) -> Iterator[Floats]:
         if read is _decimal:
             if not width or (width < 3 and seconds[0] and not np.ptp(seconds)):
                 return  # as in take1.9 and take1.10
-        elif len(names) > 1 and "." not in names[0] and np.median(np.diff(counts)) == 1:
+        elif len(names) > 1 and "." not in names[0] and _count_frames(seconds, counts):
             return  # the time of the start, and then a count
         decimal = seconds + [float(f"0.{tail}") for tail in tails]
         if read is _decimal and len(names) > 1 and np.median(np.diff(np.sort(decimal))) > 1:
@@ -132,6 +132,13 @@ def _stamps(names: list[str]) -> Iterator[Floats]:
         if width in (3, 6, 9):
             yield seconds + np.divide(counts, 10**width)
         return
+
+
+def _count_frames(seconds: Floats, counts: list[int]) -> bool:
+    """Tell whether the `counts` rise by one, or by whole steps while the `seconds` (n,) stand."""
+    step = int(np.median(np.diff(counts)))
+    stepped = step > 0 and len(counts) > 2 and not any(count % step for count in counts)
+    return step == 1 or (stepped and not np.ptp(seconds))
 
 
 def _epoch(name: str) -> tuple[float, str] | None:

@@ -112,6 +112,13 @@ def _stills(path: Path, reading: Reading) -> Iterator[Shot]:
         _log.warning("--rate is not used, since the images of %s have stamps", path)
     elif not (colour.is_stamped or rate) and total > 1:
         _log.warning("%s has no stamps, so it is taken as %g Hz; give its --rate", path, USUAL_RATE)
+    if colour.keys is None and colour.has_numbers and total > 1:
+        _log.warning(
+            "no one number counts the images of %s, so they are read by name: %s. If they are of "
+            "several cameras or takes, choose one with a pattern in quotes",
+            path,
+            ", ".join(file.name for file in colour.files[:3]),
+        )
     depths = _depths(colour, layout.depth)
     masks: list[Path | None] = [None] * total
     if reading.mask:

@@ -56,6 +56,6 @@ class Reading:
 
 
 def counting_order(path: Path) -> list[str | int]:
-    """Return a key that puts `2.png` before `10.png`."""
-    parts = re.split(r"([0-9]+)", path.name)
+    """Return a key that puts `2.png` before `10.png`, in any letter case."""
+    parts = re.split(r"([0-9]+)", path.name.casefold())
     return [int(part) if place % 2 else part for place, part in enumerate(parts)]
