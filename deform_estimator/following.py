@@ -86,6 +86,7 @@ class Follower:
         self.camera = camera if isinstance(camera, Camera) else Camera(0, 0, np.asarray(camera))
         self.frame: str = options.get("frame") or "camera"
         self.tracker = Tracker(model.markers, depth_error=depth_error, mesh=model.body.mesh)
+        options["pose"] = _pose("pose", options.get("pose"))
         self.live = LiveEstimator(model, **options)
         self._embed, self._log = Embedder(model.body.mesh), RerunLog(rerun) if rerun else None
         self._stamp = -_PERIOD
@@ -111,7 +112,7 @@ class Follower:
         surfaces of `others` are in the camera's frame. `fixed_from_camera` is a Pose or a 4 x 4
         matrix. `near` is a pixel (u, v) of the object, which holds until it is found there.
         """
-        image, fixed = np.ascontiguousarray(colour), _pose(fixed_from_camera)
+        image, fixed = _image(colour), _pose("fixed_from_camera", fixed_from_camera)
         ranges = None if depth is None else _aligned(np.asarray(depth), image)
         stamp = self._stamp + _PERIOD if stamp is None else stamp
         if near is not None:
@@ -253,11 +254,9 @@ class Scene:
         self._stamp = stamp
         if self._log:
             named = {name: shapes[index] for index, name in enumerate(self.names)}
-            image = np.asarray(colour)
+            image, fixed = _image(colour), _pose("fixed_from_camera", fixed_from_camera)
             ranges = None if depth is None else _aligned(np.asarray(depth), image)
-            self._log.add(
-                stamp, image, ranges, self.followers[0].camera, named, _pose(fixed_from_camera)
-            )
+            self._log.add(stamp, image, ranges, self.followers[0].camera, named, fixed)
         return [shapes[index] for index in range(count)]
 
     def close(self) -> None:
@@ -266,14 +265,32 @@ class Scene:
             self._log.close()
 
 
+def _image(colour: ArrayLike) -> np.ndarray:
+    """Return the image without its alpha, and a grey one without its axis of channels."""
+    image = np.asarray(colour)
+    if image.ndim < 2 or image.shape[2:] not in ((), (1,), (3,), (4,)) or not image.size:
+        given = "None" if colour is None else f"of shape {image.shape}"
+        raise CameraError(f"an image must be rows of grey, BGR or BGRA pixels, not {given}")
+    return np.ascontiguousarray(image[..., :3] if image.shape[2:] == (4,) else _plane(image))
+
+
+def _plane(image: np.ndarray) -> np.ndarray:
+    return image[..., 0] if image.shape[2:] == (1,) else image
+
+
 def _aligned(depth: np.ndarray, image: np.ndarray) -> Floats:
-    if depth.ndim != 2 or depth.dtype.kind not in "fiu":
+    depth = _plane(depth)
+    if depth.ndim != 2 or depth.dtype.kind not in "fiu" or not depth.size:
         raise CameraError(f"a depth image must be rows of numbers, not {depth.dtype} {depth.shape}")
+    if depth.itemsize < 2:
+        raise CameraError("8 bits are only a picture of depth: give 16-bit mm, or float metres")
     return resized_depth(depth_in_metres(depth), *image.shape[1::-1])
 
 
-def _pose(given: Pose | ArrayLike | None) -> Pose | None:
+def _pose(name: str, given: Pose | ArrayLike | None) -> Pose | None:
     if given is None or isinstance(given, Pose):
         return given
-    matrix = checked("fixed_from_camera", given, (4, 4))
+    matrix = checked(name, given, (4, 4))
+    if not np.allclose(matrix[3, :3], 0, atol=1e-6):
+        raise ObservationError(f"the last row of {name} is not 0 0 0 1. Is it transposed?")
     return Pose(matrix[:3, :3], matrix[:3, 3])

@@ -1,6 +1,7 @@
 """`Follower` and `Scene`, as a program with a camera's images calls them."""
 
 import json
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -50,6 +51,30 @@ def test_with_a_fixed_frame_the_vertices_and_material_points_are_in_it():
     places = stream.model.body.mesh.vertices
     np.testing.assert_allclose(shape.at(places[:5]), shape.vertices[:5], atol=1e-6)
     np.testing.assert_allclose(shape.at([0, 0, 0]), shape.vertices.mean(axis=0), atol=0.001)
+
+
+@pytest.mark.parametrize("channels", [[0, 1, 2, 0], [1]], ids=["bgra", "grey"])
+def test_arrays_may_have_alpha_or_one_channel_and_the_first_pose_may_be_a_matrix(channels):
+    stream, frames = filmed()
+    pose = frames[0].camera_from_object
+    matrix = np.block([[pose.rotation, pose.translation[:, None]], [0, 0, 0, 1]])
+    follower = de.Follower("sponge", stream.camera, pose=matrix)
+    for frame in frames:
+        shape = follower.update(frame.image[..., channels], frame.depth[..., None].astype("i4"))
+    assert shape.status.usable
+    assert miss(shape, frames[-1].vertices) < 0.001
+
+
+def test_a_mesh_whose_origin_is_thousands_of_kilometres_away_is_followed():
+    (stream, frames), far = filmed(), np.array([452310.2, 5411020.7, 312.4])
+    body = stream.model.body
+    mesh = replace(body.mesh, vertices=body.mesh.vertices + far, skin=None)
+    model = replace(stream.model, body=replace(body, mesh=mesh))
+    shape = last_shape(de.Follower(model, stream.camera), frames)
+    assert shape.status == "ok"
+    assert miss(shape, frames[-1].vertices) < 0.001
+    assert shape.sigma.max() < 0.01
+    np.testing.assert_allclose(shape.at(far), shape.vertices.mean(axis=0), atol=0.001)
 
 
 def test_sigma_follows_the_stated_calibration_and_the_status_does_not():
@@ -102,6 +127,10 @@ def test_a_mask_of_something_else_is_outvoted():
         ({"colour": np.zeros((480, 640, 3))}, "8-bit"),
         ({"depth": np.zeros((480, 640, 3), np.uint16)}, "rows of numbers"),
         ({"depth": np.ones((100, 400), np.uint16)}, "not aligned"),
+        ({"colour": None}, "not None"),
+        ({"depth": np.zeros((0, 0))}, "rows of numbers"),
+        ({"depth": np.ones((480, 640), np.uint8)}, "only a picture of depth"),
+        ({"fixed_from_camera": np.eye(4) + np.eye(4, k=-3)}, "transposed"),
         ({"mask": np.ones((4, 4))}, "the mask has shape"),
         ({"near": (900, 10)}, "outside the image"),
         ({"fixed_from_camera": 2 * np.eye(4)}, "not rigid"),
