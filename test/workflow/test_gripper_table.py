@@ -6,8 +6,10 @@ import pytest
 from filming import run
 from scipy.spatial.transform import Rotation
 
+from deform_estimator.core.gripper import Gripper
 from deform_estimator.core.storage import load_model
 from deform_estimator.errors import FileError
+from deform_estimator.geometry.alignment import rigid_fit
 from deform_estimator.simulation.stream import MockStream, StreamSettings
 from deform_estimator.workflow.recordings.gripper_table import with_grippers
 from deform_estimator.workflow.recordings.shot import Shot
@@ -61,19 +63,40 @@ def test_a_table_that_cannot_be_meant_is_refused(tmp_path, rows, cause):
         grippers(tmp_path, f"frame,x,y,z,qx,qy,qz,qw,opening\n{rows}\n")
 
 
-def test_estimate_takes_the_grip_and_the_rate_of_a_folder(tmp_path, capsys):
-    stream = MockStream(load_model("sponge"), StreamSettings(rate=6, large_gripper=True))
-    np.savetxt(tmp_path / "cam_K.txt", stream.camera.matrix)
-    lines = ["frame,x,y,z,qx,qy,qz,qw,opening"]
-    for index in range(13):
-        frame = stream.frame(index)
-        cv2.imwrite(str(tmp_path / f"color_{index}.png"), frame.image)
-        cv2.imwrite(str(tmp_path / f"depth_{index}.png"), frame.depth)
+def film(folder, camera, frames, force=None):
+    np.savetxt(folder / "cam_K.txt", camera.matrix)
+    lines = ["frame,x,y,z,qx,qy,qz,qw,opening" + ",force" * bool(force)]
+    for index, frame in enumerate(frames):
+        cv2.imwrite(str(folder / f"color_{index}.png"), frame.image)
+        cv2.imwrite(str(folder / f"depth_{index}.png"), frame.depth)
         (jaws,) = frame.grippers
         turn = Rotation.from_matrix(jaws.pose.rotation).as_quat()
-        lines.append(",".join(map(str, [index, *jaws.pose.translation, *turn, jaws.opening])))
-    (tmp_path / "grippers.csv").write_text("\n".join(lines))
+        row = [index, *jaws.pose.translation, *turn, jaws.opening]
+        lines.append(",".join(map(str, [*row, force(jaws)] if force else row)))
+    (folder / "grippers.csv").write_text("\n".join(lines))
+
+
+def test_estimate_takes_the_grip_and_the_rate_of_a_folder(tmp_path, capsys):
+    stream = MockStream(load_model("sponge"), StreamSettings(rate=6, large_gripper=True))
+    film(tmp_path, stream.camera, map(stream.frame, range(13)))
     options = "--rate", 6, "--grippers", tmp_path / "grippers.csv", "--fingers", 61, 20, 9
     assert run("estimate", "sponge", tmp_path, *options, "--json") == 0
     held = json.loads(capsys.readouterr().out)["frames_held_by"]
     assert 3 <= held["gripper_1"] <= 5  # it touches after 1.4 s
+
+
+def test_fit_modulus_measures_a_squeeze_in_a_folder(tmp_path, capsys):
+    """The forces are the FEM's own, so this checks the way from the files, and not the FEM."""
+    pytest.importorskip("numba")
+    from deform_estimator.fem.squeeze import squeeze_curve
+
+    stream = MockStream(model := load_model("sponge"))
+    frames = [stream.frame(index) for index in (0, 1, *range(42, 76, 3))]
+    (closed,) = frames[-1].grippers
+    placed = rigid_fit(frames[0].vertices, model.body.mesh.vertices) @ closed.pose
+    curve = squeeze_curve(model.body, Gripper(), placed, 0.95 * closed.opening)
+    film(tmp_path, stream.camera, frames, lambda jaws: 3 * float(curve.at(jaws.opening)))
+    options = "--rate", 10, "--grippers", tmp_path / "grippers.csv", "--json"
+    assert run("fit-modulus", "sponge", tmp_path, *options) == 0
+    modulus = json.loads(capsys.readouterr().out)["young_modulus_pa"]
+    assert modulus == pytest.approx(3 * model.body.material.young_modulus, rel=0.15)
