@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from watching import Watcher, bar, bent, looking, moved, rest
+from watching import Watcher, bar, bent, looking, moved, rest, rms
 
 from deform_estimator.core.storage import load_model
 from deform_estimator.errors import RegistrationError
@@ -39,6 +39,13 @@ def test_a_long_gap_drops_the_pose_until_the_fixture_is_seen(shift):
     assert (result.estimate.status, result.sensor_from_object) == ("lost", None)
     assert "600 s without input" in result.estimate.reason
     assert watcher.error(watcher.feed(live, rest(bar()), 5), rest(bar())) < 1e-3
+
+
+@pytest.mark.parametrize("way", np.eye(3))
+def test_sigma_covers_a_stated_pose_that_is_8_mm_off(way):
+    live, watcher = LiveEstimator(bar(), looking() @ moved(shift=0.008 * way)), Watcher(bar())
+    result = watcher.feed(live, bent(bar()), 30, hidden=FIXTURE)
+    assert watcher.error(result, bent(bar())) < 2 * rms(result.estimate.sigma[:, None])
 
 
 def test_a_stated_pose_does_not_age_unless_the_fixture_has_replaced_it(tmp_path):
