@@ -71,7 +71,16 @@ def test_stamps_in_names_give_the_order_and_the_times(name):
 
 @pytest.mark.parametrize(
     "name",
-    ["{}", "{:06d}", "d435_{}_rgb8", "take1.{}", "shot2.{:04d}", "1700000000_{}", "20240305_{}"],
+    [
+        "{}",
+        "{:06d}",
+        "d435_{}_rgb8",
+        "take1.{}",
+        "cam0.{}",
+        "shot2.{:04d}",
+        "1700000000_{}",
+        "20240305_{}",
+    ],
 )
 def test_numbers_count_frames_at_the_rate_and_a_missing_one_leaves_a_gap(name):
     files = [Path(f"{name.format(n)}.png") for n in (8, 9, 10, 12, 13)]
@@ -140,6 +149,14 @@ def test_ticks_of_an_unknown_clock_pair_with_the_nearest(tmp_path):
 def test_names_that_do_not_say_what_belongs_together_are_refused(tmp_path):
     write_frames(tmp_path, "rgb/{}.png", "depth/10{}.png")
     with pytest.raises(FileError, match="which depth belongs to which image"):
+        read(tmp_path)
+
+
+def test_images_that_count_from_0_and_depth_from_1_are_refused(tmp_path):
+    write_frames(tmp_path, "rgb/{}.png", "depth/{}.png", range(5))
+    (tmp_path / "rgb/4.png").unlink()
+    (tmp_path / "depth/0.png").unlink()
+    with pytest.raises(FileError, match="count from 0 and their depth from 1"):
         read(tmp_path)
 
 

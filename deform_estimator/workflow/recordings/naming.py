@@ -121,7 +121,8 @@ def _stamps(names: list[str]) -> Iterator[Floats]:
         width = max(map(len, tails))
         counts = [int(tail or 0) for tail in tails]
         if read is _decimal:
-            if not width or (width < 3 and seconds[0] and not np.ptp(seconds)):
+            counted = seconds[0] or (len(counts) > 1 and np.median(np.diff(counts)) == 1)
+            if not width or (width < 3 and counted and not np.ptp(seconds)):
                 return  # as in take1.9 and take1.10
         elif len(names) > 1 and "." not in names[0] and _count_frames(seconds, counts):
             return  # the time of the start, and then a count

@@ -155,6 +155,12 @@ def _depths(colour: Series, depth: Series | None) -> list[Path | None]:
         return [None] * total
     if total == len(depth.files) and (total == 1 or not (colour.has_numbers or depth.has_numbers)):
         return list(depth.files)
+    ends = [(each.number(0), each.number(-1)) for each in (colour, depth)]
+    if total == len(depth.files) > 2 and {*ends} == {(0, total - 1), (1, total)}:
+        raise FileError(
+            f"the images count from {ends[0][0]} and their depth from {ends[1][0]}, so it is open "
+            f"whether {colour.files[0]} goes with {depth.files[0]}. Give a frame's files one number"
+        )
     paired = colour.partners(depth)
     if not any(paired):
         raise FileError(
