@@ -12,7 +12,7 @@ from deform_estimator.geometry.raster import rasterise
 from deform_estimator.geometry.sampling import spread_out
 
 _POINTS = 250
-_STIFFNESS, _WIDTH = 2e4, 0.5  # its alpha and beta, for an object of size 1; best on tuning scenes
+_STIFFNESS, _WIDTH = 2e4, 1.0  # its alpha and beta, for an object of size 1; best on tuning scenes
 
 
 def drift(film, mesh, truth, stiffness=_STIFFNESS, width=_WIDTH):
