@@ -30,6 +30,7 @@ _ZOOMS = 1.04 ** np.arange(-9, 15)  # the colour's focal length over the depth's
 # Tuned, in mean edge strength from 0 to 1: what only aligned outlines reach, and the lead that a
 # shifted outline needs over the unshifted one and over any other.
 _ON_EDGES, _GAIN, _LEAD = 0.6, 0.08, 0.05
+_MOSTLY = 0.52  # more than half of the outlines
 _SIGNIFICANT = 3.0  # that gain, times the root of the number of points
 
 
@@ -206,7 +207,9 @@ def _outline_offset(view: _View) -> float | None:
     if offset <= _MISALIGNED:
         return offset if is_unique else None
     least = max(_GAIN, _SIGNIFICANT / len(pixels) ** 0.5)
-    return offset if gain > least * (1 if is_unique else 1.5) else None
+    # Any frame printed on a card matches two of the card's sides, after one of several shifts.
+    clear = gain > least if is_unique else gain > 1.5 * least and best > _MOSTLY
+    return offset if clear else None
 
 
 def _outlines(view: _View) -> tuple[Floats, Floats, Floats]:
