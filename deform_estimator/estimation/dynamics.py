@@ -39,14 +39,15 @@ def pose_jump(subject: Subject, block: str) -> Event:
     return Event(block, odds, np.multiply.outer(sizes, kinds).reshape(-1, 6))
 
 
-def loads(disturbed: bool) -> Floats:
-    """Return the log probabilities of the LOADS, for an object `disturbed` or left alone."""
+def loads(disturbed: bool, moving: bool) -> Floats:
+    """Return the log probabilities of the LOADS, for an object `disturbed` or left alone.
+
+    While it is `moving` in the picture, a depth that lags the colour looks like a load too.
+    """
     usual, spread = tuning.DISTURBED
-    return (
-        -(np.log(LOADS / usual) ** 2) / (2 * spread**2)
-        if disturbed
-        else -tuning.CALM * np.log(LOADS)
-    )
+    if disturbed:
+        return -(np.log(LOADS / usual) ** 2) / (2 * spread**2)
+    return np.asarray(-tuning.CALM[int(moving)] * np.log(LOADS))
 
 
 def add_calibration(state: State, sensor: Sensor, held: bool = False) -> None:

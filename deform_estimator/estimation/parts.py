@@ -55,7 +55,6 @@ def check_parts(
         findings.note(Code.PART_EXTRA, f"the object goes on beyond {part}")
     if not findings.faults and np.mean(findings.variance) > (tuning.VAGUEST * size) ** 2:
         findings.fault(Code.CONTRADICTED, "the picture contradicts too many parts of the mesh")
-    _check_hidden(comparison, findings)
     if rest_shape:
         scales = view.scales
         if np.abs(scales).max() > max(tuning.RESIZED, 3 * findings.calibration):
@@ -66,6 +65,7 @@ def check_parts(
             findings.note(
                 Code.SIZE_DIFFERS, "the object measures {} mm, and its mesh {} mm".format(*sides)
             )
+    _check_hidden(comparison, findings)
     findings.rivalry += rivalry
     if np.any(rivalry):
         findings.note(

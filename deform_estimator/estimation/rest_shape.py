@@ -51,7 +51,7 @@ class RestShape:
         shares /= shares.sum(axis=1, keepdims=True)
         relief = np.einsum("nk,nkc,nkb->ncb", shares, normals[nearest], patches[nearest])
         self._fields = {SCALES: _without_rigid(scales, arms), RELIEF: _without_rigid(relief, arms)}
-        self._guessed = subject.deviations[outer[centres]] ** 2
+        self._guessed = tuning.SMOOTH_GUESS * subject.deviations[outer[centres]] ** 2
         self._load = 0.0  # of the latest fit
         self._explained = -np.inf  # when that load last had a cause
         self._studied = 0.0  # the seconds for which the relief has been learnt
@@ -122,7 +122,8 @@ class RestShape:
             return
         span, before, known = _learnt(fit, SCALES)
         # A table or a relief, which a depth camera tells ill, must not make an object thinner.
-        vagueness = before * (1 / known - 1) / tuning.LENGTH_SEEN**2
+        needed = np.where(fit.second.mean[span] < 0, *tuning.LENGTH_SEEN)
+        vagueness = before * (1 / known - 1) / needed**2
         found = np.square(fit.second.mean[span] / known) / (1 + vagueness**2)
         bias = tuning.BIAS[0] * noise / np.append(self.lengths, self._size)
         state.prior[span, span] = np.diag(1 / np.maximum(found - bias**2, tuning.LEAST_SCALE**2))

@@ -40,7 +40,7 @@ _WIDEST = 1.0  # metres: a wider opening is in another unit
 _FORGOTTEN = 0.3  # seconds without a report, after which a grasp is no longer known
 _SETTLING = 0.09  # seconds after the object is found, in which its estimate may still slide
 _DISCREDITED = 0.4  # seconds of contradiction, after which a gripper must let go to be heard
-_CONTRADICTED = chdtri(6, 1e-3)  # a grip tells about as much as a pose
+_SLIPPED, _CONTRADICTED = chdtri(6, [1e-3, 1e-2])  # a grip tells about as much as a pose
 _SHIFTS = np.array([(x, y, 0) for x in range(-4, 5) for y in range(-4, 5)]) / 2  # deviations
 _CORNERS = np.array(list(product((-1.0, 1.0), repeat=3)))  # of a box
 _FACES = np.array(
@@ -155,7 +155,7 @@ class Robot:
             fitted = solve(grips)
             slips = [_slip(fitted, grip) for grip in grips]
             misses = [self._contradiction(fitted, grip) for grip in grips]
-            if max(slips, default=0) > _CONTRADICTED:
+            if max(slips, default=0) > _SLIPPED:
                 grip = grips[int(np.argmax(slips))]
                 grip.taken = self._grasps[grip.hand.jaws.name].taken = None
                 findings.note(Code.SLIPPED, f"the object slips in {grip.hand.jaws.name}")

@@ -26,6 +26,7 @@ from deform_estimator.optics.table import Table
 
 _NO_CORNERS = Corners(np.zeros(0, int), np.zeros((0, 3)))
 _ALIGNMENTS = 8
+_AN_END = 4  # readings
 _ENOUGH_TEXTURE = 12  # rows, two for each corner, that show a rigid motion
 
 
@@ -127,7 +128,7 @@ class PictureEvidence:
             misses = outline.residuals(view)
             weights = noise["outline"].weights(misses, slack / window.distance) * outline.share**0.5
             slopes = view.slopes(outline.tied, outline.directions, self._seeing)
-            rows.append(Rows.weighted(misses, slopes, weights))
+            rows.append(Rows.weighted(misses, slopes, weights).sharing(tuning.BLUR * weights))
         if len(pulled):
             misses, slopes = pulled.residuals(view), view.slopes(pulled.tied, pulled.directions)
             weights = pulled.share**0.5 / np.hypot(window.cell, misses / 4)
@@ -212,13 +213,16 @@ def _blind_twists(view: View, kinds: tuple[Matches, ...]) -> tuple[Floats, Float
     They are twists (6, b) about the sensor, each of which moves that surface by a metre. The facets
     of a mesh would seem to show them, so also return the projection (6, 6) that takes them out.
     """
-    told, moved = np.zeros((6, 6)), 1e-12 * np.eye(6)
+    told, moved, rows = np.zeros((6, 6)), 1e-12 * np.eye(6), [np.zeros((0, 6))]
     for matches in filter(len, kinds):
         moves = motion_jacobian(view.read(matches.tied.apply(view.vertices)))
         across = (normalised(matches.directions)[:, None] @ moves)[:, 0]
+        rows.append(across)
         told += across.T * matches.share @ across
         moved += moves.reshape(-1, 6).T * matches.share.repeat(3) @ moves.reshape(-1, 6)
     total = sum(matches.share.sum() for matches in kinds) + 1e-12
     slopes, twists = eigh(told, moved + 1e-9 * total * np.eye(6))
-    blind = twists[:, slopes < tuning.FACETS**2]
+    # A small end shows a slide too: in few readings, but squarely.
+    square = (np.abs(np.concatenate(rows) @ twists) * total**0.5 > 0.7).sum(axis=0)
+    blind = twists[:, (slopes < tuning.FACETS**2) & (square < _AN_END)]
     return blind * total**0.5, np.eye(6) - blind @ blind.T @ moved

@@ -247,7 +247,7 @@ class Track:
                 sensor.frame, frame.features.noise
             )
         if picture is not None and not self._sites.count:
-            loads = dynamics.loads(disturbed=not picture.left_alone)
+            loads = dynamics.loads(not picture.left_alone, frame.stamp - self._moved < tuning.GAP)
         evidence = [each for each in (picture, frame.features, *grips) if each is not None]
         return fit(subject, state, sensor, markers, evidence, events, loads=loads)
 

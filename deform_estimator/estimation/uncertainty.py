@@ -19,7 +19,6 @@ _USUAL, _FARTHER = 4.0, 5.0  # prior variances of a move; and times what goes be
 _LOCAL_LOAD = 0.15  # of the size: how far a local load can move one marker alone
 _TOLERATED = 0.005  # of the size: an RMS error that a doubtful marker may cause
 _NOT_EXACT = 0.2  # the chance that what was taken as exact is not
-_UNRESOLVED = 0.5  # of a guessed surface's deviation is finer than the rest shape's offsets
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +80,7 @@ def variances_of(fit: Fit, view: View, markers: Markers, findings: Findings) -> 
     linear = slopes.by_shape(fit.first.root) * min(fit.load, 1) ** 2
     bent = slopes.by_shape(root) + view.allowance + findings.variance
     bent += _doubt(fit, markers, slopes, float(linear.mean()), findings)
-    bent += (_UNRESOLVED * subject.deviations) ** 2
+    bent += (1 - tuning.SMOOTH_GUESS) * subject.deviations**2
     if fit.proposal is not None:
         bent += tuning.FALLIBLE * linear + _overreach(view, linear)
     own = slopes.details + 6 * (not subject.free)

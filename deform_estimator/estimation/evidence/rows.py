@@ -42,6 +42,15 @@ class Rows:
         rows = (jacobian * weights[..., None]).reshape(-1, jacobian.shape[-1])
         return Rows((residuals * weights).ravel(), rows)
 
+    def sharing(self, error: Floats) -> "Rows":
+        """Return the rows of readings that also share one error, of these deviations (r,)."""
+        square = error @ error + 1e-30
+        taken = (1 - (1 + square) ** -0.5) * error / square
+        return Rows(
+            self.residuals - taken * (error @ self.residuals),
+            self.jacobian - np.outer(taken, error @ self.jacobian),
+        )
+
 
 class Evidence(Protocol):
     """Readings whose errors last from frame to frame."""
