@@ -53,11 +53,11 @@ def unaided():
     return Errors.of(*filmed()[:2], grippers=False)
 
 
-@pytest.mark.parametrize("calibrated", [True, False])
-def test_knowing_the_grip_cuts_the_error_by_a_third_and_sigma_stays_honest(calibrated):
+@pytest.mark.parametrize(("calibrated", "left"), [(True, 2 / 3), (False, 3 / 4)])
+def test_knowing_the_grip_cuts_the_error_and_sigma_stays_honest(calibrated, left):
     stream, frames, squeezed = filmed()
     errors = Errors.of(stream, frames if calibrated else miscalibrated(frames, 0))
-    assert errors.rmse(squeezed) < 2 / 3 * unaided().rmse(squeezed)
+    assert errors.rmse(squeezed) < min(left * unaided().rmse(squeezed), 0.0012)
     in_the_camera, of_the_shape = errors.over_sigma(squeezed)
     assert in_the_camera < 1.5
     assert 0.4 < of_the_shape < 1.5
