@@ -52,6 +52,7 @@ EXTRAS = {
         "pycpd",
         "pypcd4",
         "pytest",
+        "pytest-xdist",
         "pypdfium2",
         "ruff",
         "setuptools>=77,<80",
