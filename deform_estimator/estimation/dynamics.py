@@ -46,7 +46,7 @@ def loads(disturbed: bool, moving: bool) -> Floats:
     """
     usual, spread = tuning.DISTURBED
     if disturbed:
-        return -(np.log(LOADS / usual) ** 2) / (2 * spread**2)
+        return np.asarray(-(np.log(LOADS / usual) ** 2) / (2 * spread**2))
     return np.asarray(-tuning.CALM[int(moving)] * np.log(LOADS))
 
 
