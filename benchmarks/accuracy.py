@@ -1,8 +1,6 @@
 """A shipped model's status, contact, and error against a finer mesh of another material."""
 
 import argparse
-import sys
-from pathlib import Path
 
 import numpy as np
 
@@ -10,10 +8,8 @@ from deform_estimator import Estimator
 from deform_estimator.estimation.prior import MODEL_ERROR
 from deform_estimator.estimation.subject import Subject
 from deform_estimator.learning.evaluation import Evaluator
-
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "test"))
-from faults import misplaced, observed, outcome, swapped
-from variants import at_twice_the_reach, on_a_finer_mesh
+from rigs.faults import misplaced, observed, outcome, swapped
+from rigs.variants import at_twice_the_reach, on_a_finer_mesh
 
 
 def status(estimator, paths):

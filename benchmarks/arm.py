@@ -4,12 +4,9 @@ import json
 import sys
 from collections import Counter, deque
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import typer
-from filmed_loop import REACH, filming
-from soft_bench import DOWNWARD, LINK, RATE, Bench
 
 from deform_estimator.core.body import Body, Material
 from deform_estimator.core.loading import Support
@@ -21,9 +18,9 @@ from deform_estimator.geometry.alignment import rigid_fit
 from deform_estimator.simulation.motion import Moment, Motion
 from deform_estimator.steering.predictor import Goal, Limits, Patch, Predictor
 from deform_estimator.steering.servo import Servo
-
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "test"))
-from solids import carved, exact
+from rigs.filmed_loop import REACH, filming
+from rigs.soft_bench import DOWNWARD, LINK, RATE, Bench
+from rigs.solids import carved, exact
 
 app = typer.Typer(add_completion=False)
 LATE, NOISE, SQUEEZE = 2, 0.001, 0.2  # frames; metres on each axis; of the width between the pads

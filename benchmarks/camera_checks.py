@@ -1,4 +1,4 @@
-"""How often one image names a camera's fault: `python benchmarks/camera_checks.py FOLDER...`.
+"""How often one image names a camera's fault: `python -m benchmarks.camera_checks FOLDER...`.
 
 Each folder is a recording from a sound camera. Some of its frames are spoilt in each way.
 """

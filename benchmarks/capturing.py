@@ -1,9 +1,7 @@
 """Captured surfaces against the true ones, on things that MuJoCo draws. Try --help."""
 
 import json
-import sys
 import time
-from pathlib import Path
 from typing import Annotated
 
 import cv2
@@ -15,9 +13,7 @@ from deform_estimator.core.mesh import Surface
 from deform_estimator.core.pose import Pose
 from deform_estimator.errors import CaptureError
 from deform_estimator.workflow.capture import capture
-
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "test"))
-import things
+from rigs import things
 
 _FRAMES = 4  # of each view
 

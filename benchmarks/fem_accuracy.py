@@ -1,4 +1,4 @@
-"""The solver against theory and finer meshes: python benchmarks/fem_accuracy.py"""
+"""The solver against theory and finer meshes: python -m benchmarks.fem_accuracy"""
 
 import time
 

@@ -2,8 +2,8 @@
 
 micromamba create -p PEERS -c conda-forge fenics-dolfinx 'scikit-sparse<0.5' c-compiler pip
 PEERS/bin/pip install felupe
-python benchmarks/fem_peer.py PEERS/bin/python               linear elements; --peers picks some
-python benchmarks/fem_peer.py PEERS/bin/python --quadratic   the default element, and its error
+python -m benchmarks.fem_peer PEERS/bin/python               linear elements; --peers picks some
+python -m benchmarks.fem_peer PEERS/bin/python --quadratic   the default element, and its error
 """
 
 import argparse
@@ -14,9 +14,9 @@ import time
 from pathlib import Path
 
 import numpy as np
-from fem_speed import LINEAR, paper_bar
 from scipy.spatial import KDTree
 
+from benchmarks.fem_speed import LINEAR, paper_bar
 from deform_estimator.core.body import SolverSettings
 from deform_estimator.core.loading import Grip
 from deform_estimator.fem.material import moduli

@@ -1,9 +1,9 @@
 """CPU time of data generation on one core.
 
-python benchmarks/fem_speed.py                     the paper's grid, the shipped recipes and rubber
-python benchmarks/fem_speed.py --recipe FILE       any recipe, whole
-python benchmarks/fem_speed.py --scale             ten times the samples, and ten times the vertices
-python benchmarks/fem_speed.py --workers           wall time with one worker and with two
+python -m benchmarks.fem_speed                     the paper's grid, the shipped recipes and rubber
+python -m benchmarks.fem_speed --recipe FILE       any recipe, whole
+python -m benchmarks.fem_speed --scale             ten times the samples, and ten times the vertices
+python -m benchmarks.fem_speed --workers           wall time with one worker and with two
 """
 
 import argparse

@@ -1,9 +1,7 @@
 """How often grasps hold on the true surface, from the mock stream's images. Try --help."""
 
 import json
-import sys
 import time
-from pathlib import Path
 from typing import Annotated
 
 import cv2
@@ -12,10 +10,8 @@ import typer
 from deform_estimator.core.storage import load_model
 from deform_estimator.grasping.planner import GraspPlanner
 from deform_estimator.simulation.stream import MockStream
-
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "test"))
-from grasp_trial import try_grasps
-from mock_run import follow
+from rigs.grasp_trial import try_grasps
+from rigs.mock_run import follow
 
 
 def main(

@@ -1,18 +1,14 @@
 """What knowing the grip is worth, on a sponge that a large gripper squeezes, hides and carries."""
 
 import json
-import sys
-from pathlib import Path
 
 import numpy as np
 import typer
-from scenes import scene
 
+from benchmarks.scenes import scene
 from deform_estimator.core.storage import load_model
 from deform_estimator.simulation.stream import StreamSettings
-
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "test"))
-from gripping import Errors, delayed, displaced, miscalibrated
+from rigs.gripping import Errors, delayed, displaced, miscalibrated
 
 
 def main(model: str = "sponge", seeds: int = 3, every: int = 2) -> None:

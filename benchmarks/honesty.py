@@ -3,16 +3,14 @@
 Each case films a scene with the stereo camera, and scores the meshes against a finer FEM.
 """
 
-import sys
 from dataclasses import replace
-from pathlib import Path
 from typing import Annotated
 
 import cv2
 import numpy as np
 import typer
-from scenes import scene
 
+from benchmarks.scenes import scene
 from deform_estimator.core.pose import Pose
 from deform_estimator.core.storage import load_model
 from deform_estimator.estimation.live import LiveEstimator
@@ -20,9 +18,7 @@ from deform_estimator.geometry.nearest import nearest_point
 from deform_estimator.simulation.score import Score
 from deform_estimator.simulation.settings import StreamSettings, with_changes
 from deform_estimator.simulation.stream import MockStream
-
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "test"))
-from mock_run import follow, measure
+from rigs.mock_run import follow, measure
 
 # A case is a model, a scene, and its runs. Each run changes settings; `plain` drops the depth.
 FAULTS = {

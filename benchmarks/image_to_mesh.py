@@ -1,6 +1,6 @@
 """The vision and estimator nodes' rate and CPU time from an image to the mesh, as a table.
 
-python benchmarks/image_to_mesh.py [--model sponge bar] [--size 640 480] [--frames 600]
+python -m benchmarks.image_to_mesh [--model sponge bar] [--size 640 480] [--frames 600]
 
 The frames are rendered beforehand, and stamped as they are sent at 30 Hz.
 Run it on a quiet machine.

@@ -4,7 +4,6 @@ The truth is a finer FEM, filmed by the simulated stereo camera. Open3D is no de
 package: `pip install open3d`. The ICP is given the object's first pose.
 """
 
-import sys
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -14,8 +13,8 @@ import cv2
 import numpy as np
 import open3d
 import typer
-from scenes import scene
 
+from benchmarks.scenes import scene
 from deform_estimator.core.mesh import area_normals, normalised
 from deform_estimator.core.storage import load_model
 from deform_estimator.estimation.live import LiveEstimator
@@ -24,9 +23,7 @@ from deform_estimator.geometry.sampling import sample_surface
 from deform_estimator.optics.calibration import load_camera
 from deform_estimator.simulation.settings import StreamSettings
 from deform_estimator.vision.tracker import Tracker
-
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "test"))
-from mock_run import follow, measure
+from rigs.mock_run import follow, measure
 
 VOXEL, REACH = 0.003, 0.015
 

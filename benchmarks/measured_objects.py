@@ -1,14 +1,11 @@
 """Errors against two measured objects, from models built with their recipes."""
 
 import argparse
-import sys
 from collections import Counter
 from pathlib import Path
 
 from deform_estimator import Estimator
-
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "test"))
-from measured import beam_misses, cube_misses
+from rigs.measured import beam_misses, cube_misses
 
 
 def show(name, misses):

@@ -1,7 +1,7 @@
 """Rate, error and memory of the three node processes, from images to the mesh, in real time.
 
-python benchmarks/nodes.py [--model liver] [--everything] [--seconds 20]
-python benchmarks/nodes.py --memory 100000
+python -m benchmarks.nodes [--model liver] [--everything] [--seconds 20]
+python -m benchmarks.nodes --memory 100000
 """
 
 import argparse

@@ -1,8 +1,8 @@
 """How well one partial scan finds the inside of a liver: in simulation, and on a phantom.
 
-    python benchmarks/scans.py shares liver --picture docs/images/scan_shares.png
-    python benchmarks/scans.py tumour liver
-    python benchmarks/scans.py phantom MODEL ../shared/data/opencas_liver
+    python -m benchmarks.scans shares liver --picture docs/images/scan_shares.png
+    python -m benchmarks.scans tumour liver
+    python -m benchmarks.scans phantom MODEL ../shared/data/opencas_liver
 
 The simulated truth has eight times the model's tetrahedra, another Poisson's ratio, an uneven
 stiffness, and supports and pushes that the model does not know. It is kept in the folder
@@ -18,10 +18,10 @@ from pathlib import Path
 
 import numpy as np
 import typer
-from scenes import finer
 from scipy.spatial import cKDTree
 from scipy.spatial.transform import Rotation
 
+from benchmarks.scenes import finer
 from deform_estimator.core.body import MaterialRegion, SolverSettings
 from deform_estimator.core.files import whole_file
 from deform_estimator.core.loading import Grip, Loading

@@ -1,6 +1,6 @@
 """The time and memory of each command and Python entry, whole, as a user calls it. Linux only.
 
-    python benchmarks/speed.py [--released CHECKOUT] [--only WORD]... [--recipe RECIPE]
+    python -m benchmarks.speed [--released CHECKOUT] [--only WORD]... [--recipe RECIPE]
 
 It prints a table. With a checkout of another version, each case that both know runs in both, one
 after the other, and the table gains the ratio. Each case starts with no kept mesh, and with
@@ -18,8 +18,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from meshing import write_lobed_stl
-
+from benchmarks.meshing import write_lobed_stl
 from deform_estimator.cli.main import COMMANDS
 
 CHECKOUT = Path(__file__).resolve().parents[1]

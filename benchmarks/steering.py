@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import typer
-from filmed_loop import from_images
 from geometry_msgs.msg import TwistStamped
 from sensor_msgs.msg import PointCloud2
 
@@ -21,11 +20,10 @@ from deform_estimator.nodes.messages.conversions import seconds as in_seconds
 from deform_estimator.steering.inverse import rms
 from deform_estimator.steering.predictor import Goal, Limits, Patch, Predictor
 from deform_estimator.steering.servo import Servo
-
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "test"))
-from closed_loop import RATE, Broyden, Plant, finer, freed, noisy_truth, run
-from loaded_beam import beam_predictions
-from solids import exact
+from rigs.closed_loop import RATE, Broyden, Plant, finer, freed, noisy_truth, run
+from rigs.filmed_loop import from_images
+from rigs.loaded_beam import beam_predictions
+from rigs.solids import exact
 
 app = typer.Typer(add_completion=False)
 LENGTH, SIDE = 0.256, 0.0512

@@ -2,9 +2,7 @@
 
 import json
 import signal
-import sys
 import time
-from pathlib import Path
 
 import numpy as np
 import typer
@@ -12,11 +10,8 @@ from geometry_msgs.msg import TwistStamped, WrenchStamped
 from std_srvs.srv import SetBool
 
 from deform_estimator.core.storage import load_model
-
-sys.path.remove(str(Path(__file__).resolve().parent))  # whose nodes.py hides the tests' folder
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "test"))
-from nodes.graph import Graph
-from nodes.robot import Robot, velocity
+from rigs.graph import Graph
+from rigs.robot import Robot, velocity
 
 TIMEOUT, PERIOD, WATCHED = 0.25, 1 / 30, 1.5  # seconds
 

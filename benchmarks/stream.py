@@ -1,10 +1,8 @@
 """The error from images to meshes on the mock stream. Try --help."""
 
 import json
-import sys
 import time
 from dataclasses import replace
-from pathlib import Path
 from typing import Annotated
 
 import cv2
@@ -13,9 +11,7 @@ import typer
 from deform_estimator.core.storage import load_model
 from deform_estimator.simulation.settings import HARD, StreamSettings
 from deform_estimator.simulation.stream import MockStream
-
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "test"))
-from mock_run import follow, measure, with_marker_kind
+from rigs.mock_run import follow, measure, with_marker_kind
 
 CASES = {  # the markers, whether there is depth, and the camera's faults
     "rgbd": ("tags", True, StreamSettings()),

@@ -5,7 +5,6 @@ and a recent libLLVM, which DRJIT_LIBLLVM_PATH may name: version 19 works, and 1
 """
 
 import json
-import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,9 +18,7 @@ from deform_estimator.geometry.embedding import embed
 from deform_estimator.geometry.sampling import axes_across
 from deform_estimator.optics.tags import tag_image
 from deform_estimator.simulation.stream import MockStream
-
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "test"))
-from mock_run import follow, measure
+from rigs.mock_run import follow, measure
 
 mi.set_variant("llvm_ad_rgb", "scalar_rgb")  # the first is 20 times faster
 

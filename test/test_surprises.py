@@ -8,7 +8,6 @@ import pytest
 
 pytest.importorskip("skimage")
 
-from things import CAMERA, box, drawn, filmed, looking, solid
 from watching import moved
 
 from benchmarks.films.following import Followed
@@ -18,6 +17,7 @@ from deform_estimator import Follower
 from deform_estimator.core.mesh import Surface, TetMesh
 from deform_estimator.core.storage import load_model
 from deform_estimator.workflow.twins import Twins
+from rigs.things import CAMERA, box, drawn, filmed, looking, solid
 
 VIEW = looking(25, 45, 0.45)
 FLESH, BLUE, GREY = (200, 120, 90), (60, 90, 200), (90, 90, 95)

@@ -10,9 +10,6 @@ import pytest
 
 pytest.importorskip("trimesh")
 
-import things
-from things import CAMERA, drawn, filmed, gaps, looking, mean_gap
-
 from deform_estimator.cli.main import main
 from deform_estimator.core.mesh import Surface
 from deform_estimator.core.pose import Pose
@@ -21,6 +18,8 @@ from deform_estimator.meshing.surface import open_edges
 from deform_estimator.workflow.capture import capture
 from deform_estimator.workflow.recipes.body import make_body
 from deform_estimator.workflow.recipes.recipe import load_recipe
+from rigs import things
+from rigs.things import CAMERA, drawn, filmed, gaps, looking, mean_gap
 
 EYE = looking(0)
 thing = cache(things.thing)

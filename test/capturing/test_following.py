@@ -6,15 +6,14 @@ import pytest
 pytest.importorskip("trimesh")
 pytest.importorskip("numba")
 
-import things
-from things import CAMERA, drawn, filmed
-
 import deform_estimator as de
 from deform_estimator.core.pose import Pose
 from deform_estimator.meshing.surface import read_surface
 from deform_estimator.workflow.build import build
 from deform_estimator.workflow.capture import save_surface
 from deform_estimator.workflow.recipes.recipe import load_recipe
+from rigs import things
+from rigs.things import CAMERA, drawn, filmed
 
 EYE, HALVES = things.looking(20), np.array([0.05, 0.025, 0.016])
 

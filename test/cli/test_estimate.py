@@ -15,13 +15,13 @@ from filming import (
     write_folders,
     write_video,
 )
-from mock_run import with_marker_kind
 from scipy.spatial.transform import Rotation
 from watching import Watcher, bar, bar_without_fixture, bent, looking, rest, rms
 
 from deform_estimator.core.pose import Pose
 from deform_estimator.core.storage import save_model
 from deform_estimator.workflow.tables import write_table
+from rigs.mock_run import with_marker_kind
 
 
 @pytest.fixture(autouse=True)

@@ -9,11 +9,11 @@ import pytest
 trimesh = pytest.importorskip("trimesh")
 
 from matplotlib.image import imread  # noqa: E402
-from solids import carved  # noqa: E402
 
 from deform_estimator.cli.main import main  # noqa: E402
 from deform_estimator.workflow.preview import write_preview  # noqa: E402
 from deform_estimator.workflow.recipes.recipe import load_recipe, parse_recipe  # noqa: E402
+from rigs.solids import carved  # noqa: E402
 
 
 @pytest.fixture

@@ -3,12 +3,12 @@
 from pathlib import Path
 
 import numpy as np
-from toy import toy_body, toy_samples
 
 from deform_estimator import Estimator
 from deform_estimator.core.observation import Observation
 from deform_estimator.core.storage import load_dataset, load_model, save_model
 from deform_estimator.estimation.live import LiveEstimator
+from rigs.toy import toy_body, toy_samples
 
 FILES = Path(__file__).with_name("format_1")
 

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
-from toy import LENGTH, SIDE, toy_body
 
 from deform_estimator.core.mesh import area_normals, vertex_normals
 from deform_estimator.core.pose import Pose
 from deform_estimator.geometry.embedding import embed
+from rigs.toy import LENGTH, SIDE, toy_body
 
 MESH = toy_body().mesh
 

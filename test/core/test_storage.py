@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from toy import toy_model
 
 from deform_estimator.core.body import BoxReach, Contact, SpheroidReach
 from deform_estimator.core.dataset import Dataset
@@ -14,6 +13,7 @@ from deform_estimator.core.mesh import Surface
 from deform_estimator.core.storage import load_dataset, load_model, save_dataset, save_model
 from deform_estimator.errors import FileError
 from deform_estimator.storage import archive
+from rigs.toy import toy_model
 
 
 @pytest.fixture

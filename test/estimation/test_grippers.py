@@ -8,10 +8,6 @@ import pytest
 
 pytest.importorskip("numba")
 
-from closed_loop import finer
-from gripping import Errors, delayed, displaced, miscalibrated
-from mock_run import follow
-
 from deform_estimator.core.body import Body, Material
 from deform_estimator.core.gripper import Gripper
 from deform_estimator.core.observation import Features, Jaws, Observation
@@ -31,6 +27,9 @@ from deform_estimator.simulation.motion import rigid_motion
 from deform_estimator.simulation.physics import LiveMotion, squeeze_and_lift
 from deform_estimator.simulation.stories import squeeze_and_carry
 from deform_estimator.simulation.stream import MockStream, StreamSettings
+from rigs.closed_loop import finer
+from rigs.gripping import Errors, delayed, displaced, miscalibrated
+from rigs.mock_run import follow
 
 NO_MARKERS = Observation(np.zeros(0, int), np.zeros((0, 3)), np.zeros(0), np.zeros(0))
 AHEAD = Pose(translation=np.array([0, 0, 0.5]))

@@ -2,7 +2,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from faults import misplaced, observed, outcome, swapped
 
 from deform_estimator import Estimator
 from deform_estimator.core.storage import load_model
@@ -10,6 +9,7 @@ from deform_estimator.estimation.subject import Subject
 from deform_estimator.geometry.embedding import marker_embedding
 from deform_estimator.learning.evaluation import Evaluator
 from deform_estimator.simulation.score import Score
+from rigs.faults import misplaced, observed, outcome, swapped
 
 
 @pytest.fixture(scope="module", params=["bar", "liver"])
@@ -85,7 +85,7 @@ def test_the_reason_names_the_marker_that_is_left_out(estimator):
 
 def test_twice_a_grasps_usual_reach_gives_no_confident_wrong_shape(estimator):
     pytest.importorskip("numba")
-    from variants import at_twice_the_reach
+    from rigs.variants import at_twice_the_reach
 
     shapes = at_twice_the_reach(estimator.model, 8)
     assert len(shapes) >= 4

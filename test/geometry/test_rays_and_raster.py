@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
-from toy import LENGTH, SIDE, toy_body
 
 from deform_estimator.core.mesh import Surface
 from deform_estimator.geometry.raster import rasterise
 from deform_estimator.geometry.rays import cast
 from deform_estimator.optics.camera import Camera
+from rigs.toy import LENGTH, SIDE, toy_body
 
 MESH = toy_body().mesh
 BAR = Surface(MESH.vertices - MESH.vertices.min(axis=0), MESH.triangles)

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
-from grasp_trial import holds, try_grasps
-from mock_run import follow
-from toy import SIDE, toy_body
 
 from deform_estimator.core.mesh import Surface
 from deform_estimator.core.storage import load_model
 from deform_estimator.simulation.stream import MockStream
+from rigs.grasp_trial import holds, try_grasps
+from rigs.mock_run import follow
+from rigs.toy import SIDE, toy_body
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,6 @@ from itertools import product
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
-from solids import block, carved, exact, model_of
-from toy import LENGTH, SIDE, bend, toy_model
 
 from deform_estimator.core.estimate import Estimate, Status
 from deform_estimator.core.loading import Support
@@ -16,6 +14,8 @@ from deform_estimator.geometry.embedding import embed
 from deform_estimator.grasping.obstacles import above
 from deform_estimator.grasping.planner import GraspPlanner, Gripper
 from deform_estimator.grasping.surface import PlannerSurface
+from rigs.solids import block, carved, exact, model_of
+from rigs.toy import LENGTH, SIDE, bend, toy_model
 
 MODEL = toy_model()
 UNLOADED = MODEL.body.mesh.vertices

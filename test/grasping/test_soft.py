@@ -3,12 +3,11 @@ import pytest
 
 pytest.importorskip("numba")
 
-from solids import block, exact
-
 from deform_estimator.core.body import Material
 from deform_estimator.core.gripper import Gripper
 from deform_estimator.core.loading import Support
 from deform_estimator.grasping.soft import SoftGraspPlanner, simulate_squeeze
+from rigs.solids import block, exact
 
 DOWN = np.array([0, 0, -9.81])
 SIDES = (0.12, 0.04, 0.04)

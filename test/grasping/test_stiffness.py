@@ -8,8 +8,6 @@ import pytest
 
 pytest.importorskip("numba")
 
-from solids import block, exact
-
 from deform_estimator.core.body import Body, Material
 from deform_estimator.core.estimate import Estimate
 from deform_estimator.core.loading import Grip, Loading
@@ -20,6 +18,7 @@ from deform_estimator.errors import ObservationError
 from deform_estimator.fem.solver import Solver
 from deform_estimator.grasping.stiffness import ModulusGauge, PadForces
 from deform_estimator.meshing.box import box_mesh
+from rigs.solids import block, exact
 
 SIDES, GUESS = (0.06, 0.04, 0.04), Material(5e4, 0.3)
 MODEL = block(SIDES, material=GUESS, vertices=100)

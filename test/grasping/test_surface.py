@@ -4,8 +4,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
-from solids import exact, model_of
-from toy import LENGTH, SIDE, bend, toy_model
 
 from deform_estimator.core.estimate import Estimate
 from deform_estimator.core.mesh import Surface, tet_volumes
@@ -13,6 +11,8 @@ from deform_estimator.grasping.landmarks import Landmarks
 from deform_estimator.grasping.strain import Strain
 from deform_estimator.grasping.surface import PlannerSurface
 from deform_estimator.meshing.box import box_mesh
+from rigs.solids import exact, model_of
+from rigs.toy import LENGTH, SIDE, bend, toy_model
 
 MODEL = toy_model()
 MESH = MODEL.body.mesh

@@ -3,7 +3,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from toy import toy_body, toy_layout, toy_samples
+
+from rigs.toy import toy_body, toy_layout, toy_samples
 
 torch = pytest.importorskip("torch")
 

@@ -4,12 +4,12 @@ from itertools import combinations
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
-from solids import carved
-from toy import toy_body
 
 from deform_estimator.geometry.embedding import embed
 from deform_estimator.learning.placement import Placement, ShapeModes
 from deform_estimator.learning.placement_sites import find_sites
+from rigs.solids import carved
+from rigs.toy import toy_body
 
 MESH = toy_body().mesh
 NOISE = 0.0005

@@ -2,12 +2,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from toy import toy_body, toy_samples
 
 from deform_estimator.core.body import BoxReach, Contact
 from deform_estimator.core.dataset import Action, Dataset
 from deform_estimator.errors import DeformError
 from deform_estimator.learning.splits import paths_to_keep, split
+from rigs.toy import toy_body, toy_samples
 
 BODY = toy_body()
 SAMPLES = toy_samples(BODY, paths=120, steps=4)

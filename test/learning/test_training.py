@@ -3,7 +3,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy.linalg import hadamard
-from toy import toy_model, toy_samples
 
 from deform_estimator.core.mesh import TetMesh
 from deform_estimator.errors import DeformError
@@ -12,6 +11,7 @@ from deform_estimator.learning.network import second_solve_slopes
 from deform_estimator.learning.perceptron import Perceptron
 from deform_estimator.learning.settings import TrainingSettings
 from deform_estimator.learning.training import train_robust
+from rigs.toy import toy_model, toy_samples
 
 QUICK = TrainingSettings(steps=200, batch=384, width=48, modes=24, rate=0.02)
 

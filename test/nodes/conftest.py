@@ -1,10 +1,10 @@
 from pathlib import Path
 
 import pytest
-from nodes.graph import Graph
 
 from deform_estimator.core.storage import load_model
 from deform_estimator.simulation.stream import MockStream
+from rigs.graph import Graph
 
 
 @pytest.fixture(scope="session")

@@ -13,9 +13,8 @@ from deform_estimator.nodes.messages.images import image_message, info_message
 pytest.importorskip("trimesh")
 pytestmark = pytest.mark.ros
 
-import things  # noqa: E402
-
 from deform_estimator.meshing.surface import read_surface  # noqa: E402
+from rigs import things  # noqa: E402
 
 
 def test_a_click_on_the_object_writes_its_recipe_and_one_on_the_table_does_not(graph, tmp_path):

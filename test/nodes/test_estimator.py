@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 from diagnostic_msgs.msg import DiagnosticArray
 from geometry_msgs.msg import PoseStamped
-from nodes.graph import Tracker, bent, only, rmse, without_fixture
 from rclpy.qos import qos_profile_sensor_data
 from scipy.spatial.transform import Rotation
 from sensor_msgs.msg import JointState, PointCloud2
@@ -18,6 +17,7 @@ from deform_estimator.core.pose import Pose
 from deform_estimator.core.resources import shipped
 from deform_estimator.nodes.clouds import XYZ, make_cloud, observation_cloud, read_cloud
 from deform_estimator.nodes.messages.conversions import report_values
+from rigs.graph import Tracker, bent, only, rmse, without_fixture
 
 pytestmark = pytest.mark.ros
 

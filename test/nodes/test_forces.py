@@ -6,7 +6,6 @@ import pytest
 pytest.importorskip("numba")
 
 from geometry_msgs.msg import PoseStamped
-from nodes.graph import LATCHED, Tracker
 from nodes.test_markerless import readings
 from sensor_msgs.msg import JointState, PointCloud2
 from std_msgs.msg import Float64MultiArray
@@ -18,6 +17,7 @@ from deform_estimator.geometry.alignment import rigid_fit
 from deform_estimator.nodes.clouds import XYZ, make_cloud, read_cloud
 from deform_estimator.nodes.messages.conversions import pose_message
 from deform_estimator.simulation.stream import MockStream
+from rigs.graph import LATCHED, Tracker
 
 pytestmark = pytest.mark.ros
 

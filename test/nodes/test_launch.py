@@ -11,13 +11,13 @@ import numpy as np
 import pytest
 import yaml
 from diagnostic_msgs.msg import DiagnosticArray
-from nodes.graph import Tracker
 from sensor_msgs.msg import PointCloud2
 from visualization_msgs.msg import Marker, MarkerArray
 
 from deform_estimator.core.storage import load_model
 from deform_estimator.nodes.clouds import read_cloud
 from deform_estimator.nodes.messages.conversions import report_values
+from rigs.graph import Tracker
 
 pytest.importorskip("colcon_core")
 pytestmark = pytest.mark.ros

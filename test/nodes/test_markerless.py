@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from diagnostic_msgs.msg import DiagnosticArray
 from geometry_msgs.msg import PointStamped, PoseStamped, TransformStamped
-from nodes.graph import LATCHED, Tracker, rmse, transform
 from scipy.spatial import cKDTree
 from scipy.spatial.transform import Rotation
 from sensor_msgs.msg import JointState, PointCloud2
@@ -17,6 +16,7 @@ from deform_estimator.nodes.local_run import LocalRun
 from deform_estimator.nodes.messages.conversions import point, pose_message, report_values
 from deform_estimator.simulation.stream import MockStream, StreamSettings
 from deform_estimator.workflow.twins import Twins
+from rigs.graph import LATCHED, Tracker, rmse, transform
 
 pytestmark = pytest.mark.ros
 

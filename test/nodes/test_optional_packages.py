@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 from geometry_msgs.msg import PoseArray, TransformStamped
-from nodes.graph import LATCHED, Tracker, bent, rmse, transform, without_fixture
 from rclpy.duration import Duration
 from rclpy.time import Time
 from scipy.spatial.transform import Rotation
@@ -25,6 +24,7 @@ from deform_estimator.nodes.messages.conversions import (
     pose_from_numbers,
     report_values,
 )
+from rigs.graph import LATCHED, Tracker, bent, rmse, transform, without_fixture
 
 pytestmark = pytest.mark.ros
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from mock_run import with_marker_kind
-from nodes.graph import rmse
 
 from deform_estimator.core.storage import save_model
 from deform_estimator.nodes.local_run import LocalRun
+from rigs.graph import rmse
+from rigs.mock_run import with_marker_kind
 
 pytestmark = pytest.mark.ros
 

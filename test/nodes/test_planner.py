@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from geometry_msgs.msg import PointStamped, PoseArray, WrenchStamped
-from nodes.graph import Tracker, bent
 from rcl_interfaces.srv import SetParameters
 from rclpy.parameter import Parameter
 from sensor_msgs.msg import PointCloud2
@@ -22,6 +21,7 @@ from deform_estimator.nodes.base import BaseNode
 from deform_estimator.nodes.clouds import XYZ, read_cloud
 from deform_estimator.nodes.messages.shape import Shape
 from deform_estimator.nodes.rviz.view import VIEW_PARAMETERS, RvizView
+from rigs.graph import Tracker, bent
 
 pytestmark = pytest.mark.ros
 

@@ -7,7 +7,6 @@ from importlib.util import find_spec
 import numpy as np
 import pytest
 from geometry_msgs.msg import PoseStamped, TransformStamped
-from nodes.graph import LATCHED, Tracker, transform
 from sensor_msgs.msg import JointState
 from std_msgs.msg import Header
 
@@ -15,6 +14,7 @@ from deform_estimator.core.pose import Pose
 from deform_estimator.errors import ObservationError
 from deform_estimator.nodes.clouds import XYZ, make_cloud, observation_cloud, read_readings
 from deform_estimator.nodes.messages.conversions import pose_message, report_values
+from rigs.graph import LATCHED, Tracker, transform
 
 pytestmark = pytest.mark.ros
 

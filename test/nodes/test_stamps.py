@@ -5,7 +5,6 @@ import time
 import pytest
 import rclpy
 from geometry_msgs.msg import PoseArray
-from nodes.graph import Tracker
 from rclpy.time import Time
 from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import PointCloud2
@@ -13,6 +12,7 @@ from std_msgs.msg import Header
 
 from deform_estimator.nodes.clouds import observation_cloud
 from deform_estimator.nodes.messages.conversions import report_values
+from rigs.graph import Tracker
 
 pytestmark = pytest.mark.ros
 

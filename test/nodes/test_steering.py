@@ -13,7 +13,6 @@ from geometry_msgs.msg import (
     Wrench,
     WrenchStamped,
 )
-from nodes.robot import CAMERA_FROM_OBJECT, HELD, STEERED, Robot, goal, heading, velocity
 from rclpy.time import Time
 from sensor_msgs.msg import JointState, PointCloud2
 from std_msgs.msg import Float64MultiArray, Header
@@ -28,6 +27,7 @@ from deform_estimator.nodes.messages.conversions import (
     report_values,
     vector,
 )
+from rigs.robot import CAMERA_FROM_OBJECT, HELD, STEERED, Robot, goal, heading, velocity
 
 pytestmark = pytest.mark.ros
 

@@ -4,9 +4,9 @@ import os
 from pathlib import Path
 
 import pytest
-from nodes.graph import Graph
 
 from deform_estimator.nodes.process import PROFILE_VARIABLES
+from rigs.graph import Graph
 
 pytestmark = pytest.mark.ros
 

@@ -7,7 +7,6 @@ import cv2
 import numpy as np
 import pytest
 from geometry_msgs.msg import TransformStamped
-from nodes.graph import LATCHED, transform
 from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image, PointCloud2
 from std_msgs.msg import Header
@@ -17,6 +16,7 @@ from deform_estimator.nodes.clouds import read_observation
 from deform_estimator.nodes.messages.images import image_message, info_message
 from deform_estimator.optics.camera import Camera as Pinhole
 from deform_estimator.simulation.stream import MockStream, StreamSettings
+from rigs.graph import LATCHED, transform
 
 pytestmark = pytest.mark.ros
 

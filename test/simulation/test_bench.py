@@ -5,7 +5,6 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
-from toy import LENGTH, SIDE, toy_model
 
 from deform_estimator.core.mesh import Surface
 from deform_estimator.errors import DeformError
@@ -17,6 +16,7 @@ from deform_estimator.simulation.pictures import plain_picture
 from deform_estimator.simulation.sensor import CameraNoise
 from deform_estimator.simulation.settings import StreamSettings, with_changes
 from deform_estimator.simulation.stream import MockStream
+from rigs.toy import LENGTH, SIDE, toy_model
 
 MODEL = toy_model()
 BARE = replace(MODEL, markers=replace(MODEL.markers, on_object=(), on_fixture=()))

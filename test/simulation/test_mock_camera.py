@@ -5,13 +5,13 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
-from toy import toy_model
 
 from deform_estimator.errors import DeformError
 from deform_estimator.geometry.embedding import embed
 from deform_estimator.optics.tags import tag_detector
 from deform_estimator.simulation.settings import HARD, StreamSettings
 from deform_estimator.simulation.stream import MockStream
+from rigs.toy import toy_model
 
 CLEAN = StreamSettings(stereo=False, colour_noise=0)
 BENT, COVERED = 90, 60

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from toy import LENGTH, toy_model
+
+from rigs.toy import LENGTH, toy_model
 
 pytest.importorskip("numba")
 

@@ -5,11 +5,7 @@ import pytest
 
 pytest.importorskip("numba")
 
-from closed_loop import finer, freed
-from loaded_beam import beam_predictions
 from scipy.spatial.transform import Rotation
-from solids import exact
-from toy import LENGTH, SIDE, toy_model
 
 from deform_estimator.core.body import Material, MaterialRegion
 from deform_estimator.core.estimate import Status
@@ -19,6 +15,10 @@ from deform_estimator.errors import SolverError, SteeringError
 from deform_estimator.geometry.refinement import Refinement
 from deform_estimator.steering.inverse import rms
 from deform_estimator.steering.predictor import Goal, Limits, Patch, Predictor
+from rigs.closed_loop import finer, freed
+from rigs.loaded_beam import beam_predictions
+from rigs.solids import exact
+from rigs.toy import LENGTH, SIDE, toy_model
 
 BAR = toy_model()
 UNLOADED = BAR.body.mesh.vertices

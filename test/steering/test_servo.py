@@ -5,14 +5,13 @@ import pytest
 
 pytest.importorskip("numba")
 
-from closed_loop import RATE, Plant, finer, freed, noisy_truth, run
-from solids import exact
-from toy import LENGTH, SIDE, toy_model
-
 from deform_estimator.core.estimate import Status
 from deform_estimator.core.pose import Pose
 from deform_estimator.steering.predictor import Goal, Limits, Patch, Predictor
 from deform_estimator.steering.servo import Servo, ServoSettings
+from rigs.closed_loop import RATE, Plant, finer, freed, noisy_truth, run
+from rigs.solids import exact
+from rigs.toy import LENGTH, SIDE, toy_model
 
 BAR = toy_model()
 ROOT, TIP = np.array([[0, SIDE / 2, SIDE / 2], [LENGTH, SIDE / 2, SIDE / 2]])

@@ -9,10 +9,6 @@ from scipy.spatial.transform import Rotation
 
 pytest.importorskip("numba")
 
-from closed_loop import RATE, Plant, finer, freed, noisy_truth
-from solids import block, exact
-from toy import LENGTH, SIDE, toy_model
-
 from deform_estimator.core.body import Material
 from deform_estimator.core.estimate import Status
 from deform_estimator.core.gripper import Gripper
@@ -22,6 +18,9 @@ from deform_estimator.core.pose import Pose
 from deform_estimator.steering.predictor import Goal, Limits, Patch, Predictor
 from deform_estimator.steering.servo import Servo, ServoSettings, State
 from deform_estimator.steering.supervisor import motions
+from rigs.closed_loop import RATE, Plant, finer, freed, noisy_truth
+from rigs.solids import block, exact
+from rigs.toy import LENGTH, SIDE, toy_model
 
 BAR, USUAL = toy_model(), ServoSettings()
 TIP = np.array([LENGTH, SIDE / 2, SIDE / 2])

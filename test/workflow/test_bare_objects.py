@@ -5,7 +5,6 @@ from functools import cache
 
 import numpy as np
 import pytest
-from mock_run import follow, measure
 from watching import moved
 
 from deform_estimator.core.mesh import TetMesh
@@ -14,6 +13,7 @@ from deform_estimator.core.storage import load_model
 from deform_estimator.estimation.live import LiveEstimator
 from deform_estimator.estimation.subject import Subject
 from deform_estimator.simulation.stream import MockStream, StreamSettings
+from rigs.mock_run import follow, measure
 
 
 @cache

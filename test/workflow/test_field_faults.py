@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from mock_run import follow, measure
 from watching import Watcher, bar, bent, looking, moved, rest
 
 from deform_estimator.core.storage import load_model
 from deform_estimator.estimation.live import LiveEstimator
 from deform_estimator.simulation.stream import MockStream, StreamSettings
+from rigs.mock_run import follow, measure
 
 FAULTS = {
     "focal length": ({"focal_error": 0.02}, ""),

@@ -7,7 +7,6 @@ import pytest
 pytest.importorskip("pydantic")
 
 from scipy.spatial.distance import pdist
-from toy import LENGTH, SIDE, toy_body, toy_samples
 
 from deform_estimator.core.dataset import Dataset
 from deform_estimator.core.pose import Pose
@@ -18,6 +17,7 @@ from deform_estimator.geometry.sampling import axes_across
 from deform_estimator.workflow.layout import make_layout
 from deform_estimator.workflow.recipes.markers import MarkerPlan
 from deform_estimator.workflow.recipes.recipe import parse_recipe
+from rigs.toy import LENGTH, SIDE, toy_body, toy_samples
 
 BODY = toy_body()
 SAMPLES = toy_samples(BODY, paths=12)

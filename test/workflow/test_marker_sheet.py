@@ -9,8 +9,6 @@ pytest.importorskip("matplotlib")
 pytest.importorskip("pypdfium2")
 
 import pypdfium2 as pdfium
-from solids import carved
-from toy import toy_model
 
 from deform_estimator.cli.main import main
 from deform_estimator.core.dataset import Dataset
@@ -19,6 +17,8 @@ from deform_estimator.core.storage import load_model, save_dataset, save_model
 from deform_estimator.optics.tags import tag_detector
 from deform_estimator.workflow.report.marker_distances import ruler_distances
 from deform_estimator.workflow.report.marker_sheet import write_marker_sheet
+from rigs.solids import carved
+from rigs.toy import toy_model
 
 MODEL = toy_model()
 PIXELS_PER_MM = 6

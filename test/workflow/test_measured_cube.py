@@ -4,7 +4,8 @@ import sys
 
 import numpy as np
 import pytest
-from measured import read_positions
+
+from rigs.measured import read_positions
 
 pytest.importorskip("numba")
 

@@ -12,10 +12,9 @@ import pytest
 pytest.importorskip("matplotlib")
 pytest.importorskip("jinja2")
 
-from toy import toy_model
-
 from deform_estimator.core.dataset import Dataset
 from deform_estimator.workflow.report.page import write_report
+from rigs.toy import toy_model
 
 TEXT = "</script><b>Ünal's</b> {{ 7 * 7 }} & $x$"
 

@@ -4,7 +4,8 @@ import sys
 
 import numpy as np
 import pytest
-from toy import toy_body, toy_layout, toy_samples
+
+from rigs.toy import toy_body, toy_layout, toy_samples
 
 pytest.importorskip("torch")
 

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from mock_run import follow, measure, with_marker_kind
 
 from deform_estimator.core.storage import load_model
 from deform_estimator.simulation.score import Score
 from deform_estimator.simulation.settings import HARD
 from deform_estimator.simulation.stream import MockStream
+from rigs.mock_run import follow, measure, with_marker_kind
 
 
 @pytest.mark.parametrize(

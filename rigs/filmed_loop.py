@@ -1,9 +1,7 @@
 """A source of estimates for the closed loop: the stereo camera, the tracker and the estimator."""
 
-import sys
 from dataclasses import replace
 from itertools import count
-from pathlib import Path
 
 import numpy as np
 
@@ -13,9 +11,7 @@ from deform_estimator.simulation.motion import Moment, Motion
 from deform_estimator.simulation.physics import end_holds
 from deform_estimator.simulation.stories import downward
 from deform_estimator.simulation.stream import MockStream, StreamSettings
-
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "test"))
-from mock_run import follow
+from rigs.mock_run import follow
 
 REACH = 0.06  # metres by which the object may move and stay in view
 

@@ -3,12 +3,12 @@
 from dataclasses import replace
 
 import numpy as np
-from toy import toy_model
 
 from deform_estimator.core.body import Body
 from deform_estimator.core.estimate import Estimate, Status
 from deform_estimator.core.mesh import TetMesh
 from deform_estimator.meshing.box import box_mesh
+from rigs.toy import toy_model
 
 
 def carved(upper, keep, vertices=600):

@@ -3,12 +3,12 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from mock_run import follow
 from scipy.spatial.transform import Rotation
 
 from deform_estimator.core.pose import Pose
 from deform_estimator.estimation.live import LiveEstimator
 from deform_estimator.geometry.alignment import rigid_fit
+from rigs.mock_run import follow
 
 
 def each_gripper(frames, change):

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
-from mock_run import Step
 
 from deform_estimator.core.arrays import Floats
 from deform_estimator.core.estimate import Status
@@ -13,6 +12,7 @@ from deform_estimator.core.model import Model
 from deform_estimator.geometry.nearest import face_distances
 from deform_estimator.grasping.planner import GraspPlanner, Gripper
 from deform_estimator.grasping.surface import PlannerSurface
+from rigs.mock_run import Step
 
 TOLERANCE = 0.002
 

@@ -8,7 +8,6 @@ from geometry_msgs.msg import (
     TransformStamped,
     TwistStamped,
 )
-from nodes.graph import LATCHED, transform
 from rclpy.time import Time
 from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import JointState
@@ -24,6 +23,7 @@ from deform_estimator.nodes.messages.conversions import (
     report,
     report_values,
 )
+from rigs.graph import LATCHED, transform
 
 CAMERA_FROM_OBJECT = Pose(np.array([[1, 0, 0], [0, 0, -1], [0, 1, 0.0]]), np.array([-0.1, 0, 0.5]))
 HELD, STEERED = np.array([0.244, 0.0256, 0.0256]), [0.18, 0.0256, 0.0512]

@@ -3,12 +3,12 @@
 from dataclasses import replace
 
 import numpy as np
-from measured import TIPS, read_positions
-from toy import toy_model
 
 from deform_estimator.steering.predictor import Patch, Predictor
 from deform_estimator.workflow.recipes.body import make_body
 from deform_estimator.workflow.recipes.recipe import load_recipe
+from rigs.measured import TIPS, read_positions
+from rigs.toy import toy_model
 
 
 def beam_predictions(shared):
