@@ -61,7 +61,7 @@ def test_arrays_may_have_alpha_or_one_channel_and_the_first_pose_may_be_a_matrix
     follower = de.Follower("sponge", stream.camera, pose=matrix)
     for frame in frames:
         shape = follower.update(frame.image[..., channels], frame.depth[..., None].astype("i4"))
-    assert shape.status.usable
+    assert shape.status == "ok"
     assert miss(shape, frames[-1].vertices) < 0.001
 
 

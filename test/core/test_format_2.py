@@ -19,7 +19,7 @@ def test_the_model_finds_a_bend_from_its_markers():
     assert estimator.model.markers == toy_layout()
     truth = toy_body().mesh.vertices + toy_samples(toy_body()).displacements[20]
     estimate = estimator.estimate(Watcher(estimator.model).markers(truth)[:8])
-    assert estimate.status.usable
+    assert estimate.status == "ok"
     assert rms(estimate.vertices - truth) < 0.0005 < 0.02 < rms(estimate.displacements)
 
 

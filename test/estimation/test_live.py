@@ -49,7 +49,7 @@ def test_a_bump_is_followed_in_the_same_frame(pose):
     watcher.feed(live, bent(bar()), 100)
     watcher.pose = BUMP @ watcher.pose
     result = watcher.feed(live, bent(bar()))
-    assert result.estimate.status.usable
+    assert result.estimate.status == "ok"
     assert watcher.error(result, bent(bar())) < 1e-3
 
 
@@ -95,7 +95,7 @@ def test_the_pose_is_held_while_the_fixture_is_hidden_and_two_markers_follow_a_b
         assert watcher.error(result, bent(bar())) < 1e-3
     watcher.pose = BUMP @ watcher.pose
     result = watcher.feed(live, bent(bar()), hidden=fixture_ids()[2:])
-    assert result.estimate.status.usable
+    assert result.estimate.status == "ok"
     assert watcher.error(result, bent(bar())) < 1.5e-3
 
 
@@ -152,11 +152,8 @@ def test_two_plain_cameras_fuse_in_the_frame_of_the_first():
     for _ in range(60):
         left.feed(live, shape, hidden=[6, 7])
         both = right.feed(live, shape, hidden=[0, 1])
-    assert (both.frame, both.estimate.status.usable, both.estimate.seen.all()) == (
-        "left",
-        True,
-        True,
-    )
+    assert (both.frame, both.estimate.status) == ("left", "ok")
+    assert both.estimate.seen.all()
     assert left.error(both, shape) < 1e-3
     assert rms(live.predicted("right") - right.pose.apply(right.markers(shape))) < 1e-3
     alone = right.feed(live, bent(bar(), 0.06), 10, hidden=[0, 1])

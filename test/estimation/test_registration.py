@@ -89,11 +89,11 @@ def test_markers_stuck_2_mm_off_read_as_at_rest_once_registered(along):
     watcher.feed(live, rest(model), 30)
     assert 1 < live.register()["residual_mm"] < 2.2
     result = watcher.feed(live, rest(model), 30)
-    assert result.estimate.status.usable
+    assert result.estimate.status == "ok" if np.isfinite(along) else result.estimate.status.usable
     assert rms(result.estimate.displacements) < 3e-4
     watcher.pose = moved((0, 0.03, 0), (0.01, 0, 0)) @ watcher.pose
     result = watcher.feed(live, rest(model), 100)
-    assert result.estimate.status.usable
+    assert result.estimate.status == "ok" if np.isfinite(along) else result.estimate.status.usable
     assert rms(result.estimate.displacements) < 1e-3
 
 
@@ -126,7 +126,7 @@ def test_a_saved_registration_serves_a_start_while_bent(saved):
     model = bar_without_fixture()
     watcher = Watcher(model, stuck=stuck_off(model))
     result = watcher.feed(LiveEstimator(model, registration=saved), bent(model))
-    assert result.estimate.status.usable
+    assert result.estimate.status == "ok"
     assert rms(result.estimate.vertices - bent(model)) < 1e-3
 
 

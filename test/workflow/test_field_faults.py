@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from watching import Watcher, bar, bent, looking, moved, rest
+from watching import Watcher, bar, bent, looking, moved, rest, rms
 
 from deform_estimator.core.storage import load_model
 from deform_estimator.estimation.live import LiveEstimator
+from deform_estimator.geometry.alignment import rigid_fit
 from deform_estimator.simulation.stream import MockStream, StreamSettings
 from rigs.mock_run import follow, measure
 
@@ -52,6 +53,8 @@ def test_a_frozen_camera_is_named_and_left_out(frozen):
             result = watcher.feed(live, still if index == frozen else shape)
             if result.estimate.status.usable:
                 sigma = np.sqrt(np.mean(result.estimate.sigma**2))
+                # Until the two cameras differ clearly, the frozen one holds the mesh back. Three
+                # sigmas are what a usable status promises.
                 assert watchers[0].error(result, shape) < max(0.002, 3 * sigma)
     assert watchers[0].error(result, shape) < 0.002
     assert result.estimate.status == "degraded"
@@ -61,7 +64,7 @@ def test_a_frozen_camera_is_named_and_left_out(frozen):
 def test_a_repeated_stamp_is_no_news_until_time_goes_on():
     live, watcher = LiveEstimator(bar()), Watcher(bar())
     seen = watcher.see(rest(bar()))
-    assert live.update(seen).estimate.status.usable
+    assert live.update(seen).estimate.status == "ok"
     estimate = live.update(seen).estimate
     assert estimate.status == "lost"
     assert "stamp" in estimate.reason
@@ -73,7 +76,7 @@ def test_a_tracker_that_repeats_its_noise_has_frozen():
     watcher.feed(live, rest(bar()), 9)
     seen = watcher.see(rest(bar()))
     estimates = [live.update(replace(seen, stamp=1 / 3 + i / 30)).estimate for i in range(5)]
-    assert estimates[0].status.usable
+    assert estimates[0].status == "ok"
     assert estimates[-1].status == "lost"
     assert "frozen" in estimates[-1].reason
 
@@ -156,7 +159,7 @@ def test_tags_far_from_their_plan_and_a_fixture_anywhere_are_learnt_by_one_regis
     live.register()
     watcher.pose = moved((0, 0.05, 0), (0.02, 0, 0)) @ watcher.pose
     result = watcher.feed(live, rest(model), 10)
-    assert result.estimate.status.usable
+    assert result.estimate.status == "ok"
     assert np.abs(result.estimate.displacements).max() < 1e-3
 
 
@@ -176,9 +179,14 @@ def test_one_register_from_images_places_tags_that_were_far_from_their_plan():
     steps = follow(stream, [replace(stream.frame(i), stamp=i / 30) for i in range(20)], True, live)
     assert [next(steps) for _ in range(10)][-1].result.estimate.status == "unreliable"
     live.register()
-    figures = measure(stream, list(steps)[-3:])
-    assert figures["usable"] == 1
-    assert figures["rmse_vertex_mm"] < 1.5  # a sixth of how far each tag was off
+    last = list(steps)[-3:]
+    figures = measure(stream, last)
+    assert figures["statuses"] == {"ok": 3}
+    for step in last:
+        fitted = rigid_fit(step.vertices, step.frame.vertices).apply(step.vertices)
+        assert rms(fitted - step.frame.vertices) < 0.7e-3
+    # The place also has the stereo camera's fixed pattern, 1.2 mm at 0.5 m, which never averages.
+    assert figures["rmse_vertex_mm"] < 1.2
 
 
 def test_a_marker_can_be_moved_without_training():
