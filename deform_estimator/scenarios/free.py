@@ -8,9 +8,10 @@ from deform_estimator.core.body import Body
 from deform_estimator.core.dataset import Action
 from deform_estimator.core.mesh import Surface, area_normals, normalised
 from deform_estimator.geometry.rays import cast
+from deform_estimator.geometry.sampling import sample_surface
 from deform_estimator.scenarios.motions import GRAVITY, ball_curve, rise, swinging_gravity
 from deform_estimator.scenarios.paths import STEPS, Finger, Path, finger_on, varied
-from deform_estimator.scenarios.rods import rod_motions
+from deform_estimator.scenarios.rods import SHORTEST_FOLD, fold_motions, rod_motions
 
 # One round of actions. Squeezing and pressing get many paths, since each dents one place only.
 _ROUND = (
@@ -25,6 +26,9 @@ _PAD_RADII = 0.06, 0.25  # of the body's size
 _PLATES, _END_GRIPS, _WITH_GRAVITY = 0.2, 0.5, 0.6  # shares of the paths that can have them
 _FOOT_BANDS = 1e-3, 0.06  # of the height: a flat underside, or else the bottom of a rounded one
 _TRIES = 20
+_FOLDS = 0.3  # of the paths, once the body is twice as long as a fold needs
+_FOLD_STEPS = 16
+_NARROWEST_FOLD = 0.25  # of the body's extent across the fold, which is a few elements
 
 
 class FreeScenarios:
@@ -38,11 +42,17 @@ class FreeScenarios:
         self._centres = mesh.vertices[mesh.triangles].mean(axis=1)
         self._opening = _OPENING * mesh.size
         self._ups, self._sides = _resting_sides(body)
+        ties, faces = sample_surface(self._surface, 200)
+        exits = cast(self._surface, ties.apply(self._points), -self._normals[faces], leaving=True)
+        self._shortest_fold = SHORTEST_FOLD * float(np.median(exits.distances))
+        self._folds = _FOLDS * np.clip(mesh.size / self._shortest_fold - 1.2, 0, 1)
 
     def path(self, number: int) -> Path:
         """Return a random path, whose action is the `number`th in turn."""
         action, random = _ROUND[number % len(_ROUND)], self._random
         materials = varied(self._body, random)
+        if self._folds and random.random() < self._folds and (fingers := self._fold()):
+            return Path(number, Action.BEND, materials, fingers)
         if action in (Action.LIE, Action.PRESS):
             # Pressed while it stands on end, a body only slips away.
             up = self._up(flat=action == Action.PRESS)
@@ -114,6 +124,23 @@ class FreeScenarios:
         if min(gap, span) < 0.15 * self._body.mesh.size:
             return ()
         motions = rod_motions(self._body.mesh, still, moved, action, STEPS, random)
+        return finger_on(self._body, moved, motions), finger_on(self._body, still, 0 * motions)
+
+    def _fold(self) -> tuple[Finger, ...]:
+        """Return grips on both sides of a band, which runs across the body anywhere or aslant."""
+        random, points = self._random, self._points
+        spread = np.cov(points.T) / self._body.mesh.size**2
+        along = normalised(spread @ random.normal(size=3))
+        heights = points @ along - (points @ along).min()
+        narrowest = max(self._shortest_fold / heights.max(), _NARROWEST_FOLD)
+        if narrowest > 0.9:
+            return ()
+        width = random.uniform(narrowest, 0.9)
+        depth = random.uniform(0.03, 0.97 - width)
+        still, moved = self._end(-along, depth), self._end(along, 1 - width - depth)
+        if heights[moved].min() <= heights[still].max():  # The faces are as long as the band.
+            return ()
+        motions = fold_motions(self._body.mesh, still, moved, along, _FOLD_STEPS, random)
         return finger_on(self._body, moved, motions), finger_on(self._body, still, 0 * motions)
 
     def _up(self, flat: bool = False) -> Floats:

@@ -9,7 +9,11 @@ from bodies import DEFAULT, DOWN, beam, tip_contact
 
 from deform_estimator.core.dataset import Action
 from deform_estimator.core.loading import Grip, Loading, Support
+from deform_estimator.core.pose import nearest_rotation
 from deform_estimator.fem.solver import Solver
+from deform_estimator.fem.sweep import Sweep
+from deform_estimator.scenarios.paths import STEPS
+from deform_estimator.scenarios.plan import plan_paths
 from deform_estimator.workflow.generate import generate
 
 
@@ -43,6 +47,24 @@ def test_a_slender_body_is_bent_twisted_and_squeezed_far(free):
     closed = np.abs(squeezed.motion - squeezed.second_motion)[:, 1:3].max()
     assert (turn(Action.BEND) > 100, turn(Action.TWIST) > 50) == (True, True)
     assert closed / 0.0512 > 0.38
+
+
+@pytest.mark.parametrize("sides", [(0.4, 0.02, 0.02), (0.15, 0.1, 0.005)], ids=["rod", "mat"])
+def test_a_thin_body_is_folded_back_on_itself_and_bent_into_an_s(sides):
+    body = beam(sides, 150)
+    body = replace(body, fixed=body.fixed[:0])
+    paths = plan_paths(body, 500, 0, 0 * body.mesh.vertices)
+    folds = Sweep(body, DEFAULT).run([path for path in paths if len(path) > STEPS])
+    points, tets = body.mesh.vertices, body.mesh.tets
+    corners = (points + folds.displacements)[:, tets]
+    edges = corners[:, :, 1:] - corners[:, :, :1]
+    turns = nearest_rotation(np.linalg.solve(points[tets[:, 1:]] - points[tets[:, :1]], edges))
+    steepest = np.degrees(
+        np.arccos(((np.einsum("stii->st", turns).min(axis=1) - 1) / 2).clip(-1, 1))
+    )
+    ends = np.degrees(np.linalg.norm(folds.motion[:, 3:], axis=1))
+    assert ends.max() > 180
+    assert steepest[ends < 1].max() > 110
 
 
 @pytest.mark.parametrize("action", range(Action.BEND, Action.LIE + 1))
