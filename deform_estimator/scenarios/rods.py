@@ -116,7 +116,7 @@ def _rod(mesh: TetMesh, still: Ints, moved: Ints) -> tuple[Floats, Floats, Float
     last = np.clip(np.quantile(heights[moved], 0.1), 0.7 * span, span)
     between = (heights > 0) & (heights < span)
     between[still] = between[moved] = True
-    across, widths = _section(points[between], along, span)
+    across, widths = _section(points[between], along, float(span))
     return ends[0] + first * along, ends[0] + last * along, across, widths
 
 
