@@ -20,6 +20,7 @@ from deform_estimator.errors import CameraError, DeformError, ObservationError
 from deform_estimator.estimation.comparison import Comparison
 from deform_estimator.estimation.evidence.points import checked
 from deform_estimator.estimation.live import LiveEstimator, Result
+from deform_estimator.estimation.neighbours import Neighbours, distinct_names
 from deform_estimator.geometry.embedding import Embedder
 from deform_estimator.optics.alignment import resized_depth
 from deform_estimator.optics.calibration import load_camera
@@ -210,12 +211,8 @@ class Scene:
             each if isinstance(each, Follower) else Follower(each, camera, **options)
             for each in models
         ]
-        self.names: list[str] = []
-        for follower in self.followers:
-            name = follower.model.name
-            ways = [name, *(f"{name}_{number + 2}" for number in range(len(models)))]
-            self.names.append(next(way for way in ways if way not in self.names))
-        self._surfaces: list[Surface | None] = [None] * len(models)
+        self.names = distinct_names([follower.model for follower in self.followers])
+        self._neighbours = Neighbours()
         self._log, self._stamp = RerunLog(rerun) if rerun else None, -_PERIOD
 
     def update(
@@ -235,10 +232,8 @@ class Scene:
             raise ObservationError(f"mask and near need one entry for each of the {count} models")
         stamp = self._stamp + _PERIOD if stamp is None else stamp
         # Those that are followed go first, so that a search leaves their new places alone.
-        for index in sorted(
-            range(count), key=lambda i: (self._surfaces[i] is None, pixels[i] is None)
-        ):
-            others = [each for i, each in enumerate(self._surfaces) if each and i != index]
+        placed = self._neighbours
+        for index in sorted(range(count), key=lambda i: (not placed.has(i, ""), pixels[i] is None)):
             shapes[index] = shape = self.followers[index].update(
                 colour,
                 depth,
@@ -247,10 +242,9 @@ class Scene:
                 grippers,
                 fixed_from_camera,
                 pixels[index],
-                others,
+                placed.of(index, ""),
             )
-            drawn = shape.result.comparison if shape.status is not Status.LOST else None
-            self._surfaces[index] = drawn.view.surface if drawn else None
+            placed.note(index, "", shape.result)
         self._stamp = stamp
         if self._log:
             named = {name: shapes[index] for index, name in enumerate(self.names)}

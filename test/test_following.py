@@ -150,3 +150,17 @@ def test_the_manual_has_every_code_with_its_remedy(request):
     manual = (request.config.rootpath / "docs/estimator.md").read_text()
     for code in Code:
         assert any(f"| `{code}` |" in line and code.remedy in line for line in manual.splitlines())
+
+
+def test_a_fork_finds_the_object_and_leaves_the_original_seeking():
+    stream, frames = filmed()
+    follower = de.Follower("sponge", stream.camera)
+    seen = follower.update(frames[0].image, frames[0].depth).tracked.observation
+    follower.live.reset()
+    fork = follower.live.fork()
+    assert fork.update(seen).estimate.status.usable
+    assert (follower.live.seeks(seen), fork.seeks(seen)) == (True, False)
+    assert fork.seeks(replace(seen, frame="side"))
+    later = replace(seen, stamp=seen.stamp + 0.03)
+    first, second = (each.update(later).estimate.vertices for each in (fork.fork(), fork))
+    np.testing.assert_allclose(first, second, atol=1e-9)

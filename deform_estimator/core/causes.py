@@ -68,3 +68,6 @@ class LostError(RegistrationError):
     def __init__(self, code: Code, text: str) -> None:
         super().__init__(text)
         self.code = code
+
+    def __reduce__(self) -> tuple[type, tuple[Code, str]]:
+        return type(self), (self.code, str(self))

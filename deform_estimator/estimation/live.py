@@ -1,5 +1,6 @@
 """From a stream of observations, in any cameras' frames, to shapes."""
 
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -147,6 +148,19 @@ class LiveEstimator:
             return self._without(frame, Code.NO_INPUT, "the observation is absurd")
         self._gap, self._result = "", self._second_opinion(frame, notes, result)
         return self._result
+
+    def seeks(self, observation: Observation) -> bool:
+        """Whether `update` may have to search this observation, which takes many frames' time."""
+        track = self._track
+        has_depth = observation.picture is not None or observation.surface is not None
+        followed = track.locked and track.view(observation.frame) is not None
+        return has_depth and (not followed or track.has_lapsed(observation.stamp))
+
+    def fork(self) -> "LiveEstimator":
+        """Return a copy that one other thread may update, while this one goes on."""
+        frames = (frame for feed in self._rig.feeds.values() for frame in feed.recent)
+        shared = self.model, self._subject, self._setup.finder, self._result, *frames
+        return deepcopy(self, {id(each): each for each in shared})
 
     def predicted(self, frame: str) -> Floats:
         """Return where each marker (all, 3) is expected in a camera's frame; NaN without a pose."""

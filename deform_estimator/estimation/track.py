@@ -69,6 +69,10 @@ class Track:
             return None
         return View(self._subject, self.state, sensor)
 
+    def has_lapsed(self, stamp: float) -> bool:
+        """Whether a free object has gone unseen for so long that it may be anywhere."""
+        return self._subject.free and stamp - self._followed > tuning.GAP
+
     def age(self, name: str) -> float:
         """Return the seconds for which a pose that came from the fixture has gone unconfirmed."""
         ageless = name in self._stated or not self._subject.model.markers.on_fixture
@@ -85,7 +89,7 @@ class Track:
         subject, sensor, name = self._subject, frame.sensor, frame.sensor.frame
         seconds = max(frame.stamp - self.stamp, 0.0) if self.stamp > -np.inf else 0.0
         self.stamp = frame.stamp if alone else max(frame.stamp, self.stamp)
-        if subject.free and self.locked and frame.stamp - self._followed > tuning.GAP:
+        if self.locked and self.has_lapsed(frame.stamp):
             self.locked = len(frame.ids) > 0 or not frame.has_depth  # else it may be anywhere now
             self.state.velocity[:] = 0
         self._admit(frame, primary)
