@@ -80,7 +80,8 @@ def lifts(setting, grasp, world_from_grasp):
         world_from_grasp.apply(tips)[:, 2].min() < 0
     ):  # MuJoCo's fingers would pass through the table
         return False
-    bare = replace(setting, clutter=[], grippers=setting.grippers[:1], young_modulus=_MODULUS)
+    things = [replace(setting.things[0], young_modulus=_MODULUS)]
+    bare = replace(setting, things=things, clutter=[], grippers=setting.grippers[:1])
     files = stage._textures(bare, np.random.default_rng(0))
     model = mujoco.MjModel.from_xml_string(stage._world(bare, np.eye(3)), files)
     data, fingers = mujoco.MjData(model), [model.geom(f"0{side}").id for side in "+-"]

@@ -30,7 +30,7 @@ def lying_sponge():
 def test_a_random_scene_is_found_at_once_and_never_wrong(seed, action, tmp_path):
     film(replace(scene(seed, block([0.12, 0.08, 0.04]), action), rate=RATE), tmp_path)
     model = lying_sponge()
-    shapes = list(follow(Film(tmp_path), model, RATE))
+    (shapes,) = follow(Film(tmp_path), [model], RATE)
     figures = measures.summary([measures.against_truth(tmp_path, model, shapes)])
     assert (figures["found %"], figures["wrong %"]) == (100, 0)
     assert figures["usable %"] >= 95
@@ -41,7 +41,7 @@ def test_a_random_scene_is_found_at_once_and_never_wrong(seed, action, tmp_path)
 def test_a_thing_of_another_shape_is_not_taken_for_it(tmp_path):
     limbs = scene(15, action="shove")
     film(replace(limbs, rate=3), tmp_path)
-    assert {shape.status for shape in follow(Film(tmp_path), lying_sponge(), 3)} == {"lost"}
+    assert {shape.status for shape in follow(Film(tmp_path), [lying_sponge()], 3)[0]} == {"lost"}
 
 
 def test_the_referee_calls_a_shape_wrong_only_beyond_its_sigma():

@@ -1,9 +1,10 @@
 """Score the tracker on random MuJoCo scenes, or on a real film.
 
-python -m benchmarks.films scenes 102 132 [--peer] [--absent] [--sheet FILE.png]
-python -m benchmarks.films real CLIP MODEL [--rate HZ] [--sheet FILE.png]
+python -m benchmarks.films scenes 102 132 [--kind rods] [--grippers | --peer | --absent]
+python -m benchmarks.films real CLIP MODEL [--rate HZ] [--start FRAME]
 
-Scenes 0 to 101 are for tuning. A CLIP is a folder with colour/, depth/ and camera.yaml.
+Scenes 0 to 101 are for tuning. A CLIP is a folder with colour/, depth/ and camera.yaml, and
+perhaps mask/ to score against. `--sheet FILE.png` draws a contact sheet.
 """
 
 import argparse
@@ -15,6 +16,7 @@ import numpy as np
 
 from benchmarks.films import measures
 from benchmarks.films.following import Film, contact_sheet, follow
+from benchmarks.films.kinds import KINDS
 from benchmarks.films.scenes import SCENES_PER_SOLID
 from benchmarks.films.store import Store
 from deform_estimator.core.storage import load_model
@@ -22,19 +24,23 @@ from deform_estimator.geometry.embedding import embed
 
 
 def scenes(arguments):
-    store, tables, rows = Store(arguments.store), [], []
+    store, tables, rows = Store(arguments.store, arguments.kind), [], []
     for seed in range(arguments.first, arguments.end):
-        film, model = Film(store.film(seed)), store.model(seed)
-        truth, places = measures.true_vertices(film.folder, model)
+        film, models = Film(store.film(seed)), store.models(seed)
+        truth, places = measures.true_vertices(film.folder, models[0])
         if arguments.peer:
             from benchmarks.films.peer import drift
 
-            shapes = list(drift(film, model.body.mesh, places))
+            followed = [
+                list(drift(film, model.body.mesh, measures.true_vertices(film.folder, model, n)[1]))
+                for n, model in enumerate(models)
+            ]
         else:
-            shapes = list(follow(film, model, truth["rate"], range(len(places))))
-        tables.append(measures.against_truth(film.folder, model, shapes))
-        _print(f"scene {seed}", measures.summary(tables[-1:]))
-        rows.append(contact_sheet(film, shapes, model.body.mesh.triangles))
+            followed = follow(film, models, truth["rate"], range(len(places)), arguments.grippers)
+        for number, shapes in measures.assigned(film.folder, models, followed):
+            tables.append(measures.against_truth(film.folder, models[number], shapes, number))
+            rows.append(contact_sheet(film, shapes, models[number].body.mesh.triangles))
+        _print(f"scene {seed}", measures.summary(tables[-len(models) :]))
     _print("all", measures.summary(tables))
     return rows
 
@@ -44,8 +50,8 @@ def absent(arguments):
     store, seeds, rows = Store(arguments.store), range(arguments.first, arguments.end), []
     followed = frames = 0
     for index, seed in enumerate(seeds):
-        film, model = Film(store.film(seed)), store.model(seeds[index - SCENES_PER_SOLID])
-        shapes = list(follow(film, model, np.load(film.folder / "truth.npz")["rate"]))
+        film, model = Film(store.film(seed)), store.models(seeds[index - SCENES_PER_SOLID])[0]
+        (shapes,) = follow(film, [model], np.load(film.folder / "truth.npz")["rate"])
         count = sum(each.usable for each in shapes)
         followed, frames = followed + count, frames + len(shapes)
         print(f"scene {seed}: followed in {count} of {len(shapes)} frames; {shapes[0].reason}")
@@ -57,8 +63,11 @@ def absent(arguments):
 def real(arguments):
     film, model = Film(arguments.clip), load_model(arguments.model)
     mesh, skin = model.body.mesh, model.body.mesh.finest_surface
-    shapes, riding = list(follow(film, model, arguments.rate)), embed(mesh, skin.vertices)
-    found = {index: each.vertices for index, each in enumerate(shapes) if each.status != "lost"}
+    frames, riding = range(arguments.start, len(film)), embed(mesh, skin.vertices)
+    (shapes,) = follow(film, [model], arguments.rate, frames)
+    found = {
+        i: each.vertices for i, each in zip(frames, shapes, strict=True) if each.status != "lost"
+    }
     print(dict(Counter(each.status for each in shapes)))
     if found:
         fits = [
@@ -76,8 +85,16 @@ def real(arguments):
             "last from first mm": 1e3 * measures.deformation(found[max(found)], found[min(found)]),
             "frame ms": 1e3 * np.median([each.seconds for each in shapes]),
         }
+        if (arguments.clip / "mask").is_dir():
+            overlaps = [
+                measures.overlap(film, index, riding.apply(found[index]), skin.triangles)
+                if index in found
+                else 0
+                for index in frames
+            ]
+            figures["median overlap"] = np.median(overlaps)
         _print(arguments.clip.name, figures)
-    return [contact_sheet(film, shapes, mesh.triangles)]
+    return [contact_sheet(film, shapes, mesh.triangles, first=arguments.start)]
 
 
 def _print(title, figures):
@@ -95,11 +112,14 @@ def main():
     made.add_argument(
         "--store", type=Path, default=Path("out/films"), help="keeps films and models"
     )
+    made.add_argument("--kind", choices=KINDS, default="chunky")
+    made.add_argument("--grippers", action="store_true", help="tell the tracker where they are")
     made.add_argument("--peer", action="store_true", help="score coherent point drift instead")
     made.add_argument("--absent", dest="run", action="store_const", const=absent)
     filmed.add_argument("clip", type=Path)
     filmed.add_argument("model")
     filmed.add_argument("--rate", type=float, default=30)
+    filmed.add_argument("--start", type=int, default=0)
     for each, run in ((made, scenes), (filmed, real)):
         each.add_argument("--sheet", type=Path, help="a contact sheet to write")
         each.set_defaults(run=run)

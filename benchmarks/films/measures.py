@@ -1,6 +1,8 @@
 """What counts as right: against a film's truth, or against its depth where it has none."""
 
+import cv2
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 
 from deform_estimator.core.mesh import TetMesh, tet_volumes
 from deform_estimator.geometry.alignment import rigid_fit
@@ -41,17 +43,30 @@ def is_wrong(shape, truth, size):
     )
 
 
-def true_vertices(folder, model):
-    """Return the film's truth, and the true places (frames, n, 3) of the model's vertices."""
-    truth = dict(np.load(folder / "truth.npz"))
+def true_vertices(folder, model, number=0):
+    """Return the truth of a film's thing, and the places (frames, n, 3) of its model's vertices."""
+    truth = dict(np.load(folder / f"truth{number or ''}.npz"))
     riding = embed(TetMesh(truth["rest"], truth["tets"]), model.body.mesh.vertices)
     return truth, riding.apply(truth["vertices"])
 
 
-def against_truth(folder, model, shapes):
+def assigned(folder, models, followed):
+    """Pair each thing's number with estimates. Those of one model go by where each was found."""
+    costs = np.full((len(models), len(models)), 1e3)
+    for number, model in enumerate(models):
+        centres = true_vertices(folder, model, number)[1].mean(axis=1)
+        for other, shapes in enumerate(followed):
+            first = next((i for i, shape in enumerate(shapes) if shape.usable), None)
+            if models[other].name == model.name:
+                apart = 1 if first is None else shapes[first].vertices.mean(axis=0) - centres[first]
+                costs[number, other] = np.linalg.norm(apart)
+    return enumerate(followed[other] for other in linear_sum_assignment(costs)[1])
+
+
+def against_truth(folder, model, shapes, number=0):
     """Return a table by column, with a row for each sound frame of a MuJoCo film."""
-    (truth, places), mesh, twins = true_vertices(folder, model), model.body.mesh, Twins(model)
-    rows = []
+    truth, places = true_vertices(folder, model, number)
+    mesh, twins, rows = model.body.mesh, Twins(model), []
     for index, shape in enumerate(shapes):
         if (tet_volumes(truth["vertices"][index], truth["tets"]) < 0).mean() > _INVERTED:
             continue
@@ -99,6 +114,13 @@ def summary(tables):
         "shape / sigma": rms(every["shape_ratio"][usable]),
         "frame ms": 1e3 * np.median(every["seconds"]),
     }
+
+
+def overlap(film, index, vertices, triangles):
+    """Return the intersection over the union of a drawn mesh and a frame's mask."""
+    mask = cv2.imread(str(film.folder / f"mask/{index}.png"), 0) > 0
+    drawn = rasterise(film.camera.project(vertices), vertices[:, 2], triangles, mask.shape)[0] >= 0
+    return (drawn & mask).sum() / (drawn | mask).sum()
 
 
 def residual_and_spill(camera, depth, vertices, triangles):

@@ -1,12 +1,13 @@
 """A random scene from a seed: the object, its surroundings, the camera and what is done to it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
 from benchmarks.films.solids import solid
 from deform_estimator.core.mesh import Surface, TetMesh
+from deform_estimator.core.pose import Pose
 from deform_estimator.geometry.rays import cast
 from deform_estimator.simulation.settings import BENCH_FOCAL, BENCH_SCALE, BENCH_TILT
 
@@ -16,14 +17,26 @@ START = 0.7  # seconds before anything touches the object
 
 
 @dataclass(frozen=True, eq=False)
-class Scene:
-    """Lengths are in metres in the table's frame, and colours are RGB from 0 to 1."""
+class Thing:
+    """A soft body. `name` is that of its model, and `tied` are vertices fixed to a finger."""
 
-    seed: int
+    name: str
     mesh: TetMesh
     young_modulus: float
     colour: np.ndarray
     contrast: float
+    pose: Pose = field(default_factory=Pose)
+    density: float = 400
+    friction: float = 0.4
+    tied: tuple = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    """Lengths are in metres in the table's frame, and colours are RGB from 0 to 1."""
+
+    seed: int
+    things: list
     table_colour: np.ndarray
     table_contrast: float
     clutter: list  # of (type, half sides, place, yaw, colour)
@@ -35,6 +48,10 @@ class Scene:
     rate: int
     action: str
     grippers: list  # of key rows: time, x, y, z, pitch and yaw in degrees, opening
+
+    @property
+    def mesh(self):
+        return self.things[0].mesh
 
     @property
     def seconds(self):
@@ -63,10 +80,7 @@ def scene(seed, mesh=None, action=None):
         clutter.append((kind, halves, place, random.uniform(0, 180), random.uniform(0.1, 0.9, 3)))
     return Scene(
         seed=seed,
-        mesh=mesh,
-        young_modulus=float(np.exp(random.uniform(np.log(5e3), np.log(2e4)))),
-        colour=random.uniform(0.12, 0.85, 3),
-        contrast=float(random.choice([0, 0.12, 0.3])),
+        things=[thing(f"solid{solid_of(seed)}", mesh, random)],
         table_colour=random.uniform(0.25, 0.75) * random.uniform(0.75, 1.15, 3),
         table_contrast=random.uniform(0, 0.25),
         clutter=clutter,
@@ -79,6 +93,13 @@ def scene(seed, mesh=None, action=None):
         action=action,
         grippers=_grippers(mesh, action, random),
     )
+
+
+def thing(name, mesh, random):
+    """Draw a solid's stiffness and look."""
+    modulus = float(np.exp(random.uniform(np.log(5e3), np.log(2e4))))
+    colour, contrast = random.uniform(0.12, 0.85, 3), float(random.choice([0, 0.12, 0.3]))
+    return Thing(name, mesh, modulus, colour, contrast)
 
 
 def _grippers(mesh, action, random):

@@ -1,4 +1,4 @@
-"""Random chunky solids, as coarse tetrahedral meshes in metres that lie on z = 0."""
+"""Random chunky solids, rods and sheets, as coarse tetrahedral meshes in metres that lie on z = 0."""
 
 from itertools import permutations, product
 
@@ -29,6 +29,23 @@ def solid(number):
         [x + 0.15 * y, y * (1 - taper[0] * x) + bow * x**2, (z + 1) * (1 - taper[1] * x)]
     )
     return _laid(points * sides * [1, 1, 1.2] / 2, mesh.tets)
+
+
+def rod(number):
+    """Return a rod of 300 to 450 mm, whose section is between a square and a circle."""
+    random = np.random.default_rng([number, 4])
+    length, radius, roundness = random.uniform([0.3, 0.009, 0.1], [0.45, 0.014, 0.4])
+    mesh = block([length, 2, 2], (28, 2, 2))
+    section = mesh.vertices[:, 1:] - [0, 1]
+    section *= radius * np.sqrt(1 - roundness * section[:, ::-1] ** 2)
+    return _laid(np.column_stack([mesh.vertices[:, 0], section]), mesh.tets)
+
+
+def sheet(number):
+    """Return a mat of about 150 x 100 mm, from 2 to 6 mm thick."""
+    random = np.random.default_rng([number, 5])
+    thickness = (0.005, 0.002, 0.004, 0.003, 0.006)[number % 5]
+    return block([*random.uniform([0.13, 0.08], [0.17, 0.115]), thickness], (15, 10, 1))
 
 
 def block(sides, counts=(7, 4, 3)):

@@ -5,6 +5,7 @@ import json
 import cv2
 import mujoco
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from benchmarks.films.scenes import gripper_at
 from deform_estimator.core.mesh import normalised
@@ -14,16 +15,19 @@ from deform_estimator.optics.camera import Camera
 WIDTH, HEIGHT, FIELD_OF_VIEW = 640, 480, 42.5
 FOCAL = HEIGHT / 2 / np.tan(np.radians(FIELD_OF_VIEW / 2))
 BASELINE, RIPPLE, SPECKLE = 0.05, 0.06, 0.02  # metres, and pixels of disparity
-_STEP, _DENSITY = 1e-3, 400
+_STEP = 1e-3
 _HARD = 'solref="0.002 1" solimp=".99 .999 .0005"'
 _UNTOUCHABLE = 'contype="0" conaffinity="0"'
 
 
 def film(scene, folder):
-    """Write colour/, depth/, camera.yaml, and at last truth.npz, all in the camera's frame."""
+    """Write colour/, depth/, camera.yaml, grippers.npy and at last truth.npz.
+
+    All are in the camera's frame. Further things have truth1.npz and so on.
+    """
     for name in ("colour", "depth"):
         (folder / name).mkdir(parents=True, exist_ok=True)
-    random, mesh = np.random.default_rng([scene.seed, 3]), scene.mesh
+    random = np.random.default_rng([scene.seed, 3])
     forward = normalised(scene.target - scene.eye)
     right = normalised(np.cross(forward, [0, 0, 1]))
     axes = np.array([right, np.cross(forward, right), forward])
@@ -31,7 +35,8 @@ def film(scene, folder):
     data, options = mujoco.MjData(model), mujoco.MjvOption()
     options.flags[mujoco.mjtVisFlag.mjVIS_FLEXEDGE] = 0
     fingers = [model.geom(f"{g}{side}").id for g in range(len(scene.grippers)) for side in "+-"]
-    camera, lasting, truth = _camera(FOCAL), _ripples(random, 16), []
+    camera, lasting, grippers = _camera(FOCAL), _ripples(random, 16), []
+    truths, splits = [[] for _ in scene.things], model.flex_vertadr[1:]
     with mujoco.Renderer(model, HEIGHT, WIDTH) as renderer:
         for index in range(int(scene.seconds * scene.rate)):
             while data.time < index / scene.rate + 1e-9:
@@ -51,14 +56,26 @@ def film(scene, folder):
             )
             read = _stereo(depth, scene.errors[1:], lasting, random)
             cv2.imwrite(str(folder / f"depth/{index}.png"), read, plain)
-            vertices = (data.flexvert_xpos - scene.eye) @ axes.T
-            in_view = _in_view(camera, depth, vertices, mesh.triangles)
-            truth.append((vertices, in_view, np.isin(data.contact.geom, fingers).any()))
+            touched = np.isin(data.contact.geom, fingers).any() or len(scene.things) > 1
+            every = np.split((data.flexvert_xpos - scene.eye) @ axes.T, splits)
+            for thing, vertices, truth in zip(scene.things, every, truths, strict=True):
+                in_view = _in_view(camera, depth, vertices, thing.mesh.triangles)
+                truth.append((vertices, in_view, touched or bool(thing.tied)))
+            grippers.append([_reported(scene, axes, keys, data.time) for keys in scene.grippers])
     matrix = _camera(FOCAL * (1 + scene.errors[0])).matrix.ravel().tolist()
     (folder / "camera.yaml").write_text(json.dumps({"width": WIDTH, "height": HEIGHT, "k": matrix}))
-    names = "vertices", "in_view", "touched"
-    columns = dict(zip(names, map(np.array, zip(*truth, strict=True)), strict=True))
-    np.savez(folder / "truth.npz", rest=mesh.vertices, tets=mesh.tets, rate=scene.rate, **columns)
+    np.save(folder / "grippers.npy", grippers)
+    for number, (thing, truth) in reversed(list(enumerate(zip(scene.things, truths, strict=True)))):
+        names, mesh = ("vertices", "in_view", "touched"), thing.mesh
+        columns = dict(zip(names, map(np.array, zip(*truth, strict=True)), strict=True))
+        path = folder / f"truth{number or ''}.npz"
+        np.savez(path, rest=mesh.vertices, tets=mesh.tets, rate=scene.rate, **columns)
+
+
+def _reported(scene, axes, keys, time):
+    """Return a gripper's x y z qx qy qz qw in the camera's frame, and its opening."""
+    place, turn, opening = gripper_at(keys, time)
+    return [*axes @ (place - scene.eye), *(Rotation.from_matrix(axes) * turn).as_quat(), opening]
 
 
 def _camera(focal):
@@ -109,7 +126,10 @@ def _move(scene, model, data):
 def _textures(scene, random):
     files = {}
     for name, colour, contrast, cells in (
-        ("object", scene.colour, scene.contrast, random.integers(25, 60)),
+        *(
+            (name, thing.colour, thing.contrast, random.integers(25, 60))
+            for name, thing in zip(_names(scene), scene.things, strict=True)
+        ),
         ("table", scene.table_colour, scene.table_contrast, random.integers(30, 120)),
     ):
         noise = random.normal(size=(cells, cells))
@@ -119,12 +139,30 @@ def _textures(scene, random):
     return files
 
 
+def _names(scene):
+    return [f"object{number or ''}" for number in range(len(scene.things))]
+
+
+def _flex(name, thing):
+    mesh = thing.mesh
+    texture = mesh.vertices @ [[1, 0], [0, 1], [0.6, 0.75]] / max(0.2, mesh.size) + 0.5
+    points = thing.pose.apply(mesh.vertices) + np.array([0, 0, 0.0005])
+    return f"""<flexcomp name="{name}" type="direct" dim="3" radius="0.0003" material="{name}"
+      rgba="1 1 1 1" mass="{thing.density * mesh.volume}" element="{_text(mesh.tets)}"
+      point="{_text(points)}" texcoord="{_text(texture)}">
+      <elasticity young="{thing.young_modulus}" poisson="0.3" damping="0.003"/>
+      <contact condim="3" friction="{thing.friction}" {_HARD}
+        selfcollide="{"auto" if thing.tied else "none"}"/></flexcomp>"""
+
+
 def _text(values):
     return " ".join(f"{value:.6g}" for value in np.ravel(values))
 
 
 def _world(scene, axes):
-    mesh, bodies, welds = scene.mesh, "", ""
+    bodies, welds = "".join(map(_flex, _names(scene), scene.things)), ""
+    for vertex in scene.things[0].tied:
+        welds += f'<connect body1="object_{vertex}" body2="to0+" anchor="0 0 0" solref=".004 1"/>'
     for number, keys in enumerate(scene.grippers):
         quaternion, places = _fingers(keys, 0)
         for side, place in zip("+-", places, strict=False):
@@ -144,11 +182,10 @@ def _world(scene, axes):
         size = halves[1:] if kind == "cylinder" else halves
         bodies += f"""<geom type="{kind}" size="{_text(size)}" pos="{_text(place)}"
           euler="0 0 {yaw}" rgba="{_text(colour)} 1" contype="0" {_HARD}/>"""
-    texture = mesh.vertices @ [[1, 0], [0, 1], [0.6, 0.75]] / 0.2 + 0.5
     assets = "".join(
         f'<texture name="{name}" type="2d" file="{name}.png"/>'
         f'<material name="{name}" texture="{name}" specular="0"/>'
-        for name in ("object", "table")
+        for name in (*_names(scene), "table")
     )
     glow = _text([0.4 * scene.brightness] * 3)
     return f"""<mujoco>
@@ -165,12 +202,6 @@ def _world(scene, axes):
         <camera name="eye" pos="{_text(scene.eye)}" xyaxes="{_text([axes[0], -axes[1]])}"
           fovy="{FIELD_OF_VIEW}"/>
         <geom type="plane" size=".9 .9 .1" material="table" friction=".4" contype="0" {_HARD}/>
-        <flexcomp name="object" type="direct" dim="3" radius="0.0003" material="object"
-          rgba="1 1 1 1" mass="{_DENSITY * mesh.volume}" element="{_text(mesh.tets)}"
-          point="{_text(mesh.vertices + np.array([0, 0, 0.0005]))}" texcoord="{_text(texture)}">
-          <elasticity young="{scene.young_modulus}" poisson="0.3" damping="0.003"/>
-          <contact condim="3" friction="0.4" {_HARD} selfcollide="none"/>
-        </flexcomp>
         {bodies}
       </worldbody>
       <equality>{welds}</equality>

@@ -2,30 +2,33 @@
 
 import json
 
-from benchmarks.films.scenes import scene, solid_of
-from benchmarks.films.solids import solid
+from benchmarks.films.kinds import KINDS
 from deform_estimator.core.storage import load_model
 
 
 class Store:
-    def __init__(self, folder):
-        self.folder = folder
+    """Holds the scenes of one `kind`."""
+
+    def __init__(self, folder, kind="chunky"):
+        self.folder, self._kind = folder, kind
         folder.mkdir(parents=True, exist_ok=True)
 
     def film(self, seed):
         """Return the folder of a scene's film."""
-        folder = self.folder / f"scene{seed}"
+        folder = self.folder / f"{self._kind}{seed}"
         if not (folder / "truth.npz").exists():
             from benchmarks.films.stage import film
 
-            film(scene(seed), folder)
+            film(KINDS[self._kind](seed), folder)
         return folder
 
-    def model(self, seed):
-        """Return a default model of a scene's solid, from its surface alone."""
-        number = solid_of(seed)
-        path = self.folder / f"solid{number}.npz"
-        return load_model(path) if path.exists() else default_model(solid(number), path)
+    def models(self, seed):
+        """Return a default model of each thing in a scene, from its surface alone."""
+        things = KINDS[self._kind](seed).things
+        paths = ((self.folder / f"{thing.name}.npz", thing.mesh) for thing in things)
+        return [
+            load_model(path) if path.exists() else default_model(mesh, path) for path, mesh in paths
+        ]
 
 
 def default_model(mesh, path, **training):
