@@ -33,7 +33,7 @@ def test_a_live_gripper_moves_at_the_commanded_velocity(graph):
 
 
 def test_a_stuck_camera_repeats_its_stamp_while_the_robot_s_go_on(graph):
-    settings = {"stamps": "repeated", "fault_start": 0.1, "passing": False}
+    settings = {"stamps": "repeated", "set": "fault_start=0.1 passing=false"}
     graph.start("simulator", width=64, height=64, **settings)
     infos = graph.listen(CameraInfo, "camera_info")
     poses = graph.listen(PoseStamped, "gripper_1/pose")

@@ -23,10 +23,19 @@ from deform_estimator.nodes.messages.images import image_message, info_message
 from deform_estimator.nodes.parameters import MODEL, Parameter
 from deform_estimator.nodes.simulator.generation import GENERATION_PARAMETERS, Generation
 from deform_estimator.nodes.transforms import anchor
+from deform_estimator.simulation.settings import with_changes
 from deform_estimator.simulation.stream import MockStream, StreamSettings
 
 if TYPE_CHECKING:
     from deform_estimator.simulation.physics import LiveMotion
+
+# The stream's settings that are parameters too. The finer faults are given through `set`.
+_DECLARED = {
+    *("width", "height", "rate", "seed", "stereo", "depth_noise", "dropped", "orbit", "camera"),
+    *("gripper", "passing", "plain", "boxes", "lookalike", "bench", "fault_start", "fault_end"),
+    *("bump_shift", "bump_turn", "slip_shift", "slip_turn", "covered", "away", "frozen", "stamps"),
+    "stamp_offset",
+}
 
 
 def _parameter(setting: "Field[Any]") -> Parameter:
@@ -48,7 +57,8 @@ class SimulatorNode(BaseNode):
         Parameter("observations_only", False, "Publish `observations` in place of images"),
         Parameter("paused", False, "Publish a frame only when `step` is called"),
         Parameter("live", False, "Grippers hold the object and obey `gripper_N/twist`"),
-        *map(_parameter, fields(StreamSettings)),
+        *(_parameter(each) for each in fields(StreamSettings) if each.name in _DECLARED),
+        Parameter("set", "", "Further settings of the stream, as in `blur=1 focal_error=0.02`"),
         *GENERATION_PARAMETERS,
     )
     _generation: Generation | None = None
@@ -56,8 +66,9 @@ class SimulatorNode(BaseNode):
     def start(self) -> None:
         # A model that is not built yet must not keep its data from being generated.
         self._generation = self._generation or Generation(self)
-        given = {field.name: self.settings[field.name] for field in fields(StreamSettings)}
+        given = {name: self.settings[name] for name in _DECLARED}
         settings = StreamSettings(**{k: v for k, v in given.items() if v not in ([], ())})
+        settings = with_changes(settings, self.settings["set"].split())
         model = load_model(self.settings["model"])
         live = _live_motion(model.body) if self.settings["live"] else None
         if live is not None:
