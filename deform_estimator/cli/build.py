@@ -1,20 +1,14 @@
 """`deform-estimator build`."""
 
-from pathlib import Path
-from typing import Annotated
-
-import typer
-
+from deform_estimator.cli.arguments import Jobs, RecipePath
 from deform_estimator.cli.output import JsonFlag, RequiredOutput, print_summary, progress_bar
 from deform_estimator.cli.train import Device, Steps
 
 
 def command(
-    recipe: Annotated[Path, typer.Argument(help="The recipe of the object.")],
+    recipe: RecipePath,
     output: RequiredOutput,
-    jobs: Annotated[
-        int | None, typer.Option(min=1, help="Processes; else a thread a core.")
-    ] = None,
+    jobs: Jobs = None,
     steps: Steps = None,
     device: Device = "auto",
     as_json: JsonFlag = False,

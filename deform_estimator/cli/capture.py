@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from deform_estimator.cli.output import JsonFlag, RequiredOutput, print_summary
-from deform_estimator.cli.recording_options import reads_recordings
+from deform_estimator.cli.recording_options import Near, reads_recordings
 from deform_estimator.errors import CameraError, CaptureError
 
 if TYPE_CHECKING:
@@ -21,10 +21,7 @@ def command(
         Path, typer.Argument(help="A folder, a bag or an image, with depth; it starts still.")
     ],
     output: RequiredOutput,
-    near: Annotated[
-        tuple[float, float] | None,
-        typer.Option(metavar="U V", help="A pixel on the object, at first.", show_default=False),
-    ] = None,
+    near: Near = None,
     mask: Annotated[
         Path | None, typer.Option(help="The object's pixels in the first image; or a folder.")
     ] = None,

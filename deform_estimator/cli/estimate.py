@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from deform_estimator.cli import recording_options as shared
+from deform_estimator.cli.arguments import At, ModelName
 from deform_estimator.cli.output import JsonFlag, Output, notice, print_summary, progress_bar
 from deform_estimator.core.progress import silent
 from deform_estimator.core.units import metres_per
@@ -22,14 +23,12 @@ HEADER = ("frame", "point", "x", "y", "z", "sigma", "status")
 
 @shared.reads_recordings
 def command(
-    model: Annotated[str, typer.Argument(help="A model file, or a shipped model's name.")],
+    model: ModelName,
     source: Annotated[
         Path, typer.Argument(metavar="INPUT", help="A table of markers, a recording or a scan.")
     ],
     output: Output = None,
-    at: Annotated[
-        Path | None, typer.Option(metavar="POINTS", help="A CSV of unloaded point,x,y,z.")
-    ] = None,
+    at: At = None,
     unit: Annotated[str | None, typer.Option(help="The input's unit, if not the recipe's.")] = None,
     from_fixture: Annotated[
         bool, typer.Option("--from-fixture", help="Place a plain table by its fixture markers.")
@@ -47,12 +46,7 @@ def command(
             show_default=False,
         ),
     ] = None,
-    near: Annotated[
-        tuple[float, float] | None,
-        typer.Option(
-            metavar="U V", help="A pixel on the object, among lookalikes.", show_default=False
-        ),
-    ] = None,
+    near: shared.Near = None,
     mask: Annotated[
         Path | None,
         typer.Option(
@@ -85,22 +79,8 @@ def command(
     no_grippers: Annotated[
         bool, typer.Option("--no-grippers", help="Leave out a bag's gripper_N/pose and /opening.")
     ] = False,
-    named_gripper: Annotated[
-        str | None,
-        typer.Option(
-            "--gripper",
-            metavar="NAME",
-            help="robotiq_2f85, franka_hand or a file: read it from a bag's joint_states and TF.",
-        ),
-    ] = None,
-    fingers: Annotated[
-        tuple[float, float, float] | None,
-        typer.Option(
-            metavar="LENGTH WIDTH THICKNESS",
-            help="The size of their fingers, if not 50, 20 and 10 mm.",
-            show_default=False,
-        ),
-    ] = None,
+    gripper: shared.GripperName = None,
+    fingers: shared.Fingers = None,
     overlay: shared.Overlay = None,
     rerun: Annotated[
         Path | None, typer.Option(help="Write images, cloud, mesh and status for Rerun: an .rrd.")
@@ -117,8 +97,6 @@ def command(
     import numpy as np
 
     from deform_estimator.core.estimate import Status
-    from deform_estimator.core.gripper import Gripper
-    from deform_estimator.core.gripper_file import load_gripper
     from deform_estimator.core.storage import load_model
     from deform_estimator.workflow.replay.files import (
         mesh_series,
@@ -143,13 +121,8 @@ def command(
     points = [
         ReportedPoints(each.body.mesh, at if each is loaded else None, unit) for each in models
     ]
-    gripper = load_gripper(named_gripper) if named_gripper else Gripper()
-    if fingers:
-        length, width, thickness = (scale * each for each in fingers)
-        gripper = replace(
-            gripper, finger_length=length, finger_width=width, finger_thickness=thickness
-        )
-    reading = replace(reading, frame=frame_id, unit=unit, gripper=None if no_grippers else gripper)
+    robot = None if no_grippers else shared.given_gripper(gripper, fingers, unit)
+    reading = replace(reading, frame=frame_id, unit=unit, gripper=robot)
     reading = replace(reading, mask=None if mask == Path("none") else mask, own_masks=not mask)
     given = shared.given_pose("--pose", pose, scale)
     pixel = np.array(near) if near else None
@@ -169,7 +142,8 @@ def command(
             ]
             for step, tally, own, table in zip(steps, tallies, points, tables, strict=True):
                 tally.add(step)
-                positions, sigma = own.of(step.estimate)
+                positions = own.embedding.apply(step.estimate.vertices)
+                sigma = own.embedding.spread(step.estimate.sigma)
                 numbers = np.column_stack([step.shown_from_object.apply(positions), sigma])
                 if output or not as_json:
                     yield table.text(step.label, numbers.round(9) / scale, step.estimate.status)

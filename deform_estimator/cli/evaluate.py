@@ -5,13 +5,14 @@ from typing import Annotated
 
 import typer
 
+from deform_estimator.cli.arguments import ModelName
 from deform_estimator.cli.output import JsonFlag, print_summary
 from deform_estimator.core.units import metres_per
 from deform_estimator.errors import DeformError
 
 
 def command(
-    model: Annotated[str, typer.Argument(help="A model file, or a shipped model's name.")],
+    model: ModelName,
     dataset: Annotated[
         Path | None,
         typer.Option(help="Measure on this data set, made on the same mesh with another seed."),

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from deform_estimator.cli import recording_options as shared
+from deform_estimator.cli.arguments import Unit
 from deform_estimator.cli.output import JsonFlag, notice, print_summary
-from deform_estimator.cli.recording_options import reads_recordings
 from deform_estimator.core.units import metres_per
 from deform_estimator.errors import FileError, ObservationError
 
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from deform_estimator.workflow.tables import MarkerFrame
 
 
-@reads_recordings
+@shared.reads_recordings
 def command(
     recipe: Annotated[
         Path,
@@ -31,28 +32,9 @@ def command(
             "object's frame."
         ),
     ],
-    near: Annotated[
-        tuple[float, float] | None,
-        typer.Option(
-            metavar="U V", help="A pixel on the object, among lookalikes.", show_default=False
-        ),
-    ] = None,
-    named_gripper: Annotated[
-        str | None,
-        typer.Option(
-            "--gripper",
-            metavar="NAME",
-            help="robotiq_2f85, franka_hand or a file: read it from a bag's joint_states and TF.",
-        ),
-    ] = None,
-    fingers: Annotated[
-        tuple[float, float, float] | None,
-        typer.Option(
-            metavar="LENGTH WIDTH THICKNESS",
-            help="The size of the gripper's fingers, if not 50, 20 and 10 mm.",
-            show_default=False,
-        ),
-    ] = None,
+    near: shared.Near = None,
+    gripper: shared.GripperName = None,
+    fingers: shared.Fingers = None,
     frame: Annotated[
         str | None, typer.Option(help="The frame in which it has settled; else the last.")
     ] = None,
@@ -63,7 +45,7 @@ def command(
     at: Annotated[
         Path | None, typer.Option(help="A CSV of unloaded point,x,y,z; else the recipe's markers.")
     ] = None,
-    unit: Annotated[str | None, typer.Option(help="Of lengths; else the recipe's.")] = None,
+    unit: Unit = None,
     as_json: JsonFlag = False,
     *,
     reading: "Reading",
@@ -72,7 +54,7 @@ def command(
     from deform_estimator.workflow.recordings.recording import is_recording
 
     if is_recording(measured):
-        summary = _from_squeeze(recipe, measured, near, named_gripper, fingers, unit, reading)
+        summary = _from_squeeze(recipe, measured, near, gripper, fingers, unit, reading)
     else:
         summary = _from_sag(recipe, measured, frame, unloaded, at, unit)
     print_summary(summary, as_json)
@@ -89,8 +71,6 @@ def _from_squeeze(
 ) -> dict[str, Any]:
     import numpy as np
 
-    from deform_estimator.core.gripper import Gripper
-    from deform_estimator.core.gripper_file import load_gripper
     from deform_estimator.core.storage import load_model
     from deform_estimator.workflow.recordings.recording import read_recording
     from deform_estimator.workflow.squeezes import modulus_from
@@ -99,12 +79,7 @@ def _from_squeeze(
         raise FileError(f"a squeeze is followed with a model. Build {path}, and give the .npz")
     model = load_model(path)
     unit = unit or model.unit
-    gripper = load_gripper(named_gripper) if named_gripper else Gripper()
-    if fingers:
-        length, width, thickness = (metres_per(unit) * each for each in fingers)
-        gripper = replace(
-            gripper, finger_length=length, finger_width=width, finger_thickness=thickness
-        )
+    gripper = shared.given_gripper(named_gripper, fingers, unit)
     shots = read_recording(recording, replace(reading, unit=unit, gripper=gripper))
     fit = modulus_from(model, shots, gripper, np.array(near) if near else None)
     return {

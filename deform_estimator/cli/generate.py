@@ -1,20 +1,18 @@
 """`deform-estimator generate`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from deform_estimator.cli.arguments import Jobs, RecipePath
 from deform_estimator.cli.output import JsonFlag, RequiredOutput, print_summary, progress_bar
 from deform_estimator.core.files import reserved
 
 
 def command(
-    recipe: Annotated[Path, typer.Argument(help="The recipe of the object.")],
+    recipe: RecipePath,
     output: RequiredOutput,
-    jobs: Annotated[
-        int | None, typer.Option(min=1, help="Processes; else a thread a core.")
-    ] = None,
+    jobs: Jobs = None,
     samples: Annotated[int | None, typer.Option(min=1, help="In place of the recipe's.")] = None,
     seed: Annotated[int | None, typer.Option(min=0, help="In place of the recipe's.")] = None,
     scheduler: Annotated[

@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from deform_estimator.core.model import Model
     from deform_estimator.steering.predictor import Prediction, Predictor
 
-ModelName = Annotated[str, typer.Argument(help="A model file, or a shipped model's name.")]
 GripPoint = Annotated[
     tuple[float, float, float],
     typer.Option(metavar="X Y Z", help="The unloaded point that is held. Repeat it for two grips."),
@@ -30,8 +29,6 @@ GripRadius = Annotated[
 Gravity = Annotated[
     Triple, typer.Option(metavar="GX GY GZ", help="In m/s2, in place of the recipe's.")
 ]
-At = Annotated[Path | None, typer.Option(help="A CSV of unloaded point,x,y,z; else every vertex.")]
-Unit = Annotated[str | None, typer.Option(help="Of lengths; else the recipe's.")]
 
 
 def load(model: str, unit: str | None) -> "Model":
@@ -58,19 +55,10 @@ def holding(
 
 def write_shape(model: "Model", found: "Prediction", at: Path | None, output: Path | None) -> None:
     """Write point,x,y,z,ux,uy,uz."""
-    import numpy as np
+    from deform_estimator.workflow.replay.points import ReportedPoints
 
-    from deform_estimator.workflow.replay.points import read_material_points
-    from deform_estimator.workflow.tables import write_table
-
-    mesh = model.body.mesh
-    names, points, places = list(map(str, range(len(mesh.vertices)))), mesh.vertices, found.vertices
-    if at is not None:
-        names, points = read_material_points(mesh, at, model.unit)
-        places = found.at(points)
-    table = np.hstack([places, places - points]) / metres_per(model.unit)
-    rows = ([name, *row] for name, row in zip(names, table, strict=True))
-    write_table(output, ("point", "x", "y", "z", "ux", "uy", "uz"), rows)
+    points = ReportedPoints(model.body.mesh, at, model.unit)
+    points.write_moves(found.at(points.unloaded) if at else found.vertices, output)
 
 
 def summary(model: "Model", found: "Prediction") -> dict[str, Any]:

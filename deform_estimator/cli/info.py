@@ -1,14 +1,11 @@
 """`deform-estimator info`."""
 
-from typing import Annotated
-
-import typer
-
+from deform_estimator.cli.arguments import ModelName
 from deform_estimator.cli.output import JsonFlag, print_summary
 
 
 def command(
-    model: Annotated[str, typer.Argument(help="A model file, or a shipped model's name.")],
+    model: ModelName,
     as_json: JsonFlag = False,
 ) -> None:
     """Describe a model: its mesh, its markers in id order, and the errors measured in training."""

@@ -130,16 +130,19 @@ def _run(arguments: list[str]) -> None:
         print(__version__)
     elif name in COMMANDS:
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # on small matrices, more only wait
-        module = import_module(f"deform_estimator.cli.{name.replace('-', '_')}")
-        app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
-        app.command(context_settings={"help_option_names": ["-h", "--help"]})(
-            _guarding(module.command)
-        )
-        command = typer.main.get_command(app)
-        command.callback = _without_absent_options(command.callback)
-        command(arguments[1:], prog_name=f"deform-estimator {name}")
+        load_command(name)(arguments[1:], prog_name=f"deform-estimator {name}")
     else:
         raise DeformError(f"unknown command {name!r}; the commands are {', '.join(COMMANDS)}")
+
+
+def load_command(name: str) -> Any:
+    """Return one of `COMMANDS` as click's command."""
+    module = import_module(f"deform_estimator.cli.{name.replace('-', '_')}")
+    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+    app.command(context_settings={"help_option_names": ["-h", "--help"]})(_guarding(module.command))
+    command = typer.main.get_command(app)
+    command.callback = _without_absent_options(command.callback)
+    return command
 
 
 def _without_absent_options(callback: Any) -> Callable[..., Any]:

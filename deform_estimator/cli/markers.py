@@ -5,12 +5,13 @@ from typing import Annotated
 
 import typer
 
+from deform_estimator.cli.arguments import ModelName
 from deform_estimator.cli.output import JsonFlag, Output, print_summary
 from deform_estimator.errors import FileError
 
 
 def command(
-    model: Annotated[str, typer.Argument(help="A model file, or the name of a shipped model.")],
+    model: ModelName,
     output: Output = None,
     dataset: Annotated[
         Path | None, typer.Option(help="The model's data set, to plot error against count.")

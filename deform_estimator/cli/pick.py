@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from deform_estimator.cli.arguments import ModelName
 from deform_estimator.cli.output import JsonFlag, RequiredOutput, print_summary
 from deform_estimator.core.files import start_of, whole_file
 from deform_estimator.core.units import metres_per
@@ -21,7 +22,7 @@ def _repeated(form: str, text: str) -> Any:
 
 
 def command(
-    model: Annotated[str, typer.Argument(help="A model file, or the name of a shipped model.")],
+    model: ModelName,
     image: Annotated[Path, typer.Argument(help="A PNG or JPEG of the object at rest.")],
     camera_info: Annotated[Path, typer.Option(help="The camera's calibration file.")],
     output: RequiredOutput,

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from deform_estimator.cli import grip_options as shared
+from deform_estimator.cli.arguments import At, ModelName, Unit
 from deform_estimator.cli.output import JsonFlag, Output, print_summary
 from deform_estimator.cli.triples import Triple, grouped, triples
 from deform_estimator.core.units import metres_per
@@ -13,7 +14,7 @@ from deform_estimator.errors import DeformError
 
 
 def command(
-    model: shared.ModelName,
+    model: ModelName,
     grip: shared.GripPoint,
     move: Annotated[
         Triple, typer.Option(metavar="DX DY DZ", help="The grip's move from the shape at rest.")
@@ -22,8 +23,8 @@ def command(
     force: shared.Force = None,
     grip_radius: shared.GripRadius = None,
     gravity: shared.Gravity = None,
-    at: shared.At = None,
-    unit: shared.Unit = None,
+    at: At = None,
+    unit: Unit = None,
     output: Output = None,
     as_json: JsonFlag = False,
 ) -> None:

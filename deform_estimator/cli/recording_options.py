@@ -1,8 +1,9 @@
-"""The options that `track` and `estimate` share."""
+"""The options that the commands which read recordings share."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import wraps
 from inspect import Signature, signature
 from itertools import chain, islice
@@ -12,10 +13,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from deform_estimator.core.units import METRES_PER_UNIT
+from deform_estimator.core.units import METRES_PER_UNIT, metres_per
 from deform_estimator.errors import DeformError
 
 if TYPE_CHECKING:
+    from deform_estimator.core.gripper import Gripper
     from deform_estimator.core.pose import Pose
     from deform_estimator.workflow.recordings.shot import Reading
 
@@ -36,6 +38,25 @@ def _checked_depth_error(value: float | None) -> float | None:
 
 Overlay = Annotated[
     Path | None, typer.Option(help="Draw on the images: an .mp4 or .avi, or a .png of one frame.")
+]
+Near = Annotated[
+    tuple[float, float] | None,
+    typer.Option(metavar="U V", help="A pixel on the object, at first.", show_default=False),
+]
+GripperName = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME",
+        help="robotiq_2f85, franka_hand or a file: read it from a bag's joint_states and TF.",
+    ),
+]
+Fingers = Annotated[
+    tuple[float, float, float] | None,
+    typer.Option(
+        metavar="LENGTH WIDTH THICKNESS",
+        help="The size of the gripper's fingers, if not 50, 20 and 10 mm.",
+        show_default=False,
+    ),
 ]
 
 
@@ -131,6 +152,18 @@ def depth_metres(unit: str | None) -> float | None:
         if 1e-7 < metres <= 1:
             return metres
     raise DeformError(f"--depth-unit is {unit!r}; give mm, m, or a part of one, as in 0.1mm")
+
+
+def given_gripper(name: str | None, fingers: Sequence[float] | None, unit: str) -> "Gripper":
+    """Return the gripper of `--gripper` and `--fingers`, whose sizes are in `unit`."""
+    from deform_estimator.core.gripper import Gripper
+    from deform_estimator.core.gripper_file import load_gripper
+
+    gripper = load_gripper(name) if name else Gripper()
+    if not fingers:
+        return gripper
+    length, width, thickness = (metres_per(unit) * each for each in fingers)
+    return replace(gripper, finger_length=length, finger_width=width, finger_thickness=thickness)
 
 
 def given_pose(option: str, numbers: Seven, scale: float = 1.0) -> "Pose | None":

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from deform_estimator.cli.arguments import ModelName
 from deform_estimator.cli.output import JsonFlag, print_summary, progress_bar
 from deform_estimator.errors import DeformError
 
@@ -14,7 +15,7 @@ _MOST_SECONDS = 3600
 
 def command(
     output: Annotated[Path, typer.Option("--output", "-o", help="The bag's folder; a new one.")],
-    model: Annotated[str, typer.Argument(help="A model file, or a shipped model's name.")] = "bar",
+    model: ModelName = "bar",
     seconds: Annotated[float, typer.Option(help="The length; a second takes 46 MB.")] = 4.0,
     hard: Annotated[bool, typer.Option("--hard", help="Add every camera fault.")] = False,
     width: Annotated[int, typer.Option(help="The image's width in pixels.")] = 640,

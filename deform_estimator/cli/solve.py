@@ -1,12 +1,12 @@
 """`deform-estimator solve`."""
 
 import sys
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from deform_estimator.cli import grip_options as shared
+from deform_estimator.cli.arguments import At, RecipePath, Unit
 from deform_estimator.cli.output import JsonFlag, Output, notice, print_summary
 from deform_estimator.cli.triples import Triple, grouped
 from deform_estimator.core.units import metres_per
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def command(
-    recipe: Annotated[Path, typer.Argument(help="The recipe of the object.")],
+    recipe: RecipePath,
     contact: Annotated[
         list[str] | None, typer.Option(help="A contact of the recipe. Repeat it for several.")
     ] = None,
@@ -27,10 +27,8 @@ def command(
     ] = None,
     rotate: shared.Rotate = None,
     force: shared.Force = None,
-    at: Annotated[
-        Path | None, typer.Option(help="A CSV of unloaded point,x,y,z; else every vertex.")
-    ] = None,
-    unit: Annotated[str | None, typer.Option(help="Of lengths; else the recipe's.")] = None,
+    at: At = None,
+    unit: Unit = None,
     output: Output = None,
     as_json: JsonFlag = False,
 ) -> None:
@@ -39,18 +37,16 @@ def command(
 
     from deform_estimator.core.loading import Grip
     from deform_estimator.fem.solver import Solver
-    from deform_estimator.geometry.embedding import embed
     from deform_estimator.workflow.recipes.body import make_body
     from deform_estimator.workflow.recipes.recipe import load_recipe
-    from deform_estimator.workflow.replay.points import read_material_points
-    from deform_estimator.workflow.tables import write_table
+    from deform_estimator.workflow.replay.points import ReportedPoints
 
     wishes = load_recipe(recipe)
     unit = unit or wishes.unit
     scale = metres_per(unit)
     orders = _orders(contact or [], sys.argv[1:])
     body = make_body(wishes)
-    asked = None if at is None else read_material_points(body.mesh, at, unit)
+    points = ReportedPoints(body.mesh, at, unit)
     if not orders and not body.gravity.any():
         notice("there is no contact and no gravity, so nothing moves")
     grips = [
@@ -63,21 +59,15 @@ def command(
         for name, own in orders.items()
     ]
     solution = Solver(body, wishes.solver).solve(body.loading(*grips))
-    names, points = asked or ([str(i) for i in range(len(body.mesh.vertices))], body.mesh.vertices)
-    moves = solution.displacements
-    if asked is not None:
-        moves = embed(body.mesh, points).apply(moves)
     if output is not None or not as_json:
-        table = np.hstack([points + moves, moves]) / scale
-        rows = ([name, *row] for name, row in zip(names, table, strict=True))
-        write_table(output, ("point", "x", "y", "z", "ux", "uy", "uz"), rows)
+        points.write_moves(points.unloaded + points.embedding.apply(solution.displacements), output)
     if output is not None or as_json:
         largest = np.linalg.norm(solution.displacements, axis=1).max() / scale
         summary: dict[str, Any] = {"force_n": solution.forces[0] if grips else np.zeros(3)}
         if len(grips) > 1:
             summary["forces_n"] = dict(zip(orders, solution.forces.tolist(), strict=True))
         summary |= {"largest_displacement": largest, "unit": unit}
-        print_summary(summary | {"points": len(names)}, as_json)
+        print_summary(summary | {"points": len(points.names)}, as_json)
 
 
 def _orders(contacts: list[str], arguments: list[str]) -> "dict[str, dict[str, Floats]]":

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from deform_estimator.cli import grip_options as shared
+from deform_estimator.cli.arguments import At, ModelName, Unit
 from deform_estimator.cli.output import JsonFlag, Output, notice, print_summary
 from deform_estimator.cli.triples import Triple, triples
 from deform_estimator.core.units import metres_per
@@ -20,7 +21,7 @@ _REACHED = 1e-3  # of the object's size
 
 
 def command(
-    model: shared.ModelName,
+    model: ModelName,
     grip: shared.GripPoint,
     point: Annotated[
         Triple, typer.Option(metavar="X Y Z", help="An unloaded point to steer. It may repeat.")
@@ -36,8 +37,8 @@ def command(
     max_force: Annotated[float, typer.Option(help="Of any grip, in newtons.")] = float("inf"),
     grip_radius: shared.GripRadius = None,
     gravity: shared.Gravity = None,
-    at: shared.At = None,
-    unit: shared.Unit = None,
+    at: At = None,
+    unit: Unit = None,
     output: Output = None,
     as_json: JsonFlag = False,
 ) -> None:

@@ -61,30 +61,13 @@ def decode_colour(
 
 
 def decode_depth(
-    encoding: str,
-    height: int,
-    width: int,
-    step: int,
-    data: Any,
-    big_endian: bool = False,
-    unit: float | None = None,
-) -> Floats:
-    """Return a depth Image as float32 metres (height, width), NaN where it has no reading."""
-    return depth_in_metres(_depth_rows(encoding, height, width, step, data, big_endian), unit)
-
-
-def decode_depth_lazily(
-    encoding: str,
-    height: int,
-    width: int,
-    step: int,
-    data: Any,
-    big_endian: bool = False,
-    unit: float | None = None,
+    encoding: str, height: int, width: int, step: int, data: Any, big_endian: bool = False
 ) -> Depth:
-    """The same, but uint16 millimetres are kept, since a tracker reads only a few of them."""
-    raw = _depth_rows(encoding, height, width, step, data, big_endian)
-    return raw if raw.dtype == np.uint16 and unit is None else depth_in_metres(raw, unit)
+    """Return a depth Image's readings (height, width), for `depth_in_metres`."""
+    if encoding.lower() not in _DEPTHS:
+        raise CameraError(f"depth must be 16UC1 in mm or 32FC1 in metres, not {encoding!r}")
+    raw: Depth = _rows(_DEPTHS[encoding.lower()], 1, height, width, step, data, big_endian)
+    return raw
 
 
 def depth_in_metres(raw: Any, unit: float | None = None) -> Floats:
@@ -127,7 +110,7 @@ def decode_compressed_colour(format: str, data: Any) -> Pixels:
 def decode_compressed_depth(format: str, data: Any, unit: float | None = None) -> Floats:
     """Return `compressedDepth`, `zstd` or a 16-bit PNG as float32 metres, NaN without a reading."""
     if format == "zstd":
-        return decode_depth(*_inflated(data), unit)
+        return depth_in_metres(decode_depth(*_inflated(data)), unit)
     content = bytes(data)
     if content.startswith(_JPEG) or (not content and "jpeg" in format):
         raise CameraError("the depth is JPEG-compressed, which destroys it; use compressedDepth")
@@ -192,15 +175,6 @@ def _from_rvl(content: bytes) -> Any:
     steps, image = numbers[is_step], np.zeros(len(is_read), np.uint16)
     image[is_read] = np.cumsum((steps >> 1) ^ -(steps & 1))
     return image.reshape(height, width)
-
-
-def _depth_rows(
-    encoding: str, height: int, width: int, step: int, data: Any, big_endian: bool
-) -> Depth:
-    if encoding.lower() not in _DEPTHS:
-        raise CameraError(f"depth must be 16UC1 in mm or 32FC1 in metres, not {encoding!r}")
-    raw: Depth = _rows(_DEPTHS[encoding.lower()], 1, height, width, step, data, big_endian)
-    return raw
 
 
 def _rows(

@@ -12,7 +12,7 @@ from scipy.spatial import ConvexHull
 from deform_estimator.core.arrays import Floats
 from deform_estimator.core.body import Body
 from deform_estimator.core.dataset import Action, Samples
-from deform_estimator.core.mesh import Surface, TetMesh, normalised, tet_volumes
+from deform_estimator.core.mesh import Surface, TetMesh, normalised
 from deform_estimator.core.model import Model
 from deform_estimator.core.observation import Jaws
 from deform_estimator.core.pose import Pose
@@ -51,7 +51,7 @@ def grasp_paths(model: Model, seed: int) -> list[Samples]:
         if (samples.action == action).any():
             samples = samples.take(samples.action == action)
             break
-    paths = _paths(samples)
+    paths = [samples.take(samples.path == path) for path in np.unique(samples.path)]
     paths.sort(key=lambda path: -float(np.linalg.norm(path.displacements[-1] - model.rest)))
     order = np.random.default_rng(seed).permutation((len(paths) + 1) // 2)
     return [paths[index] for index in order[:_MOST_PATHS]]
@@ -63,7 +63,7 @@ def downward(body: Body) -> Floats:
     if not body.is_free:
         return down
     # The face of the hull that is nearest to the centre of mass is stable. Ties go to `down`.
-    faces = ConvexHull(body.mesh.vertices - _centre_of_mass(body.mesh)).equations
+    faces = ConvexHull(body.mesh.vertices - body.mesh.centroid).equations
     lowest: Floats = faces[np.argmax(faces[:, 3] * (1 - 0.01 * faces[:, :3] @ down)), :3]
     return lowest
 
@@ -73,7 +73,7 @@ def hold_from_above(body: Body) -> Hold:
     mesh = body.mesh
     _, across, up = table_axes(mesh.vertices, downward(body))
     centres = mesh.vertices[mesh.tets].mean(axis=1)
-    middle = _centre_of_mass(mesh)
+    middle = mesh.centroid
     surface = Surface(mesh.vertices, mesh.triangles)
     entry, leave = (cast(surface, middle, up, out).distances[0] for out in (False, True))
     if not leave < entry:  # the centre of a ring or an arch is not inside it
@@ -123,13 +123,3 @@ def _arrival(moment: Moment, mesh: TetMesh, seconds: float) -> Move:
         return Moment(moment.vertices, tuple(opened))
 
     return Move(seconds, [back(1.3 * mesh.size), back(0.0), moment])
-
-
-def _paths(samples: Samples) -> list[Samples]:
-    return [samples.take(samples.path == path) for path in np.unique(samples.path)]
-
-
-def _centre_of_mass(mesh: TetMesh) -> Floats:
-    centres = mesh.vertices[mesh.tets].mean(axis=1)
-    centre: Floats = np.average(centres, axis=0, weights=tet_volumes(mesh.vertices, mesh.tets))
-    return centre

@@ -11,6 +11,7 @@ from deform_estimator.optics.images import (
     decode_compressed_colour,
     decode_compressed_depth,
     decode_depth,
+    depth_in_metres,
 )
 from deform_estimator.vision.tracker import Tracker
 
@@ -105,9 +106,9 @@ def test_every_form_of_depth_gives_the_same_metres_and_gaps():
     scale, offset = 100 * 101, 1 - 100 * 101 / 10  # the transport's defaults
     inverse = np.array([[scale / 0.5 + offset, 0, scale / 1.25 + offset]]).astype(np.uint16)
     for depth in (
-        decode_depth("16UC1", *message(millimetres, 1)),
-        decode_depth("mono16", *message(millimetres.astype(">u2")), True),
-        decode_depth("32FC1", *message(metres)),
+        depth_in_metres(decode_depth("16UC1", *message(millimetres, 1))),
+        depth_in_metres(decode_depth("mono16", *message(millimetres.astype(">u2")), True)),
+        depth_in_metres(decode_depth("32FC1", *message(metres))),
         decode_compressed_depth(
             "16UC1; compressedDepth png", HEADER + encoded(".png", millimetres)
         ),
@@ -124,7 +125,7 @@ def test_every_form_of_depth_gives_the_same_metres_and_gaps():
 
 def test_depth_that_cannot_be_right_is_refused_with_its_cause():
     with pytest.raises(CameraError, match=r"543.*millimetres"):
-        decode_depth("32FC1", *message(np.full((20, 20), 543, "<f4")))
+        depth_in_metres(decode_depth("32FC1", *message(np.full((20, 20), 543, "<f4"))))
     with pytest.raises(CameraError, match="JPEG"):
         decode_compressed_depth("16UC1; jpeg compressed", encoded(".jpg", np.zeros((8, 8), "u1")))
     with pytest.raises(CameraError, match="16-bit"):
@@ -152,6 +153,7 @@ def test_random_raw_messages_decode_to_their_size_or_are_refused():
         for decode in (decode_colour, decode_depth):
             try:
                 image = decode(encoding, height, width, step, data, random.random() < 0.5)
+                image = image if decode is decode_colour else depth_in_metres(image)
             except CameraError:
                 continue
             decoded += 1

@@ -38,7 +38,9 @@ def read_depth(message: ImageMessage, unit: float | None = None) -> images.Depth
     """Return the depth as `Tracker.track` takes it. `unit` is the metres in one count."""
     if isinstance(message, CompressedImage):
         return images.decode_compressed_depth(message.format, message.data, unit=unit)
-    return images.decode_depth_lazily(*_layout(message), unit=unit)
+    raw = images.decode_depth(*_layout(message))
+    # Millimetres are kept, since a tracker reads only a few of them.
+    return raw if raw.dtype == np.uint16 and unit is None else images.depth_in_metres(raw, unit)
 
 
 def _layout(image: Image) -> tuple[str, int, int, int, Any, bool]:

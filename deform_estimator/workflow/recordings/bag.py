@@ -79,7 +79,6 @@ def _shots(bag: Bag, reading: Reading, given: Camera | None) -> Iterator[Shot]:
             _colour(colour),
             aligner.align(metres) if aligner and metres is not None else metres,
             given or own,
-            None if depth is None else stamp_of(depth),
             None if cloud is None else _points(cloud),
             robot.at(stamp, colour.header.frame_id) if robot else (),
         )
@@ -149,7 +148,7 @@ def _colour(message: Any) -> Pixels:
 def _depth(message: Any, unit: float | None) -> Floats:
     if hasattr(message, "format"):
         return images.decode_compressed_depth(message.format, message.data, unit)
-    return images.decode_depth(*_raw(message), unit)
+    return images.depth_in_metres(images.decode_depth(*_raw(message)), unit)
 
 
 def _raw(image: Any) -> tuple[str, int, int, int, Any, bool]:

@@ -25,7 +25,6 @@ class Shot:
     image: Pixels  # (h, w, 3) BGR, or (h, w) grey
     depth: Floats | None  # (h, w) metres, aligned with the image; NaN where there is none
     camera: Camera | None
-    depth_stamp: float | None = None  # a bag's depth image has a stamp of its own
     truth: Floats | None = None  # (n, 3) the vertices on a bag's `ground_truth`, at this stamp
     grippers: tuple[Jaws, ...] = ()
     number: int | None = None  # that counts the frames in the name of its file

@@ -1,4 +1,4 @@
-"""The points at which `estimate` reports: every vertex, or the user's own."""
+"""The points at which a command reports: every vertex, or the user's own."""
 
 from pathlib import Path
 
@@ -6,13 +6,12 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from deform_estimator.core.arrays import Floats
-from deform_estimator.core.estimate import Estimate
 from deform_estimator.core.mesh import Surface, TetMesh
 from deform_estimator.core.units import METRES_PER_UNIT, metres_per
 from deform_estimator.errors import FileError
 from deform_estimator.geometry.embedding import Embedding, embed
 from deform_estimator.geometry.sampling import sample_surface
-from deform_estimator.workflow.tables import read_points
+from deform_estimator.workflow.tables import read_points, write_table
 
 _FARTHEST = 0.1  # object sizes outside the mesh, since a marker may stand off the surface
 _SPECK = 0.01  # object sizes; points this near the origin may be in a larger unit
@@ -62,20 +61,19 @@ def _gaps(mesh: TetMesh, points: Floats) -> Floats:
 
 
 class ReportedPoints:
-    """The `names` of the points of a table in `unit`, or the vertices' numbers without one."""
+    """The `names` and `unloaded` places (p, 3) of a table in `unit`, or else of the vertices."""
 
     def __init__(self, mesh: TetMesh, table: Path | None, unit: str) -> None:
-        count = len(mesh.vertices)
+        self._unit, count = unit, len(mesh.vertices)
         if table is None:
-            self.names = [str(vertex) for vertex in range(count)]
-            self._embedding = Embedding(np.arange(count)[:, None], np.ones((count, 1)))
+            self.names, self.unloaded = [str(vertex) for vertex in range(count)], mesh.vertices
+            self.embedding = Embedding(np.arange(count)[:, None], np.ones((count, 1)))
         else:
-            self.names, points = read_material_points(mesh, table, unit)
-            self._embedding = embed(mesh, points)
-        inside = self._embedding.weights.clip(0, None)
-        self._shares = inside / inside.sum(axis=1, keepdims=True)
+            self.names, self.unloaded = read_material_points(mesh, table, unit)
+            self.embedding = embed(mesh, self.unloaded)
 
-    def of(self, estimate: Estimate) -> tuple[Floats, Floats]:
-        """Return the deformed positions (p, 3) and their sigma (p,)."""
-        sigma = (self._shares * estimate.sigma[self._embedding.indices]).sum(axis=1)
-        return self._embedding.apply(estimate.vertices), sigma
+    def write_moves(self, positions: Floats, path: Path | None) -> None:
+        """Write point,x,y,z,ux,uy,uz for the points' deformed `positions` (p, 3)."""
+        table = np.hstack([positions, positions - self.unloaded]) / metres_per(self._unit)
+        rows = ([name, *row] for name, row in zip(self.names, table, strict=True))
+        write_table(path, ("point", "x", "y", "z", "ux", "uy", "uz"), rows)
