@@ -78,7 +78,8 @@ def test_an_object_that_is_larger_than_its_mesh_is_measured(estimate, capsys):
     (cause,) = json.loads(capsys.readouterr().out)["reasons"]["degraded"]
     assert cause["code"] == "size_differs"
     sides = [float(side) for side in re.findall(r"\d+", cause["reason"])[:3]]
-    assert sides == pytest.approx([132, 88, 44], abs=2.5)
+    # It was enlarged about its centre, so 2 of its 44 mm lie inside the table.
+    assert sides == pytest.approx([132, 88, 42], abs=1.5)
 
 
 @pytest.mark.parametrize(("name", "frames"), [("units_per_point", 3), ("first_frame_zero", 32)])
