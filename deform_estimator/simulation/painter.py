@@ -1,8 +1,12 @@
 """Paints the mock scene."""
 
+from functools import lru_cache
+from itertools import cycle, islice
+
 import numpy as np
 
-from deform_estimator.core.arrays import Floats
+from deform_estimator.core.arrays import Floats, Pixels
+from deform_estimator.core.markers import MarkerLayout
 from deform_estimator.core.mesh import Surface
 from deform_estimator.core.pose import Pose
 from deform_estimator.simulation import pictures
@@ -16,13 +20,26 @@ _PART_SHADES = (0, 0, 1, 2)  # of two fingers, the palm and the arm; the rest is
 _BOX_COLOURS = ((170, 130, 70), (90, 160, 110), (70, 170, 200), (190, 190, 195), (110, 125, 175))
 
 
+@lru_cache(maxsize=4)
+def _textures(
+    seed: int, layout: MarkerLayout, clutter: int, boxes: int
+) -> tuple[Pixels, Pixels, list[Pixels]]:
+    """Return the pictures of the object, the wall and each box. They take as long as 15 frames."""
+    random = np.random.default_rng(seed)
+    flesh, wall = pictures.flesh_picture(random), pictures.wall_picture(layout, clutter, random)
+    colours = islice(cycle(_BOX_COLOURS), boxes)
+    return flesh, wall, [pictures.flesh_picture(random, 128, colour) for colour in colours]
+
+
 class Painter:
     """Turns an Instant into perfect colour and depth."""
 
     def __init__(self, scene: Scene) -> None:
         self._scene = scene
         settings, layout = scene.settings, scene.layout
-        random = np.random.default_rng(settings.seed)
+        flesh, self._wall, boxes = _textures(
+            settings.seed, layout, settings.clutter, len(scene.clutter)
+        )
         pixels_per_metre = scene.camera.focal / scene.distance
         # A natural feature is the bare texture, or a patch of it where the mesh has no face.
         self._cards = {
@@ -31,19 +48,16 @@ class Painter:
             if m.tag is not None or m.colour or not scene.on_boundary[id_]
         }
         texels_per_metre = pixels_per_metre * 640 / scene.camera.width
-        flesh = pictures.flesh_picture(random)
         if settings.plain:
             flesh = pictures.plain_picture(pictures.FLESH)
         self._flesh = wrapped(scene.surface, flesh, texels_per_metre)
-        self._wall = pictures.wall_picture(layout, settings.clutter, random)
 
         steel = pictures.plain_picture(_STEEL)
         self._props = [wrapped(part, steel, 0.0) for part in scene.clamp]
         if (board := scene.model.markers.board) is not None:
             paper = pictures.plain_picture((pictures.PAPER,) * 3)
             self._props.append(wrapped(sheet(board), paper, 0.0))
-        for number, part in enumerate(scene.clutter):
-            picture = pictures.flesh_picture(random, 128, _BOX_COLOURS[number % len(_BOX_COLOURS)])
+        for part, picture in zip(scene.clutter, boxes, strict=True):
             self._props.append(wrapped(part, picture, texels_per_metre))
         if scene.lookalike is not None:
             self._props.append(

@@ -1,5 +1,6 @@
 """What a real camera does to a perfect picture."""
 
+from functools import lru_cache
 from typing import TypeVar
 
 import cv2
@@ -21,37 +22,40 @@ _SMEAR_SHADOW = 4  # pixels
 _Kind = TypeVar("_Kind", bound=np.generic)
 
 
+class _Patterns:
+    """The noise that a camera draws once. Each frame takes a window on it."""
+
+    def __init__(self, height: int, width: int, seed: int, camera: int, holes: float) -> None:
+        random, twice = np.random.default_rng([seed, camera, 2]), (2 * height, 2 * width)
+        self.normal = random.standard_normal(3 * height * width + _SPARE, dtype=np.float32)
+        if holes:
+            blotches = mottle(twice, width / 50, random)
+            self.kept = _mask(blotches > np.quantile(blotches, holes))
+        self.still, self.moving = (
+            (STEREO_ERROR / np.sqrt(2) * mottle(shape, _STEREO_GRAIN, random)).astype(np.float32)
+            for shape in ((height, width), twice)
+        )
+        specks = mottle((height, width), 4, random)
+        self.unmatched = np.tile(_mask(specks < np.quantile(specks, _LOST_AT_OUTLINES)), (2, 2))
+
+
+_patterns = lru_cache(maxsize=4)(_Patterns)  # they take as long as 10 frames
+
+
 class CameraNoise:
     """Adds noise and the faults of its settings. One frame's `random` gives one result."""
 
     def __init__(self, camera: Camera, settings: StreamSettings) -> None:
         self._settings = settings
         self._shape = height, width = settings.height, settings.width
-        random = np.random.default_rng([settings.seed, settings.camera, 2])
-        normal = random.standard_normal(3 * height * width + _SPARE, dtype=np.float32)
-        grain = np.rint(settings.colour_noise * normal)
+        self._drawn = _patterns(height, width, settings.seed, settings.camera, settings.depth_holes)
+        grain = np.rint(settings.colour_noise * self._drawn.normal)
         self._brighter, self._darker = (g.clip(0, 255).astype(np.uint8) for g in (grain, -grain))
-        self._depth_noise = normal[: height * width + _SPARE]
         right, down = settings.depth_tilt
         tilt = right * np.linspace(-1, 1, width) + down * np.linspace(-1, 1, height)[:, None]
         self._gain = (1 + settings.depth_scale_error + tilt).astype(np.float32)
-        twice = (2 * height, 2 * width)
-        if settings.depth_holes:
-            blotches = mottle(twice, width / 50, random)
-            self._kept = _mask(blotches > np.quantile(blotches, settings.depth_holes))
-        if settings.stereo:
-            self._still, self._moving = (
-                (STEREO_ERROR / np.sqrt(2) * mottle(shape, _STEREO_GRAIN, random)).astype(
-                    np.float32
-                )
-                for shape in (self._shape, twice)
-            )
-            specks = mottle(self._shape, 4, random)
-            self._unmatched = np.tile(
-                _mask(specks < np.quantile(specks, _LOST_AT_OUTLINES)), (2, 2)
-            )
-            self._disparity = camera.focal * _BASELINE
-            self._columns = np.indices(self._shape, np.float32)[1]
+        self._disparity = camera.focal * _BASELINE
+        self._columns = np.indices(self._shape, np.float32)[1]
 
     def colour(self, perfect: Pixels, time: float, random: np.random.Generator) -> Pixels:
         """Return the BGR image (h, w, 3) of a BGRA one."""
@@ -73,10 +77,10 @@ class CameraNoise:
         settings, gain = self._settings, self._gain
         kept = np.full(self._shape, 255, np.uint8)
         if settings.depth_holes:
-            kept &= self._window(self._kept, random)
+            kept &= self._window(self._drawn.kept, random)
         if settings.stereo:
             kept &= self._matched(metres, random)
-            gain = self._window(self._moving, random) + self._still
+            gain = self._window(self._drawn.moving, random) + self._drawn.still
             gain *= metres
             gain += self._gain
         if settings.depth_edges:
@@ -84,7 +88,7 @@ class CameraNoise:
             kept &= _mask(nearest >= metres * (1 - _STEP))
             metres = cv2.blur(metres, (3, 3))
         start = random.integers(_SPARE)
-        noise = self._depth_noise[start : start + metres.size].reshape(self._shape)
+        noise = self._drawn.normal[start : start + metres.size].reshape(self._shape)
         depth = cv2.addWeighted(
             metres * gain, 1000, noise, 1000 * settings.depth_noise, 0, dtype=cv2.CV_16U
         )
@@ -100,7 +104,7 @@ class CameraNoise:
         jumps = cv2.morphologyEx(disparity, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
         outlines = cv2.dilate(_mask(jumps > _STEP * disparity), np.ones((3, 3), np.uint8))
         matched: Pixels = _mask(leftmost >= column)
-        matched &= ~(outlines & self._window(self._unmatched, random))
+        matched &= ~(outlines & self._window(self._drawn.unmatched, random))
         return matched
 
     def _window(self, large: NDArray[_Kind], random: np.random.Generator) -> NDArray[_Kind]:
