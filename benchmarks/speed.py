@@ -130,6 +130,10 @@ def cases(recipe):
     yield command("simulate, 3 s", "simulate bar --seconds 3 -o bag")
     yield command("track, 3 s", "track bag --model bar -o tracks.csv", needs="simulate, ")
     yield command("estimate, 3 s", "estimate bar bag -o shapes.csv", needs="simulate, ")
+    yield command("bare, simulate 3 s", "simulate sponge --seconds 3 -o bare")
+    needs = "bare, simulate"
+    yield command("bare, estimate 3 s", "estimate sponge bare -o bare.csv", needs=needs)
+    yield command("bare, capture 3 s", "capture bare -o captured.yaml", False, needs)
     grip = "bar --grip 256 25.6 25.6"
     yield command("predict", f"predict {grip} --move 0 0 40 -o bent.csv", False)
     yield command("steer", f"steer {grip} --point 180 25.6 51.2 --to 176 10 70", False)

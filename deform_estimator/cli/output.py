@@ -7,10 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
-import rich.progress
 import typer
 import yaml
-from rich.console import Console
 
 from deform_estimator.core.progress import Progress
 
@@ -41,6 +39,9 @@ def notice(text: str) -> None:
 @contextmanager
 def progress_bar() -> Iterator[Progress]:
     """Yield a Progress that draws a bar for each stage; in a log, a line for each tenth."""
+    import rich.progress  # slow to import, and most commands show no progress
+    from rich.console import Console
+
     console = Console(stderr=True)
     if not console.is_terminal:
         yield _progress_lines()
