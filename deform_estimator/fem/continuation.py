@@ -29,7 +29,7 @@ def follow(
 
     Return their number, and whether the system's factor can be `kept` for a path beside this one.
     The path ends where it buckles or inverts an element; one whose last samples are `optional`
-    gives them up sooner. Its end is still to be checked by `stable_part`.
+    gives them up sooner. `stable_part` checks its end.
     """
     done, total = 0, len(track.grips)
     while done < total and (kept or _is_stable(system, track, done)):
@@ -39,8 +39,8 @@ def follow(
         if done > first:
             continue
         least = _FAR_STEP if leap else _STEP
-        if optional:  # Half a path is worth much effort, and the rest of it little.
-            least = _FAR_STEP if done < total / 2 else 1 / 2
+        if optional:  # Half a path is worth some effort, and the rest of it one try.
+            least = 1 / 4 if done < total / 2 else 1
         last = system.state(track.shapes[done], load_at(track, done))
         load, own = load_at(track, done + 1), leap or done > 0  # the factor is that of `last`
         grip = track.grips[done]

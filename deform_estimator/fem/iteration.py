@@ -194,7 +194,7 @@ def extend(
     spent, served = cost, 0
     for row in range(done + 1, len(shapes)):
         state = LoadedState(shapes[row], load_at(track, row), residual, tension)
-        _extrapolate(track, row, row == 1 or row > done + 1)
+        _extrapolate(track, row)
         moved = move_grips(equations, factor, state, track.gripped, track.grips[row - 1], tolerance)
         count = iterate(equations, factor, state, shapes[row - 1], tolerance) if moved else 0
         if count == 0:
@@ -226,13 +226,13 @@ def load_at(track: PathRecord, row: int) -> Floats:
 
 
 @inlined
-def _extrapolate(track: PathRecord, row: int, wanted: bool) -> None:
+def _extrapolate(track: PathRecord, row: int) -> None:
     """Guess `row` from the shapes before it, and by how much the same sum misses the guide.
 
-    If that is not `wanted`, or has no weights, the guess is the last shape.
+    Where the row has no weights, the guess is the last shape.
     """
     weights, guess = track.weights[row - 1], track.shapes[row]
-    wanted = wanted and weights[-1] != 0
+    wanted = weights[-1] != 0
     guided = wanted and row < len(track.guide)
     guess.fill(0)
     if guided:

@@ -7,7 +7,7 @@ from deform_estimator.fem.equations import LoadedState, linearise
 from deform_estimator.fem.iteration import iterate, move_grips
 from deform_estimator.fem.system import System
 
-_ITERATIONS = 20
+_FACTORS, _BOLD_FACTORS = 20, 10  # that one solution may take
 _SHARES = (1, 1 / 2, 1 / 4, 1 / 8)  # of a step, tried in turn until no element inverts
 _CAREFUL_STEP = 1 / 2
 SHORTEST_LOAD_STEP = 1 / 1024
@@ -27,7 +27,7 @@ def advance(
 
     Return None where the way buckles or inverts an element, even in steps of `shortest` of it.
     The result is stable and its tangent is factorised, as that of the start may be already.
-    A `bold` way may snap through to another stable shape.
+    A `bold` way may snap through, and its result is not checked for stability.
     """
     state, done, step = start, 0.0, 1.0
     origin = start.u[system.gripped]
@@ -72,7 +72,7 @@ def _step(
         return reached
     expected = linearised(system, state, guess - state.u)
     found = expected and newton(system, guess, load, expected.tension, tolerance, state.u, bold)
-    return found if found and system.is_stable(found) else None
+    return found if found and (bold or system.is_stable(found)) else None
 
 
 def linearised(system: System, state: LoadedState, step: Floats) -> LoadedState | None:
@@ -98,12 +98,13 @@ def newton(
     judge one that turns a slender part. A `bold` iteration goes on where a tangent is indefinite.
     """
     state = system.state(u, load)
-    for _ in range(_ITERATIONS):
-        if state is None or not (
-            system.factorise(state.u, tension, bold, before)
-            or (bold and system.factorise(state.u, 0 * tension, bold))
-        ):
-            return None
+    left = _BOLD_FACTORS if bold else _FACTORS
+    while state and left > 0:
+        left -= 1
+        if not system.factorise(state.u, tension, bold, before):
+            left -= 1
+            if not (bold and system.factorise(state.u, 0 * tension, bold)):
+                return None
         step = system.correction(state.residual)
         if np.abs(step).max() < tolerance:
             return system.state(state.u + step, load)

@@ -106,8 +106,9 @@ class Sweep:
             return [self._march(*self._loading(path, nodes, rest.u)) for path in group]
         # The ends are checked last, so that each line of a grid finds a factor near its start.
         followed = list(self._follow(group, nodes, rest.u))
-        ends = [(track, 1 + stable_part(system, track, done)) for track, done in followed]
-        return [Solved(track.shapes[1:end], track.reactions[1:end]) for track, end in ends]
+        if path.action == Action.NAMED:  # The other paths are planned to stop short of buckling.
+            followed = [(track, stable_part(system, track, done)) for track, done in followed]
+        return [Solved(t.shapes[1 : 1 + done], t.reactions[1 : 1 + done]) for t, done in followed]
 
     def _follow(
         self, group: list[Path], nodes: list[Ints], rest: Floats

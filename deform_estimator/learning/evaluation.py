@@ -1,6 +1,7 @@
 """A model's errors against FEM samples, seen through simulated sensors. It needs no torch."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
 from math import comb
 from typing import Any
@@ -85,13 +86,16 @@ class Evaluator:
 
     def surface(self, shapes: Floats, each: int = 10) -> Errors:
         """Measure from a stereo camera's depth and outline, with up to half of it hidden."""
+        return self._measure(shapes, self._depth_cameras, each)
+
+    @cached_property
+    def _depth_cameras(self) -> list[Floats]:
         sensors = self._sensors
         noise = tuning.DEPTH_NOISE * max(CAMERA_DISTANCE * self._subject.size, 0.3) ** 2
-
         rng = np.random.default_rng(1)
         views = normalised(rng.standard_normal((_SENSORS, 3)))
         readings = (sensors.depth(view, noise, rng.uniform(0, 0.5), 0, True, rng) for view in views)
-        return self._measure(shapes, [*map(sensors.information, readings)], each)
+        return [*map(sensors.information, readings)]
 
     def _measure(self, shapes: Floats, sensors: list[Floats], each: int) -> Errors:
         rng, prior, body = np.random.default_rng(0), self._subject.prior, self._model.body

@@ -6,9 +6,9 @@ import numpy as np
 
 from deform_estimator.core.arrays import Bools, Floats
 from deform_estimator.core.body import Body
-from deform_estimator.geometry.alignment import rigid_fit
 from deform_estimator.geometry.embedding import Embedding
 from deform_estimator.geometry.pca import principal_axes
+from deform_estimator.learning.modes import own_displacements
 from deform_estimator.learning.placement_sites import Sites
 
 _MODES = 48
@@ -39,10 +39,8 @@ class ShapeModes:
         because its markers must give its pose too.
         """
         picked = np.random.default_rng(0).permutation(len(displacements))[:_MOST_SAMPLES]
-        moves, unloaded = displacements[picked].astype(float), body.mesh.vertices
-        if body.is_free:
-            shapes = unloaded + moves
-            moves = np.array([rigid_fit(s, unloaded).apply(s) for s in shapes]) - unloaded
+        moves = own_displacements(body, displacements[picked]).astype(float)
+        unloaded = body.mesh.vertices
         rows = (moves - moves.mean(axis=0)).reshape(len(moves), -1)
         deviations, axes = principal_axes(rows, _MODES)
         modes = (deviations[:, None] * axes).reshape(len(axes), *unloaded.shape)

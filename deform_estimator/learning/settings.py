@@ -5,6 +5,9 @@ from dataclasses import dataclass
 LEAST_NOISE = 1e-4
 """The least noise of markers, over the object's size. A status needs some tolerance."""
 
+BARE_STEPS = 700
+"""The training steps for an object without markers, whose network gains 2 % from the rest."""
+
 
 @dataclass(frozen=True)
 class TrainingSettings:

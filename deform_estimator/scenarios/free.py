@@ -26,7 +26,8 @@ _PAD_RADII = 0.06, 0.25  # of the body's size
 _PLATES, _END_GRIPS, _WITH_GRAVITY = 0.2, 0.5, 0.6  # shares of the paths that can have them
 _FOOT_BANDS = 1e-3, 0.06  # of the height: a flat underside, or else the bottom of a rounded one
 _TRIES = 20
-_FOLDS = 0.3  # of the paths, once the body is twice as long as a fold needs
+# A thin body has little to dent, so folds take these shares of the paths that would dent it.
+_FOLDS = {Action.PRESS: 1.0, Action.LIE: 1.0, Action.SQUEEZE: 0.6}
 _FOLD_STEPS = 16
 _NARROWEST_FOLD = 0.25  # of the body's extent across the fold, which is a few elements
 
@@ -45,13 +46,14 @@ class FreeScenarios:
         ties, faces = sample_surface(self._surface, 200)
         exits = cast(self._surface, ties.apply(self._points), -self._normals[faces], leaving=True)
         self._shortest_fold = SHORTEST_FOLD * float(np.median(exits.distances))
-        self._folds = _FOLDS * np.clip(mesh.size / self._shortest_fold - 1.2, 0, 1)
+        self._thinness = np.clip(mesh.size / self._shortest_fold - 1.2, 0, 1)
 
     def path(self, number: int) -> Path:
         """Return a random path, whose action is the `number`th in turn."""
         action, random = _ROUND[number % len(_ROUND)], self._random
         materials = varied(self._body, random)
-        if self._folds and random.random() < self._folds and (fingers := self._fold()):
+        folds = self._thinness * _FOLDS.get(action, 0)
+        if folds and random.random() < folds and (fingers := self._fold()):
             return Path(number, Action.BEND, materials, fingers)
         if action in (Action.LIE, Action.PRESS):
             # Pressed while it stands on end, a body only slips away.

@@ -21,9 +21,12 @@ _SAMPLES_PER_TILT = 160  # of named contacts, for each path that turns the body 
 
 def default_samples(body: Body) -> int:
     """Return how many samples to make where the recipe does not say; fewer on a large mesh."""
-    usual = 3_000 if body.is_free else 6_000 * len(body.contacts) or 8_000
-    budget = 4.5e6 if body.material.poisson_ratio > 0.45 else 6.5e6  # rubber takes more iterations
-    return int(np.clip(round(budget / len(body.mesh.tets), -2), 2_000, usual))
+    tets, ratio = len(body.mesh.tets), body.material.poisson_ratio
+    if body.is_free:  # A body that keeps its volume takes more iterations.
+        wanted = min(2_400, 2.2e6 / tets) * (0.7 if ratio > 0.42 else 1)
+        return int(max(round(wanted, -2), 800))
+    usual, budget = 6_000 * len(body.contacts) or 8_000, 4.5e6 if ratio > 0.45 else 6.5e6
+    return int(np.clip(round(budget / tets, -2), 2_000, usual))
 
 
 def plan_paths(body: Body, samples: int | None, seed: int, rest: Floats) -> list[Path]:

@@ -14,7 +14,6 @@ from deform_estimator.workflow.generate import generate, resumable
 from deform_estimator.workflow.layout import check_plan
 from deform_estimator.workflow.recipes.body import make_body
 from deform_estimator.workflow.recipes.recipe import Recipe
-from deform_estimator.workflow.report.marker_sheet import write_marker_sheet
 from deform_estimator.workflow.report.page import write_report
 from deform_estimator.workflow.training import check_device, train
 
@@ -70,7 +69,9 @@ def write_model(model: Model, dataset: Dataset, output: Path) -> dict[str, Path]
         }
         save_model(model, drafts["model"])
         write_report(model, dataset, drafts["report"])
-        if "marker_sheet" in drafts:
+        if "marker_sheet" in drafts:  # Matplotlib is slow to import.
+            from deform_estimator.workflow.report.marker_sheet import write_marker_sheet
+
             write_marker_sheet(model, drafts["marker_sheet"])
     return files
 

@@ -13,7 +13,7 @@ from deform_estimator.core.progress import Progress, silent
 from deform_estimator.errors import RecipeError
 from deform_estimator.learning.evaluation import Evaluator, evaluate, network_helps
 from deform_estimator.learning.modes import trained_reach
-from deform_estimator.learning.settings import LEAST_NOISE, TrainingSettings
+from deform_estimator.learning.settings import BARE_STEPS, LEAST_NOISE, TrainingSettings
 from deform_estimator.learning.splits import Split, paths_to_keep, split
 from deform_estimator.learning.training import train_robust
 from deform_estimator.simulation.physics import with_paths_to_play
@@ -57,9 +57,8 @@ def train(
     if model.network == "paper":
         weights = _paper_weights(model, layout, parts, seed, device, progress)
     else:
-        settings = TrainingSettings(
-            steps or recipe.training.steps or TrainingSettings.steps, seed=seed
-        )
+        usual = TrainingSettings.steps if layout.on_object else BARE_STEPS
+        settings = TrainingSettings(steps or recipe.training.steps or usual, seed=seed)
         weights = train_robust(body, dataset.rest, layout, parts.training, settings, progress)
     model = replace(model, weights=weights)
     progress("measuring", 0, 1)

@@ -26,8 +26,7 @@ def draw_charts(model: Model, dataset: Dataset) -> dict[str, str]:
             charts["hidden"] = _picture(lambda axes: _draw_hidden(axes, by_hidden))
         if by_noise := model.errors.get("by_noise"):
             charts["noise"] = _picture(lambda axes: _draw_noise(axes, by_noise))
-        if model.markers.all:
-            charts["places"] = _picture(lambda axes: draw_marker_places(axes, model, {}), 0.01)
+        charts["places"] = _picture(lambda axes: draw_marker_places(axes, model, {}), 0.01)
         if curve := error_by_count(model, dataset.samples.displacements):
             charts["count"] = _picture(lambda axes: draw_error_by_count(axes, model, curve))
     return charts

@@ -3,18 +3,16 @@
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
-from matplotlib import colormaps
 
 from deform_estimator.core.dataset import Action, Dataset
 from deform_estimator.core.files import whole_file
 from deform_estimator.core.model import Model
-from deform_estimator.geometry.alignment import rigid_fit
 from deform_estimator.geometry.embedding import marker_embedding
 from deform_estimator.geometry.sampling import axes_across, spread_out
-from deform_estimator.workflow.report.charts import draw_charts
-from deform_estimator.workflow.report.marker_picture import marker_rows
+from deform_estimator.learning.modes import own_displacements
 
 _SHOWN_SHAPES = 6
 _MOST_SHAPES = 1000  # to choose them from
@@ -28,14 +26,21 @@ def write_report(model: Model, dataset: Dataset, path: Path) -> None:
         undefined=StrictUndefined,
         trim_blocks=True,
     )
+    markers: list[list[str]] = []
+    charts: dict[str, str] = {}
+    if model.markers.all:  # Matplotlib is slow to import.
+        from deform_estimator.workflow.report.charts import draw_charts
+        from deform_estimator.workflow.report.marker_picture import marker_rows
+
+        markers, charts = marker_rows(model), draw_charts(model, dataset)
     page = templates.get_template("report.html").render(
         model=model,
         errors=model.errors,
         solved=len(dataset.samples),
         failed=dataset.failed,
         coverage=_coverage(dataset),
-        markers=marker_rows(model),
-        charts=draw_charts(model, dataset),
+        markers=markers,
+        charts=charts,
         scene=_scene(model),
     )
     with whole_file(path) as draft:
@@ -68,9 +73,7 @@ def _scene(model: Model) -> dict[str, Any]:
     to_screen = np.vstack([axes_across(towards), towards]).T / mesh.size
     used = mesh.surface_vertices
     moves = np.concatenate([model.rest[None], model.unseen.displacements[:_MOST_SHAPES]])
-    if model.body.is_free:
-        carried = mesh.vertices + moves
-        moves = np.array([rigid_fit(s, mesh.vertices).apply(s) for s in carried]) - mesh.vertices
+    moves = own_displacements(model.body, moves)
     glimpses = moves[:, used[:: len(used) // 30 + 1]].reshape(len(moves), -1)
     shapes = mesh.vertices + moves[spread_out(glimpses, 1 + _SHOWN_SHAPES)]
     count = len(layout.on_object)
@@ -80,6 +83,7 @@ def _scene(model: Model) -> dict[str, Any]:
     board = layout.board.corners if layout.board else np.empty((0, 3))
     everything = np.vstack([shapes[0], layout.positions, board])
     centre = (everything.min(axis=0) + everything.max(axis=0)) / 2
+    colours = cv2.applyColorMap(np.linspace(0, 255, 64, dtype=np.uint8), cv2.COLORMAP_VIRIDIS)
     return {
         "shapes": ((shapes[:, used] - centre) @ to_screen).round(4).tolist(),
         "markers": ((markers - centre) @ to_screen).round(4).tolist(),
@@ -88,5 +92,5 @@ def _scene(model: Model) -> dict[str, Any]:
         "clamped": np.isin(used, model.body.fixed).astype(int).tolist(),
         "errors": errors[used].tolist(),
         "board": ((board - centre) @ to_screen).round(4).tolist(),
-        "colours": colormaps["viridis"](np.linspace(0, 1, 64), bytes=True)[:, :3].tolist(),
+        "colours": colours.reshape(-1, 3)[:, ::-1].tolist(),
     }
