@@ -33,8 +33,8 @@ from deform_estimator.core.pose import Pose
 from deform_estimator.core.storage import load_model
 from deform_estimator.errors import CaptureError
 from deform_estimator.geometry.alignment import rigid_fit
+from deform_estimator.geometry.sampling import oriented_samples
 from deform_estimator.grasping.soft import SoftGraspPlanner
-from deform_estimator.meshing.fitting import oriented_samples
 from deform_estimator.meshing.surface import read_surface
 from deform_estimator.workflow.build import build
 from deform_estimator.workflow.capture import capture

@@ -92,6 +92,14 @@ class Body:
         """The body's material, then that of each region."""
         return self.material, *(region.material for region in self.regions)
 
+    @property
+    def made_of(self) -> Ints:
+        """Each tetrahedron's index (t,) in `materials`."""
+        indices = np.zeros(len(self.mesh.tets), dtype=np.int64)
+        for index, region in enumerate(self.regions, 1):
+            indices[region.tets] = index
+        return indices
+
     def loading(self, *grips: Grip) -> Loading:
         """Return the loading by `grips`, with the body's own gravity and support."""
         bed = Support(-normalised(self.gravity), vertices=self.supported)

@@ -17,6 +17,7 @@ from deform_estimator.fem.incremental import march
 from deform_estimator.fem.kernels.compiled import one_thread
 from deform_estimator.fem.newton import SHORTEST_LOAD_STEP, advance, linearised
 from deform_estimator.fem.prestress import make_system
+from deform_estimator.scenarios.motions import nearest_motion
 
 TOLERANCE = 1e-9  # of the body's size
 _LARGEST_TURN = 0.25  # radians a step: within one, a grip's nodes move along chords
@@ -256,7 +257,8 @@ class Solver:
             if len(own):
                 arms = self.system.positions[own] + state.u[own] - solution.centres[index]
                 changes[index] = _wrench(arms, change[own])
-                changes[index, 3:] += np.cross(_swing(arms, step[own]), state.residual[own]).sum(0)
+                swing = np.cross(nearest_motion(arms, step[own])[3:], arms)
+                changes[index, 3:] += np.cross(swing, state.residual[own]).sum(axis=0)
         return changes
 
 
@@ -268,13 +270,6 @@ def _holders(loading: Loading) -> tuple[list[object], bool]:
 def _wrench(arms: Floats, forces: Floats) -> Floats:
     """Return the sum (6,) of `forces` (k, 3) and of their torques at `arms` (k, 3)."""
     return np.concatenate([forces.sum(axis=0), np.cross(arms, forces).sum(axis=0)])
-
-
-def _swing(arms: Floats, moves: Floats) -> Floats:
-    """Return how `arms` (k, 3) change, when their ends make the small rigid `moves` (k, 3)."""
-    spokes = arms - arms.mean(axis=0)
-    inertia = np.sum(spokes**2) * np.eye(3) - spokes.T @ spokes
-    return np.cross(np.linalg.lstsq(inertia, np.cross(spokes, moves).sum(axis=0), 1e-9)[0], arms)
 
 
 def _turn(points: Floats, targets: Floats) -> Floats:

@@ -36,11 +36,8 @@ class System:
         self.elements = elements = make_elements(body.mesh, settings.element == "default")
         self.positions = elements.positions
         self.packs, self._cells = pack(elements), in_packs(elements.cells)
-        made_of = np.zeros(len(elements.cells), dtype=np.int64)
-        for index, region in enumerate(body.regions, 1):
-            made_of[region.tets] = index
-        self._made_of = in_packs(made_of)
-        self.masses = elements.masses(np.array([m.density for m in body.materials])[made_of])
+        self._made_of = in_packs(body.made_of)
+        self.masses = elements.masses(np.array([m.density for m in body.materials])[body.made_of])
         self.weight: Floats = np.outer(self.masses, body.gravity)
         self._areas = elements.surface_areas()
         self.clamped = np.zeros(len(self.positions), dtype=bool)

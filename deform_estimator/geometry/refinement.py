@@ -119,8 +119,8 @@ class Refinement:
         """Put a vertex at `share` of the way along `edge` (2,), and return its index."""
         new = len(self._vertices)
         self._vertices = np.vstack([self._vertices, [1 - share, share] @ self._vertices[edge]])
-        self._tets, halved = _halve(self._tets, edge, new)
-        self._triangles, _ = _halve(self._triangles, edge, new)
+        self._tets, halved = halve(self._tets, edge, new)
+        self._triangles, _ = halve(self._triangles, edge, new)
         self._parents = np.concatenate([self._parents, self._parents[halved]])
         self._ends.append(edge)
         return new
@@ -138,7 +138,7 @@ def _edges(triangles: Ints) -> Ints:
     return np.unique(np.sort(triangles[:, [[0, 1], [1, 2], [2, 0]]].reshape(-1, 2)), axis=0)
 
 
-def _halve(cells: Ints, edge: Ints, new: int) -> tuple[Ints, Ints]:
+def halve(cells: Ints, edge: Ints, new: int) -> tuple[Ints, Ints]:
     """Return the simplices `cells` once `new` has split `edge`, and which of them were split."""
     halved = np.flatnonzero((cells == edge[0]).any(axis=1) & (cells == edge[1]).any(axis=1))
     first, second = (np.where(cells[halved] == end, new, cells[halved]) for end in edge)

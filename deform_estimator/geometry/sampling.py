@@ -3,7 +3,7 @@
 import numpy as np
 
 from deform_estimator.core.arrays import Floats, Ints
-from deform_estimator.core.mesh import Surface, area_normals
+from deform_estimator.core.mesh import Surface, area_normals, normalised
 from deform_estimator.geometry.embedding import Embedding
 
 # The steps of the R2 low-discrepancy sequence: powers of the inverse plastic number.
@@ -19,6 +19,13 @@ def sample_surface(surface: Surface, count: int) -> tuple[Embedding, Ints]:
     folded = np.where(square.sum(axis=1, keepdims=True) > 1, 1 - square, square)
     weights = np.column_stack([1 - folded.sum(axis=1), folded])
     return Embedding(surface.triangles[faces], weights), faces
+
+
+def oriented_samples(surface: Surface, count: int) -> tuple[Floats, Floats]:
+    """Return points (count, 3) spread over a surface, and their unit normals."""
+    ties, faces = sample_surface(surface, count)
+    normals = normalised(area_normals(surface.vertices, surface.triangles))
+    return ties.apply(surface.vertices), normals[faces]
 
 
 def spread_out(points: Floats, count: int, first: int = 0) -> Ints:

@@ -13,7 +13,12 @@ from deform_estimator.core.mesh import Surface, TetMesh, area_normals, normalise
 from deform_estimator.geometry.embedding import Embedding, embed
 from deform_estimator.geometry.pca import plane_normal
 from deform_estimator.geometry.raster import rasterise
-from deform_estimator.geometry.sampling import axes_across, sample_surface, spread_out
+from deform_estimator.geometry.sampling import (
+    axes_across,
+    oriented_samples,
+    sample_surface,
+    spread_out,
+)
 
 BOARD_TAGS = 6
 LARGEST_BOARD_TAG = 0.045  # three of them, with their margins, fill a page
@@ -45,10 +50,9 @@ class SurfaceCloud:
     """The object's unloaded surface as a dense cloud: the detailed one, where there is one."""
 
     def __init__(self, mesh: TetMesh) -> None:
-        surface = self.surface = mesh.skin or Surface(mesh.vertices, mesh.triangles)
-        samples, faces = sample_surface(surface, _CLOUD_POINTS)
-        self._normals = normalised(area_normals(surface.vertices, surface.triangles))[faces]
-        self._tree = KDTree(samples.apply(surface.vertices))
+        self.surface = mesh.finest_surface
+        points, self._normals = oriented_samples(self.surface, _CLOUD_POINTS)
+        self._tree = KDTree(points)
 
     def normals(self, points: Floats, neighbours: int = 24) -> Floats:
         """Return the outward normals (p, 3) nearest to `points`, smoothed over small bumps."""

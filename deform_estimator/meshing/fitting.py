@@ -18,7 +18,7 @@ from deform_estimator.core.mesh import (
     tet_volumes,
     vertex_normals,
 )
-from deform_estimator.geometry.sampling import sample_surface
+from deform_estimator.geometry.sampling import oriented_samples
 
 POOREST = 0.35  # no vertex is moved so far that a cell's quality falls below this
 
@@ -42,13 +42,6 @@ def mean_edge(mesh: TetMesh) -> float:
     """Return the mean length of the boundary's edges."""
     corners = mesh.vertices[mesh.triangles]
     return float(np.linalg.norm(corners - np.roll(corners, 1, axis=1), axis=2).mean())
-
-
-def oriented_samples(surface: Surface, count: int) -> tuple[Floats, Floats]:
-    """Return points (count, 3) spread over a surface, and their unit normals."""
-    ties, faces = sample_surface(surface, count)
-    normals = normalised(area_normals(surface.vertices, surface.triangles))
-    return ties.apply(surface.vertices), normals[faces]
 
 
 def fitted(mesh: TetMesh, surface: Surface, envelope: float) -> TetMesh:

@@ -14,8 +14,10 @@ from scipy.spatial import KDTree
 
 from deform_estimator.core.arrays import Bools, Floats, Ints
 from deform_estimator.core.mesh import Surface, TetMesh, area_normals, normalised
+from deform_estimator.geometry.refinement import halve
+from deform_estimator.geometry.sampling import oriented_samples
 from deform_estimator.meshing.bodies import linked_cells
-from deform_estimator.meshing.fitting import POOREST, moved, oriented_samples, quality
+from deform_estimator.meshing.fitting import POOREST, moved, quality
 
 _EDGES = np.array(list(combinations(range(4), 2)))
 _EDGE_IN_WIDTHS = 0.6
@@ -214,12 +216,8 @@ def _split(mesh: TetMesh, edges: Ints, places: Floats) -> TetMesh:
     A new vertex is in the groups that hold both ends of its edge.
     """
     tets = mesh.tets
-    for new, (one, other) in enumerate(edges, len(mesh.vertices)):
-        around = np.flatnonzero((tets == one).any(axis=1))
-        around = around[(tets[around] == other).any(axis=1)]
-        halves = tets[around]
-        tets = np.vstack([tets, np.where(halves == one, new, halves)])
-        tets[around] = np.where(halves == other, new, halves)
+    for new, edge in enumerate(edges, len(mesh.vertices)):
+        tets = halve(tets, edge[::-1], new)[0]
     groups = {
         name: np.append(
             group, len(mesh.vertices) + np.flatnonzero(np.isin(edges, group).all(axis=1))

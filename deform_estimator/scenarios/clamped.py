@@ -10,6 +10,7 @@ from deform_estimator.core.body import Body
 from deform_estimator.core.dataset import Action
 from deform_estimator.core.mesh import normalised
 from deform_estimator.geometry.sampling import axes_across
+from deform_estimator.scenarios.folds import Folds
 from deform_estimator.scenarios.motions import (
     arm_to,
     ball_curve,
@@ -36,6 +37,7 @@ class ClampedScenarios:
     def __init__(self, body: Body, count: int, random: np.random.Generator) -> None:
         self._body, self._random, self._others = body, random, cycle(_OTHER_ACTIONS)
         self._places = find_places(body, -(-count // _PATHS_A_PLACE), random)
+        self._folds = Folds(body, random)
 
     def path(self, number: int) -> Path:
         """Return a random path, whose place and action are the next in turn."""
@@ -43,6 +45,8 @@ class ClampedScenarios:
         patch = number // _PATHS_A_PLACE % len(self._places)
         place, gravity = self._places[patch], None
         action = Action.GRASP if number % _PATHS_A_PLACE < 2 else next(self._others)
+        if fingers := self._folds.in_place_of(action):
+            return Path(patch, Action.BEND, varied(body, random), fingers)
         if action == Action.PINCH and len(place.opposite) == 0:
             action = Action.PUSH
         if action == Action.TILT and not can_tilt(body):

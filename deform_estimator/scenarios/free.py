@@ -8,10 +8,10 @@ from deform_estimator.core.body import Body
 from deform_estimator.core.dataset import Action
 from deform_estimator.core.mesh import Surface, area_normals, normalised
 from deform_estimator.geometry.rays import cast
-from deform_estimator.geometry.sampling import sample_surface
+from deform_estimator.scenarios.folds import Folds
 from deform_estimator.scenarios.motions import GRAVITY, ball_curve, rise, swinging_gravity
-from deform_estimator.scenarios.paths import STEPS, Finger, Path, finger_on, varied
-from deform_estimator.scenarios.rods import SHORTEST_FOLD, fold_motions, rod_motions
+from deform_estimator.scenarios.paths import STEPS, Finger, Path, end_of, finger_on, varied
+from deform_estimator.scenarios.rods import rod_motions
 
 # One round of actions. Squeezing and pressing get many paths, since each dents one place only.
 _ROUND = (
@@ -25,11 +25,8 @@ _OPENING = 0.6  # of the body's size: a thicker part is squeezed only as deep as
 _PAD_RADII = 0.06, 0.25  # of the body's size
 _PLATES, _END_GRIPS, _WITH_GRAVITY = 0.2, 0.5, 0.6  # shares of the paths that can have them
 _FOOT_BANDS = 1e-3, 0.06  # of the height: a flat underside, or else the bottom of a rounded one
+_PLATE_DEPTH = 0.04  # of the height, which a plate holds
 _TRIES = 20
-# A thin body has little to dent, so folds take these shares of the paths that would dent it.
-_FOLDS = {Action.PRESS: 1.0, Action.LIE: 1.0, Action.SQUEEZE: 0.6}
-_FOLD_STEPS = 16
-_NARROWEST_FOLD = 0.25  # of the body's extent across the fold, which is a few elements
 
 
 class FreeScenarios:
@@ -43,17 +40,13 @@ class FreeScenarios:
         self._centres = mesh.vertices[mesh.triangles].mean(axis=1)
         self._opening = _OPENING * mesh.size
         self._ups, self._sides = _resting_sides(body)
-        ties, faces = sample_surface(self._surface, 200)
-        exits = cast(self._surface, ties.apply(self._points), -self._normals[faces], leaving=True)
-        self._shortest_fold = SHORTEST_FOLD * float(np.median(exits.distances))
-        self._thinness = np.clip(mesh.size / self._shortest_fold - 1.2, 0, 1)
+        self._folds = Folds(body, random)
 
     def path(self, number: int) -> Path:
         """Return a random path, whose action is the `number`th in turn."""
         action, random = _ROUND[number % len(_ROUND)], self._random
         materials = varied(self._body, random)
-        folds = self._thinness * _FOLDS.get(action, 0)
-        if folds and random.random() < folds and (fingers := self._fold()):
+        if fingers := self._folds.in_place_of(action):
             return Path(number, Action.BEND, materials, fingers)
         if action in (Action.LIE, Action.PRESS):
             # Pressed while it stands on end, a body only slips away.
@@ -73,8 +66,8 @@ class FreeScenarios:
 
     def _squeeze(self) -> tuple[Finger, ...]:
         if self._random.random() < _PLATES:
-            closing = self._up()
-            pads = self._plate(-closing), self._plate(closing)
+            mesh, closing = self._body.mesh, self._up()
+            pads = end_of(mesh, -closing, _PLATE_DEPTH), end_of(mesh, closing, _PLATE_DEPTH)
         else:
             face = self._face()
             closing, pads = -self._normals[face], self._pads(face)
@@ -88,7 +81,7 @@ class FreeScenarios:
         """Return the pad, and the part of the body under it, which friction holds on the table."""
         heights = self._points @ up - (self._points @ up).min()
         if self._random.random() < _PLATES:
-            pad, share = self._plate(up), 1.0
+            pad, share = end_of(self._body.mesh, up, _PLATE_DEPTH), 1.0
         else:
             pad = self._pad(self._face((self._normals @ up).clip(0) ** 2), self._radius())
             share = _ONE_SIDED
@@ -110,39 +103,22 @@ class FreeScenarios:
         return np.hstack([moves, 2 * tilt * ball_curve(random, STEPS)])[1:]
 
     def _two_grips(self, action: Action) -> tuple[Finger, ...]:
-        random, points = self._random, self._points
+        random, points, mesh = self._random, self._points, self._body.mesh
         if random.random() < _END_GRIPS:
             # A draw from the body's own spread, thrice over, favours its longest direction.
-            spread = np.cov(points.T) / self._body.mesh.size**2
+            spread = np.cov(points.T) / mesh.size**2
             axis = normalised(1e6 * spread @ spread @ random.normal(size=3))
             depths = random.uniform(0.02, 0.18, 2)
-            still, moved = self._end(-axis, depths[0]), self._end(axis, depths[1])
+            still, moved = end_of(mesh, -axis, depths[0]), end_of(mesh, axis, depths[1])
         else:
             first = self._face(np.linalg.norm(self._centres - points.mean(axis=0), axis=1) ** 2)
             second = self._face(np.linalg.norm(self._centres - self._centres[first], axis=1) ** 6)
             still, moved = self._jaws(first), self._jaws(second)
         gap = KDTree(points[still]).query(points[moved])[0].min()
         span = np.linalg.norm(points[still].mean(axis=0) - points[moved].mean(axis=0))
-        if min(gap, span) < 0.15 * self._body.mesh.size:
+        if min(gap, span) < 0.15 * mesh.size:
             return ()
-        motions = rod_motions(self._body.mesh, still, moved, action, STEPS, random)
-        return finger_on(self._body, moved, motions), finger_on(self._body, still, 0 * motions)
-
-    def _fold(self) -> tuple[Finger, ...]:
-        """Return grips on both sides of a band, which runs across the body anywhere or aslant."""
-        random, points = self._random, self._points
-        spread = np.cov(points.T) / self._body.mesh.size**2
-        along = normalised(spread @ random.normal(size=3))
-        heights = points @ along - (points @ along).min()
-        narrowest = max(self._shortest_fold / heights.max(), _NARROWEST_FOLD)
-        if narrowest > 0.9:
-            return ()
-        width = random.uniform(narrowest, 0.9)
-        depth = random.uniform(0.03, 0.97 - width)
-        still, moved = self._end(-along, depth), self._end(along, 1 - width - depth)
-        if heights[moved].min() <= heights[still].max():  # The faces are as long as the band.
-            return ()
-        motions = fold_motions(self._body.mesh, still, moved, along, _FOLD_STEPS, random)
+        motions = rod_motions(mesh, still, moved, action, STEPS, random)
         return finger_on(self._body, moved, motions), finger_on(self._body, still, 0 * motions)
 
     def _up(self, flat: bool = False) -> Floats:
@@ -177,15 +153,6 @@ class FreeScenarios:
         both = np.union1d(near, far)
         fits = np.ptp(self._points[both] @ self._normals[face]) <= self._opening
         return both if fits else near
-
-    def _plate(self, outward: Floats) -> Ints:
-        return self._end(outward, 0.04)
-
-    def _end(self, outward: Floats, depth: float) -> Ints:
-        """Return the vertices of the faces within `depth` of the body's extent along `outward`."""
-        heights = (self._points @ outward)[self._surface.triangles].min(axis=1)
-        outermost = heights >= heights.max() - depth * np.ptp(self._points @ outward)
-        return np.unique(self._surface.triangles[outermost])
 
 
 def _resting_sides(body: Body) -> tuple[Floats, Floats]:

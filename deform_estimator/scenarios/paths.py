@@ -7,6 +7,7 @@ import numpy as np
 from deform_estimator.core.arrays import Floats, Ints
 from deform_estimator.core.body import Body, Material
 from deform_estimator.core.dataset import Action
+from deform_estimator.core.mesh import TetMesh
 
 STEPS = 8  # samples on a path of a body that is touched anywhere
 
@@ -50,6 +51,13 @@ class Path:
 def finger_on(body: Body, vertices: Ints, motions: Floats) -> Finger:
     """Return a finger that turns about the centre of its `vertices`."""
     return Finger(vertices, body.mesh.vertices[vertices].mean(axis=0), motions)
+
+
+def end_of(mesh: TetMesh, outward: Floats, depth: float) -> Ints:
+    """Return the vertices of the faces within `depth` of the mesh's extent along `outward`."""
+    heights = mesh.vertices @ outward
+    lowest = heights[mesh.triangles].min(axis=1)
+    return np.unique(mesh.triangles[lowest >= lowest.max() - depth * np.ptp(heights)])
 
 
 def varied(body: Body, random: np.random.Generator) -> tuple[Material, ...]:

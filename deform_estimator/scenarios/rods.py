@@ -7,18 +7,14 @@ from deform_estimator.core.arrays import Floats, Ints
 from deform_estimator.core.dataset import Action
 from deform_estimator.core.mesh import TetMesh, normalised
 from deform_estimator.geometry.sampling import axes_across
-from deform_estimator.scenarios.motions import ball_curve, rise, times
+from deform_estimator.scenarios.motions import ball_curve, rise
 
 # Each motion ends at a strain, so that it suits a stout body as well as a slender one.
-_BEND_STRAIN, _TWIST_STRAIN, _STRETCH, _COMPRESSION, _SHEAR = 0.3, 0.45, 0.25, 0.2, 0.3
+BEND_STRAIN, _TWIST_STRAIN, _STRETCH, _COMPRESSION, _SHEAR = 0.3, 0.45, 0.25, 0.2, 0.3
 _LARGEST_BEND, _LARGEST_TWIST = np.radians([140, 90])
 _KINDS = Action.BEND, Action.TWIST, Action.STRETCH, Action.SHEAR
 _WOBBLE = 0.08  # the most that a motion of one kind has of each other kind
-_SECTIONS = (np.arange(16) + 0.5) / 16  # shares of the rod's length
-_LARGEST_FOLD, _LARGEST_S = np.radians([200, 145])  # between any two sections
-
-SHORTEST_FOLD = np.pi / (2 * _BEND_STRAIN)
-"""The length, in thicknesses, that a rod needs to fold back on itself."""
+SECTIONS = (np.arange(16) + 0.5) / 16  # shares of the rod's length
 
 
 def rod_motions(
@@ -36,7 +32,7 @@ def rod_motions(
         slight = _WOBBLE * random.random(4)
         bending, twisting, stretching, shearing = np.where(np.equal(_KINDS, action), 1, slight)
 
-    bends = np.minimum(2 * _BEND_STRAIN * length / widths[::-1], _LARGEST_BEND)
+    bends = np.minimum(2 * BEND_STRAIN * length / widths[::-1], _LARGEST_BEND)
     # Bent or sheared edgewise, a flat section tips over long before it is strained that far.
     tipping = (widths / widths[::-1]) ** 2
     bends = np.minimum(bends, 4 * tipping)
@@ -57,40 +53,10 @@ def rod_motions(
 
     tangents = length * ((1 + strains) * along + shears)
     arm = mesh.vertices[moved].mean(axis=0) - tip
-    return _tip_motions(_SECTIONS[:, None, None] * turns, turns, tangents, tip - root, arm)
+    return tip_motions(SECTIONS[:, None, None] * turns, turns, tangents, tip - root, arm)
 
 
-def fold_motions(
-    mesh: TetMesh, still: Ints, moved: Ints, along: Floats, steps: int, random: np.random.Generator
-) -> Floats:
-    """Return motions as `rod_motions` does, into a U, a U off centre or an S.
-
-    The grips hold all that lies on either side of a band, across which `along` (3,) points. Its
-    curvature is a constant plus a wave, and grows as far as its thickness allows.
-    """
-    heights = mesh.vertices @ along
-    first, last = heights[still].max(), heights[moved].min()
-    band, length = mesh.vertices[(heights >= first) & (heights <= last)], last - first
-    across, widths = _section(band, along, length)
-    # A flat section folds flatwise, and a round one to any side.
-    axis = normalised(random.normal(size=2) * widths**3)
-    thickness = float(np.linalg.norm(axis * widths[::-1]))
-    wave = np.cos(np.pi * _SECTIONS) + random.random() * np.sin(2 * np.pi * _SECTIONS)
-    constant = random.choice([1, 0], p=[0.6, 0.4])
-    curvatures = constant + random.uniform(-1, 1) * wave / wave.max()
-    angles = np.cumsum([0, *curvatures]) / len(_SECTIONS)
-    scale = min(
-        (_LARGEST_FOLD if constant else _LARGEST_S) * random.uniform(0.85, 1) / np.ptp(angles),
-        2 * _BEND_STRAIN * length / thickness / np.abs(curvatures).max(),
-    )
-    turns = scale * times(steps)[1:] * (axis @ across)
-    middle, chord = band.mean(axis=0), length * along
-    arm = mesh.vertices[moved].mean(axis=0) - middle - (last - middle @ along) * along
-    sections = (angles[:-1] + angles[1:])[:, None, None] / 2 * turns
-    return _tip_motions(sections, angles[-1] * turns, chord, chord, arm)
-
-
-def _tip_motions(
+def tip_motions(
     sections: Floats, turns: Floats, tangents: Floats, chord: Floats, arm: Floats
 ) -> Floats:
     """Return the motions (s, 6) of a point at `arm` from the tip, which `turns` (s, 3).
@@ -116,11 +82,11 @@ def _rod(mesh: TetMesh, still: Ints, moved: Ints) -> tuple[Floats, Floats, Float
     last = np.clip(np.quantile(heights[moved], 0.1), 0.7 * span, span)
     between = (heights > 0) & (heights < span)
     between[still] = between[moved] = True
-    across, widths = _section(points[between], along, float(span))
+    across, widths = section_of(points[between], along, float(span))
     return ends[0] + first * along, ends[0] + last * along, across, widths
 
 
-def _section(points: Floats, along: Floats, length: float) -> tuple[Floats, Floats]:
+def section_of(points: Floats, along: Floats, length: float) -> tuple[Floats, Floats]:
     """Return the axes (2, 3) of `points` (k, 3) as seen `along` a rod, and their widths (2,)."""
     section = points @ axes_across(along).T
     axes = np.linalg.eigh(np.cov(section.T))[1].T

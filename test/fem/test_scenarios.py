@@ -49,11 +49,15 @@ def test_a_slender_body_is_bent_twisted_and_squeezed_far(free):
     assert closed / 0.0512 > 0.38
 
 
-@pytest.mark.parametrize("sides", [(0.4, 0.02, 0.02), (0.15, 0.1, 0.005)], ids=["rod", "mat"])
-def test_a_thin_body_is_folded_back_on_itself_and_bent_into_an_s(sides):
+@pytest.mark.parametrize(
+    ("sides", "clamped"),
+    [((0.4, 0.02, 0.02), False), ((0.4, 0.02, 0.02), True), ((0.15, 0.1, 0.005), False)],
+    ids=["rod", "clamped rod", "mat"],
+)
+def test_a_thin_body_is_folded_back_on_itself_and_bent_into_an_s(sides, clamped):
     body = beam(sides, 150)
-    body = replace(body, fixed=body.fixed[:0])
-    paths = plan_paths(body, 500, 0, 0 * body.mesh.vertices)
+    body = body if clamped else replace(body, fixed=body.fixed[:0])
+    paths = plan_paths(body, 1000 if clamped else 500, 0, 0 * body.mesh.vertices)
     folds = Sweep(body, DEFAULT).run([path for path in paths if len(path) > STEPS])
     points, tets = body.mesh.vertices, body.mesh.tets
     corners = (points + folds.displacements)[:, tets]

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from io import StringIO
 from pathlib import Path
+from typing import Any
 
-import meshio
 import numpy as np
 
 from deform_estimator.core.arrays import Ints
@@ -117,6 +117,8 @@ def _reader(path: Path, head: bytes) -> Callable[[Path], Cells]:
 
 
 def _read_by_meshio(path: Path) -> Cells:
+    import meshio  # Slow to import, and only these files need it.
+
     suffix = path.suffix.lower()
     form = "vtu" if suffix == ".vtu" else VOLUME_FORMATS[suffix].split()[0].lower()
     if form == "tetgen":
@@ -147,7 +149,7 @@ def _check_tetgen(path: Path) -> None:
                 raise ShapeError(f"{part.name} is empty.")
 
 
-def _groups(file: meshio.Mesh) -> dict[str, Ints]:
+def _groups(file: Any) -> dict[str, Ints]:
     """Return the nodes of each Gmsh physical group and Medit reference."""
     parts: dict[str, list[Ints]] = {
         name: [block.data[rows].ravel() for block, rows in zip(file.cells, chosen, strict=True)]

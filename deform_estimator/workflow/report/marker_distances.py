@@ -29,7 +29,7 @@ class Distances:
 def ruler_distances(model: Model) -> Distances:
     """Describe each marker's centre by two distances from edges, or by three from tips, in mm."""
     mesh, layout = model.body.mesh, model.markers
-    surface = mesh.skin or Surface(mesh.vertices, mesh.triangles)
+    surface = mesh.finest_surface
     tips = _tips(surface, np.array(layout.view), mesh.size)
     phrases, used = [], {}
     edges = _edges(surface, layout.on_object, _SKIM * mesh.size)

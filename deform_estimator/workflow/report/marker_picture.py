@@ -24,7 +24,7 @@ def draw_marker_places(axes: Axes, model: Model, tips: Mapping[str, Floats]) -> 
     mesh, layout = model.body.mesh, model.markers
     view = np.array(layout.view)
     plane = axes_across(-view).T
-    _draw_surface(axes, mesh.skin or Surface(mesh.vertices, mesh.triangles), view)
+    _draw_surface(axes, mesh.finest_surface, view)
     shown = [mesh.vertices, layout.positions]
     if not model.body.is_free:
         clamp = mesh.vertices[model.body.fixed] @ plane
