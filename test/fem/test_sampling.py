@@ -34,11 +34,15 @@ def test_anywhere_has_every_action_and_is_two_fifths_grasps(anywhere):
 
 
 def test_paths_start_near_rest_and_are_smooth(anywhere):
+    """A grasp reaches 0.3 of the size in 8 steps, of which the first is a fifth of the way.
+
+    With 16 steps the limits could be 0.035 and 0.008: they go as the step and as its square.
+    """
     samples, size = anywhere.samples, anywhere.body.mesh.size
     for path in np.unique(samples.path[samples.action < Action.ALONE]):
         shapes = samples.displacements[samples.path == path]
-        assert np.abs(shapes[0] - anywhere.rest).max() < 0.12 * size
-        assert np.abs(np.diff(shapes, n=2, axis=0)).max() < 0.04 * size
+        assert np.abs(shapes[0] - anywhere.rest).max() < 0.07 * size
+        assert np.abs(np.diff(shapes, n=2, axis=0)).max() < 0.03 * size
 
 
 def test_an_untouched_sample_is_the_sag_of_its_own_material(anywhere):
