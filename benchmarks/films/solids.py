@@ -1,4 +1,4 @@
-"""Random chunky solids, rods and sheets, as coarse tetrahedral meshes in metres that lie on z = 0."""
+"""Random chunky solids, rods and sheets, as coarse meshes in metres that lie on z = 0."""
 
 from itertools import permutations, product
 

@@ -4,23 +4,20 @@ Each of some patches of the surface bears a random force, and the body's weight 
 
     stiffness @ displacements = sum of force[j] * patch[j],    force[j] ~ N(0, variance[j] I)
 
-So the inside, which nothing touches, is always in equilibrium. A linear solution stretches whatever
-it turns. `Turning` mends that, by keeping each element's strain and making its rotation a true one.
+So the inside, which nothing touches, is always in equilibrium.
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 from scipy.spatial.distance import cdist
-from scipy.spatial.transform import Rotation
 
 from deform_estimator.core.arrays import Floats, Ints
 from deform_estimator.core.body import Body
 from deform_estimator.core.mesh import TetMesh, area_normals, tet_volumes, vertex_normals
-from deform_estimator.estimation.prior import MaterialPoints, ShapePrior
+from deform_estimator.estimation.prior import ShapePrior, TurningPrior
 from deform_estimator.estimation.state import motion_jacobian
 from deform_estimator.geometry.embedding import Embedding, gradient_weights
 from deform_estimator.geometry.sampling import spread_out
@@ -70,63 +67,11 @@ def _stiffness(body: Body) -> sparse.csc_matrix:
     return sparse.csc_matrix(strain.T @ strain + swelling.T @ softness @ swelling)
 
 
-class Turning:
-    """Turns linear displacements into large ones, in rotation-strain coordinates."""
-
-    def __init__(self, mesh: TetMesh) -> None:
-        count, volumes = len(mesh.vertices), tet_volumes(mesh.vertices, mesh.tets)
-        self._gradient = _assembled(mesh.tets[:, None], _slopes(mesh).transpose(0, 2, 1), count)
-        self._divergence = (self._gradient.T @ sparse.diags(volumes.repeat(3))).tocsr()
-        laplacian = self._divergence @ self._gradient
-        self._solve = splu((laplacian + 1e-9 * sparse.diags(laplacian.diagonal())).tocsc()).solve
-
-    def __call__(self, displacements: Floats) -> Floats:
-        """Return the displacements (n, 3) with the same strains and rotation vectors."""
-        slopes = (self._gradient @ displacements).reshape(-1, 3, 3)
-        strains = (slopes + slopes.transpose(0, 2, 1)) / 2
-        turns = Rotation.from_rotvec((strains - slopes)[:, [1, 2, 0], [2, 0, 1]]).as_matrix()
-        wanted = (np.eye(3) + strains) @ turns - np.eye(3)
-        moves: Floats = self._solve(self._divergence @ wanted.reshape(-1, 3))
-        moves -= moves.mean(axis=0)
-        return moves
-
-
 @dataclass(frozen=True, eq=False)
-class _TurnedPoints(MaterialPoints):
-    """Points that follow the large displacements. Their `modes` are the slopes at rest."""
-
-    prior: "LoadPrior"
-    embedding: Embedding
-
-    def at(self, coefficients: Floats) -> Floats:
-        return self.mean + self.embedding.apply(self.prior.moves(coefficients))
-
-
-@dataclass(frozen=True, eq=False)
-class LoadPrior(ShapePrior):
+class LoadPrior(TurningPrior):
     """Three modes for the force on the patch about each of `centres`, then the trained modes."""
 
-    turning: Turning
     centres: Ints
-
-    def moves(self, coefficients: Floats) -> Floats:
-        """Return the displacements (n, 3) from the mean shape."""
-        return self.turning(np.tensordot(coefficients, self.modes, 1))
-
-    @cached_property
-    def vertices(self) -> MaterialPoints:
-        """The mesh's vertices."""
-        count = len(self.mean)
-        own = Embedding(np.arange(count)[:, None], np.ones((count, 1)))
-        modes = np.ascontiguousarray(self.modes.transpose(1, 2, 0), dtype=np.float32)
-        return _TurnedPoints(self.mesh.vertices + self.mean, modes, self, own)
-
-    def points(self, embedding: Embedding) -> MaterialPoints:
-        """Return points that ride on the mesh."""
-        count = len(self.mean)
-        carry = _assembled(embedding.indices, embedding.weights.astype(np.float32), count)
-        modes = (carry @ self.vertices.modes.reshape(count, -1)).reshape(-1, 3, len(self.modes))
-        return _TurnedPoints(embedding.apply(self.vertices.mean), modes, self, embedding)
 
     def coarser(self, count: int) -> tuple["LoadPrior", Floats]:
         """Return the prior of the `count` largest shapes, and their coefficients (count, k)."""
@@ -177,6 +122,5 @@ def load_prior(body: Body, trained: ShapePrior, rest: Floats) -> LoadPrior:
         reach=np.full(count, np.inf),
         examples=np.zeros((1, len(modes))),
         strangest=np.array(np.inf),
-        turning=Turning(mesh),
         centres=centres,
     )

@@ -2,23 +2,26 @@
 
     displacements = mean + sum of coefficient[k] * modes[k],    coefficient[k] ~ N(0, 1)
 
+A slender body's sum goes through `Turning`, since it bends too far for a sum to keep its length.
 A real object also does what no mode describes. `ShapePrior.allowance` is the variance for that.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
 from deform_estimator.core.arrays import Bools, Floats, Ints
 from deform_estimator.core.mesh import TetMesh
 from deform_estimator.geometry.embedding import Embedding
+from deform_estimator.geometry.turning import Turning
 
 MODEL_ERROR = 0.1
 """How far a real object strays from its FEM, over RMS strain times the cube root of its volume."""
 
 _BATCH = 16  # vertices
+_STALE = 0.005  # of the size: after a smaller bend, the slopes are as good as before
 _EDGES = 200  # on which the strain is measured
 
 
@@ -34,8 +37,39 @@ class MaterialPoints:
         moves = self.modes.reshape(-1, len(coefficients)) @ coefficients.astype(self.modes.dtype)
         return self.mean + moves.reshape(-1, 3)
 
+    def slopes(self, coefficients: Floats) -> Floats:
+        """Return how those places change (p, 3, k) with the `coefficients`."""
+        return self.modes
+
     def __getitem__(self, which: Ints | Bools) -> "MaterialPoints":
         return MaterialPoints(self.mean[which], self.modes[which])
+
+
+class Tangent:
+    """How the vertices of one shape follow its coefficients: by the `modes` (n, 3, k)."""
+
+    def __init__(self, modes: Floats, carry: Callable[[Floats], Floats] | None = None) -> None:
+        self.modes, self._carry = modes, carry
+        # In single precision, and in batches that BLAS keeps on one thread: waking its other
+        # threads can take milliseconds.
+        padded = np.pad(modes.astype(np.float32), [(0, -len(modes) % _BATCH), (0, 0), (0, 0)])
+        self._batches = np.ascontiguousarray(padded).reshape(-1, 3 * _BATCH, modes.shape[2])
+        self.flat = self._batches.reshape(-1, modes.shape[2])[: 3 * len(modes)]
+        self.centre = modes.mean(axis=0)
+
+    def carry(self, fields: Floats) -> Floats:
+        """Return what small `fields` (n, 3, b) on the unloaded body are on this shape."""
+        return fields if self._carry is None else self._carry(fields)
+
+    def displace(self, coefficients: Floats) -> Floats:
+        """Return the vertices' moves (n, 3, c) for each column of `coefficients` (k, c)."""
+        moves: Floats = self._batches @ coefficients.astype(np.float32)
+        return moves.reshape(-1, 3, moves.shape[2])[: len(self.modes)]
+
+    def spread(self, covariance: Floats) -> Floats:
+        """Return the vertices' variances (n,), for a `covariance` (k, k) of the coefficients."""
+        moves = self.displace(covariance).reshape(len(self.modes), 1, -1)
+        return np.asarray(moves @ self.flat.reshape(len(moves), -1, 1), dtype=float).ravel()
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,13 +84,14 @@ class ShapePrior:
     examples: Floats  # (e, k) unlike shapes, the rest shape first; a search starts from them
     strangest: Floats  # () the largest mean square of the observed coefficients that is trained
 
-    @classmethod
-    def of(cls, mesh: TetMesh, weights: Mapping[str, Floats]) -> "ShapePrior":
+    @staticmethod
+    def of(mesh: TetMesh, weights: Mapping[str, Floats]) -> "ShapePrior":
         """Read a model's weights, or raise KeyError or ValueError."""
         n, k = len(mesh.vertices), len(weights["modes"])
         shapes = {"mean": (n, 3), "modes": (k, n, 3), "truncation": (n,), "reach": (n,)}
         shapes |= {"examples": (-1, k), "strangest": ()}
-        return cls(mesh, **{name: weights[name].reshape(shape) for name, shape in shapes.items()})
+        kind = TurningPrior if "turning" in weights else ShapePrior
+        return kind(mesh, **{name: weights[name].reshape(shape) for name, shape in shapes.items()})
 
     @property
     def weights(self) -> dict[str, Floats]:
@@ -75,10 +110,21 @@ class ShapePrior:
         modes = np.ascontiguousarray(self.modes.transpose(1, 2, 0), dtype=float)
         return MaterialPoints(self.mesh.vertices + self.mean, modes)
 
-    @cached_property
-    def flat_modes(self) -> Floats:
-        """The vertices' modes (3 n, k), in single precision."""
-        return self.vertices.modes.reshape(self.mean.size, -1).astype(np.float32)
+    def shaped(self, coefficients: Floats, detail: Floats | float = 0.0) -> Floats:
+        """Return the vertices (n, 3) of a shape, with a small `detail` (n, 3) on the body."""
+        return self.vertices.at(coefficients) + detail
+
+    def tangent(self, coefficients: Floats) -> Tangent:
+        """Return the slopes of the vertices in that shape."""
+        return self._at_rest
+
+    def large(self, linear: Floats) -> Floats:
+        """Return the displacements (..., n, 3) that sums of the mean and the modes stand for."""
+        return linear
+
+    def linear(self, displacements: Floats) -> Floats:
+        """Return what such sums must come near to, to stand for `displacements` (s, n, 3)."""
+        return displacements
 
     @cached_property
     def deviations(self) -> Floats:
@@ -92,31 +138,15 @@ class ShapePrior:
         variances: Floats = np.square(self.modes, dtype=float).sum(axis=(0, 2))
         return variances
 
-    @cached_property
-    def centre(self) -> Floats:
-        """The modes (3, k) of the vertices' mean."""
-        return np.asarray(self.vertices.modes.mean(axis=0))
-
-    def displace(self, coefficients: Floats) -> Floats:
-        """Return the vertices' moves (n, 3, c) for each column of `coefficients` (k, c)."""
-        moves: Floats = self._batches @ coefficients.astype(np.float32)
-        return moves.reshape(-1, 3, moves.shape[2])[: len(self.mean)]
-
-    def spread(self, covariance: Floats) -> Floats:
-        """Return the vertices' variances (n,), for a `covariance` (k, k) of the coefficients."""
-        moves = self.displace(covariance).reshape(len(self.mean), 1, -1)
-        modes = self._batches.reshape(-1, moves.shape[2], 1)[: len(self.mean)]
-        return np.asarray(moves @ modes, dtype=float).ravel()
-
     def points(self, embedding: Embedding) -> MaterialPoints:
         """Return points that ride on the mesh."""
         modes = self.vertices.modes.reshape(len(self.mean), -1)[embedding.indices]
         modes = (embedding.weights[:, None] @ modes).reshape(len(modes), 3, len(self.modes))
         return MaterialPoints(embedding.apply(self.vertices.mean), modes)
 
-    def coefficients(self, displacements: Floats) -> Floats:
-        """Return the coefficients (..., k) that come nearest to `displacements` (..., n, 3)."""
-        flat = (displacements - self.mean).reshape(*displacements.shape[:-2], -1)
+    def coefficients(self, linear: Floats) -> Floats:
+        """Return the coefficients (..., k) that come nearest to `linear` ones (..., n, 3)."""
+        flat = (linear - self.mean).reshape(*linear.shape[:-2], -1)
         return flat @ self._inverse
 
     def load(self, coefficients: Floats) -> float:
@@ -144,13 +174,8 @@ class ShapePrior:
         return self.strain(vertices)[..., None] ** 2 * self._per_strain
 
     @cached_property
-    def _batches(self) -> Floats:
-        """The vertices' modes, in single precision and in batches that BLAS keeps on one thread.
-
-        Waking its other threads can take milliseconds.
-        """
-        modes = np.pad(self.vertices.modes, [(0, -len(self.mean) % _BATCH), (0, 0), (0, 0)])
-        return modes.astype(np.float32).reshape(-1, 3 * _BATCH, len(self.modes))
+    def _at_rest(self) -> Tangent:
+        return Tangent(self.vertices.modes)
 
     @cached_property
     def _per_strain(self) -> Floats:
@@ -167,3 +192,60 @@ class ShapePrior:
         tets = np.linspace(0, len(mesh.tets) - 1, _EDGES).astype(int)
         start, end = mesh.tets[tets, corner % 4], mesh.tets[tets, (corner + 1 + corner % 3) % 4]
         return start, end, np.linalg.norm(mesh.vertices[end] - mesh.vertices[start], axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class TurningPrior(ShapePrior):
+    """A free body's modes in rotation-strain coordinates. They are its slopes at rest."""
+
+    _latest: list[tuple[Floats, Tangent]] = field(default_factory=list, init=False, repr=False)
+
+    @property
+    def weights(self) -> dict[str, Floats]:
+        """The arrays that `of` reads."""
+        return super().weights | {"turning": np.ones(())}
+
+    def shaped(self, coefficients: Floats, detail: Floats | float = 0.0) -> Floats:
+        """Return the vertices (n, 3) of a shape, with a small `detail` (n, 3) on the body."""
+        linear = super().shaped(coefficients, detail) - self.mesh.vertices
+        return self.mesh.vertices + self.large(linear)
+
+    def tangent(self, coefficients: Floats) -> Tangent:
+        """Return the slopes of the vertices in that shape."""
+        for known, tangent in self._latest:
+            if np.linalg.norm((coefficients - known) * self.deviations) < _STALE * self.mesh.size:
+                return tangent
+        turning, points = _turning(self.mesh), self.vertices
+        carry = partial(turning.carry, turning.rates(points.at(coefficients) - points.mean))
+        tangent = Tangent(carry(points.modes), carry)
+        self._latest[:] = [(coefficients.copy(), tangent)]
+        return tangent
+
+    def large(self, linear: Floats) -> Floats:
+        """Return the displacements (..., n, 3) that sums of the mean and the modes stand for."""
+        return self.mean + _turning(self.mesh)(linear - self.mean)
+
+    def linear(self, displacements: Floats) -> Floats:
+        """Return what such sums must come near to, to stand for `displacements` (s, n, 3)."""
+        return self.mean + _turning(self.mesh).inverse(displacements - self.mean)
+
+    def points(self, embedding: Embedding) -> MaterialPoints:
+        """Return points that ride on the mesh."""
+        at_rest = super().points(embedding)
+        return _TurnedPoints(at_rest.mean, at_rest.modes, self, embedding)
+
+
+@dataclass(frozen=True, eq=False)
+class _TurnedPoints(MaterialPoints):
+    prior: TurningPrior
+    embedding: Embedding
+
+    def at(self, coefficients: Floats) -> Floats:
+        return self.embedding.apply(self.prior.shaped(coefficients))
+
+    def slopes(self, coefficients: Floats) -> Floats:
+        modes = self.prior.tangent(coefficients).modes[self.embedding.indices]
+        return np.asarray(np.einsum("pv,pvck->pck", self.embedding.weights, modes))
+
+
+_turning = lru_cache(maxsize=8)(Turning)

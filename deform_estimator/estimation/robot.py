@@ -210,7 +210,8 @@ class Robot:
         if new:
             _bend(state, -bends[0])
         shares = np.append(1.0, state[hand.grasp])
-        grasp.detail = np.tensordot(shares, fields, 1) - prior.vertices.modes @ (shares @ bends)
+        lacking = np.tensordot(shares, fields, 1) - prior.vertices.modes @ (shares @ bends)
+        grasp.detail = prior.tangent(state[SHAPE]).carry(lacking[..., None])[..., 0]
         squares = np.square(whole).sum(axis=1)
         grasp.variance, grasp.stamp = tuning.DENT**2 * (squares + squares.mean()), frame.stamp
         # What strain and the dent leave open of the surface, they leave open of its slope too.

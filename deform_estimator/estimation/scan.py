@@ -305,7 +305,7 @@ class ScanEstimator:
         held = np.arange(len(rest)) if body.is_free else body.fixed
         pose = rigid_fit(rest[held], placed.vertices[held])
         vertices = pose.inverse().apply(placed.vertices)
-        rigid, modes = motion_jacobian(view.vertices), self._prior.vertices.modes
+        rigid, modes = motion_jacobian(view.vertices), view.tangent.modes
         carried = np.linalg.pinv(rigid[held].reshape(-1, 6)) @ np.concatenate(modes[held])
         spread = np.concatenate(modes - rigid @ carried) @ fitted.second.root[:, : modes.shape[2]].T
         variance = np.square(spread).reshape(len(rest), -1).sum(axis=1)

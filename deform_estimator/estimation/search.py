@@ -173,7 +173,7 @@ class Template:
 
     def __init__(self, subject: Subject, coefficients: Floats) -> None:
         self.coefficients, self._size = np.asarray(coefficients, dtype=float), subject.size
-        points, normals = subject.skin.on(subject.prior.vertices.at(self.coefficients))
+        points, normals = subject.skin.on(subject.prior.shaped(self.coefficients))
         chosen = spread_out(points, _MODEL_POINTS)
         self.points, self.normals = points[chosen], normals[chosen]
         self._frames = _frames(self.normals)

@@ -36,7 +36,7 @@ class _Slopes:
     """How the vertices follow the shape's `modes`, and the `others`: `details`, and then poses."""
 
     def __init__(self, view: View) -> None:
-        blocks, self._prior = view.state.blocks, view.subject.prior
+        blocks, self._tangent = view.state.blocks, view.tangent
         names = [name for name in (OBJECT, view.sensor.pose) if name in blocks]
         every = np.arange(len(view.state.values))
         spans, self.modes = [every[span] for span, _, _ in view.detailing], blocks[SHAPE].span
@@ -44,11 +44,12 @@ class _Slopes:
             np.concatenate([*spans, view.state.indices(names)]),
             sum(map(len, spans)),
         )
-        self._slopes = np.dstack([*(fields for _, fields, _ in view.detailing), view.moves(names)])
+        details = [view.tangent.carry(fields) for _, fields, _ in view.detailing]
+        self._slopes = np.dstack([*details, view.moves(names)])
 
     def moves(self, change: Floats) -> Floats:
         """Return each vertex's move (n, 3) for a `change` (d,) of the state."""
-        bent = self._prior.displace(change[self.modes, None])[..., 0]
+        bent = self._tangent.displace(change[self.modes, None])[..., 0]
         return np.asarray(bent + self._slopes @ change[self.others])
 
     def squared(self, change: Floats) -> Floats:
@@ -57,19 +58,19 @@ class _Slopes:
 
     def by_shape(self, root: Floats) -> Floats:
         """Return the variances (n,) that the shape causes, for a covariance of root' root."""
-        return self._prior.spread(root[:, self.modes].T @ root[:, self.modes])
+        return self._tangent.spread(root[:, self.modes].T @ root[:, self.modes])
 
     def by_others(self, root: Floats, count: int) -> Floats:
         """Return what the first `count` of the others add to those; it may be negative."""
         own, slopes = root[:, self.others[:count]], self._slopes[..., :count].reshape(-1, count)
-        shared = self._prior.displace(root[:, self.modes].T @ own).reshape(-1, count)
+        shared = self._tangent.displace(root[:, self.modes].T @ own).reshape(-1, count)
         rows = len(self._slopes), -1
         sums = (slopes @ (own.T @ own) + 2 * shared).reshape(rows)
         return np.asarray(np.einsum("pk,pk->p", sums, slopes.reshape(rows)))
 
     def of_centre(self, root: Floats) -> float:
         """Return the variance of the vertices' mean."""
-        bending, placing = self._prior.centre, self._slopes.mean(axis=0)
+        bending, placing = self._tangent.centre, self._slopes.mean(axis=0)
         moves = root[:, self.modes] @ bending.T + root[:, self.others] @ placing.T
         return float(np.square(moves).sum())
 

@@ -1,6 +1,6 @@
 """The state as one sensor sees it: where a material point would be read, and the slope of that.
 
-    local = mean + modes @ coefficients + the rest shape's offsets + dents
+    local = shaped(coefficients, the rest shape's offsets + dents)
     read = calibration(sensor_from_world @ world_from_object @ local)
 
 For a clamped body the world is its fixture, and the object's pose is its slip in the clamp. For a
@@ -16,6 +16,7 @@ from scipy.sparse import csr_matrix
 from deform_estimator.core.arrays import Floats
 from deform_estimator.core.mesh import Surface, cross
 from deform_estimator.core.pose import Pose
+from deform_estimator.estimation.prior import Tangent
 from deform_estimator.estimation.state import State, motion_jacobian
 from deform_estimator.estimation.subject import Subject
 from deform_estimator.geometry.embedding import Embedding
@@ -92,10 +93,22 @@ class View:
     @cached_property
     def vertices(self) -> Floats:
         """The deformed vertices (n, 3) in the object's frame."""
-        vertices = self.subject.prior.vertices.at(self.coefficients)
-        for span, fields, _ in self.detailing:
-            vertices = vertices + _moves(fields, self._values[span])
-        return vertices
+        detail = sum(_moves(fields, self._values[span]) for span, fields, _ in self.detailing)
+        return self.subject.prior.shaped(self.coefficients, detail)
+
+    @cached_property
+    def tangent(self) -> Tangent:
+        """How those follow the shape's coefficients."""
+        return self.subject.prior.tangent(self.coefficients)
+
+    @cached_property
+    def _learning(self) -> list[tuple[slice, Floats]]:
+        """The details that are not held, and how (3 n, b) the vertices follow each."""
+        return [
+            (span, self.tangent.carry(fields).reshape(self.vertices.size, -1))
+            for span, fields, held in self.detailing
+            if not held
+        ]
 
     @cached_property
     def rest_offsets(self) -> Floats:
@@ -158,10 +171,9 @@ class View:
         starts = 3 * tied.indices.shape[1] * np.arange(len(own) + 1, dtype=np.int32)
         along = csr_matrix((weights.ravel(), columns, starts), (len(own), self.vertices.size))
         points = _carried(self.sensor_from_object, tied.apply(self.vertices))
-        rows = self._rows(points, directions, along @ self.subject.prior.flat_modes, true, seeing)
-        for span, fields, held in self.detailing:
-            if not held:
-                rows[:, span] = along @ fields.reshape(self.vertices.size, -1)
+        rows = self._rows(points, directions, along @ self.tangent.flat, true, seeing)
+        for span, fields in self._learning:
+            rows[:, span] = along @ fields
         return rows
 
     def read(self, local: Floats, on_fixture: bool = False) -> Floats:

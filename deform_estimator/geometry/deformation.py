@@ -13,7 +13,8 @@ class Deformation:
     """Measures shapes (n, 3) against the unloaded `mesh`, which has t tetrahedra.
 
     A shape may go on with the further vertices of a refinement, which are left out.
-    `averaging` (n, t) takes the mean, by volume, of the tetrahedra at each vertex.
+    `slopes` (3 t, n) takes the gradient in each tetrahedron, and `averaging` (n, t) the mean, by
+    volume, of the tetrahedra at each vertex.
     """
 
     def __init__(self, mesh: TetMesh) -> None:
@@ -22,7 +23,7 @@ class Deformation:
         inverse = np.linalg.inv(mesh.vertices[tets[:, 1:]] - mesh.vertices[tets[:, :1]])
         slopes = np.concatenate([-inverse.sum(axis=2, keepdims=True), inverse], axis=2)
         places = np.arange(3 * len(tets)).repeat(4), tets.repeat(3, axis=0).ravel()
-        self._slopes = csr_array((slopes.ravel(), places), (3 * len(tets), count))
+        self.slopes = csr_array((slopes.ravel(), places), (3 * len(tets), count))
         self.volumes = tet_volumes(mesh.vertices, tets)
         shares = self.volumes.repeat(4)
         shares = shares / np.bincount(tets.ravel(), shares)[tets.ravel()]
@@ -41,7 +42,7 @@ class Deformation:
 
     def green_slopes(self, vertices: Floats, jacobian: Floats) -> Floats:
         """Return the derivatives (t, 9, k) of `green`, from those (n, 3, k) of the vertices."""
-        changes = self._slopes @ jacobian[: self._count].reshape(self._count, -1)
+        changes = self.slopes @ jacobian[: self._count].reshape(self._count, -1)
         halves = self._transposed(vertices)[:, None] @ changes.reshape(-1, 3, *jacobian.shape[1:])
         doubled = halves + halves.transpose(0, 2, 1, 3)
         return np.asarray(_EQUIVALENT / 2 * doubled.reshape(len(doubled), 9, -1))
@@ -52,4 +53,4 @@ class Deformation:
         return np.asarray(averaged.reshape(-1, 3, 3).transpose(0, 2, 1))
 
     def _transposed(self, vertices: Floats) -> Floats:
-        return np.asarray((self._slopes @ vertices[: self._count]).reshape(-1, 3, 3))
+        return np.asarray((self.slopes @ vertices[: self._count]).reshape(-1, 3, 3))

@@ -104,13 +104,14 @@ class Evaluator:
         squares, linear, ratios = [], [], []
         truths = own_displacements(body, shapes[chosen.astype(int)])
         for information, truth in zip(sensors, np.split(truths, len(sensors)), strict=True):
-            true = prior.coefficients(truth)
+            true = prior.coefficients(prior.linear(truth))
             root = np.linalg.cholesky(
                 information + 1e-12 * (1 + information.trace()) * np.eye(len(modes))
             )
             evidence = true @ information + rng.standard_normal(true.shape) @ root.T
             *means, sharper = solve_twice(self._subject.network, information, evidence)
             found = (np.array(means, np.float32) @ modes).reshape(2, *truth.shape) + prior.mean
+            found = np.array([own_displacements(body, prior.large(each)) for each in found])
             first, second = np.square(found - truth) @ np.ones(3)
             variance = _variance(sharper, modes)
             if self._subject.network is not None:

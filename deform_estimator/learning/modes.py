@@ -10,16 +10,18 @@ from deform_estimator.core.arrays import Floats
 from deform_estimator.core.body import Body
 from deform_estimator.core.pose import nearest_rotation
 from deform_estimator.errors import DeformError
-from deform_estimator.estimation.prior import ShapePrior
+from deform_estimator.estimation.prior import ShapePrior, TurningPrior
 from deform_estimator.geometry.elasticity import linear_elasticity
 from deform_estimator.geometry.pca import principal_axes
 from deform_estimator.geometry.sampling import spread_out
+from deform_estimator.geometry.turning import Turning
 
 TAIL = 0.15
 """The strain of the elastic tail, over that of the samples."""
 
 _ELASTIC_MODES = 48
 _EXAMPLES = 9
+_SLENDER = 2.5  # turn over strain: a sponge has 1.3, a bar of 1 to 5 has 1.9, and a hose 6
 _ROWS = 4000  # samples are enough for the modes
 
 
@@ -63,18 +65,21 @@ def trained_reach(displacements: Floats, noise: float) -> Floats:
 
 def fit_prior(
     body: Body, rest: Floats, displacements: Floats, count: int, noise: float
-) -> tuple[ShapePrior, Floats]:
-    """Fit up to `count` modes to own `displacements` (s, n, 3), about the `rest` displacements.
+) -> tuple[ShapePrior, Floats, Floats]:
+    """Fit up to `count` modes to `displacements` (s, n, 3), about the `rest` displacements.
 
-    Also return the tail's modes as coefficients (e, k), as strained in all as the samples are.
+    Also return their coefficients (s, k), and the tail's modes as coefficients (e, k), as strained
+    in all as the samples are.
     """
-    mesh = body.mesh
-    few = displacements[:: 1 + len(displacements) // _ROWS].astype(float)
-    if np.abs(few - rest).max() <= 1e-6 * mesh.size:
+    mesh, nothing, stride = body.mesh, np.empty(0), 1 + len(displacements) // _ROWS
+    own = own_displacements(body, displacements)
+    if np.abs(own[::stride] - rest).max() <= 1e-6 * mesh.size:
         raise DeformError("nothing moves in the data set; check the contacts and their reach")
-    reach = trained_reach(displacements, noise)
-    prior = ShapePrior(mesh, rest, np.empty(0), np.empty(0), reach, np.empty(0), np.empty(0))
-    squared_strain = np.mean(prior.strain(mesh.vertices + few) ** 2)
+    kind = TurningPrior if _slender(body, own) else ShapePrior
+    prior = kind(mesh, rest, nothing, nothing, trained_reach(own, noise), nothing, nothing)
+    linear = prior.linear(own)
+    few = linear[::stride].astype(float)
+    squared_strain = np.mean(prior.strain(mesh.vertices + own[::stride]) ** 2)
 
     tail = elastic_modes(body)
     tail *= 1e-4 * mesh.size / np.abs(tail).max()  # so small that their strain is linear
@@ -93,4 +98,11 @@ def fit_prior(
     moves = moves[np.argsort(np.square(moves).sum(axis=1))[: 1 + 9 * len(few) // 10]]
     examples = moves[spread_out(moves, _EXAMPLES)] / prior.deviations
     truncation = np.square(missed).sum(axis=2).mean(axis=0) / squared_strain
-    return replace(prior, truncation=truncation, examples=examples), prior.coefficients(rest + tail)
+    prior = replace(prior, truncation=truncation, examples=examples)
+    return prior, prior.coefficients(linear), prior.coefficients(rest + tail)
+
+
+def _slender(body: Body, displacements: Floats) -> bool:
+    """Whether a free body turns so much more than it strains that a sum of modes would stretch."""
+    some = displacements[:: 1 + len(displacements) // 100]
+    return body.is_free and Turning(body.mesh).turn_over_strain(some) > _SLENDER

@@ -9,7 +9,7 @@ from deform_estimator.core.markers import MarkerLayout
 from deform_estimator.core.progress import Progress, silent
 from deform_estimator.errors import DeformError
 from deform_estimator.geometry.embedding import marker_embedding
-from deform_estimator.learning.modes import fit_prior, own_displacements
+from deform_estimator.learning.modes import fit_prior
 from deform_estimator.learning.network import Batches, train_network
 from deform_estimator.learning.sensors import Sensors
 from deform_estimator.learning.settings import TrainingSettings
@@ -31,10 +31,9 @@ def train_robust(
     settings, mesh = settings or TrainingSettings(), body.mesh
     # Moderate grasps are the commonest use of a clamped body, so they count twice.
     training = Samples.join([training, training.take(training.action == Action.GRASP)])
-    displacements = own_displacements(body, training.displacements)
     exact = bool(layout.on_object) and layout.noise < _EXACT * mesh.size
     modes = round(settings.modes * (1.4 if exact else 1))
-    prior, tail = fit_prior(body, rest, displacements, modes, layout.noise)
+    prior, shapes, tail = fit_prior(body, rest, training.displacements, modes, layout.noise)
     at_markers = prior.points(marker_embedding(mesh, layout)).modes
     if layout.on_object and np.abs(at_markers).max() <= 1e-6 * mesh.size:
         raise DeformError("no marker moves in the data set; put the markers away from the clamp")
@@ -49,10 +48,7 @@ def train_robust(
     pushes = np.hstack([(training.contact - centre) / spread, np.arcsinh(forces / force_scale)])
     pushes[training.patch < 0] = np.nan
 
-    shapes, at_rest = (
-        prior.coefficients(displacements),
-        _AT_REST["free" if body.is_free else "clamped"],
-    )
+    at_rest = _AT_REST["free" if body.is_free else "clamped"]
     batches = Batches(shapes, pushes, tail, information, misstated, at_rest, settings.seed)
     weights = train_network(batches, prior.deviations, settings, progress)
     weights["matrix2"][:, -6:-3] *= spread

@@ -134,7 +134,7 @@ class Markers:
         positions, roots = self._reader(expected, slack)
         self.roots = roots
         residuals = (roots @ (positions - expected)[..., None])[..., 0]
-        own, modes = local[ids[:split]], sites.points.modes[ids[:split]]
+        own, modes = local[ids[:split]], sites.points.slopes(view.coefficients)[ids[:split]]
         rows = view.jacobian(own, modes, roots[:split])
         if split < len(ids):
             rows = np.concatenate([rows, view.jacobian(local[ids[split:]], None, roots[split:])])
