@@ -16,10 +16,10 @@ from scipy.spatial.distance import cdist
 
 from deform_estimator.core.arrays import Floats, Ints
 from deform_estimator.core.body import Body
-from deform_estimator.core.mesh import TetMesh, area_normals, tet_volumes, vertex_normals
+from deform_estimator.core.mesh import area_normals, vertex_normals
 from deform_estimator.estimation.prior import ShapePrior, TurningPrior
 from deform_estimator.estimation.state import motion_jacobian
-from deform_estimator.geometry.embedding import Embedding, gradient_weights
+from deform_estimator.geometry.elasticity import linear_stiffness, vertex_volumes
 from deform_estimator.geometry.sampling import spread_out
 
 PATCHES = 80
@@ -32,39 +32,15 @@ _EVENNESS = 0.75  # of a patch's stiffness, as a power: 0 gives equal forces, an
 _TRAINED = 0.7  # of the trained modes' deviations
 
 
-def _slopes(mesh: TetMesh) -> Floats:
-    """Return the gradients (t, 4, 3) of each element's shape functions."""
-    return gradient_weights(mesh, Embedding(mesh.tets, np.zeros(mesh.tets.shape)))
-
-
-def _assembled(columns: Ints, values: Floats, width: int) -> sparse.csr_matrix:
-    """Return the matrix with a row for each of `values` (..., c), which stand at `columns`."""
-    starts = np.arange(0, values.size + 1, values.shape[-1])
-    entries = values.ravel(), np.broadcast_to(columns, values.shape).ravel(), starts
-    return sparse.csr_matrix(entries, shape=(len(starts) - 1, width))
-
-
 def _stiffness(body: Body) -> sparse.csc_matrix:
-    """Return the linear stiffness (3 n, 3 n). Volume is kept at vertices, so nothing locks."""
-    mesh, count = body.mesh, len(body.mesh.vertices)
-    kinds = np.zeros(len(mesh.tets), dtype=int)
-    for kind, region in enumerate(body.regions, 1):
-        kinds[region.tets] = kind
-    young, poisson = np.array([(m.young_modulus, m.poisson_ratio) for m in body.materials])[kinds].T
-    volumes, poisson = tet_volumes(mesh.vertices, mesh.tets), np.minimum(poisson, _MOST_POISSON)
-    shear = volumes * young / body.material.young_modulus / (2 + 2 * poisson)
-    lame = shear * 2 * np.maximum(poisson, 0) / (1 - 2 * poisson)
-    shear[np.isin(mesh.tets, body.fixed).sum(axis=1) >= 3] *= _CLAMPED
-
-    slopes = _slopes(mesh)
-    freedoms = (3 * mesh.tets[:, :, None] + np.arange(3)).reshape(-1, 1, 12)
-    gradients = np.einsum("ik,taj->tijak", np.eye(3), slopes)
-    strains = (gradients + gradients.transpose(0, 2, 1, 3, 4)).reshape(-1, 9, 12)
-    strain = _assembled(freedoms, strains * np.sqrt(shear / 2)[:, None, None], 3 * count)
-    shares = _assembled(mesh.tets, np.repeat(volumes[:, None] / 4, 4, axis=1), count).T
-    swelling = shares @ _assembled(freedoms, slopes.reshape(-1, 1, 12), 3 * count)
-    softness = sparse.diags(1 / (shares @ (volumes / np.maximum(lame, 1e-9 * shear))))
-    return sparse.csc_matrix(strain.T @ strain + swelling.T @ softness @ swelling)
+    """Return the linear stiffness (3 n, 3 n), over the body's modulus."""
+    materials = np.array([(m.young_modulus, m.poisson_ratio) for m in body.materials])
+    young, poisson = materials[body.made_of].T
+    poisson = np.minimum(poisson, _MOST_POISSON)
+    shear = young / body.material.young_modulus / (2 + 2 * poisson)
+    lame = shear * np.maximum(2 * poisson / (1 - 2 * poisson), 1e-9)
+    shear[np.isin(body.mesh.tets, body.fixed).sum(axis=1) >= 3] *= _CLAMPED
+    return linear_stiffness(body.mesh, shear, lame)
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +73,7 @@ def load_prior(body: Body, trained: ShapePrior, rest: Floats) -> LoadPrior:
     patches = np.exp(-cdist(places, places[centres], "sqeuclidean") / (_OVERLAP * width) ** 2)
     forces = np.kron(patches * areas[:, None] / (areas @ patches), np.eye(3))
 
-    masses = np.bincount(mesh.tets.ravel(), tet_volumes(mesh.vertices, mesh.tets).repeat(4))
+    masses = vertex_volumes(mesh)
     rigid = motion_jacobian(mesh.vertices - mesh.centroid).reshape(-1, 6)
     inertial = masses.repeat(3)[:, None] * rigid
     forces -= inertial @ np.linalg.solve(rigid.T @ inertial, rigid.T @ forces)
