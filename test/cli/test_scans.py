@@ -10,6 +10,7 @@ import pytest
 
 pytest.importorskip("numba")
 
+from filming import run
 from scanning import liver, misplaced, pushed, scan
 from scipy.spatial.transform import Rotation
 
@@ -26,12 +27,10 @@ def in_a_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def shell(commands, code=0):
+def shell(commands):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     environment = {**os.environ, "PATH": path}
-    run = subprocess.run(["bash", "-ec", commands], env=environment, capture_output=True, text=True)
-    assert run.returncode == code, run.stderr
-    return run.stderr
+    subprocess.run(["bash", "-ec", commands], env=environment, check=True)
 
 
 def found():
@@ -59,16 +58,15 @@ def test_a_scan_in_a_frame_of_its_own_is_placed_by_a_pose_or_by_landmarks(way):
     write_points("picked.csv", far.apply(pushed()[::70][:4]) + 0.002)
     seven = [*1e3 * rough.translation, *Rotation.from_matrix(rough.rotation).as_quat()]
     values = " ".join(map(str, seven)) if way == "pose" else "ct.csv picked.csv"
-    shell(
-        f"deform-estimator estimate liver scan.xyz --{way} {values} "
-        "--at at.csv --in-input-frame -o found.csv"
-    )
+    line = f"estimate liver scan.xyz --{way} {values} --at at.csv --in-input-frame -o found.csv"
+    assert run(*line.split()) == 0
     assert np.linalg.norm(found()[0] - target_in(far)) < 2
 
 
-def test_a_scan_in_metres_gets_a_message_and_writes_nothing():
+def test_a_scan_in_metres_gets_a_message_and_writes_nothing(capsys):
     np.savetxt("scan.xyz", scan(pushed()))
-    message = shell("deform-estimator estimate liver scan.xyz -o found.csv --surface a.ply", code=2)
+    assert run("estimate", "liver", "scan.xyz", "-o", "found.csv", "--surface", "a.ply") == 2
+    message = capsys.readouterr().err
     assert "scan.xyz, read in mm" in message
     assert "another unit" in " ".join(message.split())
     assert [path.name for path in Path().iterdir()] == ["scan.xyz"]

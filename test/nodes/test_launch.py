@@ -45,6 +45,12 @@ def installed(tmp_path_factory):
     workspace = tmp_path_factory.mktemp("workspace")
     install = colcon_build(workspace)
     shutil.rmtree(workspace / "src")
+    # The FEM's kernels take half a minute to compile, so any that the checkout has are reused.
+    (package,) = install.glob("*/lib/*/site-packages/deform_estimator")
+    for kernel in (ROOT / package.name).rglob("*.nb[ic]"):
+        copy = package.parent / kernel.relative_to(ROOT)
+        copy.parent.mkdir(exist_ok=True)
+        shutil.copy(kernel, copy)
     return install
 
 
