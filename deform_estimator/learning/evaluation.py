@@ -102,9 +102,11 @@ class Evaluator:
         chosen = rng.permutation(np.linspace(0, len(shapes), len(sensors) * each, endpoint=False))
         modes = prior.modes.reshape(len(prior.modes), -1).astype(np.float32)
         squares, linear, ratios = [], [], []
-        truths = own_displacements(body, shapes[chosen.astype(int)])
-        for information, truth in zip(sensors, np.split(truths, len(sensors)), strict=True):
-            true = prior.coefficients(prior.linear(truth))
+        distinct, order = np.unique(chosen.astype(int), return_inverse=True)
+        truths = own_displacements(body, shapes[distinct])
+        coefficients = prior.coefficients(prior.linear(truths))
+        for information, rows in zip(sensors, order.reshape(-1, each), strict=True):
+            truth, true = truths[rows], coefficients[rows]
             root = np.linalg.cholesky(
                 information + 1e-12 * (1 + information.trace()) * np.eye(len(modes))
             )

@@ -36,7 +36,8 @@ class Batches:
     `shapes` (s, k) are coefficients, and `pushes` (s, 6) is NaN where there is none. `tail` (e, k)
     holds loads that no sample has. Each sensor has its `information` (pool, k, k), and `misstated`
     (pool,) is the deviation of the log of its true noise over the stated. A share `at_rest` of the
-    shapes is the rest shape.
+    shapes is the rest shape. A share `blended` gets a part of a second shape, which keeps the
+    network from learning a few paths by heart.
     """
 
     def __init__(
@@ -47,10 +48,11 @@ class Batches:
         information: Floats,
         misstated: Floats,
         at_rest: float,
+        blended: float,
         seed: int,
     ) -> None:
         self.rng = np.random.default_rng(seed)
-        self.information, self._at_rest = information, at_rest
+        self.information, self._at_rest, self._blended = information, at_rest, blended
         values, axes = np.linalg.eigh(information)
         values, axes = values.clip(0)[..., None], axes.transpose(0, 2, 1)
         # With P = (H + I)^-1, the first solve's error is -P z + P H^(1/2) noise.
@@ -63,15 +65,22 @@ class Batches:
         self.deviation = np.sqrt(self._covariance.diagonal(0, 1, 2))
 
     def draw(
-        self, sensors: int, each: int, untrained: float = _UNTRAINED
+        self, sensors: int, each: int, novel: bool = True
     ) -> tuple[Ints, Floats, Floats, Floats]:
-        """Return sensors' numbers (v,), and (v, each, ...) true shapes, first solves and pushes."""
+        """Return sensors' numbers (v,), and (v, each, ...) true shapes, first solves and pushes.
+
+        Only `novel` shapes are blended, or get a load from the tail.
+        """
         rng, size = self.rng, (sensors, each)
         pool = rng.integers(len(self.information), size=sensors)
         chosen = rng.integers(len(self._shapes), size=size)
         touched = rng.random((*size, 1)) > self._at_rest
         shapes = self._shapes[chosen] * touched
-        strange = rng.random(size) < untrained
+        if novel and self._blended:
+            blended = (rng.random(size) < self._blended) & touched[..., 0]
+            others = self._shapes[rng.integers(len(self._shapes), size=blended.sum())]
+            shapes[blended] += rng.uniform(-1, 1, (len(others), 1)) * others
+        strange = rng.random(size) < novel * _UNTRAINED
         loads = rng.standard_normal((strange.sum(), len(self._tail)), np.float32) @ self._tail
         shapes[strange] += 0.01 * 50 ** rng.random((len(loads), 1)) * loads
         noise = rng.standard_normal(shapes.shape, np.float32)

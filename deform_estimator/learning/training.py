@@ -1,5 +1,7 @@
 """From FEM samples to the weights of a `robust` model: its prior and its network."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from deform_estimator.core.arrays import Floats
@@ -8,15 +10,18 @@ from deform_estimator.core.dataset import Action, Samples
 from deform_estimator.core.markers import MarkerLayout
 from deform_estimator.core.progress import Progress, silent
 from deform_estimator.errors import DeformError
+from deform_estimator.estimation.prior import ShapePrior
 from deform_estimator.geometry.embedding import marker_embedding
-from deform_estimator.learning.modes import fit_prior
+from deform_estimator.learning.modes import fit_prior, own_displacements
 from deform_estimator.learning.network import Batches, train_network
 from deform_estimator.learning.sensors import Sensors
 from deform_estimator.learning.settings import TrainingSettings
 
 _MOST_SENSORS = 1600
 _EXACT = 3e-4  # of the size; markers with less noise show more than the usual modes hold
-_AT_REST = {"clamped": 0.08, "free": 0.25}  # of the shapes; a free body is mostly just carried
+# The shares of shapes at rest and blended. A free body is mostly just carried, and has few paths.
+# A clamped body's network also names the contact, which a blend does not have.
+_CLAMPED, _FREE = (0.08, 0.0), (0.25, 0.6)
 
 
 def train_robust(
@@ -26,14 +31,20 @@ def train_robust(
     training: Samples,
     settings: TrainingSettings | None = None,
     progress: Progress = silent,
+    held_out: Samples | None = None,
 ) -> dict[str, Floats]:
-    """Fit the prior and the network. The `layout` only says which sensors to practise on most."""
+    """Fit the prior and the network. The `layout` only says which sensors to practise on most.
+
+    What the modes miss of the `held_out` samples goes into sigma.
+    """
     settings, mesh = settings or TrainingSettings(), body.mesh
     # Moderate grasps are the commonest use of a clamped body, so they count twice.
     training = Samples.join([training, training.take(training.action == Action.GRASP)])
     exact = bool(layout.on_object) and layout.noise < _EXACT * mesh.size
     modes = round(settings.modes * (1.4 if exact else 1))
     prior, shapes, tail = fit_prior(body, rest, training.displacements, modes, layout.noise)
+    if held_out:
+        prior = _widened(prior, own_displacements(body, held_out.displacements))
     at_markers = prior.points(marker_embedding(mesh, layout)).modes
     if layout.on_object and np.abs(at_markers).max() <= 1e-6 * mesh.size:
         raise DeformError("no marker moves in the data set; put the markers away from the clamp")
@@ -48,12 +59,21 @@ def train_robust(
     pushes = np.hstack([(training.contact - centre) / spread, np.arcsinh(forces / force_scale)])
     pushes[training.patch < 0] = np.nan
 
-    at_rest = _AT_REST["free" if body.is_free else "clamped"]
-    batches = Batches(shapes, pushes, tail, information, misstated, at_rest, settings.seed)
+    at_rest, blended = _FREE if body.is_free else _CLAMPED
+    batches = Batches(shapes, pushes, tail, information, misstated, at_rest, blended, settings.seed)
     weights = train_network(batches, prior.deviations, settings, progress)
     weights["matrix2"][:, -6:-3] *= spread
     weights["bias2"][-6:-3] = weights["bias2"][-6:-3] * spread + centre
-    pool, _, first, pushes = batches.draw(512, 16, untrained=0.0)
+    pool, _, first, pushes = batches.draw(512, 16, novel=False)
     strangest = 2 * np.quantile(prior.strangeness(first, batches.deviation[pool, None]), 0.998)
     limits = {"force_scale": np.array(force_scale), "strangest": np.array(strangest)}
     return prior.weights | weights | limits
+
+
+def _widened(prior: ShapePrior, own: Floats) -> ShapePrior:
+    """Scale the truncation to new displacements (s, n, 3), which modes fit worse than their own."""
+    linear = prior.linear(own)
+    missed = linear - prior.mean - np.tensordot(prior.coefficients(linear), prior.modes, 1)
+    expected = prior.truncation.mean() * np.mean(prior.strain(prior.mesh.vertices + own) ** 2)
+    ratio = 3 * np.mean(missed**2) / max(expected, 1e-30)
+    return replace(prior, truncation=max(ratio, 1.0) * prior.truncation)

@@ -59,7 +59,9 @@ def train(
     else:
         usual = TrainingSettings.steps if layout.on_object else BARE_STEPS
         settings = TrainingSettings(steps or recipe.training.steps or usual, seed=seed)
-        weights = train_robust(body, dataset.rest, layout, parts.training, settings, progress)
+        weights = train_robust(
+            body, dataset.rest, layout, parts.training, settings, progress, parts.validation
+        )
     model = replace(model, weights=weights)
     progress("measuring", 0, 1)
     counts = {"training_samples": len(parts.training), "failed_samples": dataset.failed}
