@@ -39,7 +39,7 @@ def pose_jump(subject: Subject, block: str) -> Event:
     return Event(block, odds, np.multiply.outer(sizes, kinds).reshape(-1, 6))
 
 
-def loads(disturbed: bool, moving: bool) -> Floats:
+def loads(subject: Subject, disturbed: bool, moving: bool) -> Floats:
     """Return the log probabilities of the LOADS, for an object `disturbed` or left alone.
 
     While it is `moving` in the picture, a depth that lags the colour looks like a load too.
@@ -47,7 +47,7 @@ def loads(disturbed: bool, moving: bool) -> Floats:
     usual, spread = tuning.DISTURBED
     if disturbed:
         return np.asarray(-(np.log(LOADS / usual) ** 2) / (2 * spread**2))
-    return np.asarray(-tuning.CALM[int(moving)] * np.log(LOADS))
+    return np.asarray(-tuning.CALM[2 if subject.slender else int(moving)] * np.log(LOADS))
 
 
 def add_calibration(state: State, sensor: Sensor, held: bool = False) -> None:

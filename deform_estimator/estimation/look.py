@@ -22,6 +22,7 @@ _BLURS = [  # of a histogram: one step along each axis
 _RARE = 1e-4  # the share of a bin below which a colour is unknown
 _ALIKE = np.array([0.9, 0.3, 0.3])  # how far one point's colour changes with the light
 _PLAIN = 0.05  # how far noise and shade vary a plain surface's colour
+_GRAIN, _APART = np.array([0.08, 0.025, 0.025]), 3.0  # the least spread of a table, and times that
 _MEMORY = 12  # lessons over which a point's colour is averaged
 _RATES = 0.15, 0.3  # a lesson, for the neighbours and the backdrop
 
@@ -36,6 +37,16 @@ def bins_of(colours: Floats) -> Ints:
     steps = ((colours - _LOWEST.astype(np.float32)) / _STEPS.astype(np.float32)).astype(np.intp)
     bins = np.ravel_multi_index(tuple(np.moveaxis(steps, -1, 0)), _LEVELS, mode="clip")
     return np.asarray(bins)
+
+
+def unlike_most(colours: Floats, among: Bools) -> Bools:
+    """Say which `colours` (..., 3) lie far outside the spread of most of those `among` them."""
+    usual = colours[among]
+    if not len(usual):
+        return among
+    low, high = np.quantile(usual[:: 1 + len(usual) // 1000], [0.25, 0.75], axis=0)
+    apart = (colours - (low + high) / 2) / np.hypot(high - low, _GRAIN)
+    return np.asarray(np.einsum("...c,...c->...", apart, apart) > _APART**2)
 
 
 class Look:

@@ -31,7 +31,7 @@ class RestShape:
     """
 
     def __init__(self, subject: Subject) -> None:
-        mesh, skin, self._size = subject.mesh, subject.skin, subject.size
+        mesh, skin, self._size, self._bulk = subject.mesh, subject.skin, subject.size, subject.bulk
         arms, outer = mesh.vertices - subject.centre, mesh.surface_vertices
         principal = np.linalg.svd(skin.places - skin.places.mean(axis=0), full_matrices=False)[2]
         boxes = [np.ptp(arms @ axes.T, axis=0).prod() for axes in (np.eye(3), principal)]
@@ -62,7 +62,7 @@ class RestShape:
         """Give the state a rest shape of which nothing is known yet, or make it so again."""
         (scale, relief), self._first = tuning.REST_AT_FIRST, None
         self._studied, self._doubts = 0.0, 0
-        variances = np.full(4, scale**2), (relief * self._size) ** 2 + self._guessed
+        variances = np.full(4, scale**2), (relief * self._bulk) ** 2 + self._guessed
         for (name, fields), variance in zip(self._fields.items(), variances, strict=True):
             state.remove(name)
             state.add(name, np.diag(1 / variance), fields)
@@ -71,6 +71,11 @@ class RestShape:
     def settled(self) -> bool:
         """Whether it has fitted the resting object, and has not been doubted since."""
         return self._first is not None and not self._doubts
+
+    @property
+    def loaded(self) -> bool:
+        """Whether the latest fit found the object deformed."""
+        return self._load > tuning.AT_REST
 
     def prepare(self, state: State, stamp: float, left_alone: bool, starting: bool) -> bool:
         """Hold the rest shape while the object may be deformed. Say whether it is learnt anew.
@@ -167,7 +172,7 @@ def allow_dents(state: State, view: View, touch: Floats) -> None:
 
     A dent lasts only as long as its cause, so earlier frames tell nothing of it but where to start.
     """
-    subject, skin, width = view.subject, view.subject.skin, tuning.DENT_WIDTH * view.subject.size
+    subject, skin, width = view.subject, view.subject.skin, tuning.DENT_WIDTH * view.subject.bulk
     if DENTS not in state.blocks:
         state.add(DENTS, np.eye(_DENTS))
     block, touched = state.blocks[DENTS], np.flatnonzero(touch > 0.1)
@@ -182,11 +187,11 @@ def allow_dents(state: State, view: View, touch: Floats) -> None:
             centres.append(touched[chances.argmax()])
             gaps = np.square(skin.places[touched] - skin.places[centres[-1]]).sum(axis=1)
             chances = chances * (gaps > 2 * width**2)
-        normals = view.skin[1][centres] @ view.sensor_from_object.rotation
+        normals = skin.normals[centres]
         gaps = cdist(subject.mesh.vertices, skin.places[centres], "sqeuclidean")
         fields = np.zeros((len(gaps), 3, _DENTS), np.float32)
         fields[..., : len(centres)] = -np.exp(-gaps / (2 * width**2))[:, None] * normals.T
-        deviations[: len(centres)] = tuning.DENT_DEPTH * subject.size * touch[centres]
+        deviations[: len(centres)] = tuning.DENT_DEPTH * subject.bulk * touch[centres]
         flat = fields.reshape(-1, _DENTS)
         state.values[block.span] = np.linalg.solve(
             flat.T @ flat + 0.01 * np.eye(_DENTS), before.ravel() @ flat

@@ -29,7 +29,7 @@ class Score:
         """
         view, window, shares = comparison.view, comparison.window, comparison.shares
         subject, scales = view.subject, view.scales
-        touched = held or not subject.free or comparison.touched
+        touched = held or not subject.free or subject.slender or comparison.touched
         missing, hidden = (
             shares(comparison.missing),
             1 - shares(comparison.seen | comparison.missing),
@@ -44,6 +44,10 @@ class Score:
             np.sqrt(3 * np.mean(np.square(moves))) / subject.size * subject.free
             for moves in (view.bending, (view.rest_offsets - view.resizing) * known[:, None])
         )
+        if subject.slender:  # it bends far for little strain
+            bend = tuning.BEND_PER_STRAIN * subject.prior.strain(
+                subject.prior.shaped(view.coefficients)
+            )
         changed = tuning.COST_BENT[int(touched)] * bend + tuning.COST_RELIEF * relief
         edgeless = max(1 - edges / tuning.USUAL_EDGES, 0)
         unlike = shares(comparison.unlike) + shares(comparison.recoloured) / 4
@@ -78,7 +82,7 @@ def _roughness(comparison: Comparison, aside: float) -> float:
     """Return the share of the near side that is seen, but off the mesh by more than the noise."""
     view, window, seen = comparison.view, comparison.window, comparison.seen
     noise = min(window.noise, window.table.thickness / 2 if window.table else np.inf)
-    width = np.hypot(tuning.FIT * view.subject.size, noise)
+    width = np.hypot(tuning.FIT * view.subject.bulk, noise)
     points, normals = (each[comparison.facing[seen]] for each in view.skin)
     offsets = window.points.reshape(-1, 3)[comparison.cells[seen]] - points
     misses = np.square(np.einsum("pc,pc->p", offsets, normals) / width)

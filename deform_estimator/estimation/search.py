@@ -21,8 +21,9 @@ from deform_estimator.core.mesh import cross, normalised
 from deform_estimator.core.pose import Pose
 from deform_estimator.estimation import tuning
 from deform_estimator.estimation.frame import Frame
-from deform_estimator.estimation.look import colours_of
+from deform_estimator.estimation.look import colours_of, unlike_most
 from deform_estimator.estimation.subject import Subject
+from deform_estimator.estimation.window import lies_flush
 from deform_estimator.geometry.raster import rasterise
 from deform_estimator.geometry.sampling import axes_across, spread_out
 from deform_estimator.optics.table import find_table
@@ -58,8 +59,8 @@ class Standing:
     def __init__(self, frame: Frame) -> None:
         picture, size = frame.picture, frame.subject.size
         assert picture is not None
-        self.picture, self.size = picture, size
-        stride = max(1, round((picture.depth.size / _READINGS) ** 0.5))
+        self.picture, self.size, self.subject = picture, size, frame.subject
+        self.stride = stride = max(1, round((picture.depth.size / _READINGS) ** 0.5))
         rows, columns = (
             stride * each for each in np.nonzero(picture.depth[::stride, ::stride] > 0)
         )
@@ -83,11 +84,14 @@ class Standing:
                 picture.depth[::stride, ::stride].shape,
             )
             drawn = rasterise(pixels, other.vertices[:, 2], other.triangles, shape)[1]
-            used &= (
-                np.abs(drawn[rows // stride, columns // stride] - points[:, 2]) > tuning.GATE * size
-            )
+            gaps = np.abs(drawn[rows // stride, columns // stride] - points[:, 2])
+            used &= gaps > tuning.GATE * frame.subject.bulk
         self.table = find_table(points[used], size)
         off = used & self.table.stands_out(points) if self.table else used
+        self.flush = bool(self.table and lies_flush(frame.subject, self.table))
+        if self.flush and picture.colour is not None:
+            colours = colours_of(picture.colour[None, rows, columns])[0]
+            off = off | used & unlike_most(colours, used & ~off)
         self.points, self.rows, self.columns = points[off], rows[off], columns[off]
         self.on_table = points[used & ~off]
 
@@ -100,7 +104,7 @@ class Cloud:
 
     def __init__(self, standing: Standing) -> None:
         self.picture, self.size, self.table = standing.picture, standing.size, standing.table
-        picture, size = self.picture, self.size
+        picture, size, self._flush = self.picture, self.size, standing.flush
         points, rows, columns = standing.points, standing.rows, standing.columns
         if len(points) < 30:
             raise LostError(Code.NOT_IN_VIEW, "the object is not in view: the table is empty")
@@ -108,8 +112,11 @@ class Cloud:
         if picture.mask is not None and (masked := picture.mask[rows, columns]).any():
             odds += 2 * masked / masked.mean()  # a third of the votes are left for a wrong mask
         distance = float(np.quantile(np.linalg.norm(points, axis=1), 0.2))
-        self.gate = tuning.GATE * size + min(tuning.DEPTH_NOISE * distance**2, tuning.GATE * size)
-        cells = np.floor(points / (size / 20)) @ np.array([1.0, 4096.0, 4096.0**2])
+        self.gate = standing.subject.gate(distance)
+        self._stands = np.zeros(picture.depth.shape, np.uint8)
+        self._stands[rows, columns] = 1
+        self._stands = cv2.dilate(self._stands, np.ones((standing.stride,) * 2)).view(bool)
+        cells = np.floor(points / (standing.subject.bulk / 20)) @ np.array([1.0, 4096.0, 4096.0**2])
         _, first, cells = np.unique(cells, return_index=True, return_inverse=True)
         ranks = list(range(1, 1 + min(20, len(points))))
         near = points[cKDTree(points).query(points[first], ranks)[1]]
@@ -121,7 +128,7 @@ class Cloud:
         colours = np.zeros((len(first), 3))
         if picture.colour is not None:
             colours = colours_of(picture.colour[None, rows[first], columns[first]])[0]
-        self.things = self._things(colours)
+        self.things = self._things(colours, standing.subject.bulk)
         # A wall or a sleeve would otherwise have all the votes.
         self.odds /= 1 + (np.bincount(self.things)[self.things] / _CELLS_OF_THE_OBJECT) ** 2
         depth = np.nan_to_num(picture.depth, nan=np.inf, posinf=np.inf)
@@ -129,9 +136,9 @@ class Cloud:
             depth, None, iterations=max(1, round(picture.focal * size / distance / 50))
         )
 
-    def _things(self, colours: Floats) -> Ints:
+    def _things(self, colours: Floats, bulk: float) -> Ints:
         """Label the points that are joined by steps that are short, of one hue and not concave."""
-        first, second = self.tree.query_pairs(self.size / 13, output_type="ndarray").T
+        first, second = self.tree.query_pairs(bulk / 13, output_type="ndarray").T
         ways = normalised(self.points[second] - self.points[first])
         joined = np.einsum("pc,pc->p", ways, self.normals[first] - self.normals[second]) < 0.25
         joined &= np.square((colours[first] - colours[second]) / [0.8, 0.2, 0.2]).sum(axis=1) < 1
@@ -148,14 +155,15 @@ class Cloud:
         missing = (beyond > self.gate) & (beyond < np.inf)
         if self.table is not None:
             heights = points @ self.table.plane.up - self.table.plane.height
-            seen &= heights > self.table.thickness
+            seen &= self._stands.take(cells) if self._flush else heights > self.table.thickness
             missing |= heights < -self.gate
         rims = np.abs(np.einsum("hpc,hpc->hp", normals, normalised(points))) < 0.4
         outside = points + 1.5 * self.gate * normals
         depths = self.picture.depth.take(self._cells(outside))
         going_on = rims & (np.abs(depths - outside[..., 2]) < 1.5 * self.gate)
         if self.table is not None:
-            going_on &= self.table.stands_out(outside * (depths / outside[..., 2])[..., None])
+            standing = self.table.stands_out(outside * (depths / outside[..., 2])[..., None])
+            going_on &= self._stands.take(self._cells(outside)) if self._flush else standing
         return np.asarray(
             (shown * (seen - 2.0 * missing)).sum(axis=1) / (shown.sum(axis=1) + 1e-12)
             - going_on.sum(axis=1) / (rims.sum(axis=1) + 1)

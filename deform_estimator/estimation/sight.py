@@ -63,7 +63,7 @@ class PictureEvidence:
             observation.picture, subject, view.read_vertices, observation.others, sight.table
         )
         self._noise = sight.noise = sight.noise or {
-            "depth": Noise(window.noise, tuning.FINEST_DEPTH * subject.size),
+            "depth": Noise(window.noise, tuning.FINEST_DEPTH * subject.bulk),
             "outline": Noise(2 * tuning.FINEST_OUTLINE, tuning.FINEST_OUTLINE),
             "texture": Noise(tuning.FINEST_OUTLINE, tuning.FINEST_OUTLINE),
         }

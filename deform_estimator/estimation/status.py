@@ -134,7 +134,9 @@ def _check_fit(fit: Fit, markers: Markers, vertices: Floats, findings: Findings)
             "or the clamp may have moved",
         )
     confirmed &= not outliers  # a twisted prism fills its picture as well as a straight one
-    if fit.strange and not (confirmed and subject.free):
+    if confirmed and subject.free:
+        return
+    if fit.strange:
         findings.note(Code.BEYOND_TRAINING, "the load is beyond training", fault=not confirmed)
     elif subject.beyond_reach(vertices - fit.view.rest_offsets):
         text = "the object has moved beyond the trained reach"

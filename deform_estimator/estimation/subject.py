@@ -13,15 +13,17 @@ from deform_estimator.core.mesh import TetMesh, area_normals, cross, normalised,
 from deform_estimator.core.model import Model
 from deform_estimator.core.pose import Pose
 from deform_estimator.errors import FileError
+from deform_estimator.estimation import tuning
 from deform_estimator.estimation.format_1 import upgraded
 from deform_estimator.estimation.network import Network
 from deform_estimator.estimation.paper_network import PaperNetwork, marker_prior
-from deform_estimator.estimation.prior import ShapePrior
+from deform_estimator.estimation.prior import ShapePrior, TurningPrior
 from deform_estimator.geometry.embedding import Embedder, Embedding, embed, gradient_weights
 from deform_estimator.geometry.sampling import axes_across, sample_surface, spread_out
 
 _MOST_SYMMETRIES = 24  # as a cube has
 PARTS = 16
+_CHUNKY = 15  # the most that a chunky body's size is, in thicknesses
 _SAMPLES = 1600
 _BY_THE_CLAMP = 0.15  # of the size: what touches the skin so near to the clamp is the clamp
 _MOST_DRAWN = 3000  # triangles
@@ -31,12 +33,18 @@ _SYMMETRY, _NEARLY = 0.007, (0.004, 0.025)
 
 
 class Subject:
-    """A model's `prior` and `network`. The network is None where the linear solve is as good."""
+    """A model's `prior` and `network`. The network is None where the linear solve is as good.
+
+    Its `bulk` is the length by which a depth or a dent is judged: its size, or less if it is thin.
+    """
 
     def __init__(self, model: Model) -> None:
         self.model, self.mesh = model, model.body.mesh
         self.size, self.free = self.mesh.size, model.body.is_free
         self.centre = self.mesh.vertices.mean(axis=0)
+        areas = np.linalg.norm(area_normals(self.mesh.vertices, self.mesh.triangles), axis=1)
+        self.thickness = 2 * self.mesh.volume / float(areas.sum())  # were it a sheet
+        self.bulk = min(self.size, (_CHUNKY * self.thickness * self.size) ** 0.5)
         self.network: Network | None = None
         self.paper: PaperNetwork | None = None
         try:
@@ -56,6 +64,17 @@ class Subject:
             raise FileError(
                 f"the weights of model {model.name!r} do not fit its mesh ({error}); train it again"
             ) from error
+
+    @property
+    def slender(self) -> bool:
+        """Whether it bends so easily that a table's friction can keep it bent."""
+        return isinstance(self.prior, TurningPrior)
+
+    def gate(self, distance: float) -> float:
+        """Return how far from the mesh a reading at that `distance` may be, and still be of it."""
+        return tuning.GATE * self.bulk + min(
+            tuning.DEPTH_NOISE * distance**2, tuning.GATE * self.bulk
+        )
 
     def with_prior(self, prior: ShapePrior, samples: int) -> "Subject":
         """Return the object under another `prior` and no network, with `samples` skin points."""
@@ -164,7 +183,8 @@ class Skin:
             [mesh.vertices[subject.model.body.fixed], mesh.vertices[0] + 9 * mesh.size]
         )
         self.unclamped = cKDTree(clamp).query(self.places)[0] > _BY_THE_CLAMP * mesh.size
-        tangents = axes_across(normalised(areas[faces]))
+        self.normals = normalised(areas[faces])
+        tangents = axes_across(self.normals)
         slopes = (tangents @ gradient_weights(mesh, embedding).transpose(0, 2, 1)).transpose(
             1, 0, 2
         )

@@ -225,9 +225,12 @@ class Track:
         return picture
 
     def _disturbed(self, comparison: Comparison) -> bool:
-        """Whether anything but the table may be acting on the object."""
+        """Whether anything may be deforming the object, as the table alone can a slender one."""
         lifted = self._subject.free and comparison.window.table and not comparison.lying
-        return bool(self.robot.holders or lifted or comparison.touched)
+        kept_bent = (
+            self._subject.slender and self._setup.rest_shape and self._setup.rest_shape.loaded
+        )
+        return bool(self.robot.holders or lifted or kept_bent or comparison.touched)
 
     def _fit(
         self,
@@ -251,7 +254,8 @@ class Track:
                 sensor.frame, frame.features.noise
             )
         if picture is not None and not self._sites.count:
-            loads = dynamics.loads(not picture.left_alone, frame.stamp - self._moved < tuning.GAP)
+            moving = frame.stamp - self._moved < tuning.GAP
+            loads = dynamics.loads(subject, not picture.left_alone, moving)
         evidence = [each for each in (picture, frame.features, *grips) if each is not None]
         return fit(subject, state, sensor, markers, evidence, events, loads=loads)
 

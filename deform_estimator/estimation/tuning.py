@@ -16,7 +16,11 @@ LEAST_SCALE = 0.003  # how far a scale may be off where the picture shows no dif
 LENGTH_SEEN = (0.008, 0.02)  # how well the picture must tell a scale for it to shrink, and to grow
 BIAS = (2.0, 1.1)  # times the depth's noise: a length's and a relief's error that is the camera's
 DISTURBED = (1.2, 0.4)  # the usual load of an object that is touched, and the spread of its log
-CALM = (35.0, 80.0)  # the power by which a load is unlikely on an untouched object: still, moving
+CALM = (
+    35.0,
+    80.0,
+    8.0,
+)  # the power by which a load without a touch is rare: still, moving, slender
 WOBBLE = 0.7  # seconds for which an object may go on moving after it is let go
 SWING = 0.06  # seconds: a hidden part may fly on for so long when the rest changes its speed
 AT_REST = 0.15  # a load below which the rest shape is learnt
@@ -100,6 +104,7 @@ COST_ROUGH = 0.7  # for a share of what is seen
 COST_RESIZED = 1.0  # for each of the rest shape's relative differences in length
 COST_RELIEF = 19.0  # for an RMS difference from the mesh of the whole size, beside the lengths
 COST_BENT = (15.0, 6.5)  # for such a deformation: left alone, and touched
+BEND_PER_STRAIN = 0.25  # of the size: the deformation that a strain of 1 gives a chunky body
 COST_AFLOAT = (0.1, 0.25, 0.2)  # for being lifted; by nothing; and for reaching out of the picture
 COST_EDGELESS, USUAL_EDGES = 0.3, 0.35  # for no outline at all; the share of it that costs nothing
 PATTERN = 0.3  # is granted to a pose in which the picture shows the pattern of a coloured mesh

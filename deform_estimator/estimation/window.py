@@ -9,7 +9,7 @@ from deform_estimator.core.arrays import Bools, Floats, Ints
 from deform_estimator.core.mesh import Surface
 from deform_estimator.core.observation import Picture
 from deform_estimator.estimation import tuning
-from deform_estimator.estimation.look import BLACK, bins_of, colours_of
+from deform_estimator.estimation.look import BLACK, bins_of, colours_of, unlike_most
 from deform_estimator.estimation.subject import Subject
 from deform_estimator.geometry.raster import rasterise
 from deform_estimator.optics.table import Table, find_table
@@ -41,7 +41,7 @@ class Window:
         self.stride = max(1, round(_CELL * subject.skin.spacing / pixel))
         self.cell = self.stride * pixel  # metres
         self.noise = tuning.DEPTH_NOISE * self.distance**2
-        self.gate = tuning.GATE * size + min(self.noise, tuning.GATE * size)
+        self.gate = subject.gate(self.distance)
 
         extent = np.array(picture.depth.shape[::-1])
         bounds = extent / 2 - _WIDEST * extent.max(), extent / 2 + _WIDEST * extent.max()
@@ -66,6 +66,8 @@ class Window:
             self.in_picture &= valid | (self.colours[..., 0] > BLACK)
         self.table = self._table(vertices, valid, size, last)
         self.on_table = self.table.holds(self.points) if self.table else np.zeros_like(valid)
+        if self.table and self.colours is not None and lies_flush(subject, self.table):
+            self.on_table &= ~unlike_most(self.colours, self.on_table)
         self.claimed = self._claimed(others)
         self.free = valid & ~self.on_table & ~self.claimed  # the readings that may be the object
         self.nearest = cv2.erode(np.where(valid, self.depth, np.float32(np.inf)), None)
@@ -112,6 +114,11 @@ class Window:
         for other in others:
             claimed |= np.abs(self.draw(other)[1] - self.depth) < self.gate
         return claimed
+
+
+def lies_flush(subject: Subject, table: Table) -> bool:
+    """Whether an object is so thin that only its colours may tell it from the `table`."""
+    return subject.thickness < 2 * table.thickness
 
 
 def grown(cells: Bools, steps: int = 1) -> Bools:

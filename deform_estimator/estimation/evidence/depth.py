@@ -48,6 +48,14 @@ def pulls(comparison: Comparison) -> Matches:
         points.append(comparison.nearest_facing(extra))
         gaps.append(extra - read[points[-1]])
         share.append(np.full(len(extra), min(comparison.excess, 0.5) / len(extra)))
+    if comparison.view.subject.slender and len(comparison.facing):
+        # What is thin may be seen edge on, and then has few readings, none of them on the mesh.
+        astray = comparison.readings(comparison.astray, _MOST_PULLS)
+        nearest = cdist(astray, read, "sqeuclidean").argmin(axis=1)
+        points.append(nearest)
+        gaps.append(astray - read[nearest])
+        area = comparison.astray.sum() / (comparison.covered.sum() + 1)
+        share.append(np.full(len(astray), min(area, 0.5) / max(len(astray), 1)))
     which, ways = np.concatenate(points), np.concatenate(gaps)
     lengths, directions = np.maximum(np.linalg.norm(ways, axis=1) - cell, 0), normalised(ways)
     offsets = np.einsum("rc,rc->r", directions, read[which]) + lengths
