@@ -108,6 +108,7 @@ def summary(tables):
         "usable %": 100 * usable.mean(),
         "ok when clear %": 100 * every["ok"][every["clear"]].mean(),
         "error mm": 1e3 * rms(every["error"][usable]),
+        "aligned mm": 1e3 * rms(every["shape_error"][usable]),
         "deformed mm": 1e3 * rms(every["shape_error"][bent]),
         "over rest": rms(every["shape_error"][bent]) / rms(every["rest_error"][bent]),
         "error / sigma": rms(every["ratio"][usable]),

@@ -165,15 +165,19 @@ class PictureEvidence:
     def unseen_motion(self, view: View, travel: float) -> Floats | float:
         """Return the variance (n,) from motions that nothing shows, after `travel` more metres.
 
-        Nothing says that such a motion turns back, so it adds up until the picture shows it.
+        Nothing says that such a motion turns back, so it adds up until the picture shows it. A turn
+        comes round again, so it counts for a radian at most.
         """
         sight, tied = self.sight, len(self._texture) >= _ENOUGH_TEXTURE
         sight.travelled = min(sight.travelled + travel * (not tied), view.subject.size / 2)
         if not self._blind.size:
             sight.travelled *= 0.9
             return 0.0
-        moves = motion_jacobian(view.read_vertices) @ self._blind
-        return np.asarray(np.square(sight.travelled * moves).sum(axis=(1, 2)))
+        amounts = sight.travelled / np.hypot(
+            1, sight.travelled * np.linalg.norm(self._blind[:3], axis=0)
+        )
+        moves = motion_jacobian(view.read_vertices) @ (amounts * self._blind)
+        return np.asarray(np.square(moves).sum(axis=(1, 2)))
 
     def score(self, view: View, held: bool) -> Score:
         """Return the score of a finished fit, of an object that a robot may have `held`."""
