@@ -19,6 +19,9 @@ from deform_estimator.geometry.turning import Turning
 TAIL = 0.15
 """The strain of the elastic tail, over that of the samples."""
 
+SLENDER_TAIL = 1.3
+"""The same for a slender body, which a table or its own weight bends in ways that no sample has."""
+
 _ELASTIC_MODES = 48
 _EXAMPLES = 9
 _SLENDER = 2.5  # turn over strain: a sponge has 1.3, a bar of 1 to 5 has 1.9, and a hose 6
@@ -75,17 +78,19 @@ def fit_prior(
     own = own_displacements(body, displacements)
     if np.abs(own[::stride] - rest).max() <= 1e-6 * mesh.size:
         raise DeformError("nothing moves in the data set; check the contacts and their reach")
-    kind = TurningPrior if _slender(body, own) else ShapePrior
+    slender = _slender(body, own)
+    kind, share = (TurningPrior, SLENDER_TAIL) if slender else (ShapePrior, TAIL)
     prior = kind(mesh, rest, nothing, nothing, trained_reach(own, noise), nothing, nothing)
     linear = prior.linear(own)
     few = linear[::stride].astype(float)
-    squared_strain = np.mean(prior.strain(mesh.vertices + own[::stride]) ** 2)
+    strains = prior.strain(mesh.vertices + own)
+    squared_strain = np.mean(strains**2)
 
     tail = elastic_modes(body)
     tail *= 1e-4 * mesh.size / np.abs(tail).max()  # so small that their strain is linear
     tail *= np.sqrt(squared_strain / np.sum(prior.strain(mesh.vertices + tail) ** 2))
     tail = own_displacements(body, 1e-2 * tail) * 1e2
-    rows = np.concatenate([(few - rest) / np.sqrt(len(few)), TAIL * tail]).reshape(-1, rest.size)
+    rows = np.concatenate([(few - rest) / np.sqrt(len(few)), share * tail]).reshape(-1, rest.size)
     deviations, axes = principal_axes(rows * np.sqrt(len(rows)), count)
     modes = (deviations[:, None] * axes).reshape(len(axes), -1, 3).astype(np.float32)
     modes[:, body.fixed] = 0
@@ -99,7 +104,12 @@ def fit_prior(
     examples = moves[spread_out(moves, _EXAMPLES)] / prior.deviations
     truncation = np.square(missed).sum(axis=2).mean(axis=0) / squared_strain
     prior = replace(prior, truncation=truncation, examples=examples)
-    return prior, prior.coefficients(linear), prior.coefficients(rest + tail)
+    shapes, tail = prior.coefficients(linear), prior.coefficients(rest + tail)
+    if slender:
+        random = np.random.default_rng(0)
+        sizes = share * strains / squared_strain**0.5 * random.uniform(0, 3**0.5, len(strains))
+        shapes += sizes[:, None] * random.normal(size=(len(shapes), len(tail))) @ tail
+    return prior, shapes, tail
 
 
 def _slender(body: Body, displacements: Floats) -> bool:
