@@ -10,7 +10,7 @@ from deform_estimator.core.mesh import normalised
 from deform_estimator.core.observation import Corners, Observation
 from deform_estimator.estimation import tuning
 from deform_estimator.estimation.comparison import Comparison
-from deform_estimator.estimation.evidence.depth import depth_matches, pulls
+from deform_estimator.estimation.evidence.depth import depth_matches, nearest_matches, pulls
 from deform_estimator.estimation.evidence.matches import Matches
 from deform_estimator.estimation.evidence.outline import POINTS, outline_matches
 from deform_estimator.estimation.evidence.rows import Noise, Rows
@@ -189,7 +189,9 @@ class PictureEvidence:
         comparison = self.compare(view)
         if self._matches is None:
             self._matches = (
-                depth_matches(comparison, self._noise["depth"].deviation),
+                (nearest_matches if view.subject.slender else depth_matches)(
+                    comparison, self._noise["depth"].deviation
+                ),
                 outline_matches(comparison, self._noise["outline"].deviation),
                 pulls(comparison),
             )

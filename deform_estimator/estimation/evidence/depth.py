@@ -10,6 +10,7 @@ from deform_estimator.estimation.evidence.matches import Matches
 
 _MOST_POINTS, _MOST_PULLS = 420, 50
 _GRAZING = 0.35  # of the depth's noise stays in a residual however the surface is tilted
+_AVERTED = -0.15  # the cosine at which a point faces away too far to have been read
 _PULLS_PER_SIDE = 100  # independent ones, were the whole side that faces the camera to be off
 
 
@@ -32,6 +33,30 @@ def depth_matches(comparison: Comparison, deviation: float) -> Matches:
     return Matches(view.subject.skin.embedding[points], directions, offsets, share)
 
 
+def nearest_matches(comparison: Comparison, deviation: float) -> Matches:
+    """Match the object's readings with the nearest points of the skin, for a body that folds.
+
+    The part that a reading lies in front of need not be the one that it is of.
+    """
+    window, (read, normals) = comparison.window, comparison.view.skin
+    skin, readings = comparison.view.subject.skin, comparison.readings(comparison.own, _MOST_POINTS)
+    cosines = -np.einsum("pc,pc->p", normals, normalised(read))
+    turned = np.flatnonzero(cosines > _AVERTED)
+    points = turned[cdist(readings, read[turned], "sqeuclidean").argmin(axis=1)]
+    gaps, normals = readings - read[points], normals[points]
+    across = normals * np.einsum("rc,rc->r", gaps, normals)[:, None]
+    aside = np.linalg.norm(gaps - across, axis=1, keepdims=True)
+    beyond = (gaps - across) * np.maximum(1 - skin.spacing / (aside + 1e-9), 0)  # its edge
+    ways = np.where(aside > skin.spacing, normalised(across + beyond), normals)
+    directions = (
+        ways / np.hypot(np.einsum("rc,rc->r", ways, normalised(readings)), _GRAZING)[:, None]
+    )
+    offsets = np.einsum("rc,rc->r", directions, read[points] + across + beyond)
+    patch = max(tuning.DEPTH_PATCH * window.distance, tuning.ALIKE * deviation)
+    share = min(comparison.own.sum() * (window.cell / patch) ** 2 / max(len(points), 1), 1)
+    return Matches(skin.embedding[points], directions, offsets, np.full(len(points), share))
+
+
 def pulls(comparison: Comparison) -> Matches:
     """Draw what is missing to the nearest of the object, and the nearest skin to what is extra."""
     read, cell = comparison.view.skin[0], comparison.window.cell
@@ -48,14 +73,6 @@ def pulls(comparison: Comparison) -> Matches:
         points.append(comparison.nearest_facing(extra))
         gaps.append(extra - read[points[-1]])
         share.append(np.full(len(extra), min(comparison.excess, 0.5) / len(extra)))
-    if comparison.view.subject.slender and len(comparison.facing):
-        # What is thin may be seen edge on, and then has few readings, none of them on the mesh.
-        astray = comparison.readings(comparison.astray, _MOST_PULLS)
-        nearest = cdist(astray, read, "sqeuclidean").argmin(axis=1)
-        points.append(nearest)
-        gaps.append(astray - read[nearest])
-        area = comparison.astray.sum() / (comparison.covered.sum() + 1)
-        share.append(np.full(len(astray), min(area, 0.5) / max(len(astray), 1)))
     which, ways = np.concatenate(points), np.concatenate(gaps)
     lengths, directions = np.maximum(np.linalg.norm(ways, axis=1) - cell, 0), normalised(ways)
     offsets = np.einsum("rc,rc->r", directions, read[which]) + lengths
