@@ -1,8 +1,11 @@
 """What counts as right: against a film's truth, or against its depth where it has none."""
 
+from itertools import product
+
 import cv2
 import numpy as np
 from scipy.optimize import linear_sum_assignment
+from scipy.spatial.transform import Rotation
 
 from deform_estimator.core.mesh import TetMesh, tet_volumes
 from deform_estimator.geometry.alignment import rigid_fit
@@ -66,6 +69,7 @@ def assigned(folder, models, followed):
 def against_truth(folder, model, shapes, number=0):
     """Return a table by column, with a row for each sound frame of a MuJoCo film."""
     truth, places = true_vertices(folder, model, number)
+    places = _rolled(model.body.mesh, places, shapes)
     mesh, twins, rows = model.body.mesh, Twins(model), []
     for index, shape in enumerate(shapes):
         if (tet_volumes(truth["vertices"][index], truth["tets"]) < 0).mean() > _INVERTED:
@@ -93,6 +97,19 @@ def against_truth(folder, model, shapes, number=0):
             row | dict(zip(("error", "shape_error", "ratio", "shape_ratio"), errors, strict=True))
         )
     return {name: np.array([row[name] for row in rows]) for name in rows[0]}
+
+
+def _rolled(mesh, places, shapes):
+    """Number a round rod's true `places` as its first estimate does: nobody can tell its roll."""
+    length, width, height = np.ptp(mesh.vertices, axis=0)
+    first = next((index for index, shape in enumerate(shapes) if shape.usable), None)
+    if first is None or length < 8 * width or abs(width / height - 1) > 0.1:
+        return places
+    middle = (mesh.vertices.min(axis=0) + mesh.vertices.max(axis=0)) / 2
+    turns = Rotation.from_euler("xz", list(product(range(0, 360, 3), (0, 180))), degrees=True)
+    rolls = [turn.apply(mesh.vertices - middle) + middle for turn in turns]
+    pose, found = rigid_fit(mesh.vertices, places[first]), shapes[first].vertices
+    return embed(mesh, min(rolls, key=lambda roll: rms(pose.apply(roll) - found))).apply(places)
 
 
 def summary(tables):

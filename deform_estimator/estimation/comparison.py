@@ -118,11 +118,6 @@ class Comparison:
         return float(self.extra.sum() / (self.covered.sum() + 1))
 
     @cached_property
-    def astray(self) -> Bools:
-        """The cells of the object whose depth is not that of the mesh there."""
-        return np.asarray(self.own & ~(np.abs(self.window.depth - self.drawn) < self.window.gate))
-
-    @cached_property
     def unlike(self) -> Bools:
         """Which facing points have a reading on the mesh, in a colour that the object lacks."""
         return np.asarray((self._on_mesh & ~self._familiar).take(self.cells))
@@ -156,7 +151,7 @@ class Comparison:
     @cached_property
     def beside(self) -> tuple[Floats, Ints]:
         """Readings (r, 3) of unknown things at the mesh, and the nearest point of the skin (r,)."""
-        window, points, bulk = self.window, self.view.skin[0], self.view.subject.bulk
+        window, points, size = self.window, self.view.skin[0], self.view.subject.size
         heights = self.view.read_vertices[:, 2]
         nearest = cv2.erode(self.drawn, None, iterations=5)
         about = self.foreign & (window.depth < heights.max() + window.gate)
@@ -166,7 +161,7 @@ class Comparison:
             about & ~halo | about & (window.depth < nearest - window.gate), grown(about, -1), None
         )
         near = grown(near) & about & ~grown(window.claimed, 2)
-        near &= window.depth > nearest - 2 * tuning.TOUCH * bulk
+        near &= window.depth > nearest - 2 * tuning.TOUCH * size
         readings = self.readings(near)
         return readings, 2 * cdist(readings, points[::2], "sqeuclidean").argmin(axis=1)
 
@@ -182,7 +177,7 @@ class Comparison:
         )
         offsets = readings - points[nearest]
         outside = np.einsum("pc,pc->p", offsets, normals[nearest]) > 0
-        gaps = np.linalg.norm(offsets, axis=1) * outside / (tuning.TOUCH * subject.bulk)
+        gaps = np.linalg.norm(offsets, axis=1) * outside / (tuning.TOUCH * subject.size)
         np.maximum.at(touch, nearest, np.exp(-(gaps**4)))
         return np.asarray(touch * subject.skin.unclamped)
 

@@ -100,7 +100,7 @@ def _unseen_dents(comparison: Comparison) -> Floats | float:
     subject, touched = comparison.view.subject, np.flatnonzero(comparison.touch > 0.1)
     if not len(touched):
         return 0.0
-    depth, reach = np.multiply(tuning.UNSEEN_DENT, subject.bulk)
+    depth, reach = np.multiply(tuning.UNSEEN_DENT, (subject.size, subject.bulk))
     touched = touched[:: 1 + len(touched) // 100]
     gaps = cdist(subject.mesh.vertices, subject.skin.places[touched], "sqeuclidean")
     return np.asarray(

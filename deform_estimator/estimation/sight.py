@@ -11,6 +11,7 @@ from deform_estimator.core.observation import Corners, Observation
 from deform_estimator.estimation import tuning
 from deform_estimator.estimation.comparison import Comparison
 from deform_estimator.estimation.evidence.depth import depth_matches, nearest_matches, pulls
+from deform_estimator.estimation.evidence.layers import layer_rows
 from deform_estimator.estimation.evidence.matches import Matches
 from deform_estimator.estimation.evidence.outline import POINTS, outline_matches
 from deform_estimator.estimation.evidence.rows import Noise, Rows
@@ -140,6 +141,8 @@ class PictureEvidence:
                 window.table.plane, window.table.thickness / 2, self.left_alone
             )
             rows.append(support.linearise(view))
+        if subject.slender:
+            rows.append(layer_rows(view))
         return Rows.joined(rows)
 
     def misfit(self, view: View) -> tuple[float, float]:

@@ -29,6 +29,7 @@ RESIZE = (0.25, 0.1)  # seconds of a load without a cause until new scales are t
 TOUCH = 0.035  # of the size: something so near may press on the surface
 DENT_WIDTH, DENT_DEPTH = 0.07, 0.02  # of the size
 UNSEEN_SAG = 0.0025  # of the size: a deformation that a depth camera would not notice
+MISBENT = 0.04  # of a slender body's deformation: by so much its few modes smooth it over
 UNSEEN_DENT = (0.025, 0.2)  # of the size: how far a touch may move the skin unseen, and its reach
 CLAMPED = 0.0005  # of the size: play in the clamp
 STATED_POSE = 0.0002  # of the size: the fit obeys a stated pose, until that is contradicted

@@ -82,6 +82,8 @@ def variances_of(fit: Fit, view: View, markers: Markers, findings: Findings) -> 
     bent = slopes.by_shape(root) + view.allowance + findings.variance
     bent += _doubt(fit, markers, slopes, float(linear.mean()), findings)
     bent += (1 - tuning.SMOOTH_GUESS) * subject.deviations**2
+    if subject.slender:
+        bent += tuning.MISBENT**2 * np.square(view.bending).sum(axis=1).mean()
     if fit.proposal is not None:
         bent += tuning.FALLIBLE * linear + _overreach(view, linear)
     own = slopes.details + 6 * (not subject.free)
