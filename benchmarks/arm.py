@@ -16,10 +16,11 @@ from deform_estimator.core.pose import Pose
 from deform_estimator.core.storage import load_model
 from deform_estimator.geometry.alignment import rigid_fit
 from deform_estimator.simulation.motion import Moment, Motion
+from deform_estimator.steering.inverse import rms
 from deform_estimator.steering.predictor import Goal, Limits, Patch, Predictor
 from deform_estimator.steering.servo import Servo
 from rigs.filmed_loop import REACH, filming
-from rigs.soft_bench import DOWNWARD, LINK, RATE, Bench
+from rigs.soft_bench import DOWNWARD, LINK, RATE, TABLE_FRICTION, Bench
 from rigs.solids import carved, exact
 
 app = typer.Typer(add_completion=False)
@@ -202,6 +203,33 @@ def filmed(count: int = 20, seed: int = 0, seconds: float = 5):
     model = load_model("sponge")
     bench = closed_on(made_of(model, 3e4), [0.06], np.ptp(model.body.mesh.vertices[:, 1]))
     count_met("sponge", model, bench, [[seed, i] for i in range(count)], seconds, from_images)
+
+
+@app.command()
+def predict(each: int = 5, seed: int = 0):
+    """Drag and turn each object on the table, and give the RMS error of three predictions."""
+    for number, name in enumerate(OBJECTS):
+        (model, bench), random = grasped(name), np.random.default_rng([seed, number])
+        start, grippers, errors = bench.vertices, bench.grippers, []
+        patches = [
+            Patch.between_pads(model, exact(model), g.pose, g.opening, 0.012) for g in grippers
+        ]
+        table = Support(np.array([0, 0, 1.0]), model.body.mesh.vertices[:, 2].min())
+        weightless, hanging = (Predictor(model, patches, [0, 0, -g]) for g in (0, 9.81))
+        for _ in range(each):
+            moves = np.tile(random.uniform(-0.06, 0.06, 3) * [1, 1, 0], (len(patches), 1))
+            turns = np.outer(random.uniform(-0.6, 0.6, len(patches)), table.up)
+            bench.rewind()
+            bench.move(1.5, moves, turns)
+            bench.move(0.3)
+            found = [
+                hanging.predict(moves, turns),
+                weightless.predict(moves, turns),
+                weightless.predict(moves, turns, table=table, friction=TABLE_FRICTION),
+            ]
+            errors.append([rms(start + one.displacements - bench.vertices) for one in found])
+        means = (1e3 * np.mean(errors, axis=0)).round(1)
+        show(name, **dict(zip(("hanging_mm", "weightless_mm", "table_mm"), means, strict=True)))
 
 
 @app.command()

@@ -7,8 +7,10 @@ import typer
 
 from deform_estimator.cli.triples import Triple, Vector
 from deform_estimator.core.units import metres_per
+from deform_estimator.errors import DeformError
 
 if TYPE_CHECKING:
+    from deform_estimator.core.loading import Support
     from deform_estimator.core.model import Model
     from deform_estimator.steering.predictor import Prediction, Predictor
 
@@ -29,6 +31,13 @@ GripRadius = Annotated[
 Gravity = Annotated[
     Triple, typer.Option(metavar="GX GY GZ", help="In m/s2, in place of the recipe's.")
 ]
+Table = Annotated[
+    Triple, typer.Option(metavar="UX UY UZ", help="The upward direction of a table under it.")
+]
+TableHeight = Annotated[
+    float | None, typer.Option(help="Along that direction; else the object lies on the table.")
+]
+Friction = Annotated[float, typer.Option(help="The coefficient of friction on the table.")]
 
 
 def load(model: str, unit: str | None) -> "Model":
@@ -51,6 +60,21 @@ def holding(
     reach = None if radius is None else scale * radius
     patches = [Patch.around(model, [scale * x for x in point], reach) for point in points]
     return Predictor(model, patches, gravity)
+
+
+def table_under(model: "Model", up: Triple, height: float | None) -> "Support | None":
+    """Return the table that the options describe, if they do."""
+    import numpy as np
+
+    from deform_estimator.core.loading import Support
+
+    if up is None and height is None:
+        return None
+    if up is None or not 0 < np.linalg.norm(up) < np.inf:
+        raise DeformError("--table takes the table's upward direction, such as 0 0 1")
+    way = np.divide(up, np.linalg.norm(up))
+    lowest = float((model.body.mesh.vertices @ way).min())
+    return Support(way, lowest if height is None else height * metres_per(model.unit))
 
 
 def write_shape(model: "Model", found: "Prediction", at: Path | None, output: Path | None) -> None:

@@ -9,7 +9,7 @@ from deform_estimator.cli import grip_options as shared
 from deform_estimator.cli.arguments import At, ModelName, Unit
 from deform_estimator.cli.output import JsonFlag, Output, print_summary
 from deform_estimator.cli.triples import Triple, grouped, triples
-from deform_estimator.core.units import metres_per
+from deform_estimator.core.units import TABLE_FRICTION, metres_per
 from deform_estimator.errors import DeformError
 
 
@@ -23,6 +23,9 @@ def command(
     force: shared.Force = None,
     grip_radius: shared.GripRadius = None,
     gravity: shared.Gravity = None,
+    table: shared.Table = None,
+    table_height: shared.TableHeight = None,
+    friction: shared.Friction = TABLE_FRICTION,
     at: At = None,
     unit: Unit = None,
     output: Output = None,
@@ -43,6 +46,8 @@ def command(
         metres_per(loaded.unit) * np.array([own.get("--move", [0, 0, 0]) for own in orders]),
         np.radians([own.get("--rotate", [0, 0, 0]) for own in orders]),
         [own.get("--force") for own in orders],
+        table=shared.table_under(loaded, table, table_height),
+        friction=friction,
     )
     if output is not None or not as_json:
         shared.write_shape(loaded, found, at, output)

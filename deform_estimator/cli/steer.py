@@ -10,7 +10,7 @@ from deform_estimator.cli import grip_options as shared
 from deform_estimator.cli.arguments import At, ModelName, Unit
 from deform_estimator.cli.output import JsonFlag, Output, notice, print_summary
 from deform_estimator.cli.triples import Triple, triples
-from deform_estimator.core.units import metres_per
+from deform_estimator.core.units import TABLE_FRICTION, metres_per
 from deform_estimator.errors import DeformError, FileError
 
 if TYPE_CHECKING:
@@ -37,6 +37,9 @@ def command(
     max_force: Annotated[float, typer.Option(help="Of any grip, in newtons.")] = float("inf"),
     grip_radius: shared.GripRadius = None,
     gravity: shared.Gravity = None,
+    table: shared.Table = None,
+    table_height: shared.TableHeight = None,
+    friction: shared.Friction = TABLE_FRICTION,
     at: At = None,
     unit: Unit = None,
     output: Output = None,
@@ -50,7 +53,8 @@ def command(
     moved, still = triples(sys.argv[1:], "--grip"), triples(sys.argv[1:], "--hold")
     predictor = shared.holding(loaded, moved + still, grip_radius, gravity)
     moving = [True] * len(moved) + [False] * len(still)
-    found = predictor.steer(goal, limits=limits, moving=moving, turning=turn)
+    under = shared.table_under(loaded, table, table_height)
+    found = predictor.steer(goal, None, limits, moving, turn, under, friction)
     reached = found.miss < _REACHED * loaded.body.mesh.size
     if not reached:
         cause = {

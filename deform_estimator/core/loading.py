@@ -49,6 +49,15 @@ class Support:
         return Support(up, float(self.height + up @ pose.translation), self.vertices)
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class RoughPlane(Support):
+    """A plane with Coulomb `friction`. For one solve, springs along it stand in for that."""
+
+    friction: float
+    footing: Floats  # (nodes,) N/m, of each of the FEM's nodes
+    anchors: Floats  # (nodes, 3) the displacements to which those springs draw
+
+
 @dataclass(frozen=True, eq=False)
 class Loading:
     """The `grips`, `gravity` (3,) in m/s2 and the `support`. A body's clamp always holds too."""

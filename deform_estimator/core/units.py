@@ -3,6 +3,7 @@
 from deform_estimator.errors import DeformError
 
 METRES_PER_UNIT = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254}
+TABLE_FRICTION = 0.5  # unless it is stated: about that of foam or plastic on wood
 
 
 def metres_per(unit: str) -> float:

@@ -4,7 +4,7 @@ import numpy as np
 
 from deform_estimator.core.arrays import Bools, Floats, Ints
 from deform_estimator.core.body import Body, Material, SolverSettings
-from deform_estimator.core.loading import Support
+from deform_estimator.core.loading import RoughPlane, Support
 from deform_estimator.fem.elements import make_elements
 from deform_estimator.fem.equations import (
     Equations,
@@ -120,8 +120,17 @@ class System:
         anchors = np.zeros((len(nodes), 3)) if start is None else start[nodes]
         margin = _TOUCHING * self.size
         footing = stiffness * ((clearance + anchors @ up < margin) & ~held.any())
+        if isinstance(support, RoughPlane):
+            footing, anchors = support.footing[nodes], support.anchors[nodes]
         ranks = self._ranks[nodes].astype(np.int64) - 1
         return Springs(up, nodes, ranks, clearance, stiffness, footing, anchors, margin)
+
+    def pushes(self, support: Support, u: Floats) -> Floats:
+        """Return the newtons (nodes,) with which a `support` pushes each node, at `u`."""
+        springs = self._springs(support, self.equations.held, self.body.material.young_modulus, u)
+        pushes, gaps = np.zeros(len(u)), springs.clearance + u[springs.nodes] @ springs.up
+        pushes[springs.nodes] = springs.stiffness * np.maximum(-gaps, 0)
+        return pushes
 
     def touching(self, u: Floats) -> Bools:
         """Return which of the support's springs touch the body at `u`."""

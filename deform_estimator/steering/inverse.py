@@ -221,6 +221,11 @@ class LinearModel:
         return np.asarray(found.x[:-1] / max(1.0, np.linalg.norm(found.x[:-1])))
 
 
+def step_length(steps: Floats, size: float) -> float:
+    """Return the length of the longest of the grips' `steps` (g, 6), in sizes of the body."""
+    return float(np.linalg.norm(steps * np.repeat([1 / size, _ARM], 3), axis=1).max())
+
+
 def rms(misses: Floats) -> float:
     """Return the root mean square length of `misses` (p, 3)."""
     return float(np.linalg.norm(misses) / len(misses) ** 0.5)

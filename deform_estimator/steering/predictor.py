@@ -5,23 +5,26 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import constants
 from scipy.spatial.transform import Rotation
 
 from deform_estimator.core.arrays import Bools, Floats
 from deform_estimator.core.estimate import Estimate
-from deform_estimator.core.loading import Grip, Support
+from deform_estimator.core.loading import Grip, RoughPlane, Support
 from deform_estimator.core.mesh import Surface, TetMesh
 from deform_estimator.core.model import Model
+from deform_estimator.core.units import TABLE_FRICTION
 from deform_estimator.errors import MissingExtraError, SolverError, SteeringError
 from deform_estimator.geometry.alignment import rigid_fit
 from deform_estimator.geometry.deformation import Deformation
 from deform_estimator.geometry.embedding import Embedding, embed
 from deform_estimator.geometry.nearest import face_distances
 from deform_estimator.geometry.refinement import Refinement
-from deform_estimator.steering.inverse import Limits, LinearModel, excess, rms
+from deform_estimator.steering.inverse import Limits, LinearModel, excess, rms, step_length
 from deform_estimator.steering.patch import Patch, finite, require_usable, span
 
 try:
+    from deform_estimator.fem.friction import LONGEST_SLIDE, dragging, slide
     from deform_estimator.fem.solver import Solution, Solver
 except (ImportError, AttributeError) as error:  # the second is numba's, beside an old `coverage`
     raise MissingExtraError(
@@ -110,13 +113,16 @@ class Predictor:
         self._pivots = embed(self._mesh, np.array([patch.point for patch in patches]))
         usual = body.loading()
         gravity = usual.gravity if gravity is None else finite(gravity, (3,), "gravity")
-        self._alone = replace(usual, gravity=gravity, support=support or usual.support)
-        stands = not model.body.is_free or self._alone.support is not None
-        self._rest = self._solver.solve(self._alone) if stands else None
+        alone = replace(usual, gravity=gravity, support=support or usual.support)
+        stands = not model.body.is_free or alone.support is not None
+        self._rest = self._solver.solve(alone) if stands else None
         shape = self._mesh.vertices if self._rest is None else self.vertices(self._rest)
         centres = self._pivots.apply(shape)
-        grips = [Grip(own, centre=centre) for own, centre in zip(held, centres, strict=True)]
-        self.held = self._solve(grips, None)  # the equilibrium before any grip has moved
+        grips = tuple(Grip(own, centre=centre) for own, centre in zip(held, centres, strict=True))
+        # The equilibrium before any grip has moved.
+        self.held = self._solver.solve(
+            replace(alone, grips=grips), taken_at=self._rest, tolerance=_TOLERANCE
+        )
         self._twin = self.held  # an equilibrium near the latest estimate
         self._linear: tuple[Solution, LinearModel] | None = None
 
@@ -127,11 +133,16 @@ class Predictor:
         forces: Sequence[ArrayLike | None] | None = None,
         estimate: Estimate | None = None,
         near: Prediction | None = None,
+        table: Support | None = None,
+        friction: float = TABLE_FRICTION,
     ) -> Prediction:
         """Return the shape after each grip makes its `moves` (g, 3) and `rotations` (g, 3).
 
         A grip that has an entry (3,) in `forces` pushes with that force instead, and is free to
         turn. The solver starts from `near`, which saves time where that is a like prediction.
+
+        On a `table`, `friction` makes the way matter: the grips go straight, from where `near` has
+        them or else from where they are now.
         """
         count = len(self.patches)
         steps = np.hstack(
@@ -151,12 +162,15 @@ class Predictor:
             if force is not None:
                 pushed = self.held.loading.grips[index].vertices
                 loaded[index] = Grip(pushed, force=finite(force, (3,), "the force"))
-        now, shape_of = self._present(estimate)
+        now, shape_of = self._present(estimate, table, friction)
+        grips = [loaded.get(index, grip) for index, grip in enumerate(_stepped(now, steps))]
         legs = 1 + int(np.linalg.norm(steps[:, 3:], axis=1).max() / _LONGEST_TURN)
-        solution = now if near is None or legs > 1 else near.solution
-        for leg in range(1, legs + 1):
-            grips = _stepped(now, steps * leg / legs)
-            solution = self._solve([loaded.get(i, g) for i, g in enumerate(grips)], solution)
+        alike = near is not None and _on_table(near.solution) == _on_table(now)
+        solution = near.solution if near and alike and legs == 1 else now
+        for leg in range(1, legs):
+            between = _stepped(now, steps * leg / legs)
+            solution = self._go([loaded.get(i, g) for i, g in enumerate(between)], solution)
+        solution = self._go(grips, solution)
         before, after = self.vertices(now), self.vertices(solution)
         for index, grip in loaded.items():
             turn = rigid_fit(before[grip.vertices], after[grip.vertices]).rotation
@@ -179,6 +193,8 @@ class Predictor:
         limits: Limits | None = None,
         moving: Sequence[bool] | None = None,
         turning: bool = True,
+        table: Support | None = None,
+        friction: float = TABLE_FRICTION,
     ) -> Prediction:
         """Return the motion that comes nearest to `goal` within `limits`, and what it does.
 
@@ -188,15 +204,10 @@ class Predictor:
         ties = self.tie(goal.points)
         targets = finite(goal.targets, (len(ties.indices), 3), "the goal")
         free = self.freedoms(moving, turning)
-        now, shape_of = self._present(estimate)
+        now, shape_of = self._present(estimate, table, friction)
         limits = limits or Limits()
         best, _, buckled = self._search(now, ties, targets, shape_of, free, limits)
-        steps = np.array(
-            [
-                np.r_[after.move - before.move, _turned(-before.rotation, after.rotation)]
-                for before, after in zip(now.loading.grips, best.loading.grips, strict=True)
-            ]
-        )
+        steps = _steps(now, best.loading.grips)
         for _ in range(_MOST_STEPS):  # The direct motion may buckle where the search went round.
             try:
                 best = self.moved(now, steps)
@@ -233,13 +244,17 @@ class Predictor:
 
     def moved(self, solution: Solution, step: Floats, tolerance: float = _TOLERANCE) -> Solution:
         """Return the equilibrium after the grips make a further `step` (6 g,)."""
-        return self._solve(_stepped(solution, step.reshape(-1, 6)), solution, tolerance)
+        return self._go(_stepped(solution, step.reshape(-1, 6)), solution, tolerance)
 
     def linearise(self, solution: Solution) -> LinearModel:
         """Return the first-order model about an equilibrium."""
         if self._linear is not None and self._linear[0] is solution:
             return self._linear[1]
-        response, count = self._solver.response(solution), len(self.patches)
+        sliding, table = solution, solution.loading.support
+        if isinstance(table, RoughPlane):  # What sticks now gives way in a step of any length.
+            table = dragging(self._solver, table, solution, _LONGEST_STEP * self._mesh.size)
+            sliding = replace(solution, loading=replace(solution.loading, support=table))
+        response, count = self._solver.response(sliding), len(self.patches)
         jacobian = response.displacements.reshape(6 * count, -1, 3).transpose(1, 2, 0)
         stiffness = response.wrenches[..., :3].reshape(6 * count, count, 3).transpose(1, 2, 0)
         shape = self.vertices(solution), np.ascontiguousarray(jacobian)
@@ -261,15 +276,18 @@ class Predictor:
             raise SteeringError("the object buckles on the way to its estimated shape")
         return self._twin, step
 
-    def _present(self, estimate: Estimate | None) -> tuple[Solution, Callable[[Solution], Floats]]:
+    def _present(
+        self, estimate: Estimate | None, table: Support | None, friction: float
+    ) -> tuple[Solution, Callable[[Solution], Floats]]:
         """Return the equilibrium now, and what gives the shape (m, 3) of a later one.
 
         What the estimate has beyond the FEM's shape rides on the material, and so is kept.
         """
         if estimate is None:
-            return self.held, self.vertices
+            return self._laid(self.held, table, friction), self.vertices
         require_usable(self.model, estimate)
         now, gradients = self.moved(*self.follow(estimate.vertices)), self._deformation.gradients
+        now = self._laid(now, table, friction, estimate)
         before = self.vertices(now)
         beyond = estimate.vertices - before[: self._count]
         detail = np.linalg.solve(gradients(before), beyond[..., None])
@@ -279,6 +297,33 @@ class Predictor:
             return shape + self.interpolation.apply((gradients(shape) @ detail)[..., 0])
 
         return now, shape_of
+
+    def _laid(
+        self, now: Solution, table: Support | None, friction: float, seen: Estimate | None = None
+    ) -> Solution:
+        """Return the equilibrium with a `table` under the object, which then has its weight."""
+        if table is None:
+            return now
+        if not 0 <= friction < np.inf:
+            raise SteeringError(f"the table's friction must be zero or more, not {friction:g}")
+        *up, height = finite([*np.ravel(table.up), table.height], (4,), "the table")
+        if abs(np.linalg.norm(up) - 1) > 1e-3:
+            raise SteeringError("the table's upward direction must be a unit vector")
+        heights = (seen.vertices if seen else self.model.body.mesh.vertices) @ up
+        if heights.mean() < height:
+            raise SteeringError(f"the object is mostly under its table. {span(self.model)}")
+        if seen:  # A camera's error must not press the object into the table, and add friction.
+            height = min(height, heights.min())
+        gravity = now.loading.gravity
+        if self.model.body.is_free and not gravity.any():
+            gravity = -constants.g * np.array(up)
+        still = np.zeros(now.state.u.shape)
+        rough = RoughPlane(
+            np.array(up), height, friction=friction, footing=still[:, 0], anchors=still
+        )
+        return slide(
+            self._solver, replace(now.loading, gravity=gravity, support=rough), now, self._rest
+        )
 
     def _search(
         self,
@@ -313,6 +358,11 @@ class Predictor:
             step = linear.step(misses, jacobian, _DAMPING, longest, free, limits)
             return step, linear.length(step)
 
+        def moved(solution: Solution, step: Floats, tolerance: float = _TOLERANCE) -> Solution:
+            """Friction remembers the way, so on a table each trial is the whole motion."""
+            grips = _stepped(solution, step.reshape(-1, 6))
+            return self._go(grips, start if _on_table(start) else solution, tolerance)
+
         best, longest, buckled = start, _LONGEST_STEP, False
         shortest = max(precision, _SHORTEST_STEP)
         misses, cost, share = judged(start)
@@ -321,11 +371,11 @@ class Predictor:
             if length < precision or cost < _NEAR_ENOUGH or longest < shortest:
                 break
             try:
-                trial = self.moved(best, step, max(_TOLERANCE, precision / 100))
+                trial = moved(best, step, max(_TOLERANCE, precision / 100))
                 for _ in range(_MOST_RETURNS):  # A limit is curved, so a step along it leaves it.
                     if excess(judged(trial)[2]) < length / 10:
                         break
-                    trial = self.moved(trial, stepping(trial, 0 * misses, longest)[0])
+                    trial = moved(trial, stepping(trial, 0 * misses, longest)[0])
             except SolverError:
                 longest, buckled = length / 4, True
                 continue
@@ -339,11 +389,20 @@ class Predictor:
                 break
         return best, step, buckled and longest < 3 * shortest
 
-    def _solve(
-        self, grips: Sequence[Grip], start: Solution | None, tolerance: float = _TOLERANCE
+    def _go(
+        self, grips: Sequence[Grip], start: Solution, tolerance: float = _TOLERANCE
     ) -> Solution:
-        loading = replace(self._alone, grips=tuple(grips))
-        return self._solver.solve(loading, start, taken_at=self._rest, tolerance=tolerance)
+        """Return the equilibrium that the `grips` lead to from `start`."""
+        loading = replace(start.loading, grips=tuple(grips))
+        if not _on_table(start):
+            return self._solver.solve(loading, start, taken_at=self._rest, tolerance=tolerance)
+        steps, now = _steps(start, grips), start
+        legs = 1 + int(step_length(steps, self._mesh.size) / LONGEST_SLIDE)
+        for leg in range(1, legs + 1):
+            ways = zip(grips, _stepped(start, steps * leg / legs), strict=True)
+            between = tuple(way if grip.force is None else grip for grip, way in ways)
+            now = slide(self._solver, replace(loading, grips=between), now, self._rest)
+        return now
 
     def _prediction(self, solution: Solution, shape: Floats, steps: Floats) -> Prediction:
         return Prediction(
@@ -371,6 +430,16 @@ def _stepped(solution: Solution, steps: Floats) -> list[Grip]:
         replace(grip, move=grip.move + step[:3], rotation=_turned(grip.rotation, step[3:]))
         for grip, step in zip(solution.loading.grips, steps, strict=True)
     ]
+
+
+def _steps(solution: Solution, grips: Sequence[Grip]) -> Floats:
+    """Return the steps (g, 6) from the grips of `solution` to others."""
+    pairs = zip(solution.loading.grips, grips, strict=True)
+    return np.array([np.r_[b.move - a.move, _turned(-a.rotation, b.rotation)] for a, b in pairs])
+
+
+def _on_table(solution: Solution) -> bool:
+    return isinstance(solution.loading.support, RoughPlane)
 
 
 def _turned(first: Floats, then: Floats) -> Floats:

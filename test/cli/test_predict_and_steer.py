@@ -8,6 +8,7 @@ import pytest
 pytest.importorskip("numba")
 
 from deform_estimator.cli.main import main
+from deform_estimator.core.storage import load_model
 
 TIP = ("--grip", 256, 25.6, 25.6)
 POINT = ("--point", 180, 25.6, 51.2)
@@ -38,6 +39,17 @@ def test_predicting_the_motion_that_steer_gives_ends_at_the_goal(run, tmp_path):
     run("predict", "bar", *TIP, *motion, "--at", at, "-o", output)
     expected = [[176, 10, 70], np.add(TIP[1:], plan["move"])]
     assert places(output) == pytest.approx(np.array(expected), abs=0.02)
+
+
+def test_dragging_the_sponge_over_a_table_takes_friction_times_its_weight(run):
+    body = load_model("sponge").body
+    weight = 9.81 * body.material.density * body.mesh.volume
+    on_table = ("sponge", "--grip", 60, 0, 0, "--grip-radius", 6, "--table", 0, 0, 2)
+    pull = run("predict", *on_table, "--move", 20, 0, 0, "--friction", 0.8)["force_n"]
+    assert pull[0] == pytest.approx(0.8 * (weight - pull[2]), rel=0.03)
+    assert pull[2] < 0.5 * weight
+    assert run("steer", *on_table, "--point", -60, 0, 0, "--to", -50, 5, 0)["reached"]
+    assert "under its table" in run("predict", *on_table, "--move", 1, 0, 0, "--table-height", 9)[1]
 
 
 def test_the_shape_that_predict_writes_is_a_goal_for_two_grips(run, tmp_path):
