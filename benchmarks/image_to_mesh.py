@@ -1,9 +1,9 @@
 """The vision and estimator nodes' rate and CPU time from an image to the mesh, as a table.
 
-python -m benchmarks.image_to_mesh [--model sponge bar] [--size 640 480] [--frames 600]
+python -m benchmarks.image_to_mesh [--model sponge bar] [--size 640 480] [--absent MODEL]
 
 The frames are rendered beforehand, and stamped as they are sent at 30 Hz.
-Run it on a quiet machine.
+An absent model is a second object, which is sought all the time. Run it on a quiet machine.
 """
 
 import argparse
@@ -32,11 +32,11 @@ WARM_UP = 60
 class Player:
     """Sends frames as a camera's driver would, and notes when each mesh arrives."""
 
-    def __init__(self, graph, camera):
+    def __init__(self, graph, camera, topic):
         self.graph, self.camera, self.arrived = graph, camera, {}
         kinds = {"camera_info": CameraInfo, "depth": Image, "image": Image}
         self.publishers = [graph.node.create_publisher(k, topic, 5) for topic, k in kinds.items()]
-        graph.node.create_subscription(PointCloud2, "displacements", self.receive, 30)
+        graph.node.create_subscription(PointCloud2, topic, self.receive, 30)
 
     def receive(self, cloud):
         self.arrived[nanoseconds(cloud.header.stamp)] = time.time_ns(), cloud
@@ -81,15 +81,17 @@ def work_ms(reports, node):
     return np.mean([float(each["work_ms"]) for each in values if "work_ms" in each])
 
 
-def measure(name, size, count):
+def measure(name, size, count, absent):
     """Return one column of the table."""
     stream = MockStream(load_model(name), StreamSettings(*size))
     rendered = list(stream.frames(RENDERED))
     frames = itertools.cycle(rendered + rendered[::-1])
     with Loopback() as graph:
-        player = Player(graph, stream.camera)
+        player = Player(
+            graph, stream.camera, f"{name}/displacements" if absent else "displacements"
+        )
         for node in ("vision", "estimator"):
-            graph.start(node, model=name)
+            graph.start(node, model=[name, absent] if absent else name)
         graph.wait_for(lambda: player.play(rendered[:1]) and player.arrived, "the first mesh")
         player.play(itertools.islice(frames, WARM_UP))
         reports = []
@@ -125,8 +127,11 @@ def main():
     parser.add_argument("--model", nargs="+", default=["sponge", "bar"])
     parser.add_argument("--size", type=int, nargs=2, default=(640, 480), metavar=("W", "H"))
     parser.add_argument("--frames", type=int, default=600)
+    parser.add_argument("--absent", metavar="MODEL")
     options = parser.parse_args()
-    columns = [measure(name, options.size, options.frames) for name in options.model]
+    columns = [
+        measure(name, options.size, options.frames, options.absent) for name in options.model
+    ]
     print("| |", " | ".join(options.model), "|")
     print("|---" * (1 + len(columns)) + "|")
     for row in columns[0]:

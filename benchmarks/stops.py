@@ -3,6 +3,8 @@
 import json
 import signal
 import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import typer
@@ -19,8 +21,8 @@ TIMEOUT, PERIOD, WATCHED = 0.25, 1 / 30, 1.5  # seconds
 class Timed(Robot):
     """Publishes 30 frames a second to a node with the default timeout, and times its twists."""
 
-    def __init__(self, graph):
-        super().__init__(graph, load_model("bar"), timeout=TIMEOUT, use_sim_time=True)
+    def __init__(self, graph, busy=None):
+        super().__init__(graph, load_model("bar"), busy, timeout=TIMEOUT, use_sim_time=True)
         self.clock, self.heard = 100.0, []
         graph.node.create_subscription(TwistStamped, "gripper_1/twist", self._hear, 50)
         self.always["gripper_1/wrench"] = WrenchStamped()
@@ -49,8 +51,8 @@ def show(name, delays):
 
 
 def main(times: int = 10):
-    with Graph() as graph:
-        robot = Timed(graph)
+    with Graph() as graph, TemporaryDirectory() as folder:
+        robot = Timed(graph, busy := Path(folder, "busy"))
         pulled = WrenchStamped()
         pulled.wrench.force.x = 60.0
         changes = {
@@ -67,6 +69,11 @@ def main(times: int = 10):
                 delays.append(robot.delay(lambda change=change: vars(robot).update(change())))
                 vars(robot).update(well)
             show(name, delays)
+        delays = []
+        for _ in range(times):
+            delays.append(robot.delay(busy.touch))
+            busy.unlink()
+        show("the FEM does not return", delays)
         switch = graph.node.create_client(SetBool, "enable_steering")
         graph.wait_for(switch.service_is_ready)
         delays = [robot.delay(lambda: switch.call_async(SetBool.Request())) for _ in range(times)]

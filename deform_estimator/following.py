@@ -1,7 +1,8 @@
 """From a camera's images to the shapes of soft objects, in one call a frame."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from deform_estimator.core.causes import Code
 from deform_estimator.core.estimate import Status
 from deform_estimator.core.mesh import Surface
 from deform_estimator.core.model import Model
-from deform_estimator.core.observation import Jaws
+from deform_estimator.core.observation import Jaws, Picture
 from deform_estimator.core.pose import Pose
 from deform_estimator.core.storage import load_model
 from deform_estimator.errors import CameraError, DeformError, ObservationError
@@ -22,11 +23,14 @@ from deform_estimator.estimation.evidence.points import checked
 from deform_estimator.estimation.live import LiveEstimator, Result
 from deform_estimator.estimation.neighbours import Neighbours, distinct_names
 from deform_estimator.geometry.embedding import Embedder
+from deform_estimator.grasping.planner import Grasp, GraspPlanner
+from deform_estimator.grasping.situation import Situation, Surroundings
 from deform_estimator.optics.alignment import resized_depth
 from deform_estimator.optics.calibration import load_camera
 from deform_estimator.optics.camera import Camera
 from deform_estimator.optics.images import depth_in_metres
 from deform_estimator.vision.locator import DEPTH_ERROR
+from deform_estimator.vision.picture import cut_picture
 from deform_estimator.vision.rerun_log import RerunLog
 from deform_estimator.vision.tracker import Tracked, Tracker
 
@@ -51,6 +55,8 @@ class LiveShape:
     result: Result  # all else that the estimator knows, in the camera's frame
     tracked: Tracked  # what was found in the image
     _embed: Embedder = field(repr=False)
+    _pose: Pose = field(repr=False)  # of the object, in the frame of the vertices
+    _whole: Callable[[], Picture] | None = field(repr=False)
 
     def at(self, points: ArrayLike) -> Floats:
         """Return where the material is now that lies at `points` (..., 3) of the unloaded mesh."""
@@ -61,6 +67,16 @@ class LiveShape:
         if not np.isfinite(rows).all():
             raise ObservationError("the points must be finite")
         return self._embed(rows).apply(self.vertices).reshape(places.shape)
+
+    def grasps(self, planner: GraspPlanner) -> list[Grasp]:
+        """Return the planner's grasps that avoid all else in view, in the frame of the vertices."""
+        seen, pose = self.tracked.observation, self._pose
+        view = Surroundings.of(seen, self.result, self._whole() if self._whole else None)
+        now = Situation.of(self.result, seen.grippers, [view])
+        return [
+            replace(grasp, pose=pose @ grasp.pose, contacts=pose.apply(grasp.contacts))
+            for grasp in planner.plan_in(now)
+        ]
 
 
 class Follower:
@@ -130,6 +146,7 @@ class Follower:
             None if mask is None else np.asarray(mask) > 0,
         )
         seen = replace(tracked.observation, grippers=tuple(grippers), others=tuple(others))
+        self._whole = None if ranges is None else partial(cut_picture, self.camera, image, ranges)
         shape = self._estimate(replace(tracked, observation=seen), fixed)
         if self._log:
             self._log.add(stamp, image, ranges, self.camera, {self.model.name: shape}, fixed)
@@ -149,11 +166,12 @@ class Follower:
     def _estimate(self, tracked: Tracked, fixed: Pose | None) -> LiveShape:
         result = self.live.update(tracked.observation, fixed)
         self._stamp, self._latest = tracked.observation.stamp, (tracked, fixed)
-        estimate, placed = result.estimate, result.sensor_from_object or Pose()
+        estimate = result.estimate
+        placed = (fixed or Pose()) @ (result.sensor_from_object or Pose())
         lost = estimate.status is Status.LOST
         self._near, self._comparison = (self._near, None) if lost else (None, result.comparison)
         return LiveShape(
-            ((fixed or Pose()) @ placed).apply(estimate.vertices),
+            placed.apply(estimate.vertices),
             self.model.body.mesh.triangles,
             estimate.sigma,
             result.sigma_in_object,
@@ -164,6 +182,8 @@ class Follower:
             result,
             tracked,
             self._embed,
+            placed,
+            self._whole,
         )
 
     @property

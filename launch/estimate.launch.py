@@ -7,6 +7,7 @@ from difflib import get_close_matches
 from functools import partial
 from pathlib import Path
 
+import yaml
 from ament_index_python.packages import get_package_share_directory, get_packages_with_prefixes
 from launch import LaunchDescription
 from launch.actions import DeclareLaunchArgument, LogInfo, OpaqueFunction
@@ -21,7 +22,7 @@ BOOLEAN = ["true", "false", "True", "False"]
 SWITCH = ["auto", *BOOLEAN]
 # An empty default leaves the value to the params_file, or else to the node.
 ARGUMENTS = {
-    "model": ("", "A model file, or the name of a shipped model; bar by default", None),
+    "model": ("", "A model file, a shipped model's name, or [a, list]; bar by default", None),
     "source": ("sim", "The simulator, a camera, or your own points", ["sim", "camera", "points"]),
     "camera": ("none", "Takes the camera's topics from a known driver", CAMERAS),
     "image": ("", "The colour topic", None),
@@ -45,9 +46,11 @@ PARAMETERS = {
     "soft_grasps": (ESTIMATOR, str, "Simulate each grasp's squeeze: auto, true or false"),
     "calibration_error": (ESTIMATOR, float, "The camera's relative error, such as 0.01"),
     "optical_frame": (("vision_node",), str, "The images' frame, if they name an x-forward one"),
+    "object": (STEERING, str, "Of several models, the name of the one to steer"),
     "landmark": (STEERING, str, "The landmark that a goal steers"),
     "point": (STEERING, NUMBERS, "The unloaded [x, y, z] that a goal steers, in metres"),
     "table_height": (STEERING, float, "The table top's z in fixed_frame, in metres"),
+    "table_friction": (STEERING, float, "The coefficient of friction on the table"),
     "speed": (STEERING, float, "A gripper's top speed in m/s"),
     "max_force": (STEERING, float, "The most newtons on any gripper"),
     "max_travel": (STEERING, float, "Metres that a gripper may go once enabled"),
@@ -118,7 +121,11 @@ def start(context):
     files = [Path(given["params_file"]).expanduser().resolve()] if given["params_file"] else []
     if files and not files[0].is_file():
         raise FileNotFoundError(f"the params_file {files[0]} does not exist")
-    shared = {"model": given["model"]} if given["model"] else {}
+    several = given["model"].startswith("[")
+    models = yaml.load(given["model"], yaml.BaseLoader) if several else given["model"]
+    if several and given["source"] == "sim":
+        raise ValueError("the simulator shows one model: add source:=camera")
+    shared = {"model": models} if models else {}
     if given["use_sim_time"]:
         shared["use_sim_time"] = given["use_sim_time"] == "true"
 

@@ -35,7 +35,10 @@ SPEED = 0.002  # so slow that even late estimates ask for it, and that standing 
 class Robot:
     """Publishes the bar at rest as an estimator would, and a gripper that holds its end."""
 
-    def __init__(self, graph, bar, **parameters):
+    def __init__(self, graph, bar, busy=None, **parameters):
+        """While the file `busy` exists, each of the servo's updates goes on solving the FEM."""
+        if busy:
+            parameters["program"] = ["-m", "rigs.busy_steering", str(busy)]
         graph.start("steering", **{"point": STEERED, "timeout": 30, "speed": SPEED} | parameters)
         self.graph, self.status, self.opening, self.late = graph, "ok", 0.0512, 0
         self.frame, self.pose = "camera", CAMERA_FROM_OBJECT @ Pose(translation=HELD)

@@ -164,3 +164,14 @@ def test_a_fork_finds_the_object_and_leaves_the_original_seeking():
     later = replace(seen, stamp=seen.stamp + 0.03)
     first, second = (each.update(later).estimate.vertices for each in (fork.fork(), fork))
     np.testing.assert_allclose(first, second, atol=1e-9)
+
+
+def test_an_estimator_can_be_forked_while_a_gripper_holds_the_object():
+    stream = MockStream(load_model("sponge"))
+    follower = de.Follower("sponge", stream.camera)
+    for index in (0, 1, *range(44, 76, 3)):
+        frame = stream.frame(index)
+        shape = follower.update(frame.image, frame.depth, grippers=stream.robot(index)[0])
+    assert shape.result.held_by
+    later = replace(shape.tracked.observation, stamp=shape.result.stamp + 0.03)
+    assert follower.live.fork().update(later).held_by == shape.result.held_by

@@ -31,6 +31,9 @@ class Elastic:
         inertia = sparse.diags(1e-6 / self.mesh.size**2 * masses)
         self._factor = splu(sparse.csc_matrix(stiffness + inertia), "MMD_AT_PLUS_A")
 
+    def __deepcopy__(self, memo: object) -> "Elastic":
+        return self  # it never changes, and its factor cannot be copied
+
     def loaded(self, places: Floats, forces: Floats) -> tuple[Floats, Floats]:
         """Return the loads and the moves (l, 3 n) of l sets of `forces` at `places` (k, l, 3)."""
         count = places.shape[1]

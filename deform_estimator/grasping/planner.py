@@ -1,9 +1,13 @@
 """Antipodal grasps on the deformed surface, best first and steady from frame to frame."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
+from numpy.typing import ArrayLike
+from scipy import constants
+from scipy.spatial import KDTree
 
 from deform_estimator.core.arrays import Floats, Ints
 from deform_estimator.core.estimate import Estimate
@@ -12,10 +16,12 @@ from deform_estimator.core.loading import Support
 from deform_estimator.core.mesh import area_normals, normalised
 from deform_estimator.core.model import Model
 from deform_estimator.core.pose import Pose
+from deform_estimator.estimation.evidence.points import checked
 from deform_estimator.geometry.embedding import embed
 from deform_estimator.geometry.sampling import axes_across, sample_surface
 from deform_estimator.grasping.obstacles import Clamp, above, apart
 from deform_estimator.grasping.pairs import find_pairs
+from deform_estimator.grasping.situation import SPACING, Situation
 from deform_estimator.grasping.surface import PADDING_SIGMAS, PlannerSurface
 
 __all__ = ["Grasp", "GraspPlanner", "Gripper", "Squeeze"]
@@ -25,6 +31,7 @@ HYSTERESIS = 0.1
 _CLOUD_POINTS = (1000, 8000)
 _ANGLES = np.linspace(0, 2 * np.pi, 16, endpoint=False)  # of the approaches about a pair's line
 _AROUND = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
+_NOTHING = np.empty((0, 3))
 _TRIED = 3  # of a pair's approaches against the deformed surface, in one frame
 
 
@@ -57,6 +64,8 @@ class GraspPlanner:
         self.gripper = gripper = gripper or Gripper()
         self._count, self._view = count, np.array(model.markers.view)
         self._surface, self._clamp = PlannerSurface(model), Clamp(model.body, gripper)
+        # A bare free object's place errs by the camera's calibration, as all about it does.
+        self._by_shape = model.body.is_free and not model.markers.all
         mesh, unloaded = model.body.mesh, self._surface.unloaded
 
         area = np.linalg.norm(area_normals(unloaded.vertices, unloaded.triangles), axis=1).sum()
@@ -84,16 +93,33 @@ class GraspPlanner:
         estimate: Estimate,
         support: Support | None = None,
         holders: Sequence[tuple[Pose, float]] = (),
+        gravity: ArrayLike | None = None,
+        obstacles: ArrayLike | None = None,
     ) -> list[Grasp]:
         """Return collision-free grasps, best first; none unless the estimate is usable.
 
         `support` is the table. `holders` are the pose and opening of each gripper that is in the
-        way, of the same make as the planned one. Both are in the object's frame.
+        way, of the same make as the planned one. `obstacles` (p, 3) are points on anything else,
+        about 5 mm apart. All are in the object's frame. Only a soft planner heeds `gravity` (3,).
         """
-        return list(self._plan(estimate, support, holders).values())
+        return list(self._plan(estimate, support, holders, obstacles).values())
+
+    def plan_in(self, now: Situation) -> list[Grasp]:
+        """Return the grasps that keep clear of all that a live frame knows."""
+        estimate = now.estimate
+        if self._by_shape and now.sigma_shape is not None:
+            estimate = replace(estimate, sigma=now.sigma_shape)
+        holders = [(jaws.pose, jaws.opening) for jaws in now.holders]
+        gravity = None if now.down is None else constants.g * now.down
+        points = [view.points(now.support, self.gripper) for view in now.views]
+        return self.plan(estimate, now.support, holders, gravity, np.vstack([_NOTHING, *points]))
 
     def _plan(
-        self, estimate: Estimate, support: Support | None, holders: Sequence[tuple[Pose, float]]
+        self,
+        estimate: Estimate,
+        support: Support | None,
+        holders: Sequence[tuple[Pose, float]],
+        obstacles: ArrayLike | None,
     ) -> dict[int, Grasp]:
         """Return the grasps by their pairs."""
         if not estimate.status.usable:
@@ -120,8 +146,16 @@ class GraspPlanner:
         for plane in planes:  # Whatever the approach, the open fingers reach this low.
             dips = gripper.opening / 2 * np.abs(lines @ plane.up)
             waiting &= centres @ plane.up - plane.height > dips
+        clutter = _NOTHING if obstacles is None else checked("the obstacles", obstacles, (-1, 3))
+        clutter = clutter[np.isfinite(clutter).all(axis=1)]
+        if len(clutter):  # Whatever the approach, the open pads are on the pair's line.
+            pads = centres[waiting] + np.multiply.outer(
+                [-1, 1], gripper.opening / 2 * lines[waiting]
+            )
+            waiting[waiting] = KDTree(clutter).query(pads)[0].min(axis=0) > SPACING
         chosen: dict[int, int] = {}
         grasps = {}
+        widest = max(gripper.span, gripper.opening + 2 * gripper.finger_thickness) / 2 + SPACING
         while waiting.any() and len(chosen) < self._count:
             pair = int(np.where(waiting, scores, -1).argmax())
             good_enough = waiting & (scores > scores[pair] - HYSTERESIS)
@@ -134,7 +168,15 @@ class GraspPlanner:
             for plane in planes:
                 free &= above(plane, gripper, centre, rotations) > margins[pair]
             ways = [way for way in self._approaches_of(pair) if free[way]] if free.any() else []
-            for way in sorted(ways, key=lambda way: way != self._last.get(pair))[:_TRIED]:
+            ways.sort(key=lambda way: way != self._last.get(pair))
+            about = clutter - centre if ways else clutter[:0]
+            about = about[np.abs(about @ lines[pair]) < widest + margins[pair]]
+            clear = (
+                way
+                for way in ways
+                if not gripper.collides(about @ rotations[way], width, margins[pair], SPACING)
+            )
+            for way in islice(clear, _TRIED):
                 local = (cloud - centre) @ rotations[way]
                 if not gripper.collides(local, width, padding, self._spacing):
                     chosen[pair] = way

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import constants
 
 from deform_estimator.core.arrays import Floats
 from deform_estimator.core.body import Body
@@ -20,7 +21,6 @@ from deform_estimator.grasping.planner import HYSTERESIS, Grasp, GraspPlanner, S
 from deform_estimator.steering.predictor import Patch, Prediction, Predictor
 
 SAFETY = 1.5  # the force over the least that would hold
-_GRAVITY = 9.81
 _CANDIDATES = 2  # that are simulated, for each grasp that is asked for
 _SAME_GRAVITY = 0.2  # of its strength: a smaller change, of about 11 degrees, keeps the holds
 _DEEPEST_SQUEEZE = 0.6  # of the width
@@ -53,6 +53,7 @@ class SoftGraspPlanner(GraspPlanner):
         support: Support | None = None,
         holders: Sequence[tuple[Pose, float]] = (),
         gravity: ArrayLike | None = None,
+        obstacles: ArrayLike | None = None,
     ) -> list[Grasp]:
         """Return the grasps. `gravity` (3,) is in the object's frame.
 
@@ -60,12 +61,12 @@ class SoftGraspPlanner(GraspPlanner):
         """
         if gravity is None:
             own = self._model.body.gravity
-            usual = own if own.any() else [0, 0, -_GRAVITY]
-            gravity = usual if support is None else -_GRAVITY * support.up
+            usual = own if own.any() else [0, 0, -constants.g]
+            gravity = usual if support is None else -constants.g * support.up
         pull = np.array(gravity, dtype=float)
         if np.linalg.norm(pull - self._gravity) > _SAME_GRAVITY * np.linalg.norm(pull):
             self._gravity, self._holds = pull, {}
-        candidates = self._plan(estimate, support, holders)
+        candidates = self._plan(estimate, support, holders, obstacles)
         for pair in candidates.keys() - self._holds.keys():
             contacts = self._unloaded_contacts[pair]
             self._holds[pair] = simulate_squeeze(self._model, self.gripper, contacts, self._gravity)

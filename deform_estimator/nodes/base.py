@@ -1,4 +1,4 @@
-"""What the three nodes share: start-up, health, and surviving bad input."""
+"""What all nodes share: start-up, health, and surviving bad input."""
 
 import gc
 import logging
@@ -6,8 +6,9 @@ import sys
 import time
 import traceback
 from collections.abc import Callable
+from contextlib import ExitStack, closing
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import rclpy
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
@@ -23,11 +24,14 @@ from deform_estimator.errors import DeformError
 from deform_estimator.nodes.messages.conversions import report
 from deform_estimator.nodes.parameters import Parameter, declare, overrides
 from deform_estimator.nodes.process import enlarge_shared_memory, slow_start
+from deform_estimator.nodes.transforms import Frames
 
 QUEUE = 5
 _REPEAT_LOG_S = 5.0
 _PROBLEM_LASTS_S = 2.5
 _MOST_DRAINED = 200  # turns of the executor that may put off a deferred call
+
+_Part = TypeVar("_Part", bound=Any)
 
 
 class BaseNode:
@@ -44,6 +48,8 @@ class BaseNode:
         self.node = node
         self.log = node.get_logger()
         self.settings = declare(node, self.PARAMETERS)
+        self._parts = ExitStack()
+        self.tf = self.closing(Frames(node))
         self.frames = 0
         self._work = 0.0  # CPU seconds
         self._started = False
@@ -52,7 +58,7 @@ class BaseNode:
         self._problem = ("", -_PROBLEM_LASTS_S)
         self._counted = (0, 0.0, time.monotonic())
         self._periodic: dict[float, list[Callable[[], None]]] = {}
-        self._deferred: Callable[[], None] | None = None
+        self._deferred: list[Callable[[], None]] = []
         self._calls = 0  # of subscriptions and timers
         self._health = self.publisher(DiagnosticArray, "/diagnostics")
         self.every(1.0, self.check_in)
@@ -62,7 +68,11 @@ class BaseNode:
         raise NotImplementedError
 
     def close(self) -> None:
-        """End the processes that the node started."""
+        """Do what the node must before its parts are closed."""
+
+    def closing(self, part: _Part) -> _Part:
+        """Return a part, whose `close` is called when the node ends."""
+        return self._parts.enter_context(closing(part))
 
     def health(self) -> tuple[bytes, str]:
         """Return the diagnostic level and text that hold while no input is refused."""
@@ -98,8 +108,14 @@ class BaseNode:
         self._periodic.setdefault(seconds, []).append(call)
 
     def defer(self, call: Callable[[], None]) -> None:
-        """Call once the messages that wait have been received. It replaces an earlier such call."""
-        self._deferred = call
+        """Call once, in its turn, when the messages that wait have been received."""
+        if call not in self._deferred:
+            self._deferred.append(call)
+
+    def remapped(self, topic: str) -> bool:
+        """Whether the user has named another topic in its place."""
+        resolve = self.node.resolve_topic_name
+        return bool(resolve(topic) != resolve(topic, only_expand=True))
 
     def count_frame(self, started: float) -> None:
         """Count a frame, on which work began when `time.thread_time` read `started`."""
@@ -189,10 +205,11 @@ class BaseNode:
             while not stopping():
                 self._survive(partial(self._turn, executor))
         finally:
-            self.close()
+            with self._parts:
+                self.close()
 
     def _turn(self, executor: SingleThreadedExecutor) -> None:
-        if self._deferred is None:
+        if not self._deferred:
             executor.spin_once(timeout_sec=0.2)
             return
         busy = False  # the executor also returns without a call at the end of each batch
@@ -202,8 +219,7 @@ class BaseNode:
             if self._calls == before and not busy:
                 break
             busy = self._calls != before
-        call, self._deferred = self._deferred, None
-        call()
+        self._deferred.pop(0)()
 
     def _survive(self, call: Callable[[], None]) -> None:
         try:

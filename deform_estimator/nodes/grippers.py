@@ -23,12 +23,11 @@ from deform_estimator.nodes.base import BaseNode
 from deform_estimator.nodes.inputs import Input
 from deform_estimator.nodes.messages.conversions import GRIPPERS, read_pose, seconds
 from deform_estimator.nodes.parameters import Parameter
-from deform_estimator.nodes.transforms import Frames
 
 GRIPPER_PARAMETERS = (
     Parameter("gripper", "", "A preset or a file, to read grippers from `/joint_states` and TF"),
     *(
-        Parameter(f"{name}.frame", "", f"A TF frame that replaces `{name}/pose`; needs tf2")
+        Parameter(f"{name}.frame", "", "A TF frame that replaces its `pose`; needs tf2")
         for name in GRIPPERS
     ),
 )
@@ -96,8 +95,8 @@ class _History(Generic[_Entry]):
 class Grippers:
     """Each gripper's pose and opening, from its own topics or from TF and `/joint_states`."""
 
-    def __init__(self, owner: BaseNode, frames: Frames) -> None:
-        self._owner, self._frames = owner, frames
+    def __init__(self, owner: BaseNode) -> None:
+        self._owner = owner
         self.gripper = stated_gripper(owner.settings)
         self._linkage = self.gripper.linkage
         self._poses: dict[str, _History[PoseStamped]] = {name: _History() for name in GRIPPERS}
@@ -127,7 +126,9 @@ class Grippers:
         """Return one gripper in an image's frame, at its stamp, or raise the cause."""
         stamp = seconds(header.stamp)
         frame, own = self._placed(name, stamp)
-        pose = self._frames.pose(header.frame_id, Header(stamp=header.stamp, frame_id=frame)) @ own
+        pose = (
+            self._owner.tf.pose(header.frame_id, Header(stamp=header.stamp, frame_id=frame)) @ own
+        )
         position, effort = self._fingers(name, stamp)
         if self._linkage:
             return self._linkage.jaws(name, pose, position, effort)
@@ -149,7 +150,7 @@ class Grippers:
         return self.link(name) or str(self._poses[name].entries[-1].header.frame_id)
 
     def _listen(self, topic: str, kind: type, receive: Any) -> None:
-        self._inputs[topic] = Input(self._owner, lambda: [topic], [kind], receive, queue=_QUEUE)
+        self._inputs[topic] = Input(self._owner, topic, [kind], receive, queue=_QUEUE)
 
     def _on_pose(self, name: str, message: PoseStamped) -> None:
         self._poses[name].add(message.header, message)

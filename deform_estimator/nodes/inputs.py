@@ -27,7 +27,7 @@ def type_name(kind: type) -> str:
 
 
 class Input:
-    """Delivers, in any of `kinds`, the first of `topics()` that has a publisher.
+    """Delivers, in any of `kinds`, a topic, or the first of `topics()` that has a publisher.
 
     Only the newest `queue` messages wait. With `history`, a latched message is delivered too.
     """
@@ -35,7 +35,7 @@ class Input:
     def __init__(
         self,
         owner: BaseNode,
-        topics: Callable[[], Sequence[str]],
+        topics: str | Callable[[], Sequence[str]],
         kinds: Sequence[type],
         receive: Callable[[Any], None],
         *,
@@ -44,10 +44,10 @@ class Input:
     ) -> None:
         self._owner, self._node = owner, owner.node
         self.published = False
-        self._topics = topics
+        self._topics = (lambda: [topics]) if isinstance(topics, str) else topics
         self._kinds = {type_name(kind): kind for kind in kinds}
         self._receive, self._queue, self._history = receive, queue, history
-        self._offer = _Offer(self._node.resolve_topic_name(topics()[0]), kinds[0])
+        self._offer = _Offer(self._node.resolve_topic_name(self._topics()[0]), kinds[0])
         self._subscription: Any = None
         self._adapt()
         owner.every(_LOOK_EVERY_S, self._adapt)

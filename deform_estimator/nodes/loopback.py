@@ -56,14 +56,16 @@ class Loopback:
         self._context.try_shutdown()
         self._folder.cleanup()
 
-    def start(self, name: str, remap: Sequence[str] = (), **parameters: Any) -> None:
-        """Start the `vision`, `estimator` or `simulator` node."""
+    def start(
+        self, name: str, remap: Sequence[str] = (), program: Sequence[str] = (), **parameters: Any
+    ) -> None:
+        """Start a node, such as `vision`, or the Python `program` that stands in for it."""
         file = Path(self._folder.name, f"{name}.yaml")
         settings = {"/**": {"ros__parameters": {"use_sim_time": False, **parameters}}}
         file.write_text(json.dumps(settings, default=str, ensure_ascii=False), encoding="utf-8")
         rules = [word for rule in (f"__ns:={self.namespace}", *remap) for word in ("-r", rule)]
-        program = [sys.executable, "-m", f"deform_estimator.nodes.{name}_node"]
-        command = [*program, "--ros-args", "--params-file", str(file), *rules]
+        program = program or ["-m", f"deform_estimator.nodes.{name}_node"]
+        command = [sys.executable, *program, "--ros-args", "--params-file", str(file), *rules]
         self.spawn(name, command, **{PARENT_VARIABLE: str(os.getpid())})
 
     def spawn(self, name: str, command: Sequence[str], **environment: str) -> None:

@@ -3,7 +3,7 @@
 import argparse
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from rcl_interfaces.msg import (
@@ -29,6 +29,8 @@ class Parameter:
     limits: tuple[float, float] | None = None
     choices: tuple[str, ...] = ()
     live: bool = False
+    per_object: bool = False  # whether each of several objects has its own
+    several: bool = False  # whether a list of texts may stand for the text
 
     @property
     def allowed(self) -> str:
@@ -39,7 +41,7 @@ class Parameter:
             return "true, false"
         if self.default == ():
             return "a list of numbers"
-        return ", ".join(self.choices) or "text"
+        return ", ".join(self.choices) or "text" + ", or a list" * self.several
 
     def read(self, value: Any) -> Any:
         """Return `value` in this parameter's type: ROS reads `30` as an integer, `7` as no text."""
@@ -58,6 +60,8 @@ class Parameter:
                 return [float(item) for item in value]
         elif isinstance(value, str | int):
             return str(value)
+        elif self.several and isinstance(value, list) and set(map(type, value)) == {str}:
+            return value
         raise DeformError(f"the parameter {self.name} is {value!r}, but it takes {self.allowed}")
 
     def descriptor(self) -> ParameterDescriptor:
@@ -78,6 +82,7 @@ class Parameter:
 
 
 MODEL = Parameter("model", "bar", "A model file, or the name of a shipped model")
+MODELS = replace(MODEL, several=True)
 
 
 def overrides() -> list[ros.Parameter]:
@@ -92,19 +97,26 @@ def overrides() -> list[ros.Parameter]:
     return [ros.Parameter(name, value=value) for name, value in given.items()]
 
 
-def declare(node: Node, parameters: Sequence[Parameter]) -> dict[str, Any]:
-    """Declare `parameters`, and return their values in a dictionary that follows live changes."""
-    table = {parameter.name: parameter for parameter in parameters}
+def declare(node: Node, parameters: Sequence[Parameter], prefix: str = "") -> dict[str, Any]:
+    """Declare `parameters`, and return their values in a dictionary that follows live changes.
+
+    The node knows each by its name after the `prefix`, and the dictionary by its name alone.
+    """
+    table = {prefix + each.name: replace(each, name=prefix + each.name) for each in parameters}
     values: dict[str, Any] = {}
 
     def accept(changes: Sequence[Any]) -> SetParametersResult:
         try:
-            values.update({c.name: table[c.name].read(c.value) for c in changes if c.name in table})
+            read = {c.name: table[c.name].read(c.value) for c in changes if c.name in table}
         except DeformError as error:
             return SetParametersResult(successful=False, reason=str(error))
+        values.update({name.removeprefix(prefix): value for name, value in read.items()})
         return SetParametersResult(successful=True)
 
     node.add_on_set_parameters_callback(accept)
-    for parameter in parameters:
-        node.declare_parameter(parameter.name, parameter.default, parameter.descriptor())
+    for name, parameter in table.items():
+        if node.has_parameter(name):  # from a start that failed
+            accept([node.get_parameter(name)])
+        else:
+            node.declare_parameter(name, parameter.default, parameter.descriptor())
     return values

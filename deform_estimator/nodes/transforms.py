@@ -89,15 +89,24 @@ def _pose(transform: Transform) -> Pose:
     return pose_from_numbers((move.x, move.y, move.z), (turn.x, turn.y, turn.z, turn.w))
 
 
-class FrameTree:
-    """Listens to TF, and tells where one frame was in another."""
+class Frames:
+    """Tells where one frame was in another. It listens to TF once two differ, or when told to."""
 
     available = tf2_ros is not None
 
     def __init__(self, node: Any) -> None:
+        self._node = node
+        self._buffer: Any = None
+        self._newest = 0
+        self._failed: dict[tuple[str, str], float] = {}
+
+    def listen(self, purpose: str = "reading TF") -> None:
+        """Start listening, or raise MissingExtraError."""
         if tf2_ros is None:
-            raise MissingExtraError("reading TF needs the ROS package tf2_ros")
-        self._buffer = _buffer()
+            raise MissingExtraError(f"{purpose} needs the ROS package tf2_ros")
+        if self._buffer is not None:
+            return
+        node, self._buffer = self._node, _buffer()
         # A node and thread of its own, so that transforms arrive while a lookup waits for them.
         listening = rclpy.create_node(
             f"{node.get_name()}_tf",
@@ -106,8 +115,6 @@ class FrameTree:
             start_parameter_services=False,
         )
         self._listener = tf2_ros.TransformListener(self._buffer, listening, spin_thread=True)
-        self._newest = 0
-        self._failed: dict[tuple[str, str], float] = {}
 
     def pose(self, parent: str, header: Header, in_order: bool = True) -> Pose:
         """Return the pose in `parent` of the header's frame at its stamp; zero means the newest.
@@ -115,6 +122,9 @@ class FrameTree:
         It waits a little for TF, but not again for frames that have just failed. Among stamps that
         come `in_order`, an old one shows that the clock has jumped back.
         """
+        if header.frame_id in ("", parent):
+            return Pose()
+        self.listen(f"placing {header.frame_id} in {parent}")
         stamp, pair = Time.from_msg(header.stamp), (parent, header.frame_id)
         if in_order and stamp.nanoseconds:
             if stamp.nanoseconds < self._newest - 10**9:
@@ -133,6 +143,9 @@ class FrameTree:
 
     def camera_pose(self, parent: str, header: Header) -> Pose:
         """Return `pose` for a camera's frame, unless TF shows that to have a body's axes."""
+        if not header.frame_id:
+            raise RegistrationError(f"it names no frame, so TF does not place it in {parent}")
+        self.listen()
         for child, link in list(self._buffer.static.items()):
             if link.header.frame_id == header.frame_id and np.allclose(
                 _pose(link.transform).rotation.T, _OPTICAL_FROM_BODY, atol=0.05
@@ -146,44 +159,13 @@ class FrameTree:
 
     def root(self, frame: str) -> str:
         """Return the frame at the top of the tree that holds `frame`."""
-        parents = dict(self._buffer.parents)
+        parents = {} if self._buffer is None else dict(self._buffer.parents)
         while frame in parents:
             frame = parents.pop(frame)
         return frame
 
     def close(self) -> None:
         """End the listener's thread."""
-        self._listener.executor.shutdown()
-        self._listener.dedicated_listener_thread.join()
-
-
-class Frames:
-    """Places one frame in another. It listens to TF once two frames differ, or when told to."""
-
-    def __init__(self, node: Any) -> None:
-        self._node = node
-        self._tree: FrameTree | None = None
-
-    def listen(self) -> FrameTree:
-        """Start listening, or raise MissingExtraError."""
-        self._tree = self._tree or FrameTree(self._node)
-        return self._tree
-
-    def pose(self, parent: str, header: Header, in_order: bool = True) -> Pose:
-        """Return what `FrameTree.pose` does. A header without a frame is in `parent`."""
-        if header.frame_id in ("", parent):
-            return Pose()
-        if not FrameTree.available:
-            raise MissingExtraError(
-                f"placing {header.frame_id} in {parent} needs the ROS package tf2_ros"
-            )
-        return self.listen().pose(parent, header, in_order)
-
-    def root(self, frame: str) -> str:
-        """Return what `FrameTree.root` does; without TF, a frame stands alone."""
-        return self._tree.root(frame) if self._tree else frame
-
-    def close(self) -> None:
-        """Stop listening."""
-        if self._tree is not None:
-            self._tree.close()
+        if self._buffer is not None:
+            self._listener.executor.shutdown()
+            self._listener.dedicated_listener_thread.join()

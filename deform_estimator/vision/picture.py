@@ -15,7 +15,11 @@ _MOST_PIXELS = 640 * 480
 
 
 def cut_picture(
-    camera: Camera, image: Pixels, depth: Depth, mask: Bools | None, around: Floats | None
+    camera: Camera,
+    image: Pixels,
+    depth: Depth,
+    mask: Bools | None = None,
+    around: Floats | None = None,
 ) -> Picture:
     """Return the picture `around` the latest vertices (n, 3), or without them the whole image."""
     bent = camera.has_lens or camera.rectification is not None

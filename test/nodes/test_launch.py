@@ -15,7 +15,7 @@ from sensor_msgs.msg import PointCloud2
 from visualization_msgs.msg import Marker, MarkerArray
 
 from deform_estimator.core.storage import load_model
-from deform_estimator.nodes.clouds import read_cloud
+from deform_estimator.nodes.clouds import observation_cloud, read_cloud
 from deform_estimator.nodes.messages.conversions import report_values
 from rigs.graph import Tracker
 
@@ -217,6 +217,21 @@ def test_rviz_opens_in_the_frame_of_a_users_tracker(graph, launch, stream):
         lambda: points and graph.says("launch", "rviz2 was given -f mocap -d"),
     )
     assert graph.node.count_subscribers("image") == 0
+
+
+def test_a_list_of_models_reaches_each_node_and_rviz_shows_every_object(graph, launch, stream):
+    launch("model:=[bar, bar]", "source:=camera", display=":7")
+    assert list(graph.parameter("vision_node", "model")) == ["bar", "bar"]
+    points = graph.node.create_publisher(PointCloud2, "bar_2/observations", 5)
+    graph.repeat(
+        lambda: points.publish(observation_cloud(graph.header("mocap"), stream.observation(0)[0])),
+        lambda: graph.says("launch", "rviz2 was given -f mocap -d"),
+    )
+    file = Path(graph.output("launch").split("mocap -d ")[1].split()[0])
+    displays = yaml.safe_load(file.read_text())["Visualization Manager"]["Displays"]
+    file.unlink()
+    topics = {display["Topic"]["Value"] for display in displays}
+    assert topics >= {"bar/deformed_mesh", "bar_2/deformed_mesh", "bar_2/annotations", "scene"}
 
 
 def test_a_params_file_is_not_hidden_by_the_arguments_defaults(graph, launch, tmp_path):

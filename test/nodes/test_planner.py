@@ -17,10 +17,12 @@ from deform_estimator.core.pose import Pose
 from deform_estimator.core.storage import save_model
 from deform_estimator.geometry.embedding import embed
 from deform_estimator.grasping.planner import Gripper
+from deform_estimator.grasping.situation import Situation
 from deform_estimator.nodes.base import BaseNode
 from deform_estimator.nodes.clouds import XYZ, read_cloud
 from deform_estimator.nodes.messages.shape import Shape
 from deform_estimator.nodes.rviz.view import VIEW_PARAMETERS, RvizView
+from deform_estimator.nodes.scope import Scope
 from rigs.graph import Tracker, bent
 
 pytestmark = pytest.mark.ros
@@ -148,7 +150,8 @@ def test_a_structure_is_drawn_inside_a_translucent_object_with_a_halo_of_two_sig
     balls = [Surface(middle + 0.006 * axes, np.array(faces)) for middle in middles]
     mesh = replace(mesh, structures=dict(zip(("tumour", "cyst"), balls, strict=True)))
     owner = type("Owner", (BaseNode,), {"PARAMETERS": VIEW_PARAMETERS, "start": lambda _: None})
-    view = RvizView(owner(graph.node), replace(bar, body=replace(bar.body, mesh=mesh)))
+    node = owner(graph.node)
+    view = RvizView(Scope(node, replace(bar, body=replace(bar.body, mesh=mesh)), node.settings))
     organs, inner = graph.listen(Marker, "deformed_mesh"), graph.listen(Marker, "structures")
     notes = graph.listen(MarkerArray, "annotations")
 
@@ -158,7 +161,7 @@ def test_a_structure_is_drawn_inside_a_translucent_object_with_a_halo_of_two_sig
     estimate = replace(
         lost, vertices=mesh.vertices + moves, displacements=moves, sigma=sigma, status=Status.OK
     )
-    shape = Shape(graph.header(), estimate, Pose(translation=np.array([0, 0, 0.5])))
+    shape = Shape(graph.header(), Situation(estimate), Pose(translation=np.array([0, 0, 0.5])))
     graph.repeat(
         lambda: (view.draw_mesh(shape), view.annotate(shape, [], Gripper())),
         lambda: organs and notes and len({marker.ns for marker in inner}) == 2,

@@ -1,6 +1,8 @@
 """docs/nodes.md against the running nodes."""
 
+import json
 import re
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -20,16 +22,36 @@ if find_spec("numba"):
 
 pytestmark = pytest.mark.ros
 
-REFERENCE = (Path(__file__).resolve().parents[2] / "docs/nodes.md").read_text()
+ROOT = Path(__file__).resolve().parents[2]
+REFERENCE = (ROOT / "docs/nodes.md").read_text()
 TF = {(topic, "out", "TFMessage") for topic in ("/tf", "/tf_static")}
 BUILT_IN = re.compile("rosout|parameter|get_type_description|use_sim_time|start_type_description")
 
 
+def section(heading):
+    return REFERENCE.split(f"\n## {heading}\n")[1].split("\n## ")[0]
+
+
 def rows(node, width):
-    section = REFERENCE.split(f"\n## {node.NAME}\n")[1].split("\n## ")[0]
-    cells = [line[2:-2].split(" | ") for line in section.splitlines() if line.startswith("| `")]
+    text = section(node.NAME) + section("Grippers") * (node in (EstimatorNode, *STEERING))
+    cells = [line[2:-2].split(" | ") for line in text.splitlines() if line.startswith("| `")]
     chosen = [row for row in cells if (row[1] in ("in", "out", "service")) == (width == 3)]
-    return [(row[0].strip("`"), *row[1:width]) for row in chosen]
+    return {
+        (row[0].strip("`").replace("_N", number), *row[1:width])
+        for row in chosen
+        for number in ("_1", "_2")
+    }
+
+
+def test_the_reference_lists_each_launch_argument():
+    """The file's tables are read without running it, since that needs `launch`."""
+    source = (ROOT / "launch/estimate.launch.py").read_text()
+    tables = {"json": json, "partial": partial}
+    exec(source[source.index("PACKAGE =") : source.index("def generate_")], tables)
+    table = section("Launching").split("| Argument |")[1].split("\n\n")[0]
+    names = re.findall("`(.+?)`", " ".join(re.findall(r"^\| (.+?) \|", table, re.MULTILINE)))
+    listed = {name.replace("_N", number) for name in names for number in ("_1", "_2")}
+    assert listed == set(tables["ARGUMENTS"])
 
 
 def connections(graph, name):
@@ -58,7 +80,7 @@ def test_the_reference_lists_each_topic_service_and_parameter(graph, node):
         for each in described.descriptors
     )
 
-    listed = set(rows(node, 3))
+    listed = rows(node, 3) | {("/diagnostics", "out", "DiagnosticArray")}
     listed -= {("observations", "out", "PointCloud2")} if node is SimulatorNode else set()
     listed -= {("/clicked_point", "in", "PointStamped")}  # the bar has markers
     listed -= set() if collision_type() else {("collision_object", "out", "CollisionObject")}

@@ -83,6 +83,28 @@ def test_twists_flow_only_while_enabled_and_a_stop_holds_until_enabled_again(gra
     assert not robot.twists
 
 
+def test_a_wrench_that_is_named_but_never_comes_keeps_the_robot_still(graph, bar):
+    robot = Robot(graph, bar, remap=["gripper_1/wrench:=wrist"])
+    robot.until(lambda: robot.enable().success)
+    robot.halts(f"no wrench has arrived on {graph.namespace}/wrist", goal=goal([0, 0, 0.03]))
+    assert not any(velocity(twist).any() for twist in robot.twists)
+    robot.always["wrist"] = WrenchStamped()
+    robot.engage()
+
+
+def test_zeros_go_out_while_the_fem_is_busy_and_its_late_twist_is_dropped(graph, bar, tmp_path):
+    robot = Robot(graph, bar, busy=(busy := tmp_path / "busy"))
+    robot.engage()
+    busy.touch()
+    robot.until(lambda: not velocity(robot.twists[-1]).any())
+    robot.twists.clear()
+    robot.opening = 0.07
+    robot.until(lambda: len(robot.twists) > 10)
+    busy.unlink()
+    robot.until(lambda: robot.says("stopped", "state"))
+    assert not any(velocity(twist).any() for twist in robot.twists)
+
+
 def test_a_jump_of_the_clock_stops_and_so_does_a_clock_that_stands_with_the_estimator(graph, bar):
     robot = Robot(graph, bar, use_sim_time=True, timeout=2)
     robot.clock = 100.0
@@ -187,6 +209,13 @@ def test_a_proposed_pose_is_drawn_with_its_force_and_one_that_buckles_is_refused
         modulus=stiffer,
         **proposing([0, 0, 0.01]),
     )
+
+    table = Support(np.array([0, 0, 1.0])).moved(CAMERA_FROM_OBJECT)
+    robot.until(lambda: wrenches[-1].wrench.force.y > 0, **proposing([0, 0, -0.002]))
+    alone = wrenches[-1].wrench.force.y
+    robot.values["table"] = " ".join(map(str, (*table.up, table.height)))
+    robot.until(lambda: wrenches[-1].wrench.force.y > 10 * alone, **proposing([0, 0, -0.002]))
+    del robot.values["table"]
 
     robot.until(lambda: graph.says("steering", "buckles"), **proposing([-0.1, 0, 0]))
     graph.wait_for(lambda: meshes[-1].action == Marker.DELETE)

@@ -14,7 +14,6 @@ from deform_estimator.nodes.base import BaseNode
 from deform_estimator.nodes.messages.conversions import report
 from deform_estimator.nodes.messages.images import image_message
 from deform_estimator.nodes.parameters import Parameter
-from deform_estimator.nodes.transforms import Frames
 from deform_estimator.nodes.vision.camera import CAMERA_PARAMETERS, CameraFrame, CameraInput
 from deform_estimator.nodes.vision.scene import SceneCloud
 
@@ -31,7 +30,6 @@ class CaptureNode(BaseNode):
         Parameter("overwrite", False, "Replace an earlier run's files"),
         *CAMERA_PARAMETERS,
     )
-    _camera: CameraInput | None = None
 
     def start(self) -> None:
         try:
@@ -44,22 +42,17 @@ class CaptureNode(BaseNode):
         self._capture, self._output = capture, Path(self.settings["output"]).expanduser().resolve()
         self._mine = self.settings["overwrite"]  # whether the files may be replaced
         capture.files_of(self._output, self._mine, "overwrite:=true")
-        self._frames, self._scene = Frames(self.node), SceneCloud(self)
+        self._scene = SceneCloud(self)
         self._latest: CameraFrame | None = None
         self._taking: list[CameraFrame] | None = None  # the frames since a click
         self._restart()
         self._status = self.publisher(DiagnosticArray, "status")
         self._picture = self.publisher(Image, "overlay")
-        self._camera = CameraInput(self, self._on_frame)
+        CameraInput(self, self._on_frame)
         self.subscribe(PointStamped, "/clicked_point", self._on_click)
         self.trigger("restart_capture", self._restart)
         self.every(1.0, self._show)
         self.log.info(_WAITING)
-
-    def close(self) -> None:
-        if self._camera is not None:
-            self._camera.close()
-            self._frames.close()
 
     def health(self) -> tuple[bytes, str]:
         return self._news
@@ -76,7 +69,7 @@ class CaptureNode(BaseNode):
         if (frame := self._latest) is None or frame.depth is None:
             raise CaptureError("a click is left out, since no image with depth has arrived")
         if not self._kept:
-            pose = self._frames.pose(frame.header.frame_id, Header(frame_id=click.header.frame_id))
+            pose = self.tf.pose(frame.header.frame_id, Header(frame_id=click.header.frame_id))
             self._near = frame.camera.project(
                 pose.apply(np.array([click.point.x, click.point.y, click.point.z]))
             )

@@ -14,11 +14,11 @@ from deform_estimator.core.pose import Pose
 from deform_estimator.errors import DeformError, MissingExtraError
 from deform_estimator.grasping.landmarks import Landmarks
 from deform_estimator.grasping.surface import PlannerSurface
-from deform_estimator.nodes.base import BaseNode
 from deform_estimator.nodes.messages.conversions import pose_message, wanted
 from deform_estimator.nodes.messages.shape import Shape
 from deform_estimator.nodes.messages.splicing import mesh_bytes
 from deform_estimator.nodes.parameters import Parameter
+from deform_estimator.nodes.scope import Scope
 
 COLLISION_PARAMETERS = (
     Parameter(
@@ -34,9 +34,10 @@ class CollisionFeed:
     """Sends `collision_object` on request or throttled, and never while it is held."""
 
     def __init__(
-        self, owner: BaseNode, name: str, surface: PlannerSurface, landmarks: Landmarks
+        self, scope: Scope, name: str, surface: PlannerSurface, landmarks: Landmarks
     ) -> None:
         self._name, self._surface, self._landmarks = name, surface, landmarks
+        owner = scope.owner
         self._header = owner.header
         self._period = owner.settings["collision_period"]
         kind = collision_type()
@@ -46,9 +47,9 @@ class CollisionFeed:
         self._shape: Shape | None = None
         self._why_none = "there is no estimate yet"
         self._held, self._sent = False, -float("inf")
-        owner.trigger("publish_collision_object", self.send)
-        owner.trigger("remove_collision_object", self.remove)
-        owner.node.create_service(SetBool, "hold", self.hold)
+        owner.trigger(scope.topic("publish_collision_object"), self.send)
+        owner.trigger(scope.topic("remove_collision_object"), self.remove)
+        owner.node.create_service(SetBool, scope.topic("hold"), self.hold)
 
     def update(self, shape: Shape) -> None:
         """Take a shape that a planner may act on."""

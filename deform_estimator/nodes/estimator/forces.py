@@ -15,12 +15,12 @@ from deform_estimator.core.gripper import Gripper
 from deform_estimator.core.model import Model
 from deform_estimator.core.observation import Jaws
 from deform_estimator.errors import DeformError
-from deform_estimator.nodes.base import BaseNode
 from deform_estimator.nodes.clouds import XYZ, make_cloud
 from deform_estimator.nodes.estimator.worker import Worker
 from deform_estimator.nodes.messages.conversions import seconds, wanted
 from deform_estimator.nodes.messages.modulus import LATCHED
 from deform_estimator.nodes.messages.shape import Shape
+from deform_estimator.nodes.scope import Scope
 
 _SETTLED_S = 0.5  # for which the jaws must stop closing before a squeeze is fitted
 _MOST_READINGS = 1000  # that wait while the FEM compiles or solves
@@ -38,27 +38,25 @@ class _Answer(NamedTuple):
 class Forces:
     """Publishes `modulus` and `pad_forces`. The FEM runs in a process of its own."""
 
-    def __init__(self, owner: BaseNode, model: Model, gripper: Gripper) -> None:
+    def __init__(self, scope: Scope, gripper: Gripper) -> None:
+        owner, model = scope.owner, scope.model
         self._owner, self._has_fem = owner, find_spec("numba") is not None
         self.young_modulus = model.body.material.young_modulus
-        self._worker = Worker("force gauge", _gauge, model, gripper)
+        self._worker = owner.closing(Worker("force gauge", _gauge, model, gripper))
         self._readings: deque[_Reading] = deque(maxlen=_MOST_READINGS)
         self._openings: dict[str, tuple[float, bool]] = {}  # the last, and if its shape was usable
         self._taken: Shape | None = None  # the shape whose pads' forces are being found
-        self._modulus = owner.node.create_publisher(Float64MultiArray, "modulus", LATCHED)
-        self._pads = owner.publisher(PointCloud2, "pad_forces")
+        topic = scope.topic("modulus")
+        self._modulus = owner.node.create_publisher(Float64MultiArray, topic, LATCHED)
+        self._pads = scope.publisher(PointCloud2, "pad_forces")
         owner.every(0.05, self._collect)
-
-    def close(self) -> None:
-        """End the process."""
-        self._worker.close()
 
     def update(self, shape: Shape, allowed: bool) -> None:
         """Take a shape. Its pads' forces are published only if that is `allowed`."""
         usable = shape.estimate.status.usable
         measured = [jaws for jaws in shape.grippers if np.isfinite(jaws.force)]
         asked = usable and allowed and wanted(self._pads)
-        holders = shape.holders if asked else ()
+        holders = shape.situation.holders if asked else ()
         if not holders:
             self._taken = None
             if asked:

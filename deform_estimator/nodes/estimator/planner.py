@@ -1,6 +1,7 @@
 """The topics that a grasp planner reads. They carry only shapes that a robot may act on."""
 
-from dataclasses import astuple, replace
+from collections.abc import Callable
+from dataclasses import astuple
 from functools import partial
 from importlib.util import find_spec
 
@@ -13,18 +14,19 @@ from deform_estimator.core.mesh import Surface
 from deform_estimator.core.model import Model
 from deform_estimator.errors import MissingExtraError
 from deform_estimator.grasping.landmarks import Landmarks
-from deform_estimator.grasping.planner import Grasp
+from deform_estimator.grasping.planner import Grasp, GraspPlanner, Gripper
+from deform_estimator.grasping.situation import Situation
 from deform_estimator.grasping.surface import PlannerSurface
-from deform_estimator.nodes.base import BaseNode
 from deform_estimator.nodes.clouds import XYZ, make_cloud
 from deform_estimator.nodes.estimator.collision import COLLISION_PARAMETERS, CollisionFeed
 from deform_estimator.nodes.estimator.forces import Forces
-from deform_estimator.nodes.estimator.grasp_worker import GraspWorker
+from deform_estimator.nodes.estimator.worker import Worker
 from deform_estimator.nodes.grippers import SIZE_PARAMETERS, stated_gripper
 from deform_estimator.nodes.messages.conversions import point, pose_array, vector, wanted
 from deform_estimator.nodes.messages.shape import Shape
 from deform_estimator.nodes.messages.splicing import mesh_bytes
 from deform_estimator.nodes.parameters import Parameter
+from deform_estimator.nodes.scope import Scope
 from deform_estimator.nodes.transforms import FrameSender
 
 PLANNER_PARAMETERS = (
@@ -38,6 +40,7 @@ PLANNER_PARAMETERS = (
         "object_name",
         "",
         "The object's TF frame and MoveIt id; empty to name them after the model",
+        per_object=True,
     ),
     Parameter("grasp_count", 10, "The most grasps in one message", limits=(1, 100)),
     Parameter(
@@ -62,49 +65,62 @@ def _plans_softly(choice: str, model: Model) -> bool:
     return choice == "true" or (choice == "auto" and installed and model.body.is_free)
 
 
+def grasp_planner(
+    model: Model, gripper: Gripper, count: int, soft: bool
+) -> Callable[[Situation, float], list[Grasp]]:
+    """Return what plans in a worker's process, given a situation and the modulus."""
+    if not soft:
+        rigid = GraspPlanner(model, gripper, count)
+        return lambda now, _: rigid.plan_in(now)
+    from deform_estimator.grasping.soft import SoftGraspPlanner
+
+    planner = SoftGraspPlanner(model, gripper, count)
+
+    def plan(now: Situation, young_modulus: float) -> list[Grasp]:
+        planner.use_modulus(young_modulus)
+        return planner.plan_in(now)
+
+    return plan
+
+
 class PlannerOutputs:
     """Surface, cloud, grasps, landmarks, contact, forces, TF frames and the collision object."""
 
-    def __init__(self, owner: BaseNode, model: Model) -> None:
-        settings = owner.settings
+    def __init__(self, scope: Scope) -> None:
+        owner, model, settings = scope.owner, scope.model, scope.settings
         self.gripper = stated_gripper(settings)
         self.grasps: list[Grasp] = []  # the newest, in the object's frame
-        self._mode, self._name = settings["planner_outputs"], settings["object_name"] or model.name
+        self._mode, name = settings["planner_outputs"], scope.name or model.name
         # TF is shared by all namespaces, and two of them may run the same model.
-        namespaced = f"{owner.node.get_namespace()}/{model.name}".lstrip("/")
+        namespaced = f"{owner.node.get_namespace()}/{name}".lstrip("/")
         self._object_frame = settings["object_name"] or namespaced
         self._fixed_frame = settings["fixed_frame"]
         self._surface, self._landmarks = PlannerSurface(model), Landmarks(model)
         soft = _plans_softly(settings["soft_grasps"], model)
-        worker = partial(GraspWorker, model, self.gripper, settings["grasp_count"])
+        worker = partial(
+            Worker, "grasp planner", grasp_planner, model, self.gripper, settings["grasp_count"]
+        )
         # The FEM's first plan takes seconds, or a minute while it compiles. Plain ones bridge it.
         bridged = soft and settings["soft_grasps"] == "auto"
-        self._worker = worker(soft and not bridged)
-        self._successor = worker(True) if bridged else None
-        # A bare free object's place errs by the camera's calibration, as the table under it does.
-        self._by_shape = model.body.is_free and not model.markers.all
+        self._worker = owner.closing(worker(soft and not bridged))
+        self._successor = owner.closing(worker(True)) if bridged else None
         self._planning: tuple[Shape, bool] | None = None  # and whether a planner may have it
         self._waiting: tuple[Shape, bool] | None = None  # the newest, until the worker is idle
         self._why_silent = "no observation has told its source"
-        self._mesh = owner.publisher(Mesh, "surface_mesh")
-        self._points = owner.publisher(PointCloud2, "surface_points")
-        self._grasps = owner.publisher(PoseArray, "grasps")
-        self._details = owner.publisher(PointCloud2, "grasp_details")
-        self._poses = owner.publisher(PoseArray, "landmarks")
-        self._landmark_points = owner.publisher(PointCloud2, "landmark_points")
-        self._contact = owner.publisher(PointStamped, "contact")
-        self._force = owner.publisher(WrenchStamped, "contact_force")
+        self._mesh = scope.publisher(Mesh, "surface_mesh")
+        self._points = scope.publisher(PointCloud2, "surface_points")
+        self._grasps = scope.publisher(PoseArray, "grasps")
+        self._details = scope.publisher(PointCloud2, "grasp_details")
+        self._poses = scope.publisher(PoseArray, "landmarks")
+        self._landmark_points = scope.publisher(PointCloud2, "landmark_points")
+        self._contact = scope.publisher(PointStamped, "contact")
+        self._force = scope.publisher(WrenchStamped, "contact_force")
         self._frames = FrameSender(owner.node)
-        self._collision = CollisionFeed(owner, self._name, self._surface, self._landmarks)
-        self._forces = Forces(owner, model, self.gripper)
+        name = settings["object_name"] or name
+        self._collision = CollisionFeed(scope, name, self._surface, self._landmarks)
+        self._forces = Forces(scope, self.gripper)
         self._recipe_modulus = model.body.material.young_modulus
         owner.every(0.05, self._collect_grasps)
-
-    def close(self) -> None:
-        """End the workers' processes."""
-        for worker in filter(None, (self._worker, self._successor)):
-            worker.close()
-        self._forces.close()
 
     def update(self, shape: Shape, grasps_drawn: bool) -> None:
         """Publish what `shape` allows. RViz may want grasps even where the planner gets none."""
@@ -146,12 +162,7 @@ class PlannerOutputs:
             if allowed:
                 self._publish_grasps(shape)
         if self._waiting is not None:
-            shape = self._waiting[0]
-            holders = [(jaws.pose, jaws.opening) for jaws in shape.holders]
-            estimate = shape.estimate
-            if self._by_shape and shape.sigma_of_shape is not None:
-                estimate = replace(estimate, sigma=shape.sigma_of_shape)
-            request = estimate, shape.support, holders, shape.down, self._forces.young_modulus
+            request = self._waiting[0].situation, self._forces.young_modulus
             if self._successor is not None:
                 if self._successor.collect() is None:
                     self._successor.offer(*request)

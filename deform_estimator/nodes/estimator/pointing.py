@@ -10,9 +10,8 @@ from std_msgs.msg import Header
 from deform_estimator.core.arrays import Floats
 from deform_estimator.core.observation import Observation
 from deform_estimator.errors import ObservationError
-from deform_estimator.nodes.base import BaseNode
 from deform_estimator.nodes.messages.conversions import seconds
-from deform_estimator.nodes.transforms import Frames
+from deform_estimator.nodes.scope import Scope
 
 _PATIENCE = 3.0  # seconds of images for which a point is tried, if there is another
 
@@ -24,14 +23,15 @@ class Pointing:
     tracked, a search in vain goes back to where it was, and then everywhere.
     """
 
-    def __init__(self, owner: BaseNode, frames: Frames, restart: Callable[[], None]) -> None:
-        self._owner, self._frames, self._restart = owner, frames, restart
+    def __init__(self, scope: Scope, restart: Callable[[], None]) -> None:
+        self._owner, self._restart = scope.owner, restart
         self._frame: str | None = None  # of the points
         self._tracked: Floats | None = None
         self._points: list[Floats | None] = []  # to try in turn; the last holds for good
         self._since = np.inf  # the first stamp of the search
         self._stated: dict[str, tuple[bytes, float]] = {}  # each camera's latest `near` and stamp
-        owner.subscribe(PointStamped, "/clicked_point", self._on_click)
+        topic = scope.topic("clicked_point") if scope.name else "/clicked_point"
+        scope.owner.subscribe(PointStamped, topic, self._on_click)
 
     def keeps_out(self, header: Header) -> bool:
         """Whether another camera must wait, since it could find the wrong lookalike first."""
@@ -67,7 +67,7 @@ class Pointing:
             raise ObservationError(f"the clicked point {point.tolist()} is not finite")
         if self._frame is None:
             raise ObservationError("a click is left out, since no camera has delivered yet")
-        pose = self._frames.pose(self._frame, Header(frame_id=click.header.frame_id))
+        pose = self._owner.tf.pose(self._frame, Header(frame_id=click.header.frame_id))
         self._begin(pose.apply(point))
 
     def _begin(self, near: Floats) -> None:

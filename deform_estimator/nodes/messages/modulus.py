@@ -6,13 +6,13 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from std_msgs.msg import Float64MultiArray
 
 from deform_estimator.errors import ObservationError
-from deform_estimator.nodes.base import BaseNode
 from deform_estimator.nodes.inputs import Input
+from deform_estimator.nodes.scope import Scope
 
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 
-def on_modulus(owner: BaseNode, receive: Callable[[float, float], None]) -> None:
+def on_modulus(scope: Scope, receive: Callable[[float, float], None]) -> None:
     """Pass each modulus and its sigma to `receive`."""
 
     def take(message: Float64MultiArray) -> None:
@@ -21,4 +21,4 @@ def on_modulus(owner: BaseNode, receive: Callable[[float, float], None]) -> None
             raise ObservationError(f"`modulus` is {values}; it takes a modulus and its sigma in Pa")
         receive(*values)
 
-    Input(owner, lambda: ["modulus"], [Float64MultiArray], take, history=True)
+    Input(scope.owner, scope.topic("modulus"), [Float64MultiArray], take, history=True)

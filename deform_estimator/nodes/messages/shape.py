@@ -5,30 +5,30 @@ from itertools import compress
 
 from std_msgs.msg import Header
 
-from deform_estimator.core.arrays import Floats
 from deform_estimator.core.estimate import Estimate, Status
-from deform_estimator.core.loading import Support
 from deform_estimator.core.model import Model
 from deform_estimator.core.observation import Jaws
 from deform_estimator.core.pose import Pose
+from deform_estimator.grasping.situation import Situation
 from deform_estimator.nodes.messages.conversions import is_simulated
 
 
 @dataclass(frozen=True, eq=False)
 class Shape:
-    """`estimate` is in the object's frame. The pose means nothing while the estimate is lost."""
+    """The `situation` is in the object's frame, whose pose means nothing while it is lost."""
 
     header: Header
-    estimate: Estimate
+    situation: Situation
     sensor_from_object: Pose
     fixed_from_sensor: Pose | None = None  # with `fixed_frame`
     recorded: bool = False  # from a bag that plays without /clock
-    support: Support | None = None  # the table, in the object's frame
-    holders: tuple[Jaws, ...] = ()  # the grippers that hold it, in the object's frame
-    down: Floats | None = None  # (3,) gravity's direction, in the object's frame
-    sigma_of_shape: Floats | None = None  # (n,) the part of sigma that holds in the object's frame
     sigma_of_place: float = float("nan")
     grippers: tuple[Jaws, ...] = ()  # all that are reported, in the object's frame
+
+    @property
+    def estimate(self) -> Estimate:
+        """The estimate, in the object's frame."""
+        return self.situation.estimate
 
     @property
     def simulated(self) -> bool:
@@ -46,7 +46,7 @@ class Shape:
 
 def status_values(model: Model, shape: Shape) -> dict[str, str]:
     """Return the keys and values of a `status` message."""
-    estimate = shape.estimate
+    estimate, now = shape.estimate, shape.situation
     values = {"reason": estimate.reason, "simulated": str(shape.simulated).lower()}
     values |= {"code": " ".join(dict.fromkeys(estimate.codes)), "remedy": estimate.remedy}
     values["recorded"] = str(shape.recorded).lower()
@@ -54,11 +54,11 @@ def status_values(model: Model, shape: Shape) -> dict[str, str]:
         names = [marker.name for marker in model.markers.on_object]
         values["hidden"] = ", ".join(compress(names, (~estimate.seen).tolist()))
         values["rejected"] = ", ".join(compress(names, estimate.rejected.tolist()))
-        values["held_by"] = ", ".join(jaws.name for jaws in shape.holders)
-        if shape.support is not None:
-            table = shape.support.moved(shape.sensor_from_object)
+        values["held_by"] = ", ".join(jaws.name for jaws in now.holders)
+        if now.support is not None:
+            table = now.support.moved(shape.sensor_from_object)
             values["table"] = " ".join(f"{number:.6f}" for number in (*table.up, table.height))
-        for key, sigma in (("sigma_mm", estimate.sigma), ("sigma_shape_mm", shape.sigma_of_shape)):
+        for key, sigma in (("sigma_mm", estimate.sigma), ("sigma_shape_mm", now.sigma_shape)):
             if sigma is not None:
                 values[key] = f"{1e3 * (sigma @ sigma / len(sigma)) ** 0.5:.2f}"
         values["sigma_place_mm"] = f"{1e3 * shape.sigma_of_place:.2f}"

@@ -7,10 +7,8 @@ import numpy as np
 from visualization_msgs.msg import Marker, MarkerArray
 
 from deform_estimator.core.estimate import Status
-from deform_estimator.core.model import Model
 from deform_estimator.grasping.planner import Grasp, Gripper
 from deform_estimator.grasping.surface import PlannerSurface
-from deform_estimator.nodes.base import BaseNode
 from deform_estimator.nodes.messages.conversions import wanted
 from deform_estimator.nodes.messages.shape import Shape
 from deform_estimator.nodes.messages.splicing import marker_bytes
@@ -18,6 +16,7 @@ from deform_estimator.nodes.parameters import Parameter
 from deform_estimator.nodes.rviz.annotations import Annotations, new_marker
 from deform_estimator.nodes.rviz.colouring import UNRELIABLE, Colouring, palette, shaded
 from deform_estimator.nodes.rviz.structures import Structures
+from deform_estimator.nodes.scope import Scope
 
 VIEW_PARAMETERS = (
     Parameter(
@@ -43,21 +42,21 @@ _GHOST = (0.8, 0.8, 0.8, 0.25)
 class RvizView:
     """Publishes the markers for RViz. Each expires unless it is renewed."""
 
-    def __init__(self, owner: BaseNode, model: Model) -> None:
-        self._settings = owner.settings
+    def __init__(self, scope: Scope) -> None:
+        self._settings, model = scope.settings, scope.model
         mesh = model.body.mesh
-        if mesh.skin and len(mesh.skin.triangles) > owner.settings["drawn_triangles"]:
+        if mesh.skin and len(mesh.skin.triangles) > scope.settings["drawn_triangles"]:
             model = replace(model, body=replace(model.body, mesh=replace(mesh, skin=None)))
         self._surface = PlannerSurface(model)
         self._triangles = self._surface.unloaded.triangles
         self._rest = self._surface.carry(mesh.vertices + model.rest)
         self._colouring, self._annotations = Colouring(model), Annotations(model)
-        self._mesh = owner.publisher(Marker, "deformed_mesh")
+        self._mesh = scope.publisher(Marker, "deformed_mesh")
         self._structures = Structures(mesh) if mesh.structures else None
-        self._inner = owner.publisher(Marker, "structures")
+        self._inner = scope.publisher(Marker, "structures")
         self._structures_drawn = -float("inf")
-        self._ghost = owner.publisher(Marker, "rest_mesh")
-        self._notes = owner.publisher(MarkerArray, "annotations")
+        self._ghost = scope.publisher(Marker, "rest_mesh")
+        self._notes = scope.publisher(MarkerArray, "annotations")
         self._annotated = (-float("inf"), Status.LOST)
 
     @property

@@ -8,7 +8,6 @@ from sensor_msgs.msg import PointCloud2
 from std_srvs.srv import SetBool
 
 from deform_estimator.core.pose import Pose
-from deform_estimator.core.storage import load_model
 from deform_estimator.errors import SteeringError
 from deform_estimator.geometry.embedding import embed
 from deform_estimator.geometry.pca import principal_axes
@@ -18,6 +17,7 @@ from deform_estimator.nodes.clouds import UNLOADED, XYZ, make_cloud
 from deform_estimator.nodes.messages.conversions import report_values
 from deform_estimator.nodes.messages.shape import Shape
 from deform_estimator.nodes.parameters import MODEL
+from deform_estimator.nodes.scope import load_scopes
 from deform_estimator.nodes.steering.shape_input import ShapeInput
 
 _PATIENCE_S = 30  # for one goal
@@ -32,7 +32,8 @@ class SteeringDemo(BaseNode):
     PARAMETERS = (MODEL,)
 
     def start(self) -> None:
-        model = load_model(self.settings["model"])
+        (scope,) = load_scopes(self)
+        model = scope.model
         body, points = model.body, model.body.mesh.vertices
         centre, outer = points.mean(axis=0), points[body.mesh.surface_vertices]
         along = principal_axes(points - centre, 1)[1][0]
@@ -43,7 +44,7 @@ class SteeringDemo(BaseNode):
         self._point = np.array(next(iter(model.landmarks.values()), nearest))
         self._steps = _REACH * body.mesh.size * axes_across(along)
         self._tie, self._met = embed(body.mesh, self._point[None]), _MET * body.mesh.size
-        self._shapes, self._angle, self._waited = ShapeInput(self, model), 0.0, 0
+        self._shapes, self._angle, self._waited = ShapeInput(scope), 0.0, 0
         self._goals = self.publisher(PointCloud2, "goal_shape")
         self._enable = self.node.create_client(SetBool, "enable_steering")
         self._answer: Any = None

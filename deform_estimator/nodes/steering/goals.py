@@ -14,7 +14,6 @@ from deform_estimator.nodes.base import BaseNode
 from deform_estimator.nodes.clouds import UNLOADED, read_cloud
 from deform_estimator.nodes.messages.conversions import point, seconds, wanted
 from deform_estimator.nodes.rviz.annotations import new_marker
-from deform_estimator.nodes.transforms import Frames
 from deform_estimator.steering.patch import finite
 from deform_estimator.steering.predictor import Goal
 
@@ -25,8 +24,8 @@ _COLOUR = (1.0, 0.2, 0.8, 1.0)
 class Goals:
     """Holds the `goal`, or else the `refusal` of the last one."""
 
-    def __init__(self, owner: BaseNode, frames: Frames, model: Model) -> None:
-        self._owner, self._frames, self._model = owner, frames, model
+    def __init__(self, owner: BaseNode, model: Model) -> None:
+        self._owner, self._model = owner, model
         self._marker = owner.publisher(Marker, "goal_marker")
         self._still: str | None
         self.close()
@@ -91,4 +90,4 @@ class Goals:
         if stamp and abs(age) > _OLDEST_S + self._owner.settings["timeout"]:
             raise SteeringError(f"it is stale: its stamp is {age:.1f} s old. Zero means now")
         own = Header(stamp=header.stamp, frame_id=header.frame_id or self._camera)
-        return Goal(self._frames.pose(still, own, in_order=False).apply(given), points)
+        return Goal(self._owner.tf.pose(still, own, in_order=False).apply(given), points)

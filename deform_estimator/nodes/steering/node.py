@@ -4,8 +4,9 @@ docs/nodes.md is its reference.
 """
 
 import time
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import compress
 
@@ -22,7 +23,7 @@ from deform_estimator.core.estimate import Estimate
 from deform_estimator.core.loading import Support
 from deform_estimator.core.observation import Jaws
 from deform_estimator.core.pose import Pose
-from deform_estimator.core.storage import load_model
+from deform_estimator.core.units import TABLE_FRICTION
 from deform_estimator.errors import DeformError, SteeringError
 from deform_estimator.nodes.base import BaseNode
 from deform_estimator.nodes.grippers import GRIPPER_PARAMETERS, SIZE_PARAMETERS, Grippers
@@ -30,17 +31,18 @@ from deform_estimator.nodes.inputs import Input
 from deform_estimator.nodes.messages.conversions import GRIPPERS, report, seconds, vector
 from deform_estimator.nodes.messages.modulus import on_modulus
 from deform_estimator.nodes.messages.shape import Shape
-from deform_estimator.nodes.parameters import MODEL, Parameter
+from deform_estimator.nodes.parameters import MODELS, Parameter
+from deform_estimator.nodes.scope import load_scopes
 from deform_estimator.nodes.steering.goals import Goals
 from deform_estimator.nodes.steering.holding import Holding, Holdings
 from deform_estimator.nodes.steering.proposals import Proposals
 from deform_estimator.nodes.steering.shape_input import ShapeInput
-from deform_estimator.nodes.transforms import Frames, FrameTree
 from deform_estimator.steering.predictor import Limits
 from deform_estimator.steering.servo import Command, Servo, ServoSettings, State, lies_on
-from deform_estimator.steering.supervisor import SAME_OPENING, SHORT_GAP
+from deform_estimator.steering.supervisor import SAME_OPENING, SHORT_GAP, Supervisor
 
 _RATE = 30.0  # MoveIt Servo drops a command that is 0.1 s old
+_LONGEST_SOLVE = 0.06  # seconds for which a twist may hold while the FEM is busy
 _LAST_ZEROS = 10  # sent before the process ends, since a reader may drop a dead writer's last words
 _UP = np.array([0, 0, 1.0])
 _UNSTATED = -10.0
@@ -72,7 +74,8 @@ class SteeringNode(BaseNode):
 
     NAME = "steering_node"
     PARAMETERS = (
-        MODEL,
+        MODELS,
+        Parameter("object", "", "Of several models, the name of the one to steer"),
         Parameter(
             "landmark", "", "The landmark that `goal` steers; empty for the first", live=True
         ),
@@ -85,6 +88,12 @@ class SteeringNode(BaseNode):
             _UNSTATED,
             "The table top's z in `fixed_frame`; -10 takes the table that the camera sees",
             (-10, 10),
+        ),
+        Parameter(
+            "table_friction",
+            TABLE_FRICTION,
+            "The coefficient of friction on the table, for predictions",
+            (0, 5),
         ),
         Parameter("max_strain", 0.3, "The largest strain at any vertex", (0.001, 2)),
         Parameter("max_force", 50.0, "The most newtons on any gripper", (0.001, 10000)),
@@ -110,32 +119,35 @@ class SteeringNode(BaseNode):
         *GRIPPER_PARAMETERS,
         *SIZE_PARAMETERS,
     )
-    _frames: Frames | None = None
     _run: _Run | None = None  # unless it is disabled
 
     def start(self) -> None:
         settings = self.settings
         if settings["table_height"] != _UNSTATED and not settings["fixed_frame"]:
             raise SteeringError("table_height is a height in fixed_frame, which is not set")
-        self._model = model = load_model(settings["model"])
-        self._frames = frames = self._frames or Frames(self.node)
-        self._grippers = Grippers(self, frames)
+        scopes = {scope.name: scope for scope in load_scopes(self)}
+        if (scope := scopes.get("") or scopes.get(settings["object"])) is None:
+            raise SteeringError(f"the parameter object must be one of {', '.join(scopes)}")
+        self._model = model = scope.model
+        self._grippers = Grippers(self)
         self._holdings = Holdings(model, self._grippers, settings["pad_radius"])
-        if FrameTree.available:
-            frames.listen()
-        self._shapes, self._goals = ShapeInput(self, model, self._halt), Goals(self, frames, model)
-        Proposals(self, frames, self._grippers, self._idle_grasp)
+        if self.tf.available:
+            self.tf.listen()
+        self._shapes, self._goals = ShapeInput(scope, self._halt), Goals(self, model)
+        Proposals(self, self._grippers, self._idle_grasp)
+        self._solver = ThreadPoolExecutor(1)
         self._grasped: _Moment | None = None  # when the present grasp was first seen
         self._wrenches: dict[str, tuple[float, float]] = {}  # each force's size, and when it came
         self._clocks = seconds(self.header().stamp), time.monotonic()
         self._twists = {name: self.publisher(TwistStamped, f"{name}/twist") for name in GRIPPERS}
         self._status = self.publisher(DiagnosticArray, "steering_status")
-        for name in GRIPPERS:
-            receive = partial(self._on_wrench, name)
-            Input(self, partial(list, [f"{name}/wrench"]), [WrenchStamped], receive)
-        on_modulus(self, self._on_modulus)
+        self._wrists = {
+            name: Input(self, f"{name}/wrench", [WrenchStamped], partial(self._on_wrench, name))
+            for name in GRIPPERS
+        }
+        on_modulus(scope, self._on_modulus)
         self.node.create_service(SetBool, "enable_steering", self._on_enable)
-        self.every(1 / _RATE, self._tick)
+        self.every(1 / _RATE, partial(self.defer, self._tick))  # so it knows all that has come
 
     def close(self) -> None:
         if run := self._run:
@@ -144,8 +156,6 @@ class SteeringNode(BaseNode):
                 time.sleep(1 / _RATE)
             for name in run.frames:
                 self._twists[name].wait_for_all_acked(Duration(seconds=1))
-        if self._frames is not None:
-            self._frames.close()
 
     def health(self) -> tuple[bytes, str]:
         if self._run and not self._run.servo.enabled:
@@ -207,18 +217,19 @@ class SteeringNode(BaseNode):
         return f"steering with {' and '.join(frames)}"
 
     def _idle_grasp(self) -> tuple[Shape, Holding]:
-        """Return the shape now and how it is held, which may take the FEM a while."""
+        """Return the shape now with its table, and how it is held. The FEM may take a while."""
         if self._run and self._run.servo.enabled:
             raise SteeringError("steering is enabled, and the FEM would hold it up")
         shape, gravity = self._shapes.newest(), self._model.body.gravity
         if (age := self._age(shape)) > self.settings["timeout"]:
             raise SteeringError(f"the estimate is stale: it is {age:.2f} s old")
+        pose = self._moment(shape, ()).pose
+        table = table.moved(pose.inverse()) if (table := self._table(shape, pose)) else None
+        shape = replace(shape, situation=replace(shape.situation, support=table))
         if self._model.body.is_free:
-            now = self._moment(shape, ())
-            table = self._table(shape, now.pose)
-            carried = table and lies_on(table, now.pose.apply(now.estimate.vertices))
+            carried = table and lies_on(table, shape.estimate.vertices)
             weighs = bool(self.settings["fixed_frame"]) and not carried
-            gravity = now.pose.inverse().rotate(-constants.g * _UP) * weighs
+            gravity = pose.inverse().rotate(-constants.g * _UP) * weighs
         return shape, self._holdings.find(shape, gravity)
 
     def _tick(self) -> None:
@@ -237,16 +248,26 @@ class SteeringNode(BaseNode):
             self._steer(self._run)
 
     def _steer(self, run: _Run) -> None:
-        """Send the twists, which are zero unless all is well."""
-        started, supervisor = time.thread_time(), run.servo.supervisor
+        """Send the twists, which are zero unless all is well.
+
+        No message is heard while the FEM solves. If that takes long, anything may have happened,
+        so zeros go out meanwhile, and the late twists are dropped.
+        """
+        supervisor = run.servo.supervisor
+        grasped, late = run.servo.grasped, False
+        solving = self._solver.submit(self._command, run)
+        while not wait([solving], 1 / _RATE if late else _LONGEST_SOLVE).done:
+            self._send(run, {})
+            late = True
         twists: dict[str, Floats] = {}
-        grasped = run.servo.grasped
         try:
-            command, twists = self._command(run)
+            command, twists = solving.result()
         except Exception as error:
             command = supervisor.interrupt(error)
         finally:
-            self._send(run, twists)
+            self._send(run, {} if late else twists)
+        if late and not command.halted:
+            self.warn(f"the FEM took over {_LONGEST_SOLVE} s, so the robot stood meanwhile")
         if grasped and not run.servo.grasped:
             self._grasped = None
         reason = (command.state == State.WAITING and self._goals.refusal) or command.halted
@@ -258,17 +279,12 @@ class SteeringNode(BaseNode):
         message = "halted" if reason else "steering"
         self._status.publish(report(self.header(), "steering", level, message, values))
         self._goals.draw()
-        self.count_frame(started)
 
     def _command(self, run: _Run) -> tuple[Command, dict[str, Floats]]:
         """Return the servo's command, and each moving gripper's twist (2, 3) in its own frame."""
-        supervisor = run.servo.supervisor
+        started, supervisor = time.thread_time(), run.servo.supervisor
         supervisor.require_held(np.array([self._grippers.opening(name) for name in run.names]))
-        forces = np.zeros(len(run.names))
-        for index, name in enumerate(run.names):
-            if name in self._wrenches:
-                forces[index], came = self._wrenches[name]
-                supervisor.require_fresh(time.monotonic() - came, f"{name}/wrench")
+        forces = [self._measured_force(name, supervisor) for name in run.names]
         shape = self._shapes.newest()
         supervisor.require_fresh(self._age(shape), "the estimate")
         now = self._moment(shape, run.names, run.still)
@@ -283,8 +299,19 @@ class SteeringNode(BaseNode):
             forces=forces,
         )
         supervisor.require_fresh(self._age(shape), "the estimate")  # the FEM may have taken long
+        self.count_frame(started)
         twists = dict(zip(run.names, command.twists.reshape(-1, 2, 3), strict=True))
         return command, {name: axes[name].inverse().rotate(twists[name]) for name in axes}
+
+    def _measured_force(self, name: str, supervisor: Supervisor) -> float:
+        """A sensor that is named, or that has a publisher, must deliver."""
+        if name in self._wrenches:
+            force, came = self._wrenches[name]
+            supervisor.require_fresh(time.monotonic() - came, f"{name}/wrench")
+            return force
+        if self._wrists[name].published or self.remapped(f"{name}/wrench"):
+            raise SteeringError(f"no wrench has arrived on {self._wrists[name].topic}")
+        return 0.0
 
     def _send(self, run: _Run, twists: dict[str, Floats]) -> None:
         for name, frame in run.frames.items():
@@ -304,24 +331,22 @@ class SteeringNode(BaseNode):
 
     def _moment(self, shape: Shape, names: tuple[str, ...], still: str = "") -> _Moment:
         """Without `fixed_frame`, the root of the camera's TF tree is taken to stand still."""
-        assert self._frames is not None
         camera = shape.header.frame_id
-        still = still or self.settings["fixed_frame"] or self._frames.root(camera)
+        still = still or self.settings["fixed_frame"] or self.tf.root(camera)
         placed = self._place(still, shape, camera)
         grippers = [self._grippers.jaws(name, shape.header).moved(placed) for name in names]
         return _Moment(still, shape.estimate, placed @ shape.sensor_from_object, grippers)
 
     def _place(self, still: str, shape: Shape, frame: str) -> Pose:
         """Return the pose of `frame` at the shape's stamp. An empty one is the camera's."""
-        assert self._frames is not None
         seen = shape.header
-        return self._frames.pose(still, Header(stamp=seen.stamp, frame_id=frame or seen.frame_id))
+        return self.tf.pose(still, Header(stamp=seen.stamp, frame_id=frame or seen.frame_id))
 
     def _table(self, shape: Shape, pose: Pose) -> Support | None:
         """Return the table in the frame that the object has this `pose` in."""
         if self.settings["table_height"] != _UNSTATED:
             return Support(_UP, self.settings["table_height"])
-        return shape.support and shape.support.moved(pose)
+        return shape.situation.support and shape.situation.support.moved(pose)
 
     def _age(self, shape: Shape) -> float:
         """Return the seconds by the stamp or by the steady clock, which runs when ROS's stands."""

@@ -20,7 +20,6 @@ from deform_estimator.nodes.messages.splicing import marker_bytes
 from deform_estimator.nodes.rviz.annotations import new_marker
 from deform_estimator.nodes.rviz.colouring import shaded
 from deform_estimator.nodes.steering.holding import Holding
-from deform_estimator.nodes.transforms import Frames
 from deform_estimator.steering.predictor import Prediction
 from deform_estimator.steering.supervisor import motions
 
@@ -31,13 +30,9 @@ class Proposals:
     """Answers `gripper_N/proposed_pose`. `present` gives the shape now, and how it is held."""
 
     def __init__(
-        self,
-        owner: BaseNode,
-        frames: Frames,
-        grippers: Grippers,
-        present: Callable[[], tuple[Shape, Holding]],
+        self, owner: BaseNode, grippers: Grippers, present: Callable[[], tuple[Shape, Holding]]
     ) -> None:
-        self._frames, self._grippers, self._present = frames, grippers, present
+        self._owner, self._grippers, self._present = owner, grippers, present
         self._proposals: dict[str, PoseStamped] = {}
         self._drawn: Header | None = None
         self._mesh = owner.publisher(Marker, "predicted_mesh")
@@ -69,10 +64,16 @@ class Proposals:
             proposal = self._proposals.get(name)
             if proposal is not None and proposal.header.stamp == asked.stamp:
                 own = Header(stamp=seen.stamp, frame_id=proposal.header.frame_id)
-                frame = self._frames.pose(seen.frame_id, own)
+                frame = self._owner.tf.pose(seen.frame_id, own)
                 then[index] = frame @ read_pose(proposal.pose, "proposed_pose")
         steps = shape.sensor_from_object.inverse().rotate(motions(now, then))
-        return holding.predictor.predict(steps[:, 0], steps[:, 1], estimate=shape.estimate)
+        return holding.predictor.predict(
+            steps[:, 0],
+            steps[:, 1],
+            estimate=shape.estimate,
+            table=shape.situation.support,
+            friction=self._owner.settings["table_friction"],
+        )
 
     def _show(self, shape: Shape, holding: Holding, found: Prediction) -> None:
         header, pose = shape.header, shape.sensor_from_object

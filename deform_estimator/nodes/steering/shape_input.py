@@ -12,14 +12,15 @@ from sensor_msgs.msg import PointCloud2
 
 from deform_estimator.core.estimate import Estimate, Status
 from deform_estimator.core.loading import Support
-from deform_estimator.core.model import Model
 from deform_estimator.errors import SteeringError
 from deform_estimator.geometry.alignment import rigid_fit
-from deform_estimator.nodes.base import QUEUE, BaseNode
+from deform_estimator.grasping.situation import Situation
+from deform_estimator.nodes.base import QUEUE
 from deform_estimator.nodes.clouds import XYZ, read_cloud
 from deform_estimator.nodes.inputs import Input
 from deform_estimator.nodes.messages.conversions import GRIPPERS, report_values
 from deform_estimator.nodes.messages.shape import Shape
+from deform_estimator.nodes.scope import Scope
 from deform_estimator.steering.patch import finite
 
 _MESH_ERROR = 1e-3  # of its size: by this, the estimator's mesh may differ from ours
@@ -28,17 +29,15 @@ _MESH_ERROR = 1e-3  # of its size: by this, the estimator's mesh may differ from
 class ShapeInput:
     """Joins `displacements` and `status`. It calls `unusable` once a status forbids acting."""
 
-    def __init__(
-        self, owner: BaseNode, model: Model, unusable: Callable[[], None] = lambda: None
-    ) -> None:
-        self._model, self._unusable = model, unusable
+    def __init__(self, scope: Scope, unusable: Callable[[], None] = lambda: None) -> None:
+        self._model, self._unusable = scope.model, unusable
         self._clouds: deque[PointCloud2] = deque(maxlen=QUEUE)
         self._came: deque[tuple[Time, float]] = deque(maxlen=QUEUE)  # each stamp, and when
         self.held_by: tuple[str, ...] = ()  # as the estimator last said
         self._statuses: deque[DiagnosticArray] = deque(maxlen=QUEUE)  # since the last bad one
         self._problem = "no estimate has arrived on `displacements` and `status`"
-        Input(owner, lambda: ["displacements"], [PointCloud2], self._on_cloud)
-        Input(owner, lambda: ["status"], [DiagnosticArray], self._on_status, queue=QUEUE)
+        Input(scope.owner, scope.topic("displacements"), [PointCloud2], self._on_cloud)
+        Input(scope.owner, scope.topic("status"), [DiagnosticArray], self._on_status, queue=QUEUE)
 
     def newest(self) -> Shape:
         """Return the newest shape, or raise the cause if there is no usable one."""
@@ -92,4 +91,4 @@ class ShapeInput:
         if plane := report_values(status).get("table"):
             *up, height = finite(np.array(plane.split(), float), (4,), "the table")
             support = Support(np.array(up), height).moved(pose.inverse())
-        return Shape(cloud.header, estimate, pose, support=support)
+        return Shape(cloud.header, Situation(estimate, support=support), pose)

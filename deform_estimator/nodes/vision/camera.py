@@ -20,7 +20,6 @@ from deform_estimator.nodes.inputs import Input
 from deform_estimator.nodes.messages.conversions import seconds
 from deform_estimator.nodes.messages.images import ImageMessage, read_colour, read_depth
 from deform_estimator.nodes.parameters import Parameter
-from deform_estimator.nodes.transforms import FrameTree
 from deform_estimator.optics.alignment import DepthAligner
 from deform_estimator.optics.calibration import load_camera
 from deform_estimator.optics.camera import Camera, camera_from_message, is_rectified
@@ -102,32 +101,22 @@ class CameraInput:
         self._uncalibrated: tuple[ImageMessage, ImageMessage | None] | None = None
         if not settings["calibration"]:
             self._info = _Calibration(owner, self._colour_info_topics, self._on_calibration)
-        self._tree: FrameTree | None = None
         self._aligner: tuple[tuple[Camera, Camera], DepthAligner] | None = None
         owner.every(1.0, self._watch)
 
-    def close(self) -> None:
-        """Stop listening to TF."""
-        if self._tree is not None:
-            self._tree.close()
-
-    def _remapped(self, name: str) -> bool:
-        resolve = self._owner.node.resolve_topic_name
-        return bool(resolve(name) != resolve(name, only_expand=True))
-
     def _pictures(self, name: str, receive: Callable[[ImageMessage], None]) -> Input:
-        names = (name,) if self._remapped(name) else self._driver.get(name, (name,))
+        names = (name,) if self._owner.remapped(name) else self._driver.get(name, (name,))
         raw = map(self._owner.node.resolve_topic_name, names)
         topics = [topic + ending for topic in raw for ending in ("", _TRANSPORTS[name])]
         return Input(self._owner, lambda: topics, (Image, CompressedImage), receive)
 
     def _colour_info_topics(self) -> list[str]:
-        if self._remapped("camera_info") or not self._driver:
+        if self._owner.remapped("camera_info") or not self._driver:
             return ["camera_info"]
         return [_info_beside(self._image.topic), _info_beside(self._driver["image"][0])]
 
     def _depth_info_topics(self) -> list[str]:
-        if self._remapped("depth_camera_info") or self._depth is None:
+        if self._owner.remapped("depth_camera_info") or self._depth is None:
             return ["depth_camera_info"]
         return [_info_beside(self._depth.topic)]
 
@@ -197,11 +186,11 @@ class CameraInput:
         assert self._depth is not None
         info = self._depth_info
         try:
-            self._tree = self._tree or FrameTree(self._owner.node)
+            self._owner.tf.listen()
             if info.message is None or _frame(info.message.header) != depth_frame:
                 raise CameraError(f"no CameraInfo of that frame has come on {info.input.topic}")
             cameras = info.camera(is_rectified(self._depth.topic), depth), colour
-            placed = partial(self._tree.pose, colour_frame, Header(frame_id=depth_frame))
+            placed = partial(self._owner.tf.pose, colour_frame, Header(frame_id=depth_frame))
             return self._redraw(depth, cameras, placed)
         except DeformError as error:
             raise CameraError(
