@@ -129,15 +129,15 @@ def predict(subject: Subject, state: State, sensor: Sensor, seconds: float, rest
 def speed(subject: Subject, state: State) -> float:
     """Return about how fast the vertices have been moving, in metres a second."""
     bending = state.velocity[state.blocks[SHAPE].span] * subject.prior.deviations
-    moving = state.velocity[state.blocks[OBJECT].span] / subject.twist(1) * subject.size
+    moving = state.velocity[state.blocks[OBJECT].span] * subject.levers
     return float(np.sqrt(bending @ bending + moving @ moving))
 
 
 def jolt(subject: Subject, state: State) -> float:
     """Return by how much a free body's speed has lately varied, in metres a second."""
     span = state.blocks[OBJECT].span
-    varied = (state.activity[span] - state.velocity[span] ** 2) / subject.twist(1) ** 2
-    return float(subject.size * max(varied.sum(), 0) ** 0.5)
+    varied = (state.activity[span] - state.velocity[span] ** 2) * subject.levers**2
+    return float(max(varied.sum(), 0) ** 0.5)
 
 
 def absorb(fit: Fit, seconds: float, fresh: Bools) -> State:

@@ -148,9 +148,10 @@ class Finder:
             return
         if hint is not None:
             yield [hint]
-        turn = self._searches // 2 * _BENT_PER_SEARCH + np.arange(_BENT_PER_SEARCH)
+        every = 1 if subject.slender else 2  # the bent ones are slow, and rare in a chunky body
+        turn = self._searches // every * _BENT_PER_SEARCH + np.arange(_BENT_PER_SEARCH)
         bent = np.unique(1 + turn % max(len(examples) - 1, 1)) % len(examples)
-        for group in ([0], bent)[: 2 - self._searches % 2]:  # the bent ones are slow, and rare
+        for group in ([0], bent)[: 2 - self._searches % every]:
             found = []
             for index in group:
                 if index not in self._templates:

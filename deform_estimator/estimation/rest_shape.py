@@ -72,11 +72,6 @@ class RestShape:
         """Whether it has fitted the resting object, and has not been doubted since."""
         return self._first is not None and not self._doubts
 
-    @property
-    def loaded(self) -> bool:
-        """Whether the latest fit found the object deformed."""
-        return self._load > tuning.AT_REST
-
     def prepare(self, state: State, stamp: float, left_alone: bool, starting: bool) -> bool:
         """Hold the rest shape while the object may be deformed. Say whether it is learnt anew.
 

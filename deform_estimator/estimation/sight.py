@@ -169,16 +169,22 @@ class PictureEvidence:
         """Return the variance (n,) from motions that nothing shows, after `travel` more metres.
 
         Nothing says that such a motion turns back, so it adds up until the picture shows it. A turn
-        comes round again, so it counts for a radian at most.
+        comes round again, and a slide would bring an end out of hiding, so each has its limit.
         """
         sight, tied = self.sight, len(self._texture) >= _ENOUGH_TEXTURE
         sight.travelled = min(sight.travelled + travel * (not tied), view.subject.size / 2)
         if not self._blind.size:
             sight.travelled *= 0.9
             return 0.0
-        amounts = sight.travelled / np.hypot(
-            1, sight.travelled * np.linalg.norm(self._blind[:3], axis=0)
+        (points, normals), comparison = view.skin, self.compare(view)
+        outward = (normals[::4, None] @ motion_jacobian(points[::4]) @ self._blind)[:, 0]
+        hidden = view.subject.size * (1 - comparison.shares(comparison.seen)) / 2
+        farthest = np.where(
+            np.abs(outward).max(axis=0) > 0.7,
+            hidden + self.window.cell,
+            1 / (np.linalg.norm(self._blind[:3], axis=0) + 1e-9),
         )
+        amounts = np.minimum(sight.travelled, farthest)
         moves = motion_jacobian(view.read_vertices) @ (amounts * self._blind)
         return np.asarray(np.square(moves).sum(axis=(1, 2)))
 

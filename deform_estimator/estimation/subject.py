@@ -97,6 +97,13 @@ class Subject:
         return self._embedder(places)
 
     @cached_property
+    def levers(self) -> Floats:
+        """How far (6,) its outer parts move for a unit of each turn and shift."""
+        arms = np.square(self.mesh.vertices - self.centre).mean(axis=0)
+        arms = np.sqrt(arms.sum() - arms)
+        return np.append(self.size / 2 * arms / arms.max(), np.ones(3))
+
+    @cached_property
     def rest(self) -> Floats:
         """The coefficients (k,) of the untouched body."""
         return self.prior.coefficients(self.model.rest)

@@ -130,7 +130,13 @@ class Track:
         moving = speed * tuning.SPEED_MEMORY > tuning.STILL * subject.size
         if picture is not None and subject.free and not markers.on_object.any():
             jolt = dynamics.jolt(subject, self.state)
-            check_motion(picture, fitted.view, speed * seconds * moving, jolt, findings)
+            check_motion(
+                picture,
+                fitted.view,
+                speed * seconds * moving * (not self.robot.holders),
+                jolt,
+                findings,
+            )
         if self._sticking:
             self._sticking.learn(self.state, fitted.second.mean, fitted.second.root)
         if len(self._sites.places):
@@ -220,16 +226,16 @@ class Track:
             allow_dents(state, view, comparison.touch)
         picture.left_alone = not self._disturbed(comparison) and frame.stamp > self._wobbles
         rest_shape = self._setup.rest_shape
-        if rest_shape and rest_shape.prepare(state, frame.stamp, picture.left_alone, starting):
+        if rest_shape and rest_shape.prepare(
+            state, frame.stamp, picture.left_alone, starting and not _kept_bent(view)
+        ):
             picture.untie(view)
         return picture
 
     def _disturbed(self, comparison: Comparison) -> bool:
         """Whether anything may be deforming the object, as the table alone can a slender one."""
         lifted = self._subject.free and comparison.window.table and not comparison.lying
-        kept_bent = (
-            self._subject.slender and self._setup.rest_shape and self._setup.rest_shape.loaded
-        )
+        kept_bent = _kept_bent(comparison.view)
         return bool(self.robot.holders or lifted or kept_bent or comparison.touched)
 
     def _fit(
@@ -385,3 +391,8 @@ class Track:
                 sight.look = Comparison(picture.window, fitted.view, known.look).learnt_look()
         fitted.state.information, fitted.state.gradient = state.information, state.gradient
         return Trial(fitted, sight, comparison, score)
+
+
+def _kept_bent(view: View) -> bool:
+    subject = view.subject
+    return subject.slender and subject.prior.load(view.coefficients) > tuning.AT_REST**2 / 4

@@ -19,6 +19,7 @@ POINTS = 80
 _REACH = 3.5  # cells, either way
 _SIDE = 3  # pixels on each side that must look like the object, and unlike it
 _BLEED = 4  # pixels by which a depth camera fattens an object
+_STEP = 3  # gates by which a part must stand before another, for the depth to show its edge
 _FINE = np.arange(-2, 3)
 
 
@@ -40,6 +41,10 @@ def outline_matches(comparison: Comparison, deviation: float) -> Matches:
     colours = colours.reshape(3, *line.shape[:2], 3)
     by_colour = comparison.look.odds(bins_of(colours_of(colours[1])))[1]
     ranges = cv2.remap(picture.depth, line, None, cv2.INTER_NEAREST, borderValue=np.nan)
+    # Before another part of the object only the depth tells an edge, and its shadow lies beyond.
+    inner = window.cells(line[:, reach + _SIDE] + 2 * window.stride * outward)
+    inner = comparison.covered.take(inner)
+    by_colour[inner] = -0.6 * np.isnan(ranges[inner])
     behind = ranges - points[:, 2:]
     empty = on_table = behind > 1.5 * window.gate
     raised = np.ones(len(points))
@@ -89,7 +94,7 @@ def outline_matches(comparison: Comparison, deviation: float) -> Matches:
 
 
 def _silhouette(comparison: Comparison) -> tuple[Embedding, Floats, float]:
-    """Return points spread along the outer contour, and in the picture its normals and length."""
+    """Return points spread along the contours, and in the picture its normals and length."""
     window, surface = comparison.window, comparison.view.surface
     shell, pixels = comparison.view.subject.shell, window.picture.project(surface.vertices)
     u, v = pixels[:, 0].take(surface.triangles.T), pixels[:, 1].take(surface.triangles.T)
@@ -100,9 +105,8 @@ def _silhouette(comparison: Comparison) -> tuple[Embedding, Floats, float]:
     ends = pixels[edges]
     outward = normalised((ends[:, 1] - ends[:, 0])[:, ::-1] * [-1, 1])
     lengths = np.linalg.norm(ends[:, 1] - ends[:, 0], axis=1)
-    lengths *= ~comparison.covered.take(
-        window.cells(ends.mean(axis=1) + 2 * window.stride * outward)
-    )
+    beyond = comparison.drawn.take(window.cells(ends.mean(axis=1) + 2 * window.stride * outward))
+    lengths *= beyond > surface.vertices[edges, 2].max(axis=1) + _STEP * window.gate
     total = lengths.cumsum()
     marks = (np.arange(POINTS) + 0.5) / POINTS * total[-1] if lengths.any() else np.zeros(0)
     chosen = np.searchsorted(total, marks)
