@@ -13,7 +13,7 @@ from deform_estimator.estimation.comparison import Comparison
 from deform_estimator.estimation.evidence.depth import depth_matches, nearest_matches, pulls
 from deform_estimator.estimation.evidence.layers import layer_rows
 from deform_estimator.estimation.evidence.matches import Matches
-from deform_estimator.estimation.evidence.outline import POINTS, outline_matches
+from deform_estimator.estimation.evidence.outline import POINTS, outline_matches, rounded
 from deform_estimator.estimation.evidence.rows import Noise, Rows
 from deform_estimator.estimation.evidence.support import SupportEvidence
 from deform_estimator.estimation.evidence.texture import Ties, shared_slopes
@@ -128,7 +128,7 @@ class PictureEvidence:
         if len(outline):
             misses = outline.residuals(view)
             weights = noise["outline"].weights(misses, slack / window.distance) * outline.share**0.5
-            slopes = view.slopes(outline.tied, outline.directions, self._seeing)
+            slopes = view.slopes(outline.tied, rounded(outline, view), self._seeing)
             rows.append(Rows.weighted(misses, slopes, weights).sharing(tuning.BLUR * weights))
         if len(pulled):
             misses, slopes = pulled.residuals(view), view.slopes(pulled.tied, pulled.directions)

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_matrix
 from scipy.spatial import cKDTree
+from scipy.spatial.distance import cdist
 from scipy.spatial.transform import Rotation
 
 from deform_estimator.core.arrays import Floats, Ints
@@ -17,7 +18,7 @@ from deform_estimator.estimation import tuning
 from deform_estimator.estimation.format_1 import upgraded
 from deform_estimator.estimation.network import Network
 from deform_estimator.estimation.paper_network import PaperNetwork, marker_prior
-from deform_estimator.estimation.prior import ShapePrior, TurningPrior
+from deform_estimator.estimation.prior import ShapePrior
 from deform_estimator.geometry.embedding import Embedder, Embedding, embed, gradient_weights
 from deform_estimator.geometry.sampling import axes_across, sample_surface, spread_out
 
@@ -25,6 +26,7 @@ _MOST_SYMMETRIES = 24  # as a cube has
 PARTS = 16
 _CHUNKY = 15  # the most that a chunky body's size is, in thicknesses
 _SAMPLES = 1600
+_CREASE = 0.3  # the cosine between two faces that meet in a true edge
 _BY_THE_CLAMP = 0.15  # of the size: what touches the skin so near to the clamp is the clamp
 _MOST_DRAWN = 3000  # triangles
 # Of the size: the mean distance within which a turned surface is the same to a depth camera, and
@@ -36,6 +38,7 @@ class Subject:
     """A model's `prior` and `network`. The network is None where the linear solve is as good.
 
     Its `bulk` is the length by which a depth or a dent is judged: its size, or less if it is thin.
+    A `slender` one bends so easily that a table's friction can keep it bent.
     """
 
     def __init__(self, model: Model) -> None:
@@ -45,6 +48,7 @@ class Subject:
         areas = np.linalg.norm(area_normals(self.mesh.vertices, self.mesh.triangles), axis=1)
         self.thickness = 2 * self.mesh.volume / float(areas.sum())  # were it a sheet
         self.bulk = min(self.size, (_CHUNKY * self.thickness * self.size) ** 0.5)
+        self.slender = "turning" in model.weights
         self.network: Network | None = None
         self.paper: PaperNetwork | None = None
         try:
@@ -64,11 +68,6 @@ class Subject:
             raise FileError(
                 f"the weights of model {model.name!r} do not fit its mesh ({error}); train it again"
             ) from error
-
-    @property
-    def slender(self) -> bool:
-        """Whether it bends so easily that a table's friction can keep it bent."""
-        return isinstance(self.prior, TurningPrior)
 
     def gate(self, distance: float) -> float:
         """Return how far from the mesh a reading at that `distance` may be, and still be of it."""
@@ -191,6 +190,10 @@ class Skin:
         )
         self.unclamped = cKDTree(clamp).query(self.places)[0] > _BY_THE_CLAMP * mesh.size
         self.normals = normalised(areas[faces])
+        if subject.slender:  # a round rod's facets would seem to show how it is twisted
+            near = cdist(self.places, self.places, "sqeuclidean") / subject.thickness**2
+            alike = self.normals @ self.normals.T > _CREASE
+            self.normals = normalised((np.exp(-2 * near) * alike) @ self.normals)
         tangents = axes_across(self.normals)
         slopes = (tangents @ gradient_weights(mesh, embedding).transpose(0, 2, 1)).transpose(
             1, 0, 2

@@ -6,6 +6,7 @@ neighbour, the object may go on unseen.
 
 import cv2
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from deform_estimator.core.arrays import Floats
 from deform_estimator.core.mesh import cross, normalised
@@ -13,6 +14,7 @@ from deform_estimator.estimation import tuning
 from deform_estimator.estimation.comparison import Comparison
 from deform_estimator.estimation.evidence.matches import Matches
 from deform_estimator.estimation.look import bins_of, colours_of
+from deform_estimator.estimation.view import View
 from deform_estimator.geometry.embedding import Embedding
 
 POINTS = 80
@@ -93,6 +95,17 @@ def outline_matches(comparison: Comparison, deviation: float) -> Matches:
     return Matches(tied[kept], directions, np.zeros(len(kept)), share)
 
 
+def rounded(outline: Matches, view: View) -> Floats:
+    """Return an outline's directions (r, 3), as a slender body's skin has them where it is round."""
+    if not view.subject.slender:
+        return outline.directions
+    places = outline.tied.apply(view.subject.mesh.vertices)
+    normals = view.skin[1][cdist(places, view.subject.skin.places, "sqeuclidean").argmin(axis=1)]
+    along = np.einsum("rc,rc->r", normals, outline.directions)[:, None]
+    alike = np.abs(along) > 0.85 * np.linalg.norm(outline.directions, axis=1, keepdims=True)
+    return np.where(alike, along * normals, outline.directions)
+
+
 def _silhouette(comparison: Comparison) -> tuple[Embedding, Floats, float]:
     """Return points spread along the contours, and in the picture its normals and length."""
     window, surface = comparison.window, comparison.view.surface
@@ -107,6 +120,9 @@ def _silhouette(comparison: Comparison) -> tuple[Embedding, Floats, float]:
     lengths = np.linalg.norm(ends[:, 1] - ends[:, 0], axis=1)
     beyond = comparison.drawn.take(window.cells(ends.mean(axis=1) + 2 * window.stride * outward))
     lengths *= beyond > surface.vertices[edges, 2].max(axis=1) + _STEP * window.gate
+    # The few edges that face another way, such as a rod's ends, tell what all the others cannot.
+    length = lengths.sum()
+    lengths /= np.sqrt((outward @ outward.T) ** 8 @ lengths + 1e-9)
     total = lengths.cumsum()
     marks = (np.arange(POINTS) + 0.5) / POINTS * total[-1] if lengths.any() else np.zeros(0)
     chosen = np.searchsorted(total, marks)
@@ -114,5 +130,5 @@ def _silhouette(comparison: Comparison) -> tuple[Embedding, Floats, float]:
     return (
         shell.between(edges[chosen], np.column_stack([share, 1 - share])),
         outward[chosen],
-        lengths.sum(),
+        length,
     )
