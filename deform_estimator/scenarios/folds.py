@@ -66,14 +66,16 @@ class Folds:
         band = points[np.abs(points @ along - (first + last) / 2) < 0.501 * length]
         across, widths = section_of(band, along, length)
         axis = normalised(random.normal(size=2) * widths**3)  # A flat section folds flatwise.
-        thickness = float(np.linalg.norm(axis * widths[::-1]))
+        allowed = 2 * BEND_STRAIN * length / np.linalg.norm(axis * widths[::-1])  # radians
         wave = np.cos(np.pi * SECTIONS) + random.random() * np.sin(2 * np.pi * SECTIONS)
         constant = random.random() < _U_SHARE
-        curvatures = constant + random.uniform(-1, 1) * wave / wave.max()
+        # A U is off centre only by the strain that it can spare.
+        spare = np.clip(allowed / np.pi - 1, 0, 1) if constant else 1
+        curvatures = constant + spare * random.uniform(-1, 1) * wave / wave.max()
         angles = np.cumsum([0, *curvatures]) / len(SECTIONS)
         scale = min(
             (_LARGEST_U if constant else _LARGEST_S) * random.uniform(0.85, 1) / np.ptp(angles),
-            2 * BEND_STRAIN * length / thickness / np.abs(curvatures).max(),
+            allowed / np.abs(curvatures).max(),
         )
         turns = scale * times(_STEPS)[1:] * (axis @ across)
         sections = (angles[:-1] + angles[1:])[:, None, None] / 2 * turns
