@@ -110,10 +110,8 @@ def cases(recipe):
     yield command("init, 50,000 triangles", "init lobed.stl --unit mm -o starter.yaml")
     yield command("preview", "preview clamped.yaml -o preview.png")
     yield command("solve, the bar", "solve bar.yaml -o sag.csv")
-    clamped = "build clamped.yaml -o clamped.npz"
-    yield command("build, clamped", clamped)
-    # Version 0.1 has no free objects, so the same shape is clamped there.
-    yield command("build, free", "build free.yaml -o free.npz", clamped)
+    yield command("build, clamped", "build clamped.yaml -o clamped.npz")
+    yield command("build, free", "build free.yaml -o free.npz")
     sizes = {"few": "8 markers", "markers": "100 markers", "vertices": "3,000 vertices"}
     for name, size in sizes.items():
         built = f"scale, {size}"

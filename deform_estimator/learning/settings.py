@@ -6,7 +6,7 @@ LEAST_NOISE = 1e-4
 """The least noise of markers, over the object's size. A status needs some tolerance."""
 
 BARE_STEPS = 700
-"""The training steps for an object without markers, whose network gains 2 % from the rest."""
+"""The training steps for an object without markers, whose network gains little from more."""
 
 
 @dataclass(frozen=True)
