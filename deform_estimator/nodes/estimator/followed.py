@@ -42,7 +42,6 @@ from deform_estimator.nodes.scope import Scope
 
 _SILENCE_S = 5.0
 _MOST_MISSED = 20  # frames that are kept while a search runs
-_REST_S = 1.0  # after a camera has searched in vain for what another one follows
 
 
 class Workspace:
@@ -50,7 +49,8 @@ class Workspace:
 
     def __init__(self, owner: BaseNode) -> None:
         self.grippers, self.neighbours = Grippers(owner), Neighbours()
-        self.searches = owner.closing(Searches(owner))
+        # What has only dropped out for a moment must not wait behind a search of the whole view.
+        self.searches, self.recoveries = (owner.closing(Searches(owner)) for _ in range(2))
         self._views: dict[str, tuple[float, Picture]] = {}
         owner.subscribe(PointCloud2, "scene", self._on_scene)
 
@@ -78,18 +78,13 @@ class _Fork:
 
     def __init__(self, live: LiveEstimator, evidence: _Evidence) -> None:
         self.live, self.first, self._newest = live.fork(), evidence.seen, evidence.seen.stamp
-        self._missed = deque([evidence], _MOST_MISSED)
+        self._missed, self.began = deque([evidence], _MOST_MISSED), time.monotonic()
 
     def miss(self, evidence: _Evidence) -> None:
         """Keep enough of the camera's later frames to follow the object through them."""
-        if (
-            evidence.seen.frame == self.first.frame
-            and evidence.seen.stamp > self._newest + tuning.GAP / 3
-        ):
-            self._newest, seen = (
-                evidence.seen.stamp,
-                replace(evidence.seen, others=self.first.others),
-            )
+        if evidence.seen.stamp > self._newest + tuning.GAP / 3:
+            self._newest = evidence.seen.stamp
+            seen = replace(evidence.seen, others=self.first.others)
             self._missed.append(evidence._replace(seen=seen))
 
     def run(self) -> tuple[_Evidence, Result]:
@@ -123,7 +118,7 @@ class FollowedObject:
         self._taken: dict[str, float] = {}  # when each sensor last gave evidence
         self._rests: dict[str, float] = {}  # until when each does not search
         self._fork: _Fork | None = None  # that searches, unless it has been overruled
-        self._updates = 0
+        self._searches, self._updates = workspace.searches, 0
         self._views: dict[str, tuple[float, Surroundings]] = {}  # by camera, with its stamp
         # Markers leave no choice among lookalikes.
         self._pointing = None if self._model.markers.on_object else Pointing(scope, self._restart)
@@ -164,13 +159,22 @@ class FollowedObject:
             evidence, camera = self._read(bundle), bundle.header.frame_id
             self._last_input = self._taken[camera] = time.monotonic()
             if not self._live.seeks(evidence.seen):
-                self._workspace.searches.cancel(self._number, camera)
+                self._searches.cancel(self._number, camera)
                 self._update(evidence)
             elif time.monotonic() > self._rests.get(camera, 0):
-                if self._fork:
-                    self._fork.miss(evidence)
-                self._workspace.searches.ask(self._number, camera, partial(self._update, evidence))
+                self._seek(evidence)
             self._owner.count_frame(started)
+
+    def _seek(self, evidence: _Evidence) -> None:
+        workspace, camera = self._workspace, evidence.seen.frame
+        if self._fork and self._fork.first.frame == camera:
+            self._fork.miss(evidence)
+            return
+        due = workspace.searches if self._estimate.status == Status.LOST else workspace.recoveries
+        if not self._fork and due is not self._searches:
+            self._searches.cancel(self._number)
+            self._searches = due
+        self._searches.ask(self._number, camera, partial(self._update, evidence))
 
     def _read(self, bundle: Bundle) -> _Evidence:
         header = bundle.header
@@ -208,19 +212,19 @@ class FollowedObject:
         self._fork, camera = None, header.frame_id
         with self._refusing(header):
             evidence, result = outcome.result()
-            if evidence.seen is not fork.first:  # the frame that waits may be among those taken
-                self._workspace.searches.cancel(self._number, camera)
-            if updates == self._updates:
+            found, alone = not fork.live.seeks(evidence.seen), updates == self._updates
+            if not found and (evidence.seen.others or not alone):
+                # Rest for as long as it took, to leave time for what is being followed.
+                self._rests[camera] = 2 * time.monotonic() - fork.began
+            if found or alone:
                 self._live = fork.live
+            if alone:
                 self._report(evidence, result)
-            elif not fork.live.seeks(evidence.seen):
-                self._live = fork.live
-            else:
-                self._rests[camera] = time.monotonic() + _REST_S
+            elif not found:
                 self._owner.warn(self._scope.named(f"{camera!r} has not found the object"))
 
     def _restart(self) -> None:
-        self._workspace.searches.cancel(self._number)
+        self._searches.cancel(self._number)
         self._fork = None
         self._live.reset()
 
@@ -281,7 +285,7 @@ class FollowedObject:
         self._workspace.neighbours.note(self._number, source, None)
         if all(now - at > self._settings["timeout"] for at in self._taken.values()):
             self._last_input, self._timed_out, self._refused = now, False, True
-            self._workspace.searches.cancel(self._number)
+            self._searches.cancel(self._number)
             self._fork = None
             self._publish(
                 Shape(header, Situation(self._lost(reason)), Pose(), recorded=self._recorded)

@@ -42,7 +42,7 @@ from deform_estimator.steering.servo import Command, Servo, ServoSettings, State
 from deform_estimator.steering.supervisor import SAME_OPENING, SHORT_GAP, Supervisor
 
 _RATE = 30.0  # MoveIt Servo drops a command that is 0.1 s old
-_LONGEST_SOLVE = 0.06  # seconds for which a twist may hold while the FEM is busy
+_LONGEST_SOLVE = 0.05  # seconds for which a twist may hold while the FEM is busy
 _LAST_ZEROS = 10  # sent before the process ends, since a reader may drop a dead writer's last words
 _UP = np.array([0, 0, 1.0])
 _UNSTATED = -10.0

@@ -27,6 +27,9 @@ from deform_estimator.vision.locator import DEPTH_ERROR, DEPTH_ERROR_RANGE
 from deform_estimator.vision.tracker import Tracked, Tracker
 
 _MASK_AGE = 0.5  # seconds
+_SOUGHT_EVERY = (
+    0.09  # seconds between pictures of the whole view, beside an object that is followed
+)
 
 
 class VisionNode(BaseNode):
@@ -76,7 +79,12 @@ class VisionNode(BaseNode):
 
     def _track(self, frame: CameraFrame) -> None:
         self._scene.add(frame)  # first, so that no grasp is planned without it
-        tracked = [each.track(frame) for each in self._objects]
+        busy, stamp = any(each.followed for each in self._objects), seconds(frame.header.stamp)
+        tracked = [
+            each.track(frame)
+            for each in sorted(self._objects, key=lambda each: not each.followed)
+            if each.followed or not (busy and 0 < stamp - each.stamp < _SOUGHT_EVERY)
+        ]
         self._overlay.add(frame, tracked[0])
         self._notices = [notice for each in tracked for notice in each.notices]
 
@@ -98,7 +106,7 @@ class _Watched:
         self._predicted: Floats | None = None
         self._expected: Expected | None = None
         self._mask: Image | None = None
-        self._frame, self._stamp = "", -np.inf
+        self._frame, self.stamp = "", -np.inf
         self._evidence = {
             topic: scope.publisher(PointCloud2, topic) for topic in (MARKERS, CUES, PICTURE)
         }
@@ -106,6 +114,11 @@ class _Watched:
         Input(scope.owner, scope.topic("mask"), [Image], partial(setattr, self, "_mask"))
         if self._marker_count:
             scope.owner.subscribe(PointCloud2, scope.topic("predicted_markers"), self._on_predicted)
+
+    @property
+    def followed(self) -> bool:
+        """Whether the estimator has said where it is."""
+        return self._expected is not None
 
     def _on_predicted(self, cloud: PointCloud2) -> None:
         if cloud.header.frame_id == self._frame:
@@ -123,9 +136,9 @@ class _Watched:
     def track(self, frame: CameraFrame) -> Tracked:
         """Publish the evidence of a frame."""
         header, stamp = frame.header, seconds(frame.header.stamp)
-        if stamp < self._stamp or header.frame_id != self._frame:
+        if stamp < self.stamp or header.frame_id != self._frame:
             self._predicted = self._expected = None
-        self._frame, self._stamp = header.frame_id, stamp
+        self._frame, self.stamp = header.frame_id, stamp
         hints = self._predicted, self._expected, self._near(frame), self._take_mask(stamp)
         tracked = self._tracker.track(
             frame.pixels, frame.camera, frame.depth, stamp, self._frame, *hints
