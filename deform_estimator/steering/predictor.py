@@ -162,15 +162,16 @@ class Predictor:
             if force is not None:
                 pushed = self.held.loading.grips[index].vertices
                 loaded[index] = Grip(pushed, force=finite(force, (3,), "the force"))
+        if table and self.model.body.is_free and len(loaded) == count:
+            raise SteeringError("forces alone may slide a free object without end; move one grip")
         now, shape_of = self._present(estimate, table, friction)
-        grips = [loaded.get(index, grip) for index, grip in enumerate(_stepped(now, steps))]
-        legs = 1 + int(np.linalg.norm(steps[:, 3:], axis=1).max() / _LONGEST_TURN)
-        alike = near is not None and _on_table(near.solution) == _on_table(now)
-        solution = near.solution if near and alike and legs == 1 else now
-        for leg in range(1, legs):
-            between = _stepped(now, steps * leg / legs)
-            solution = self._go([loaded.get(i, g) for i, g in enumerate(between)], solution)
-        solution = self._go(grips, solution)
+        legs, solution = 1 + int(np.linalg.norm(steps[:, 3:], axis=1).max() / _LONGEST_TURN), now
+        if near and legs == 1 and _on_table(near.solution) == _on_table(now):
+            loading = replace(now.loading, grips=near.solution.loading.grips)
+            solution = replace(near.solution, loading=loading)
+        for leg in range(1, legs + 1):
+            grips = _stepped(now, steps * leg / legs)
+            solution = self._go([loaded.get(i, g) for i, g in enumerate(grips)], solution)
         before, after = self.vertices(now), self.vertices(solution)
         for index, grip in loaded.items():
             turn = rigid_fit(before[grip.vertices], after[grip.vertices]).rotation

@@ -45,6 +45,15 @@ def test_steering_on_a_table_allows_for_the_lag(rod):
     assert found.at(TIP)[0] == pytest.approx(target, abs=0.001)
 
 
+def test_a_force_on_a_second_grip_must_overcome_friction(rod):
+    both = Predictor(ROD, [*rod.patches, Patch.around(ROD, TIP, 0.0145)])
+    pushed = both.predict(forces=[None, [0, 0.04, 0]], table=TABLE, friction=0.2)
+    sway = (0.04 * LENGTH**3 / 3 - 0.2 * LOAD * LENGTH**4 / 8) / BENDING
+    assert 0.7 * sway < pushed.moves[1, 1] < sway  # by linear theory, which overstates it
+    with pytest.raises(SteeringError, match="without end"):
+        rod.predict(forces=[[1, 0, 0]], table=TABLE)
+
+
 def test_a_table_that_is_seen_too_high_adds_no_friction(rod):
     high, right = (
         rod.predict([0.02, 0, 0], estimate=exact(ROD), table=Support(TABLE.up, height)).forces
