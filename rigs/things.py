@@ -4,7 +4,6 @@ import cv2
 import numpy as np
 from scipy.spatial import ConvexHull, KDTree
 from scipy.spatial.transform import Rotation
-from skimage.measure import marching_cubes
 
 from deform_estimator.core.mesh import Surface, area_normals, normalised
 from deform_estimator.core.pose import Pose
@@ -21,6 +20,8 @@ _GRID = np.mgrid[-0.1:0.1:_STEP, -0.1:0.1:_STEP, -0.08:0.09:_STEP].transpose(1, 
 
 def solid(depth):
     """The surface of the places where `depth(points)` is positive, set down on the table."""
+    from skimage.measure import marching_cubes  # which a robot's install lacks
+
     field = depth(_GRID[::4, ::4, ::4])[np.ix_(*(np.arange(side) // 4 for side in _GRID.shape[:3]))]
     near = np.abs(field) < 10 * _STEP  # only there is the exact value needed
     field[near] = depth(_GRID[near])
