@@ -1,15 +1,8 @@
 """The executable `capture_node`."""
 
-from deform_estimator.nodes.process import prepare_process
+from deform_estimator.nodes.process import executable
 
-
-def main() -> None:
-    """Run the node. It is imported late, so that Ctrl-C is quiet from the first moment."""
-    stopping = prepare_process()
-    from deform_estimator.nodes.capture.surface import CaptureNode
-
-    CaptureNode.run(stopping)
-
+main = executable("capture.surface:CaptureNode")
 
 if __name__ == "__main__":
     main()

@@ -1,15 +1,8 @@
 """The executable `estimator_node`."""
 
-from deform_estimator.nodes.process import prepare_process
+from deform_estimator.nodes.process import executable
 
-
-def main() -> None:
-    """Run the node. It is imported late, so that Ctrl-C is quiet from the first moment."""
-    stopping = prepare_process()
-    from deform_estimator.nodes.estimator.node import EstimatorNode
-
-    EstimatorNode.run(stopping)
-
+main = executable("estimator.node:EstimatorNode")
 
 if __name__ == "__main__":
     main()

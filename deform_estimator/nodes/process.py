@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import pkgutil
 import select
 import signal
 import socket
@@ -13,6 +14,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from deform_estimator.core.resources import shipped
+from deform_estimator.errors import MissingExtraError
 
 PARENT_VARIABLE = "DEFORM_ESTIMATOR_PARENT"
 """Holds the id of a parent process that the node must not outlive."""
@@ -23,6 +25,21 @@ PROFILE_VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES
 _PROFILES_FOUND_HERE = ("DEFAULT_FASTRTPS_PROFILES.xml", "DEFAULT_FASTDDS_PROFILES.xml")
 _SLOW_START_S = 3.0
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # of glibc's malloc.h
+
+
+def executable(node: str) -> Callable[[], None]:
+    """Return the `main` of a node, which is named as `module:Class` under this package."""
+
+    def main() -> None:
+        stopping = prepare_process()  # before the import, so that Ctrl-C is quiet from the start
+        try:
+            kind = pkgutil.resolve_name(f"{__package__}.{node}")
+        except MissingExtraError as error:
+            print(f"error: {error}", file=sys.stderr)
+            sys.exit(2)
+        kind.run(stopping)
+
+    return main
 
 
 def prepare_process() -> Callable[[], bool]:

@@ -1,15 +1,8 @@
 """The executable `simulator_node`."""
 
-from deform_estimator.nodes.process import prepare_process
+from deform_estimator.nodes.process import executable
 
-
-def main() -> None:
-    """Run the node. It is imported late, so that Ctrl-C is quiet from the first moment."""
-    stopping = prepare_process()
-    from deform_estimator.nodes.simulator.node import SimulatorNode
-
-    SimulatorNode.run(stopping)
-
+main = executable("simulator.node:SimulatorNode")
 
 if __name__ == "__main__":
     main()

@@ -1,15 +1,8 @@
 """The executable `steering_demo`."""
 
-from deform_estimator.nodes.process import prepare_process
+from deform_estimator.nodes.process import executable
 
-
-def main() -> None:
-    """Run the node. It is imported late, so that Ctrl-C is quiet from the first moment."""
-    stopping = prepare_process()
-    from deform_estimator.nodes.steering.demo import SteeringDemo
-
-    SteeringDemo.run(stopping)
-
+main = executable("steering.demo:SteeringDemo")
 
 if __name__ == "__main__":
     main()

@@ -1,15 +1,8 @@
 """The executable `vision_node`."""
 
-from deform_estimator.nodes.process import prepare_process
+from deform_estimator.nodes.process import executable
 
-
-def main() -> None:
-    """Run the node. It is imported late, so that Ctrl-C is quiet from the first moment."""
-    stopping = prepare_process()
-    from deform_estimator.nodes.vision.node import VisionNode
-
-    VisionNode.run(stopping)
-
+main = executable("vision.node:VisionNode")
 
 if __name__ == "__main__":
     main()
