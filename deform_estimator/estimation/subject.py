@@ -83,9 +83,12 @@ class Subject:
         return twin
 
     def beyond_reach(self, vertices: Floats) -> bool:
-        """Whether any of the `vertices` (n, 3) is farther from its place than training allows."""
+        """Whether any of the `vertices` (n, 3) is farther from its place than training allows.
+
+        A slender body's modes hold however far they bend it.
+        """
         moves = np.linalg.norm(vertices - self.mesh.vertices, axis=1)
-        return bool((moves > self.prior.reach).any())
+        return not self.slender and bool((moves > self.prior.reach).any())
 
     def twist(self, sizes: float) -> Floats:
         """Return the turn and shift (6,) that each move the object by about so many `sizes`."""

@@ -22,6 +22,7 @@ _REACH = 3.5  # cells, either way
 _SIDE = 3  # pixels on each side that must look like the object, and unlike it
 _BLEED = 4  # pixels by which a depth camera fattens an object
 _STEP = 3  # gates by which a part must stand before another, for the depth to show its edge
+_COMPASS = np.array([np.cos(np.arange(24) * np.pi / 12), np.sin(np.arange(24) * np.pi / 12)])
 _FINE = np.arange(-2, 3)
 
 
@@ -44,8 +45,8 @@ def outline_matches(comparison: Comparison, deviation: float) -> Matches:
     by_colour = comparison.look.odds(bins_of(colours_of(colours[1])))[1]
     ranges = cv2.remap(picture.depth, line, None, cv2.INTER_NEAREST, borderValue=np.nan)
     # Before another part of the object only the depth tells an edge, and its shadow lies beyond.
-    inner = window.cells(line[:, reach + _SIDE] + 2 * window.stride * outward)
-    inner = comparison.covered.take(inner)
+    beyond = window.cells(line[:, reach + _SIDE] + 2 * window.stride * outward)
+    inner = comparison.covered.take(beyond)
     by_colour[inner] = -0.6 * np.isnan(ranges[inner])
     behind = ranges - points[:, 2:]
     empty = on_table = behind > 1.5 * window.gate
@@ -96,7 +97,7 @@ def outline_matches(comparison: Comparison, deviation: float) -> Matches:
 
 
 def rounded(outline: Matches, view: View) -> Floats:
-    """Return an outline's directions (r, 3), as a slender body's skin has them where it is round."""
+    """Return an outline's directions (r, 3), without the facets of a slender body that is round."""
     if not view.subject.slender:
         return outline.directions
     places = outline.tied.apply(view.subject.mesh.vertices)
@@ -122,7 +123,8 @@ def _silhouette(comparison: Comparison) -> tuple[Embedding, Floats, float]:
     lengths *= beyond > surface.vertices[edges, 2].max(axis=1) + _STEP * window.gate
     # The few edges that face another way, such as a rod's ends, tell what all the others cannot.
     length = lengths.sum()
-    lengths /= np.sqrt((outward @ outward.T) ** 8 @ lengths + 1e-9)
+    alike = np.maximum(outward @ _COMPASS - 0.7, 0)
+    lengths /= np.sqrt(alike @ (lengths @ alike) + 1e-9)
     total = lengths.cumsum()
     marks = (np.arange(POINTS) + 0.5) / POINTS * total[-1] if lengths.any() else np.zeros(0)
     chosen = np.searchsorted(total, marks)
