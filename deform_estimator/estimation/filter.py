@@ -135,6 +135,10 @@ def fit(
         rows = [each.linearise(view) for each in evidence]
         result = _step(view, state, markers, rows, events if testing else (), loads)
         step, view = result.state.values - view.state.values, result.view
+        stride = _bend(subject, state, step) / tuning.STRIDE
+        if subject.slender and stride > 1 and iteration + 1 < iterations:
+            state.values = state.values - (1 - 1 / stride) * step
+            view = View(subject, state, sensor)
         # What seemed wrong is tested again, now that the strain and so the model's error are known.
         doubtful = markers.rejected.any() or result.suspicion.max(initial=-np.inf) > DOUBTFUL
         testing = bool(doubtful or result.events)
@@ -301,5 +305,10 @@ def _settled(subject: Subject, state: State, step: Floats, searching: bool) -> b
     moved = max(float(np.abs(twist / subject.twist(1)).max()) for twist in poses)
     if not searching:
         return moved < _LINEAR
-    bent = np.linalg.norm(step[state.blocks[SHAPE].span] * subject.prior.deviations) / subject.size
-    return bool(max(moved, bent) < tuning.SETTLED)
+    return max(moved, _bend(subject, state, step)) < tuning.SETTLED
+
+
+def _bend(subject: Subject, state: State, step: Floats) -> float:
+    """Return the RMS move, in sizes, that a `step` of the state makes by changing the shape."""
+    moves = step[state.blocks[SHAPE].span] * subject.prior.deviations
+    return float(np.linalg.norm(moves) / subject.size)

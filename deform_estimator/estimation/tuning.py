@@ -69,6 +69,7 @@ UNFORESEEN = 0.03  # of the size: a residual within this may be a new bend, and 
 FACETS = 0.14  # radians by which a mesh's normals err; a slide that they show less is not seen
 ASIDE = 0.1  # of the mesh: if more is missing or extra, the whole object has moved
 SETTLED = 0.008  # of the size: after a smaller step, new correspondences would change little
+STRIDE = 0.025  # of the size: the longest step in which a slender body's slopes hold
 LESSONS = 0.09  # seconds between two frames from which the look and the ties are learnt
 GATE = 0.04  # of the size, beside the noise: a reading farther from the mesh is something else
 

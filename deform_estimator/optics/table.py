@@ -57,7 +57,7 @@ def find_table(points: Floats, size: float, last: Table | None = None) -> Table 
         variances, axes = np.linalg.eigh((own - centre).T @ (own - centre) / len(own))
         up = -np.sign(axes[:, 0] @ centre) * axes[:, 0]
         height = up @ centre
-    # A face of the object itself spreads by at most size / sqrt(12).
-    if variances[1:].sum() < (0.35 * size) ** 2:
+    # A face of the object spreads by at most size / sqrt(12), and two hands lie in a line.
+    if variances[1:].sum() < (0.35 * size) ** 2 or variances[1] < (0.1 * size) ** 2:
         return None
     return Table(Support(up, float(height)), max(2.5 * abs(variances[0]) ** 0.5, 0.002 * centre[2]))
