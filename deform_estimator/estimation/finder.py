@@ -149,7 +149,8 @@ class Finder:
         if hint is not None:
             yield [hint]
         every = 1 if subject.slender else 2  # the bent ones are slow, and rare in a chunky body
-        turn = self._searches // every * _BENT_PER_SEARCH + np.arange(_BENT_PER_SEARCH)
+        count = 2 * _BENT_PER_SEARCH // every
+        turn = self._searches // every * count + np.arange(count)
         bent = np.unique(1 + turn % max(len(examples) - 1, 1)) % len(examples)
         for group in ([0], bent)[: 2 - self._searches % every]:
             found = []
@@ -208,6 +209,9 @@ class Finder:
                 (pose @ turn).apply(subject.mesh.vertices) for turn in (Pose(), *subject.symmetries)
             ]
             gaps = min((np.square(twin - own).sum(axis=1) for twin in twins), key=np.sum)
+            if subject.slender:  # its pose says little, but two fits that end apart have slid
+                apart = cKDTree(trial.fit.view.skin[0]).query(view.skin[0])[0].max()
+                gaps = np.full(len(own), apart**2)
             moved = np.linalg.norm(twins[0].mean(axis=0) - own.mean(axis=0))
             if gaps.mean() > (_SAME_POSE * subject.size) ** 2 and moved < subject.size / 3:
                 ranks.append(trial.rank)
@@ -261,6 +265,8 @@ def _glance(
     comparison = Comparison(window, view, attempts.look)
     if not attempts.look.known:
         comparison = Comparison(window, view, comparison.learnt_look())
+    if view.subject.slender and candidate.coefficients.any():  # a fit will bend it into place
+        return comparison.shares(comparison.seen) - comparison.shares(comparison.missing) / 4
     return Score.of(comparison).value
 
 

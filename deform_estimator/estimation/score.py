@@ -48,6 +48,10 @@ class Score:
             bend = tuning.BEND_PER_STRAIN * subject.prior.strain(
                 subject.prior.shaped(view.coefficients)
             )
+            # It could hide behind itself, so it must show as much as a body does on average.
+            hidden = 1 - (1 - hidden) * min(
+                4 * comparison.cosines.sum() / len(subject.skin.places), 1
+            )
         changed = tuning.COST_BENT[int(touched)] * bend + tuning.COST_RELIEF * relief
         edgeless = max(1 - edges / tuning.USUAL_EDGES, 0)
         unlike = shares(comparison.unlike) + shares(comparison.recoloured) / 4

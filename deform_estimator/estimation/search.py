@@ -38,6 +38,7 @@ _SAME_SIZE, _ANY_SIZE = 0.45, 1.0  # logs of such a thing's size over the mesh's
 _ANY_TURNS = Rotation.random(700, 0).as_matrix()
 _READINGS = 20_000  # of a picture
 _FARTHEST = 100  # sizes, at which an object covers a few pixels
+_STRICT, _LENIENT = 2.0, 0.3
 _REFINED, _ROUNDS = 64, 7
 
 
@@ -145,8 +146,11 @@ class Cloud:
         graph = coo_array((joined[joined], (first[joined], second[joined])), (len(colours),) * 2)
         return np.asarray(connected_components(graph, directed=False)[1])
 
-    def agreement(self, points: Floats, normals: Floats) -> Floats:
-        """Return a rough score (h,) of many placings of `points` and `normals` (h, p, 3)."""
+    def agreement(self, points: Floats, normals: Floats, strictness: float) -> Floats:
+        """Return a rough score (h,) of many placings of `points` and `normals` (h, p, 3).
+
+        A point in empty space costs `strictness` times what a confirmed one gains.
+        """
         shown = np.maximum(-np.einsum("hpc,hpc->hp", normals, normalised(points)), 0)
         cells = self._cells(points)
         behind = self.picture.depth.take(cells) - points[..., 2]
@@ -165,7 +169,7 @@ class Cloud:
             standing = self.table.stands_out(outside * (depths / outside[..., 2])[..., None])
             going_on &= self._stands.take(self._cells(outside)) if self._flush else standing
         return np.asarray(
-            (shown * (seen - 2.0 * missing)).sum(axis=1) / (shown.sum(axis=1) + 1e-12)
+            (shown * (seen - strictness * missing)).sum(axis=1) / (shown.sum(axis=1) + 1e-12)
             - going_on.sum(axis=1) / (rims.sum(axis=1) + 1)
         )
 
@@ -182,6 +186,8 @@ class Template:
     def __init__(self, subject: Subject, coefficients: Floats) -> None:
         self.coefficients, self._size = np.asarray(coefficients, dtype=float), subject.size
         points, normals = subject.skin.on(subject.prior.shaped(self.coefficients))
+        # No example of a slender body is bent just as the object is, so much of it lies beside that.
+        self._strictness = _LENIENT if subject.slender and self.coefficients.any() else _STRICT
         chosen = spread_out(points, _MODEL_POINTS)
         self.points, self.normals = points[chosen], normals[chosen]
         self._frames = _frames(self.normals)
@@ -257,7 +263,7 @@ class Template:
         centre, points, normals = thing.mean(axis=0), scale * self._turned[0], self._turned[1]
         shown = np.maximum(-normals @ normalised(centre), 0)[:, None] ** 0.5
         shifts = centre - (shown @ points)[:, 0] / (shown.sum(axis=2) + 1e-9)
-        best = np.argsort(-cloud.agreement(points + shifts[:, None], normals))[
+        best = np.argsort(-cloud.agreement(points + shifts[:, None], normals, self._strictness))[
             : _REFINED // _THINGS
         ]
         turns, shifts = refine(
@@ -320,7 +326,9 @@ class Template:
 
     def _score(self, turns: Floats, shifts: Floats, cloud: Cloud, scale: float = 1.0) -> Floats:
         back = turns.transpose(0, 2, 1)
-        return cloud.agreement(scale * self.points @ back + shifts[:, None], self.normals @ back)
+        return cloud.agreement(
+            scale * self.points @ back + shifts[:, None], self.normals @ back, self._strictness
+        )
 
 
 def refine(

@@ -124,6 +124,8 @@ class Start:
         def at(found: Candidate, state: State = state) -> State:
             start = state.copy() if known else self._placed(state, found.pose, tuning.FOUND)
             start[SHAPE][:] = view.coefficients if self._locked else found.coefficients
+            if subject.slender and not self._locked:  # or it would reach for all that is near it
+                start.expect(SHAPE, tuning.AS_PROPOSED)
             return start
 
         attempts = Attempts(

@@ -111,6 +111,12 @@ class State:
         self.blocks[name] = Block(span, pose, pivot)
         self.information[span, span] = np.diag(deviations**-2.0)
 
+    def expect(self, name: str, deviation: float) -> None:
+        """Believe that each unknown of a block is within `deviation` of its present value."""
+        which = self.indices([name])
+        self.information[which, which] += deviation**-2
+        self.gradient[which] += self.values[which] / deviation**2
+
     def pose(self, name: str) -> Pose:
         """Return a pose's present value."""
         block = self.blocks[name]

@@ -36,6 +36,7 @@ STATED_POSE = 0.0002  # of the size: the fit obeys a stated pose, until that is 
 MISSTATED = 0.008  # of the size: the error of such a pose that sigma covers
 HAND_EYE = (0.02, 0.003)  # radians and metres
 FOUND = 0.05  # sizes: a pose that a search or the user proposes
+AS_PROPOSED = 0.25  # prior deviations: the same for the shape of a slender body
 UNKNOWN = 1.0  # sizes: a pose that only the evidence may fix
 
 # How things change between frames.

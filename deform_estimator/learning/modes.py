@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import eigsh
+from scipy.spatial.distance import pdist
 
 from deform_estimator.core.arrays import Floats
 from deform_estimator.core.body import Body
@@ -23,7 +24,7 @@ SLENDER_TAIL = 1.3
 """The same for a slender body, which a table or its own weight bends in ways that no sample has."""
 
 _ELASTIC_MODES = 48
-_EXAMPLES = 9
+_EXAMPLES, _BENT_EXAMPLES, _MARKS = 9, 13, 9
 _SLENDER = 2.5  # turn over strain: a sponge has 1.3, a bar of 1 to 5 has 1.9, and a hose 6
 _ROWS = 4000  # samples are enough for the modes
 
@@ -98,10 +99,7 @@ def fit_prior(
     prior = replace(prior, modes=modes)
     coefficients = prior.coefficients(few)
     missed = few - rest - np.tensordot(coefficients, modes, 1)
-    # The most extreme shapes would be poor starts, so examples come from the milder nine tenths.
-    moves = np.vstack([np.zeros(len(modes)), coefficients * prior.deviations])
-    moves = moves[np.argsort(np.square(moves).sum(axis=1))[: 1 + 9 * len(few) // 10]]
-    examples = moves[spread_out(moves, _EXAMPLES)] / prior.deviations
+    examples = _examples(prior, coefficients, own[::stride] if slender else None)
     truncation = np.square(missed).sum(axis=2).mean(axis=0) / squared_strain
     prior = replace(prior, truncation=truncation, examples=examples)
     shapes, tail = prior.coefficients(linear), prior.coefficients(rest + tail)
@@ -110,6 +108,21 @@ def fit_prior(
         sizes = share * strains / squared_strain**0.5 * random.uniform(0, 3**0.5, len(strains))
         shapes += sizes[:, None] * random.normal(size=(len(shapes), len(tail))) @ tail
     return prior, shapes, tail
+
+
+def _examples(prior: ShapePrior, coefficients: Floats, bent: Floats | None) -> Floats:
+    """Return the rest shape and some unlike ones, of which a slender body's are also `bent`."""
+    coefficients = np.vstack([0 * coefficients[0], coefficients])
+    if bent is None:  # the most extreme shapes would be poor starts
+        moves = coefficients * prior.deviations
+        mild = np.argsort(np.square(moves).sum(axis=1))[: 9 * len(moves) // 10]
+        return np.asarray(coefficients[mild[spread_out(moves[mild], _EXAMPLES)]])
+    # A search turns each shape every way, so only the distances within one tell it from another.
+    # Bending shortens them, and a stretched shape is of no use.
+    marks = spread_out(prior.mesh.vertices, _MARKS)
+    shapes = prior.mesh.vertices[marks] + np.vstack([prior.mean[None, marks], bent[:, marks]])
+    distances = np.sort([*map(pdist, shapes)])
+    return np.asarray(coefficients[spread_out(np.minimum(distances, distances[0]), _BENT_EXAMPLES)])
 
 
 def _slender(body: Body, displacements: Floats) -> bool:

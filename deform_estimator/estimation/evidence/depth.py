@@ -10,6 +10,7 @@ from deform_estimator.estimation.evidence.matches import Matches
 
 _MOST_POINTS, _MOST_PULLS = 420, 50
 _GRAZING = 0.35  # of the depth's noise stays in a residual however the surface is tilted
+_GATES = 2  # within which a reading is matched
 _AVERTED = -0.15  # the cosine at which a point faces away too far to have been read
 _PULLS_PER_SIDE = 100  # independent ones, were the whole side that faces the camera to be off
 
@@ -21,7 +22,7 @@ def depth_matches(comparison: Comparison, deviation: float) -> Matches:
     """
     window, view = comparison.window, comparison.view
     behind, cells = comparison.behind, comparison.cells
-    used = comparison.own.take(cells) & (np.abs(behind) < 2 * window.gate)
+    used = comparison.own.take(cells) & (np.abs(behind) < _GATES * window.gate)
     used = np.flatnonzero(used & ~comparison.missing & (comparison.cosines > 0.15))
     patch = max(tuning.DEPTH_PATCH * window.distance, tuning.ALIKE * deviation)
     patches = comparison.cosines[used].sum() * (view.subject.skin.spacing / patch) ** 2
@@ -54,7 +55,9 @@ def nearest_matches(comparison: Comparison, deviation: float) -> Matches:
     offsets = np.einsum("rc,rc->r", directions, read[points] + across + beyond)
     patch = max(tuning.DEPTH_PATCH * window.distance, tuning.ALIKE * deviation)
     share = min(comparison.own.sum() * (window.cell / patch) ** 2 / max(len(points), 1), 1)
-    return Matches(skin.embedding[points], directions, offsets, np.full(len(points), share))
+    near = np.linalg.norm(gaps, axis=1) < _GATES * window.gate
+    shares = np.full(near.sum(), share)
+    return Matches(skin.embedding[points[near]], directions[near], offsets[near], shares)
 
 
 def pulls(comparison: Comparison) -> Matches:
