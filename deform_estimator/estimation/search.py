@@ -186,7 +186,7 @@ class Template:
     def __init__(self, subject: Subject, coefficients: Floats) -> None:
         self.coefficients, self._size = np.asarray(coefficients, dtype=float), subject.size
         points, normals = subject.skin.on(subject.prior.shaped(self.coefficients))
-        # No example of a slender body is bent just as the object is, so much of it lies beside that.
+        # No example of a slender body is bent just as the object is, so much of it lies aside.
         self._strictness = _LENIENT if subject.slender and self.coefficients.any() else _STRICT
         chosen = spread_out(points, _MODEL_POINTS)
         self.points, self.normals = points[chosen], normals[chosen]
