@@ -42,6 +42,7 @@ class Code(StrEnum):
     CAMERAS_DISAGREE = "cameras_disagree", "Check whether a camera has been moved."
     TABLE_TILTED = "table_tilted", "Check the fixed frame, and that the image's frame is optical."
     CONTRADICTED = "contradicted", "Let the object rest in clear view."
+    TANGLED = "tangled", "Lay the object out flat, and check that it is whole."
     TOO_VAGUE = "too_vague", "Bring more of the object into view, or move the camera nearer."
 
     NOT_IN_VIEW = "not_in_view", "Put the object in front of the camera."

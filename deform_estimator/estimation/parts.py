@@ -38,6 +38,8 @@ def check_parts(
     view, size = fit.view, fit.view.subject.size
     findings.comparison = comparison = picture.compare(view)
     missing, misfit = comparison.shares(comparison.missing), max(picture.misfit(view))
+    if view.subject.slender and _tangled(picture, view):
+        findings.fault(Code.TANGLED, "no smooth bend fits: it may be knotted, crumpled or torn")
     if missing > tuning.MOST_SPILL:
         findings.fault(
             Code.CONTRADICTED, f"the depth shows empty space at {missing:.0%} of the mesh"
@@ -95,12 +97,22 @@ def check_motion(
         findings.note(Code.MOTION_UNSEEN, text)
 
 
+def _tangled(picture: PictureEvidence, view: View) -> bool:
+    """Whether a slender body fits only by stretching, or roughly, or across a gap."""
+    comparison, subject = picture.compare(view), view.subject
+    strain = subject.prior.strain(view.vertices - view.rest_offsets) / tuning.MOST_STRAIN
+    rough = picture.misfit(view)[0] / np.hypot(comparison.window.gate / 3, comparison.window.noise)
+    missing = comparison.shares(comparison.missing) / tuning.ASIDE
+    return bool(np.linalg.norm([strain, rough, missing]) > 1)
+
+
 def _unseen_dents(comparison: Comparison) -> Floats | float:
     """Return the variance (n,) about what touches the object, and so hides its own dent."""
     subject, touched = comparison.view.subject, np.flatnonzero(comparison.touch > 0.1)
     if not len(touched):
         return 0.0
     depth, reach = np.multiply(tuning.UNSEEN_DENT, (subject.size, subject.bulk))
+    depth *= tuning.FLOPPY**subject.slender
     touched = touched[:: 1 + len(touched) // 100]
     gaps = cdist(subject.mesh.vertices, subject.skin.places[touched], "sqeuclidean")
     return np.asarray(

@@ -24,6 +24,7 @@ from deform_estimator.estimation.frame import Frame
 from deform_estimator.estimation.look import colours_of, unlike_most
 from deform_estimator.estimation.subject import Subject
 from deform_estimator.estimation.window import lies_flush
+from deform_estimator.geometry.pca import plane_normal
 from deform_estimator.geometry.raster import rasterise
 from deform_estimator.geometry.sampling import axes_across, spread_out
 from deform_estimator.optics.table import find_table
@@ -89,8 +90,7 @@ class Standing:
             used &= gaps > tuning.GATE * frame.subject.bulk
         self.table = find_table(points[used], size)
         off = used & self.table.stands_out(points) if self.table else used
-        self.flush = bool(self.table and lies_flush(frame.subject, self.table))
-        if self.flush and picture.colour is not None:
+        if self.table and lies_flush(frame.subject, self.table) and picture.colour is not None:
             colours = colours_of(picture.colour[None, rows, columns])[0]
             off = off | used & unlike_most(colours, used & ~off)
         self.points, self.rows, self.columns = points[off], rows[off], columns[off]
@@ -105,7 +105,7 @@ class Cloud:
 
     def __init__(self, standing: Standing) -> None:
         self.picture, self.size, self.table = standing.picture, standing.size, standing.table
-        picture, size, self._flush = self.picture, self.size, standing.flush
+        picture, size = self.picture, self.size
         points, rows, columns = standing.points, standing.rows, standing.columns
         if len(points) < 30:
             raise LostError(Code.NOT_IN_VIEW, "the object is not in view: the table is empty")
@@ -117,6 +117,7 @@ class Cloud:
         self._stands = np.zeros(picture.depth.shape, np.uint8)
         self._stands[rows, columns] = 1
         self._stands = cv2.dilate(self._stands, np.ones((standing.stride,) * 2)).view(bool)
+        self._stands[[0, -1]] = self._stands[:, [0, -1]] = False  # all beyond the picture is there
         cells = np.floor(points / (standing.subject.bulk / 20)) @ np.array([1.0, 4096.0, 4096.0**2])
         _, first, cells = np.unique(cells, return_index=True, return_inverse=True)
         ranks = list(range(1, 1 + min(20, len(points))))
@@ -154,20 +155,17 @@ class Cloud:
         shown = np.maximum(-np.einsum("hpc,hpc->hp", normals, normalised(points)), 0)
         cells = self._cells(points)
         behind = self.picture.depth.take(cells) - points[..., 2]
-        seen = np.abs(behind) * np.maximum(shown, 0.5) < self.gate / 2
+        seen = self._stands.take(cells) & (np.abs(behind) * np.maximum(shown, 0.5) < self.gate / 2)
         beyond = self._nearest.take(cells) - points[..., 2]
         missing = (beyond > self.gate) & (beyond < np.inf)
         if self.table is not None:
             heights = points @ self.table.plane.up - self.table.plane.height
-            seen &= self._stands.take(cells) if self._flush else heights > self.table.thickness
             missing |= heights < -self.gate
         rims = np.abs(np.einsum("hpc,hpc->hp", normals, normalised(points))) < 0.4
         outside = points + 1.5 * self.gate * normals
-        depths = self.picture.depth.take(self._cells(outside))
-        going_on = rims & (np.abs(depths - outside[..., 2]) < 1.5 * self.gate)
-        if self.table is not None:
-            standing = self.table.stands_out(outside * (depths / outside[..., 2])[..., None])
-            going_on &= self._stands.take(self._cells(outside)) if self._flush else standing
+        cells = self._cells(outside)
+        going_on = np.abs(self.picture.depth.take(cells) - outside[..., 2]) < 1.5 * self.gate
+        going_on &= rims & self._stands.take(cells)
         return np.asarray(
             (shown * (seen - strictness * missing)).sum(axis=1) / (shown.sum(axis=1) + 1e-12)
             - going_on.sum(axis=1) / (rims.sum(axis=1) + 1)
@@ -260,22 +258,27 @@ class Template:
 
     def _turned_on(self, cloud: Cloud, thing: Floats, scale: float = 1.0) -> tuple[Floats, Floats]:
         """Return the best of many turns on a `thing`, whatever its normals say."""
-        centre, points, normals = thing.mean(axis=0), scale * self._turned[0], self._turned[1]
+        centre, tried = thing.mean(axis=0), _ANY_TURNS
+        if cloud.table is not None:  # it may well lie flat
+            tried = np.concatenate([tried, _frames(cloud.table.plane.up[None])[0].T @ self._flat])
+        points, normals = (
+            each[:80] @ tried.swapaxes(1, 2) for each in (scale * self.points, self.normals)
+        )
         shown = np.maximum(-normals @ normalised(centre), 0)[:, None] ** 0.5
         shifts = centre - (shown @ points)[:, 0] / (shown.sum(axis=2) + 1e-9)
         best = np.argsort(-cloud.agreement(points + shifts[:, None], normals, self._strictness))[
             : _REFINED // _THINGS
         ]
-        turns, shifts = refine(
-            cloud, scale * self.points, self.normals, _ANY_TURNS[best], shifts[best]
-        )
+        turns, shifts = refine(cloud, scale * self.points, self.normals, tried[best], shifts[best])
         order = np.argsort(-self._score(turns, shifts, cloud, scale))
         return turns[order], shifts[order]
 
     @cached_property
-    def _turned(self) -> tuple[Floats, Floats]:
-        back = _ANY_TURNS.transpose(0, 2, 1)
-        return self.points[:80] @ back, self.normals[:80] @ back
+    def _flat(self) -> Floats:
+        """The turns (h, 3, 3) that put its thinnest direction along z."""
+        thinnest = plane_normal(self.points)
+        spins = Rotation.from_rotvec(np.outer(np.arange(36) * np.pi / 18, [0, 0, 1])).as_matrix()
+        return np.concatenate([spins @ frame for frame in _frames(np.array([thinnest, -thinnest]))])
 
     def _describe(
         self, points: Floats, normals: Floats, first: Ints, second: Ints

@@ -129,7 +129,7 @@ class Track:
         speed = dynamics.speed(subject, self.state)
         moving = speed * tuning.SPEED_MEMORY > tuning.STILL * subject.size
         if picture is not None and subject.free and not markers.on_object.any():
-            jolt = dynamics.jolt(subject, self.state)
+            jolt = dynamics.jolt(subject, self.state) + tuning.FLOPPY * speed * subject.slender
             check_motion(
                 picture,
                 fitted.view,

@@ -16,11 +16,7 @@ LEAST_SCALE = 0.003  # how far a scale may be off where the picture shows no dif
 LENGTH_SEEN = (0.008, 0.02)  # how well the picture must tell a scale for it to shrink, and to grow
 BIAS = (2.0, 1.1)  # times the depth's noise: a length's and a relief's error that is the camera's
 DISTURBED = (1.2, 0.4)  # the usual load of an object that is touched, and the spread of its log
-CALM = (
-    35.0,
-    80.0,
-    8.0,
-)  # the power by which a load without a touch is rare: still, moving, slender
+CALM = (35.0, 80.0, 2.0)  # the power by which a load with no touch is rare: still, moving, slender
 WOBBLE = 0.7  # seconds for which an object may go on moving after it is let go
 SWING = 0.06  # seconds: a hidden part may fly on for so long when the rest changes its speed
 AT_REST = 0.15  # a load below which the rest shape is learnt
@@ -29,7 +25,8 @@ RESIZE = (0.25, 0.1)  # seconds of a load without a cause until new scales are t
 TOUCH = 0.035  # of the size: something so near may press on the surface
 DENT_WIDTH, DENT_DEPTH = 0.07, 0.02  # of the size
 UNSEEN_SAG = 0.0025  # of the size: a deformation that a depth camera would not notice
-MISBENT = 0.04  # of a slender body's deformation: by so much its few modes smooth it over
+MISBENT = 0.05  # of a slender body's deformation: by so much its few modes smooth it over
+FLOPPY = 2.0  # times as far as another may a slender body's hidden part be pushed, or fly on
 UNSEEN_DENT = (0.025, 0.2)  # of the size: how far a touch may move the skin unseen, and its reach
 CLAMPED = 0.0005  # of the size: play in the clamp
 STATED_POSE = 0.0002  # of the size: the fit obeys a stated pose, until that is contradicted
@@ -96,6 +93,7 @@ MOST_HIDDEN = 0.08  # of the side that faces the camera may be hidden from a fra
 MOST_EXTRA = 0.04  # of the mesh's area may be extra
 RESIZED = 0.035  # a larger difference of the rest shape's scale is named
 MOST_SPILL = 0.25  # of that side may lie where the depth shows empty space
+MOST_STRAIN = 0.2  # RMS, of a slender body that is only bent
 GAP = 0.22  # seconds without any evidence, after which the object is looked for anew
 PATIENCE = 0.09  # seconds for which the depth may contradict the mesh before it is looked for anew
 ROUGHEST = 0.025  # of the size, beside the noise: a larger depth residual means a mesh that misfits

@@ -118,7 +118,7 @@ class Window:
 
 def lies_flush(subject: Subject, table: Table) -> bool:
     """Whether an object is so thin that only its colours may tell it from the `table`."""
-    return subject.thickness < 2 * table.thickness
+    return subject.thickness < 3 * table.thickness
 
 
 def grown(cells: Bools, steps: int = 1) -> Bools:
