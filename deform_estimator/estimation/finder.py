@@ -16,7 +16,7 @@ from deform_estimator.estimation.comparison import Comparison
 from deform_estimator.estimation.filter import Fit
 from deform_estimator.estimation.frame import Frame
 from deform_estimator.estimation.look import Look
-from deform_estimator.estimation.score import Score
+from deform_estimator.estimation.score import Score, afloat
 from deform_estimator.estimation.search import Candidate, Cloud, Standing, Template
 from deform_estimator.estimation.sight import Sight
 from deform_estimator.estimation.subject import Subject
@@ -266,7 +266,11 @@ def _glance(
     if not attempts.look.known:
         comparison = Comparison(window, view, comparison.learnt_look())
     if view.subject.slender and candidate.coefficients.any():  # a fit will bend it into place
-        return comparison.shares(comparison.seen) - comparison.shares(comparison.missing) / 4
+        return (
+            comparison.shares(comparison.seen)
+            - comparison.shares(comparison.missing) / 4
+            - afloat(comparison)
+        )
     return Score.of(comparison).value
 
 

@@ -97,6 +97,20 @@ def check_motion(
         findings.note(Code.MOTION_UNSEEN, text)
 
 
+def check_guess(comparison: Comparison, guessed: Floats, findings: Findings) -> Floats:
+    """Return how far (n,) a body that was found bent may be off, where it has never been seen.
+
+    That was `guessed` so far before. As much of its length may lie at one end as at the other.
+    """
+    subject = comparison.view.subject
+    seen = subject.skin.places[comparison.facing[comparison.seen]]
+    gaps = cdist(subject.mesh.vertices, seen).min(axis=1, initial=subject.size)
+    guessed = np.minimum(guessed, np.maximum(gaps - 2 * subject.thickness, 0))
+    findings.variance += guessed**2 / 2
+    findings.rivalry += guessed.max() ** 2 / 2
+    return np.asarray(guessed)
+
+
 def _tangled(picture: PictureEvidence, view: View) -> bool:
     """Whether a slender body fits only by stretching, or roughly, or across a gap."""
     comparison, subject = picture.compare(view), view.subject

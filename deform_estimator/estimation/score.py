@@ -65,7 +65,7 @@ class Score:
             (Code.OTHER_SHAPE, "it has another shape", changed),
             (Code.OTHER_SIZE, sides, tuning.COST_RESIZED * np.abs(scales).sum()),
             (Code.OTHER_LOOK, "its colours are not the object's", tuning.COST_UNLIKE * unlike),
-            (Code.LOOKALIKE, "it hangs in mid-air", 0 if held else _afloat(comparison)),
+            (Code.LOOKALIKE, "it hangs in mid-air", 0 if held else afloat(comparison)),
             (Code.COVERED, "its outline is nowhere to be seen", tuning.COST_EDGELESS * edgeless),
             (Code.COVERED, f"{hidden:.0%} of it would be hidden", tuning.COST_HIDDEN * hidden),
         ]
@@ -93,14 +93,17 @@ def _roughness(comparison: Comparison, aside: float) -> float:
     return float(comparison.share[seen] @ (misses / (1 + misses)) + aside / (8 * width))
 
 
-def _afloat(comparison: Comparison) -> float:
+def afloat(comparison: Comparison) -> float:
     """Return the cost of a free body that does not lie. What reaches into the picture is an arm."""
     window, (lifted, alone, reaching) = comparison.window, tuning.COST_AFLOAT
+    outside = comparison.shares(~window.in_picture.take(comparison.cells))
+    if comparison.view.subject.slender and window.table:  # it would sag, wherever it does not lie
+        raised = window.table.raised(comparison.view.read_vertices, comparison.view.subject.size)
+        return float(raised * (lifted + alone + reaching * (outside > 0.005)))
     if not comparison.view.subject.free or comparison.lying:
         return 0.0
     if not (window.table or _flat(comparison)):
         return 0.0
-    outside = comparison.shares(~window.in_picture.take(comparison.cells))
     return lifted + alone * (not comparison.touched) + reaching * (outside > 0.005)
 
 

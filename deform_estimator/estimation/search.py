@@ -126,7 +126,7 @@ class Cloud:
         normals = np.linalg.eigh(near.transpose(0, 2, 1) @ near)[1][:, :, 0]
         self.points, self.odds = points[first], np.bincount(cells, odds).astype(float)
         self.normals = normals * np.where((normals * self.points).sum(axis=1) > 0, -1, 1)[:, None]
-        self.tree = cKDTree(self.points)
+        self.tree, self._sags = cKDTree(self.points), standing.subject.slender
         colours = np.zeros((len(first), 3))
         if picture.colour is not None:
             colours = colours_of(picture.colour[None, rows[first], columns[first]])[0]
@@ -166,9 +166,11 @@ class Cloud:
         cells = self._cells(outside)
         going_on = np.abs(self.picture.depth.take(cells) - outside[..., 2]) < 1.5 * self.gate
         going_on &= rims & self._stands.take(cells)
+        afloat = self.table.raised(points, self.size) if self.table and self._sags else 0.0
         return np.asarray(
             (shown * (seen - strictness * missing)).sum(axis=1) / (shown.sum(axis=1) + 1e-12)
             - going_on.sum(axis=1) / (rims.sum(axis=1) + 1)
+            - afloat * sum(tuning.COST_AFLOAT)
         )
 
     def _cells(self, points: Floats) -> Ints:

@@ -18,7 +18,7 @@ from deform_estimator.estimation.filter import Fit, fit
 from deform_estimator.estimation.finder import Trial
 from deform_estimator.estimation.findings import Findings
 from deform_estimator.estimation.frame import Frame
-from deform_estimator.estimation.parts import check_motion, check_parts
+from deform_estimator.estimation.parts import check_guess, check_motion, check_parts
 from deform_estimator.estimation.rest_shape import allow_dents
 from deform_estimator.estimation.robot import Robot
 from deform_estimator.estimation.search import Candidate
@@ -59,6 +59,7 @@ class Track:
         self._searches, self._searched = 0, -np.inf
         self._not_found = LostError(Code.NOT_IN_VIEW, "")
         self._rivalry: Floats | float = 0.0  # the variance among the poses that the search left
+        self._guessed: Floats = np.zeros(1)  # how far a bent part that was never seen may be off
         self._wobbles = -np.inf  # until when it may, from having been handled
         self._doubted = np.inf  # since when the picture has contradicted the mesh
 
@@ -115,6 +116,8 @@ class Track:
         if picture is not None:
             check_parts(picture, fitted, findings, self._setup.rest_shape, self._rivalry)
             self._check_table(frame, picture, findings)
+            if self._guessed.any():
+                self._guessed = check_guess(picture.compare(fitted.view), self._guessed, findings)
         unseen = self._unseen(frame, markers, findings)
         if unseen and (frame.has_depth or not len(markers.ids)):
             # A frame without depth says nothing against the lock, if it is only a gap.
@@ -368,6 +371,7 @@ class Track:
         if rest_shape:
             rest_shape.drop_fine_relief(state, best.comparison.window.noise)
         self._searches, self._sights[sensor.frame], self._rivalry = 0, best.sight, best.rivalry
+        self._guessed = np.full(1, self._subject.size * _kept_bent(best.fit.view))
         return state
 
     def _trial(self, frame: Frame, markers: Markers, steady: bool, state: State) -> Trial:

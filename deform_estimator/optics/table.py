@@ -25,6 +25,10 @@ class Table:
         """Say which `points` (..., 3) are on the table, or below it."""
         return np.asarray(points @ self.plane.up - self.plane.height < self.thickness)
 
+    def raised(self, points: Floats, size: float) -> Floats:
+        """Return the share (...) of a body's `points` (..., p, 3) that is far above the table."""
+        return np.asarray((points @ self.plane.up - self.plane.height > size / 5).mean(axis=-1))
+
     def stands_out(self, points: Floats) -> Bools:
         """Say which are above it, or so far behind it that it may be only a board."""
         heights = points @ self.plane.up - self.plane.height
