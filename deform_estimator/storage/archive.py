@@ -17,7 +17,7 @@ from deform_estimator.core.files import whole_file
 from deform_estimator.errors import FileError
 from deform_estimator.storage.migrations import migrate
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MAX_BYTES = {"model": 2**30, "registration": 2**24}
 MAX_OTHER_BYTES = 2**34
 
