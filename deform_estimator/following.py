@@ -298,6 +298,8 @@ def _aligned(depth: np.ndarray, image: np.ndarray) -> Floats:
         raise CameraError(f"a depth image must be rows of numbers, not {depth.dtype} {depth.shape}")
     if depth.itemsize < 2:
         raise CameraError("8 bits are only a picture of depth: give 16-bit mm, or float metres")
+    if depth.dtype == np.uint16 and depth.shape == image.shape[:2]:
+        return depth  # only the part about the object is converted
     return resized_depth(depth_in_metres(depth), *image.shape[1::-1])
 
 

@@ -1,6 +1,6 @@
 """Score the tracker on random MuJoCo scenes, or on a real film.
 
-python -m benchmarks.films scenes 102 132 [--kind rods] [--grippers | --peer | --absent]
+python -m benchmarks.films scenes 102 132 [--kind rods] [--grippers | --peer | --absent | --crowd]
 python -m benchmarks.films real CLIP MODEL [--rate HZ] [--start FRAME]
 
 Scenes 0 to 101 are for tuning. A CLIP is a folder with colour/, depth/ and camera.yaml, and
@@ -60,6 +60,18 @@ def absent(arguments):
     return rows
 
 
+def crowd(arguments):
+    """Time a frame with one, two and three of a bin's things."""
+    store = Store(arguments.store, "bins")
+    for count in (1, 2, 3):
+        seconds = []
+        for seed in range(arguments.first, arguments.end):
+            film, models = Film(store.film(seed)), store.models(seed)[:count]
+            shapes = follow(film, models, np.load(film.folder / "truth.npz")["rate"])[0]
+            seconds += [each.seconds for each in shapes]
+        print(f"{count} of them: {1e3 * np.median(seconds):.1f} ms")
+
+
 def real(arguments):
     film, model = Film(arguments.clip), load_model(arguments.model)
     mesh, skin = model.body.mesh, model.body.mesh.finest_surface
@@ -116,6 +128,7 @@ def main():
     made.add_argument("--grippers", action="store_true", help="tell the tracker where they are")
     made.add_argument("--peer", action="store_true", help="score coherent point drift instead")
     made.add_argument("--absent", dest="run", action="store_const", const=absent)
+    made.add_argument("--crowd", dest="run", action="store_const", const=crowd)
     filmed.add_argument("clip", type=Path)
     filmed.add_argument("model")
     filmed.add_argument("--rate", type=float, default=30)

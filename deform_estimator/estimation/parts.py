@@ -75,14 +75,14 @@ def check_parts(
         )
 
 
-def check_motion(
-    picture: PictureEvidence, view: View, travel: float, jolt: float, findings: Findings
-) -> None:
+def check_motion(picture: PictureEvidence, travel: float, jolt: float, findings: Findings) -> None:
     """Add to the `findings` what a move of `travel` metres, with a `jolt`, may have done unseen.
 
     A hidden part may have swung, and a prism may have slid along itself.
     """
-    comparison, swing, subject = picture.compare(view), jolt * tuning.SWING, view.subject
+    comparison, swing = findings.comparison, jolt * tuning.SWING
+    assert comparison is not None
+    subject = comparison.view.subject
     if swing > tuning.UNSEEN_SAG * subject.size and comparison.hidden.any():
         to_seen, to_hidden = (
             cdist(subject.mesh.vertices, subject.skin.places[comparison.facing[which][::4]])
@@ -90,9 +90,9 @@ def check_motion(
         )
         beyond = to_seen.min(axis=1, initial=subject.size) - to_hidden.min(axis=1)
         findings.variance += np.square(swing * np.clip(beyond / (2 * _SPREAD * subject.size), 0, 1))
-    variance = picture.unseen_motion(view, travel)
+    variance = picture.unseen_motion(comparison, travel)
     findings.rivalry += variance
-    if (unseen := np.mean(variance) ** 0.5) > tuning.WORST_OK * view.subject.size:
+    if (unseen := np.mean(variance) ** 0.5) > tuning.WORST_OK * subject.size:
         text = f"the object may have slid or turned along itself by {1e3 * unseen:.0f} mm"
         findings.note(Code.MOTION_UNSEEN, text)
 

@@ -165,18 +165,18 @@ class PictureEvidence:
         if abs(stamp - sight.taught) > tuning.LESSONS:
             sight.look, sight.taught = comparison.learnt_look(), stamp
 
-    def unseen_motion(self, view: View, travel: float) -> Floats | float:
+    def unseen_motion(self, comparison: Comparison, travel: float) -> Floats | float:
         """Return the variance (n,) from motions that nothing shows, after `travel` more metres.
 
         Nothing says that such a motion turns back, so it adds up until the picture shows it. A turn
         comes round again, and a slide would bring an end out of hiding, so each has its limit.
         """
-        sight, tied = self.sight, len(self._texture) >= _ENOUGH_TEXTURE
+        sight, view, tied = self.sight, comparison.view, len(self._texture) >= _ENOUGH_TEXTURE
         sight.travelled = min(sight.travelled + travel * (not tied), view.subject.size / 2)
         if not self._blind.size:
             sight.travelled *= 0.9
             return 0.0
-        (points, normals), comparison = view.skin, self.compare(view)
+        points, normals = view.skin
         outward = (normals[::4, None] @ motion_jacobian(points[::4]) @ self._blind)[:, 0]
         hidden = view.subject.size * (1 - comparison.shares(comparison.seen)) / 2
         farthest = np.where(

@@ -135,7 +135,6 @@ class Track:
             jolt = dynamics.jolt(subject, self.state) + tuning.FLOPPY * speed * subject.slender
             check_motion(
                 picture,
-                fitted.view,
                 speed * seconds * moving * (not self.robot.holders),
                 jolt,
                 findings,
