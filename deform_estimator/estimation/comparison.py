@@ -114,8 +114,9 @@ class Comparison:
 
     @cached_property
     def excess(self) -> float:
-        """The area of the object that the mesh does not explain, over that of the mesh."""
-        return float(self.extra.sum() / (self.covered.sum() + 1))
+        """The area of the object that the mesh does not explain, over that of the mesh in view."""
+        in_view = self.covered.sum() * max(1 - self.shares(self.hidden), 0.25)
+        return float(self.extra.sum() / (in_view + 1))
 
     @cached_property
     def unlike(self) -> Bools:

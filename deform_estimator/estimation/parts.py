@@ -105,7 +105,7 @@ def check_guess(comparison: Comparison, guessed: Floats, findings: Findings) -> 
     subject = comparison.view.subject
     seen = subject.skin.places[comparison.facing[comparison.seen]]
     gaps = cdist(subject.mesh.vertices, seen).min(axis=1, initial=subject.size)
-    guessed = np.minimum(guessed, np.maximum(gaps - 2 * subject.thickness, 0))
+    guessed = np.minimum(guessed, np.maximum(gaps - 1.3 * subject.thickness, 0))
     findings.variance += guessed**2 / 2
     findings.rivalry += guessed.max() ** 2 / 2
     return np.asarray(guessed)

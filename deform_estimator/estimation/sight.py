@@ -66,7 +66,7 @@ class PictureEvidence:
         self._noise = sight.noise = sight.noise or {
             "depth": Noise(window.noise, tuning.FINEST_DEPTH * subject.bulk),
             "outline": Noise(2 * tuning.FINEST_OUTLINE, tuning.FINEST_OUTLINE),
-            "texture": Noise(tuning.FINEST_OUTLINE, tuning.FINEST_OUTLINE),
+            "texture": Noise(tuning.FINEST_OUTLINE, tuning.FINEST_OUTLINE, _ENOUGH_TEXTURE),
         }
         if window.table is not None:  # a mesh that bends can follow the ripples, and a table cannot
             depth = self._noise["depth"]

@@ -60,10 +60,13 @@ class Evidence(Protocol):
 
 
 class Noise:
-    """The `deviation` of one sensor's residuals, learnt from frame to frame."""
+    """The `deviation` of one sensor's residuals, learnt from frames with at least the `fewest`.
 
-    def __init__(self, deviation: float, floor: float) -> None:
-        self.deviation, self._floor = max(deviation, floor), floor
+    Of fewer, most may be outliers.
+    """
+
+    def __init__(self, deviation: float, floor: float, fewest: int = 1) -> None:
+        self.deviation, self._floor, self._fewest = max(deviation, floor), floor, fewest
         self.latest = self.deviation
 
     def weights(self, residuals: Floats, slack: float = 0.0) -> Floats:
@@ -72,7 +75,8 @@ class Noise:
         While the fit is still far off, its residuals are large and set the scale. One
         within `slack` is no outlier, however small the others are.
         """
-        if len(residuals):
+        self.latest = self.deviation
+        if len(residuals) >= self._fewest:
             middle = np.partition(np.abs(residuals), len(residuals) // 2)[len(residuals) // 2]
             self.latest = max(_MEDIAN_TO_DEVIATION * float(middle), self._floor)
         scale = np.hypot(_CAUCHY * max(self.deviation, self.latest), slack)
