@@ -158,7 +158,7 @@ def test_sigma_covers_the_roll_of_a_plain_cylinder(monkeypatch):
     mesh = TetMesh(np.column_stack([x, *disc]) * [0.06, 0.025, 0.025], mesh.tets)
     model = replace(sponge(), body=replace(sponge().body, mesh=mesh))
     follower, surface = Follower(model, CAMERA), Surface(mesh.vertices, mesh.triangles)
-    monkeypatch.setattr("things.MOTTLE", 0)
+    monkeypatch.setattr("rigs.things.MOTTLE", 0)
     own = None
     for turn in np.radians([0, 0, *range(0, 91, 9)]):
         pose = moved((-turn, 0, 0), (0, 0.025 * turn, 0.025))

@@ -12,7 +12,7 @@ from deform_estimator.core.body import MaterialRegion
 from deform_estimator.core.mesh import normalised
 from deform_estimator.core.storage import load_model
 from deform_estimator.errors import ObservationError
-from deform_estimator.estimation.loads import Turning, load_prior
+from deform_estimator.estimation.loads import load_prior
 from deform_estimator.estimation.scan import ScanEstimator
 from deform_estimator.estimation.subject import Subject
 from deform_estimator.geometry.alignment import rigid_fit
@@ -140,14 +140,6 @@ def test_a_stiffer_region_is_strained_less_by_unknown_loads():
         return np.linalg.norm(((modes[:, end] - modes[:, start]) * lines).sum(axis=2))
 
     assert stretch(MaterialRegion(np.flatnonzero(inside), stiff)) < stretch() / 2
-
-
-def test_a_linear_rotation_becomes_a_true_one_and_a_small_move_stays_as_it_is():
-    arms, turning = MESH.vertices - MESH.vertices.mean(axis=0), Turning(MESH)
-    turned = arms + turning(np.cross([0, 0, np.pi / 2], arms))
-    assert turned == pytest.approx(arms[:, [1, 0, 2]] * [-1, 1, 1], abs=1e-6)
-    small = 1e-4 * (pushed() - MESH.vertices)
-    assert turning(small) == pytest.approx(small - small.mean(axis=0), abs=1e-9)
 
 
 def test_a_noisy_ball_is_smoothed_without_shrinking_and_its_normals_point_outward():

@@ -45,3 +45,11 @@ def test_its_slopes_match_finite_differences():
     for change, slope in zip(changes.T, slopes.T, strict=True):
         ahead, behind = (turning(linear + step * change.T) for step in (1e-7, -1e-7))
         assert (ahead - behind) / 2e-7 == pytest.approx(slope.T, abs=1e-4)
+
+
+def test_a_linear_rotation_becomes_a_true_one_and_a_small_move_stays_as_it_is():
+    arms, turning = ROD.vertices - ROD.vertices.mean(axis=0), Turning(ROD)
+    turned = arms + turning(np.cross([0, 0, np.pi / 2], arms))
+    assert turned == pytest.approx(arms[:, [1, 0, 2]] * [-1, 1, 1], abs=1e-6)
+    small = 1e-6 * (arc(ROD, 1) - ROD.vertices)
+    assert turning(small) == pytest.approx(small - small.mean(axis=0), abs=1e-9)
