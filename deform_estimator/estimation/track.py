@@ -226,7 +226,11 @@ class Track:
         comparison = picture.compare(view)
         if not self._sites.count:
             allow_dents(state, view, comparison.touch)
-        picture.left_alone = not self._disturbed(comparison) and frame.stamp > self._wobbles
+        # A finger must approach. What seems to touch in a single frame is a fault of the depth.
+        lasting = starting or bool(self.robot.holders) or self._wobbles >= self._followed
+        picture.left_alone = frame.stamp > self._wobbles and not (
+            lasting and self._disturbed(comparison)
+        )
         rest_shape = self._setup.rest_shape
         if rest_shape and rest_shape.prepare(
             state, frame.stamp, picture.left_alone, starting and not _kept_bent(view)
