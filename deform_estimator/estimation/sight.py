@@ -19,7 +19,7 @@ from deform_estimator.estimation.evidence.support import SupportEvidence
 from deform_estimator.estimation.evidence.texture import Ties, shared_slopes
 from deform_estimator.estimation.look import Look, colours_of
 from deform_estimator.estimation.score import Score
-from deform_estimator.estimation.state import State, motion_jacobian
+from deform_estimator.estimation.state import State, adjoint, motion_jacobian
 from deform_estimator.estimation.subject import Subject
 from deform_estimator.estimation.view import View
 from deform_estimator.estimation.window import Window
@@ -40,6 +40,7 @@ class Sight:
     table: Table | None = None
     noise: dict[str, Noise] = field(default_factory=dict)
     travelled: float = 0.0  # metres that the object has gone while some motion could not be seen
+    blind: Floats = field(default_factory=lambda: np.zeros((6, 0)))  # those, about the object
     taught: float = -np.inf  # when the look was last learnt
 
     @classmethod
@@ -74,9 +75,7 @@ class PictureEvidence:
         self._texture, self._tied_at = sight.ties.matches(self._corners, view)
         self._comparison: Comparison | None = None
         self.left_alone = False  # whether nothing but the table acts on the object
-        self._blind: Floats = np.zeros(
-            (6, 0)
-        )  # the rigid motions that depth and outline do not show
+        self._blind: Floats = np.zeros((6, 0))  # the motions that depth and outline do not show
 
     def compare(self, view: View, within: float = 1.0) -> Comparison:
         """Return a comparison with a mesh that is `within` so many cells of the `view`'s."""
@@ -158,6 +157,7 @@ class PictureEvidence:
         """Let the camera's memory take in a finished fit."""
         comparison, sight = self.compare(view), self.sight
         sight.table = self.window.table
+        sight.blind = adjoint(comparison.view.sensor_from_object.inverse()) @ self._blind
         for noise in self._noise.values():
             noise.learn()
         if abs(stamp - sight.taught) > tuning.LESSONS or not len(self._texture):
@@ -204,7 +204,9 @@ class PictureEvidence:
                 outline_matches(comparison, self._noise["outline"].deviation),
                 pulls(comparison),
             )
-            self._blind, self._seeing = _blind_twists(comparison.view, self._matches[:2])
+            self._blind, self._seeing = _blind_twists(
+                comparison.view, self._matches[:2], self.sight.blind
+            )
             if len(self._texture) and comparison.shares(comparison.missing) < tuning.ASIDE:
                 self.sight.ties.keep_clear(self._corners, comparison)
                 self._texture, self._tied_at = self.sight.ties.matches(self._corners, view)
@@ -222,11 +224,12 @@ class PictureEvidence:
         return Rows.weighted(misses, slopes, weights)
 
 
-def _blind_twists(view: View, kinds: tuple[Matches, ...]) -> tuple[Floats, Floats]:
+def _blind_twists(view: View, kinds: tuple[Matches, ...], earlier: Floats) -> tuple[Floats, Floats]:
     """Return the rigid motions that slide the seen surface along itself, as a prism's does.
 
     They are twists (6, b) about the sensor, each of which moves that surface by a metre. The facets
     of a mesh would seem to show them, so also return the projection (6, 6) that takes them out.
+    The `earlier` ones, about the object, stay while they serve: two guesses would seem to show it.
     """
     told, moved, rows = np.zeros((6, 6)), 1e-12 * np.eye(6), [np.zeros((0, 6))]
     for matches in filter(len, kinds):
@@ -236,8 +239,13 @@ def _blind_twists(view: View, kinds: tuple[Matches, ...]) -> tuple[Floats, Float
         told += across.T * matches.share @ across
         moved += moves.reshape(-1, 6).T * matches.share.repeat(3) @ moves.reshape(-1, 6)
     total = sum(matches.share.sum() for matches in kinds) + 1e-12
-    slopes, twists = eigh(told, moved + 1e-9 * total * np.eye(6))
+    moved += 1e-9 * total * np.eye(6)
+    slopes, twists = eigh(told, moved)
     # A small end shows a slide too: in few readings, but squarely.
     square = (np.abs(np.concatenate(rows) @ twists) * total**0.5 > 0.7).sum(axis=0)
     blind = twists[:, (slopes < tuning.FACETS**2) & (square < _AN_END)]
+    if blind.size and blind.shape == earlier.shape:
+        earlier = adjoint(view.sensor_from_object) @ earlier
+        slopes, mixes = eigh(earlier.T @ told @ earlier, earlier.T @ moved @ earlier)
+        blind = earlier @ mixes if slopes.max() < tuning.FACETS**2 else blind
     return blind * total**0.5, np.eye(6) - blind @ blind.T @ moved

@@ -18,6 +18,7 @@ from deform_estimator.core.pose import Pose
 
 # _TURNS @ p is the derivative of p by a rotation vector.
 _TURNS = np.cross(np.eye(3)[:, None], np.eye(3)[None]).transpose(2, 0, 1).reshape(9, 3)
+_ORIGIN = np.zeros(3)
 _VECTORS = "values", "velocity", "activity", "earlier", "rates", "gradient"
 
 
@@ -27,6 +28,14 @@ def motion_jacobian(levers: Floats) -> Floats:
     jacobian[:, :, :3] = (levers @ _TURNS.T).reshape(-1, 3, 3)
     jacobian[:, :, 3:] = np.eye(3)
     return jacobian
+
+
+def adjoint(pose: Pose, pivot: Floats = _ORIGIN) -> Floats:
+    """Return the map (6, 6) from a twist about `pivot` to one about the origin after `pose`."""
+    turn, mapping = pose.rotation, np.zeros((6, 6))
+    mapping[:3, :3] = mapping[3:, 3:] = turn
+    mapping[3:, :3] = -(_TURNS @ (turn @ pivot + pose.translation)).reshape(3, 3) @ turn
+    return mapping
 
 
 def cholesky(matrix: Floats) -> Floats:

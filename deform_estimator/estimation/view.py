@@ -17,7 +17,7 @@ from deform_estimator.core.arrays import Floats
 from deform_estimator.core.mesh import Surface, cross
 from deform_estimator.core.pose import Pose
 from deform_estimator.estimation.prior import Tangent
-from deform_estimator.estimation.state import State, motion_jacobian
+from deform_estimator.estimation.state import State, adjoint, motion_jacobian
 from deform_estimator.estimation.subject import Subject
 from deform_estimator.geometry.embedding import Embedding
 
@@ -244,7 +244,7 @@ class View:
     def moves(self, poses: list[str]) -> Floats:
         """Return the vertices' slopes (n, 3, 6 b) by the named `poses`, in the object's axes."""
         object_from = {OBJECT: Pose(), self.sensor.pose: self.world_from_object.inverse()}
-        twists = [_adjoint(object_from[name], self.state.blocks[name].pivot) for name in poses]
+        twists = [adjoint(object_from[name], self.state.blocks[name].pivot) for name in poses]
         moves = motion_jacobian(self.vertices).reshape(-1, 6) @ np.hstack(twists)
         return moves.reshape(len(self.vertices), 3, -1)
 
@@ -257,20 +257,12 @@ class View:
         poses = {OBJECT: self.sensor_from_object}
         if self._posed:
             poses[self.sensor.pose] = self.sensor_from_world
-        return {name: _adjoint(pose, self.state.blocks[name].pivot) for name, pose in poses.items()}
+        return {name: adjoint(pose, self.state.blocks[name].pivot) for name, pose in poses.items()}
 
 
 def _moves(fields: Floats | None, values: Floats) -> Floats:
     assert fields is not None
     return (fields.reshape(-1, len(values)) @ values.astype(np.float32)).reshape(-1, 3)
-
-
-def _adjoint(pose: Pose, pivot: Floats) -> Floats:
-    """Return the map (6, 6) from a twist about `pivot` to one about the origin after `pose`."""
-    adjoint = np.zeros((6, 6))
-    adjoint[:3, :3] = adjoint[3:, 3:] = pose.rotation
-    adjoint[3:, :3] = motion_jacobian(-pose.apply(pivot)[None])[0, :, :3] @ pose.rotation
-    return adjoint
 
 
 def _carried(pose: Pose, points: Floats) -> Floats:
