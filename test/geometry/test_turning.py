@@ -52,4 +52,4 @@ def test_a_linear_rotation_becomes_a_true_one_and_a_small_move_stays_as_it_is():
     turned = arms + turning(np.cross([0, 0, np.pi / 2], arms))
     assert turned == pytest.approx(arms[:, [1, 0, 2]] * [-1, 1, 1], abs=1e-6)
     small = 1e-6 * (arc(ROD, 1) - ROD.vertices)
-    assert turning(small) == pytest.approx(small - small.mean(axis=0), abs=1e-9)
+    assert turning(small) == pytest.approx(small, abs=1e-10)
