@@ -81,7 +81,10 @@ def span(model: Model) -> str:
 
 def finite(values: ArrayLike, shape: tuple[int, ...], name: str) -> Floats:
     """Return `values` as an array of `shape`, whose leading ones they may leave out."""
-    array = np.array(values, dtype=float, ndmin=len(shape))
+    try:
+        array = np.array(values, dtype=float, ndmin=len(shape))
+    except (TypeError, ValueError):
+        raise SteeringError(f"{name} must be numbers of the shape {shape}") from None
     if array.shape != shape:
         raise SteeringError(f"{name} must have the shape {shape}, not {np.shape(values)}")
     if not np.isfinite(array).all():

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -108,7 +109,7 @@ class Servo:
         poses = [jaws.pose for jaws in self._jaws(grippers)]
         self._require_closed(self.predictor.interpolation.apply(estimate.vertices), grippers)
         grasped = self.predictor.follow(estimate.vertices)[0]
-        self._travel = Travel(self.predictor, grasped, pose, poses)
+        self._travel = Travel(self.predictor, grasped, deepcopy(pose), poses)
 
     def update(
         self,
@@ -191,7 +192,11 @@ class Servo:
         return Command(twists, rms(misses), limit=limit)
 
     def _jaws(self, grippers: Sequence[Pose | Jaws]) -> list[Jaws]:
-        """Return the grippers, of which one that is only a pose is taken as wide open."""
+        """Return the grippers, of which one that is only a pose is taken as wide open.
+
+        They are copies: travel counts from them, and a driver may write into its arrays again.
+        """
+        grippers = deepcopy(grippers)
         jaws = [g if isinstance(g, Jaws) else Jaws("", g, self._gripper.opening) for g in grippers]
         count = len(self.predictor.patches)
         finite([each.pose.translation for each in jaws], (count, 3), "the grippers' poses")

@@ -16,6 +16,7 @@ from deform_estimator.core.arrays import Floats
 from deform_estimator.core.pose import Pose
 from deform_estimator.errors import DeformError, SteeringError
 from deform_estimator.steering.inverse import rms
+from deform_estimator.steering.patch import finite
 
 SHORT_GAP = 1.0  # seconds of a pause, after which the robot does not go on by itself
 SAME_OPENING = 0.004  # metres by which jaws may yield or tighten on what they hold
@@ -158,6 +159,7 @@ class Supervisor:
 
     def require_held(self, openings: Floats) -> None:
         """Stop unless the `openings` (g,) are as they were."""
+        finite(openings, openings.shape, "a gripper's opening")
         self._openings = openings if self._openings is None else self._openings
         for number, (now, then) in enumerate(zip(openings, self._openings, strict=True), 1):
             if now > then + SAME_OPENING:

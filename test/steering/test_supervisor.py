@@ -15,6 +15,7 @@ from deform_estimator.core.gripper import Gripper
 from deform_estimator.core.loading import Support
 from deform_estimator.core.observation import Jaws
 from deform_estimator.core.pose import Pose
+from deform_estimator.errors import SteeringError
 from deform_estimator.steering.predictor import Goal, Limits, Patch, Predictor
 from deform_estimator.steering.servo import Servo, ServoSettings, State
 from deform_estimator.steering.supervisor import motions
@@ -203,6 +204,47 @@ def test_neither_gripper_nor_held_part_is_driven_into_the_table(pinched, goal):
         assert corners(arm.jaws)[..., 2].min() > USUAL.clearance - 0.001
         assert arm.pose.apply(held)[:, 2].min() > -0.001
     assert command.limit == "table" or "no progress" in command.halted
+
+
+@pytest.mark.parametrize(
+    ("up", "height", "cause"),
+    [
+        (1, np.nan, "the table is not finite"),
+        (1, -np.inf, "the table is not finite"),
+        (np.nan, 0, "the table is not finite"),
+        (0, 0, "unit vector"),
+        (1000, 0, "unit vector"),
+        (-1, 0, "under the table"),
+        (1, 750, "under the table"),
+    ],
+)
+def test_a_table_that_cannot_be_meant_keeps_the_robot_still(pinched, up, height, cause):
+    arm = Arm(pinched)
+    commands = arm.run(moved([0, 0, -0.05]), 1.2, table=Support(up * TABLE.up, height))
+    assert not any(command.twists.any() for command in commands)
+    arm.stays_stopped(cause)
+
+
+def test_travel_is_counted_where_a_driver_writes_each_pose_into_the_same_array(pinched):
+    servo, hand = Servo(pinched, ServoSettings(max_travel=0.03), clock=float), CENTRE.copy()
+    servo.enabled = True
+    for _ in range(2 * RATE):
+        pose, goal = Pose(translation=hand - CENTRE), Goal(np.add(hand, [0.025, 0, 0]), CENTRE)
+        command = servo.update(exact(SPONGE), pose, [Pose(DOWNWARD, hand)], goal, 0.0)
+        hand += command.twists[0, :3] / RATE
+    assert "max_travel" in command.halted
+    assert 0.02 < hand[0] - CENTRE[0] <= 0.03
+
+
+def test_an_opening_that_is_no_number_is_no_hold(pinched):
+    supervisor = Arm(pinched).servo.supervisor
+    with pytest.raises(SteeringError, match="opening is not finite"):
+        supervisor.require_held(np.array([np.nan]))
+
+
+def test_a_goal_that_is_not_numbers_is_refused(pinched):
+    command = Arm(pinched).step(Goal([[0, 0], [0, 0, 0]], TOP))
+    assert (command.state, command.twists.any()) == (State.WAITING, False)
 
 
 def test_an_object_with_weight_is_taken_to_lie_on_a_table_unless_a_lower_one_is_given():
