@@ -25,16 +25,15 @@ from deform_estimator.estimation.neighbours import Neighbours, distinct_names
 from deform_estimator.geometry.embedding import Embedder
 from deform_estimator.grasping.planner import Grasp, GraspPlanner
 from deform_estimator.grasping.situation import Situation, Surroundings
-from deform_estimator.optics.alignment import resized_depth
-from deform_estimator.optics.calibration import load_camera
 from deform_estimator.optics.camera import Camera
-from deform_estimator.optics.images import depth_in_metres
+from deform_estimator.optics.given import given_camera, given_depth, given_image, given_mask
 from deform_estimator.vision.locator import DEPTH_ERROR
 from deform_estimator.vision.picture import cut_picture
 from deform_estimator.vision.rerun_log import RerunLog
 from deform_estimator.vision.tracker import Tracked, Tracker
 
 _PERIOD = 1 / 30  # seconds between frames that have no stamps
+_LATEST = 1e11  # seconds; a clock that reads more counts a smaller unit
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,9 +97,7 @@ class Follower:
         **options: Any,
     ) -> None:
         self.model = model = model if isinstance(model, Model) else load_model(model)
-        if isinstance(camera, str | Path):
-            camera = load_camera(Path(camera).expanduser())
-        self.camera = camera if isinstance(camera, Camera) else Camera(0, 0, np.asarray(camera))
+        self.camera = given_camera(camera)
         self.frame: str = options.get("frame") or "camera"
         self.tracker = Tracker(model.markers, depth_error=depth_error, mesh=model.body.mesh)
         options["pose"] = _pose("pose", options.get("pose"))
@@ -129,9 +126,15 @@ class Follower:
         surfaces of `others` are in the camera's frame. `fixed_from_camera` is a Pose or a 4 x 4
         matrix. `near` is a pixel (u, v) of the object, which holds until it is found there.
         """
-        image, fixed = _image(colour), _pose("fixed_from_camera", fixed_from_camera)
-        ranges = None if depth is None else _aligned(np.asarray(depth), image)
+        image, fixed = given_image(colour), _pose("fixed_from_camera", fixed_from_camera)
+        ranges = None if depth is None else given_depth(depth, image)
         stamp = self._stamp + _PERIOD if stamp is None else stamp
+        if not all(isinstance(jaws, Jaws) for jaws in grippers or ()):
+            raise ObservationError(
+                "each gripper must be a Jaws, with a name, a pose and an opening"
+            )
+        if abs(checked("the stamp", stamp, ())) > _LATEST:
+            raise ObservationError(f"the stamp is {stamp:g}; give it in seconds, not in ms or ns")
         if near is not None:
             self._point_at(checked("near", near, (2,)), image)
         tracked = self.tracker.track(
@@ -143,9 +146,9 @@ class Follower:
             self.live.predicted(self.frame),
             self.live.expected(self.frame),
             self._near,
-            None if mask is None else np.asarray(mask) > 0,
+            None if mask is None else given_mask(mask, image),
         )
-        seen = replace(tracked.observation, grippers=tuple(grippers), others=tuple(others))
+        seen = replace(tracked.observation, grippers=tuple(grippers or ()), others=tuple(others))
         self._whole = None if ranges is None else partial(cut_picture, self.camera, image, ranges)
         shape = self._estimate(replace(tracked, observation=seen), fixed)
         if self._log:
@@ -268,8 +271,8 @@ class Scene:
         self._stamp = stamp
         if self._log:
             named = {name: shapes[index] for index, name in enumerate(self.names)}
-            image, fixed = _image(colour), _pose("fixed_from_camera", fixed_from_camera)
-            ranges = None if depth is None else _aligned(np.asarray(depth), image)
+            image, fixed = given_image(colour), _pose("fixed_from_camera", fixed_from_camera)
+            ranges = None if depth is None else given_depth(depth, image)
             self._log.add(stamp, image, ranges, self.followers[0].camera, named, fixed)
         return [shapes[index] for index in range(count)]
 
@@ -277,30 +280,6 @@ class Scene:
         """Finish the file for Rerun, if there is one."""
         if self._log:
             self._log.close()
-
-
-def _image(colour: ArrayLike) -> np.ndarray:
-    """Return the image without its alpha, and a grey one without its axis of channels."""
-    image = np.asarray(colour)
-    if image.ndim < 2 or image.shape[2:] not in ((), (1,), (3,), (4,)) or not image.size:
-        given = "None" if colour is None else f"of shape {image.shape}"
-        raise CameraError(f"an image must be rows of grey, BGR or BGRA pixels, not {given}")
-    return np.ascontiguousarray(image[..., :3] if image.shape[2:] == (4,) else _plane(image))
-
-
-def _plane(image: np.ndarray) -> np.ndarray:
-    return image[..., 0] if image.shape[2:] == (1,) else image
-
-
-def _aligned(depth: np.ndarray, image: np.ndarray) -> Floats:
-    depth = _plane(depth)
-    if depth.ndim != 2 or depth.dtype.kind not in "fiu" or not depth.size:
-        raise CameraError(f"a depth image must be rows of numbers, not {depth.dtype} {depth.shape}")
-    if depth.itemsize < 2:
-        raise CameraError("8 bits are only a picture of depth: give 16-bit mm, or float metres")
-    if depth.dtype == np.uint16 and depth.shape == image.shape[:2]:
-        return depth  # only the part about the object is converted
-    return resized_depth(depth_in_metres(depth), *image.shape[1::-1])
 
 
 def _pose(name: str, given: Pose | ArrayLike | None) -> Pose | None:

@@ -125,6 +125,9 @@ def test_a_mask_of_something_else_is_outvoted():
     ("given", "cause"),
     [
         ({"colour": np.zeros((480, 640, 3))}, "8-bit"),
+        ({"stamp": 1.7e12}, "in seconds"),
+        ({"stamp": "0.1"}, "must be numbers"),
+        ({"grippers": [np.eye(4)]}, "must be a Jaws"),
         ({"depth": np.zeros((480, 640, 3), np.uint16)}, "rows of numbers"),
         ({"depth": np.ones((100, 400), np.uint16)}, "not aligned"),
         ({"colour": None}, "not None"),

@@ -33,10 +33,12 @@ def command(
     """Write a recipe, and beside it the object's closed, coloured mesh and a picture of it."""
     from deform_estimator.workflow.capture import capture, files_of
     from deform_estimator.workflow.recordings.image_files import read_mask
+    from deform_estimator.workflow.recordings.layouts import is_pattern
     from deform_estimator.workflow.recordings.recording import read_recording
 
     files_of(output, force, "--force")
-    folder = mask if mask and mask.is_dir() else None
+    mask = None if mask == Path("none") else mask
+    folder = mask if mask and (mask.is_dir() or is_pattern(mask)) else None
     shots = dropwhile(
         lambda shot: shot.depth is None or bool(folder and shot.mask is None),
         read_recording(recording, replace(reading, mask=folder)),

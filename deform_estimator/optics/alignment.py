@@ -65,8 +65,8 @@ def resized_depth(depth: Floats, width: int, height: int) -> Floats:
     if abs(columns * height - rows * width) >= max(width, columns):  # by more than rounding
         raise CameraError(
             f"the depth image ({columns} x {rows}) has other proportions than the colour image "
-            f"({width} x {height}), so it is not aligned with it. Record aligned depth, or give "
-            "--depth-camera-info and --depth-pose"
+            f"({width} x {height}), so it is not aligned with it. It must be aligned in the "
+            "driver, or by --depth-camera-info and --depth-pose"
         )
     ways = cv2.INTER_NEAREST_EXACT, cv2.INTER_LINEAR
     nearest, blended = (cv2.resize(depth, (width, height), interpolation=way) for way in ways)

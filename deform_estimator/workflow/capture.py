@@ -1,5 +1,6 @@
 """From a few images of an object to its mesh, a picture of it, and a recipe that builds."""
 
+import logging
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -14,20 +15,24 @@ from numpy.typing import ArrayLike
 from deform_estimator.capturing.fusion import fuse
 from deform_estimator.capturing.picture import picture
 from deform_estimator.capturing.view import DepthImage
-from deform_estimator.core.arrays import Floats, Pixels
+from deform_estimator.core.arrays import Pixels
 from deform_estimator.core.files import whole_file
 from deform_estimator.core.mesh import Surface
 from deform_estimator.core.pose import Pose
 from deform_estimator.errors import CameraError, CaptureError, FileError
+from deform_estimator.estimation.evidence.points import checked
 from deform_estimator.meshing.formats.surfaces import ply_bytes
 from deform_estimator.meshing.solid import enclosed_volume
-from deform_estimator.optics.calibration import load_camera
 from deform_estimator.optics.camera import Camera
 from deform_estimator.optics.checks import CameraCheck
+from deform_estimator.optics.given import given_camera, given_depth, given_image, given_mask
 from deform_estimator.optics.images import depth_in_metres
 from deform_estimator.workflow.recipes.starter import captured_recipe
 
 _WIDEST = 1000  # pixels; depth cameras resolve no more, so larger images are thinned
+_FAR = 1.2  # metres; few capture from farther, but a camera that counts in 0.25 mm seems to
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,16 +75,18 @@ def capture(
     A frame is a BGR or grey image and its aligned depth, in whole millimetres or in metres. It may
     have a mask of its own as a third entry. The `camera` may be a 3 x 3 matrix or a file.
     """
-    if isinstance(camera, Path | str):
-        camera = load_camera(camera)
-    elif not isinstance(camera, Camera):
-        camera = Camera(0, 0, np.asarray(camera))
+    own_camera = given_camera(camera)
     steps: list[int] = []
 
     def images() -> Iterator[DepthImage]:
-        for colour, depth, *own in frames:
+        nonlocal own_camera
+        for frame in frames:
+            if not isinstance(frame, tuple | list) or len(frame) not in (2, 3):
+                raise CaptureError("each frame must be a pair (colour, depth); give a list of them")
+            colour, depth, *own = frame
             if depth is not None:
-                image = _image(colour, depth, camera, next(iter(own), None if steps else mask))
+                image = _image(colour, depth, own_camera, next(iter(own), None if steps else mask))
+                own_camera = image.camera  # which holds the later frames to this size
                 if (
                     not steps
                     and (fault := CameraCheck().fault(image.colour, image.depth, image.camera, 0.0))
@@ -92,11 +99,16 @@ def capture(
     stream = images()
     if (first := next(stream, None)) is None:
         raise CaptureError("there is too little depth: no frame has a depth image; see --depth")
-    pixel: Floats | None = None if near is None else np.asarray(near, float).reshape(2) / steps[0]
+    pixel = None if near is None else checked("near", near, (2,)) / steps[0]
     surface, views = fuse(first, stream, pixel)
-    return Captured(
-        surface, views[0].object_from_camera.inverse(), len(views), picture(surface, views[0])
-    )
+    pose = views[0].object_from_camera.inverse()
+    if (distance := pose.apply(surface.vertices)[:, 2].mean()) > _FAR:
+        _log.warning(
+            "the object is %.2g m away and %.0f mm long. If it is not, give the --depth-unit",
+            distance,
+            1e3 * np.ptp(surface.vertices[:, 0]),
+        )
+    return Captured(surface, pose, len(views), picture(surface, views[0]))
 
 
 def files_of(recipe: Path, overwrite: bool, option: str = "overwrite=True") -> dict[str, Path]:
@@ -134,18 +146,11 @@ def save_surface(
 
 
 def _image(colour: Any, depth: Any, camera: Camera, mask: Any) -> DepthImage:
-    colour, depth = np.asarray(np.atleast_3d(colour)), np.asarray(depth)
-    if colour.dtype != np.uint8 or colour.shape[2] not in (1, 3, 4):
-        raise CameraError("a colour image must be 8-bit BGR or grey")
-    for name, other in (("depth", depth), ("mask", mask)):
-        if other is not None and np.shape(other) != colour.shape[:2]:
-            raise CameraError(
-                f"the {name} has the shape {np.shape(other)}, but the image {colour.shape[:2]}. "
-                "It must be aligned with the image, at the same size"
-            )
-    colour = np.ascontiguousarray(np.broadcast_to(colour[..., :3], (*depth.shape, 3)))
-    own = None if mask is None else np.asarray(mask) > 0
-    return DepthImage(colour, depth_in_metres(depth), camera.sized(*depth.shape[::-1]), own)
+    image = given_image(colour)
+    ranges = depth_in_metres(given_depth(depth, image))
+    own = None if mask is None else given_mask(mask, image)
+    image = np.ascontiguousarray(np.broadcast_to(np.atleast_3d(image), (*ranges.shape, 3)))
+    return DepthImage(image, ranges, camera.sized(*ranges.shape[::-1]), own)
 
 
 def _thinned(image: DepthImage, step: int) -> DepthImage:

@@ -157,6 +157,32 @@ def test_depth_of_another_size_is_refused():
         capture([(colour, depth[::2]) for colour, depth in film()], CAMERA)
 
 
+def test_images_are_taken_as_a_follower_takes_them():
+    frames = [(colour, depth[::2, ::2, None]) for colour, depth in film(block())]
+    assert capture(frames, CAMERA).summary()["sides"] == pytest.approx([80, 50, 40], abs=5)
+
+
+@pytest.mark.parametrize(
+    ("frames", "cause"),
+    [
+        (lambda colour, depth: (colour, depth), "give a list of them"),
+        (lambda colour, depth: [(colour, (depth > 0).astype("u1"))], "picture of depth"),
+        (lambda *pair: [pair, [each[::2, ::2] for each in pair]], "another image size"),
+    ],
+)
+def test_frames_that_cannot_be_meant_are_refused(frames, cause):
+    with pytest.raises((CameraError, CaptureError), match=cause):
+        capture(frames(*film(block())[0]), CAMERA.matrix)
+
+
+def test_depth_in_a_smaller_unit_gets_a_notice(caplog):
+    colour, depth = film(block())[0]
+    capture([(colour, depth)], CAMERA)
+    assert "--depth-unit" not in caplog.text
+    capture([(colour, 4 * depth)], CAMERA)
+    assert "--depth-unit" in caplog.text
+
+
 def test_the_command_writes_a_recipe_whose_body_keeps_the_colours_and_the_guess(
     tmp_path, monkeypatch, capsys
 ):
@@ -177,7 +203,9 @@ def test_the_command_writes_a_recipe_whose_body_keeps_the_colours_and_the_guess(
     assert (code, "is on the table" in message, (tmp_path / "out").exists()) == (2, True, False)
     assert json.loads(run()[1])["sides"] == pytest.approx([80, 50, 40], abs=4)
     assert "--force" in run()[2]
-    assert run("--force")[0] == 0
+    cv2.imwrite("mask_0.png", np.zeros((48, 64), "u1"))
+    assert "the mask is empty" in run("--force", "--mask", "mask_*.png")[2]
+    assert run("--force", "--mask", "none")[0] == 0
     assert cv2.imread("out/part.png").shape == (400, 1600, 3)
 
     mesh = make_body(load_recipe("out/part.yaml")).mesh

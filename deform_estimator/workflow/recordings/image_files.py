@@ -14,6 +14,7 @@ from PIL import Image, UnidentifiedImageError
 from deform_estimator.core.arrays import Bools, Floats, Pixels
 from deform_estimator.errors import CameraError, FileError
 from deform_estimator.optics.camera import Camera
+from deform_estimator.optics.given import given_mask
 from deform_estimator.optics.images import MAX_SIDE, check_image_size, depth_in_metres
 
 IMAGES = {".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".pgm", ".ppm"}
@@ -42,14 +43,9 @@ def read_depth(path: Path, unit: float | None) -> Floats:
 def read_mask(path: Path, image: Pixels) -> Bools:
     """Read which of the `image`'s pixels are not black in a mask of the same proportions."""
     values = _values(path)
-    values = values if values.ndim == 2 else values[..., :3].max(axis=2)
-    # JPEG leaves faint ripples around each edge, and a network's scores are seldom quite zero.
-    soft = path.suffix.lower() in (".jpg", ".jpeg") or values.dtype.kind == "f"
-    mask = (values > (values.max() / 2 if soft else 0)).astype(np.uint8)
-    (rows, columns), (height, width) = mask.shape, image.shape[:2]
-    if abs(columns * height - rows * width) >= max(width, columns):
-        raise CameraError(f"{path} is {columns} x {rows}, but its image is {width} x {height}")
-    return np.asarray(cv2.resize(mask, (width, height), interpolation=cv2.INTER_NEAREST_EXACT) > 0)
+    if path.suffix.lower() in (".jpg", ".jpeg"):  # which leaves faint ripples around each edge
+        values = values.astype(np.float32)
+    return given_mask(values, image, str(path))
 
 
 def holds_depth(path: Path) -> bool:
