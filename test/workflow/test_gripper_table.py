@@ -39,6 +39,13 @@ def test_rows_are_interpolated_at_each_image(tmp_path, key, first, last, x, mm):
     assert (jaws.opening, jaws.force) == pytest.approx((0.05, 1.5), abs=1e-5)
 
 
+@pytest.mark.parametrize(("first", "last"), [(0, 300), (198, 204), (150, 202)])
+def test_a_clip_takes_its_own_rows_of_a_longer_table(tmp_path, first, last):
+    rows = "".join(f"{n},{n},0,400,0,0,0,1,60\n" for n in range(first, last + 1))
+    found = grippers(tmp_path, f"frame,x,y,z,qx,qy,qz,qw,opening\n{rows}")
+    assert [jaws.pose.translation[0] for (jaws,) in found] == pytest.approx([0.2, 0.201, 0.202])
+
+
 def test_each_gripper_is_known_only_where_it_has_rows(tmp_path, caplog):
     text = "frame,gripper,x,y,z,qx,qy,qz,qw,opening\n1,right,,,,,,,,\n"
     text += "".join(

@@ -50,7 +50,9 @@ def with_grippers(shots: Iterable[Shot], path: Path, unit: str) -> Iterator[Shot
         if by_time:
             at = own if latest >= start else own - start
         else:
-            at = (own if earliest >= start else shot.index) / USUAL_RATE
+            # A table that goes on past the count of images is of a longer run than this clip.
+            from_zero = earliest < start and latest < max(start, shot.total)
+            at = (shot.index if from_zero else own) / USUAL_RATE
         found = []
         for name, (poses, openings, forces) in tracks.items():
             pose, opening, force = poses.pose_at(at), openings.at(at), forces.at(at)
