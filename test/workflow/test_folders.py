@@ -58,6 +58,9 @@ def read(path, **reading):
         lambda s, n: f"_Color_{1e3 * s + n / 1e6:.14f}",
         lambda s, n: f"{s % 100 + n / 1e9:.6g}",
         lambda s, n: f"2024-03-05_12-30-{s % 100}.{n // 1000:06d}",
+        lambda s, n: f"{s + n / 1e9}".replace(".", ","),
+        lambda s, n: f"{('12-30-59', '12-31-00')[s % 2 - 1]}.{n // 10**6:03d}",
+        lambda s, n: f"05.03.2024 {('23h59m59', '00h00m00')[s % 2 - 1]}s{n // 1000:06d}_cam0",
         lambda s, n: f"IMG_20240305_1230{s % 100}_{n // 10**6:03d}",
     ],
 )
@@ -80,6 +83,7 @@ def test_stamps_in_names_give_the_order_and_the_times(name):
         "shot2.{:04d}",
         "1700000000_{}",
         "20240305_{}",
+        "23-03-05_{}",
     ],
 )
 def test_numbers_count_frames_at_the_rate_and_a_missing_one_leaves_a_gap(name):
@@ -87,6 +91,39 @@ def test_numbers_count_frames_at_the_rate_and_a_missing_one_leaves_a_gap(name):
     series = series_of(files[::-1])
     assert series.files == files
     assert series.times(rate=10) == pytest.approx([0, 0.1, 0.2, 0.4, 0.5])
+
+
+def test_a_measurement_beside_the_frames_count_is_no_stamp():
+    files = [Path(f"f{n}_z{z}.png") for n, z in enumerate((0.45, 0.41, 0.43, 0.38))]
+    series = series_of(files[::-1])
+    assert series.files == files
+    assert series.times(rate=2) == [0, 0.5, 1, 1.5]
+
+
+@pytest.mark.parametrize(("start", "ticks"), [(1.1, 1e9), (1500, 1e6), (1500, 1e9)])
+def test_ticks_since_a_simulation_started_are_not_seconds_since_1970(start, ticks):
+    files = [Path(f"{(start + n / 15) * ticks:.0f}.png") for n in (0, 1, 2, 4)]
+    assert series_of(files).times(rate=10) == pytest.approx([0, 0.1, 0.2, 0.4])
+
+
+def test_names_without_numbers_pair_by_name_where_they_share_any(tmp_path):
+    for n, name in enumerate(("bent", "rest", "turned", "twisted")):
+        write(tmp_path / f"rgb/{name}.png", 10 * n)
+        write(tmp_path / f"depth/{name}.png", 1000 + n)
+    (tmp_path / "rgb/twisted.png").unlink()
+    (tmp_path / "depth/bent.png").unlink()
+    assert [frame[:2] for frame in read(tmp_path)] == [(0, None), (10, 1001), (20, 1002)]
+
+
+def test_a_file_that_is_cut_short_costs_its_own_frame_unless_many_are(tmp_path, caplog):
+    write_frames(tmp_path, "rgb/{}.png", "depth/{}.png", range(12))
+    (tmp_path / "depth/1.png").write_bytes(b"")
+    (last := tmp_path / "rgb/11.png").write_bytes(last.read_bytes()[:60])
+    assert read(tmp_path, rate=1) == [(10 * n, None if n == 1 else 1000 + n, n) for n in range(11)]
+    assert "11.png" in caplog.text
+    (tmp_path / "rgb/5.png").write_bytes(b"")
+    with pytest.raises(FileError, match="not an image"):
+        read(tmp_path)
 
 
 def test_the_rate_is_that_of_the_files_that_were_kept(tmp_path, caplog):

@@ -16,8 +16,10 @@ from deform_estimator.workflow.recordings.shot import counting_order
 
 _EPOCH = re.compile(r"(?<![\d.])([12]\d{9})((?:\d{3}){0,3})(?:([._-])(\d{1,20}))?(?!\d)")
 _DATE = re.compile(r"(?<!\d)(20\d\d)" + r"\D?(\d\d)" * 5 + r"(?:\D?(\d{1,9}))?(?!\d)")
+_CLOCK = re.compile(r".*(?<!\d)([01]\d|2[0-3])" + r"\D([0-5]\d)" * 2 + r"\D(\d{1,9})(?!\d)")
 _DECIMAL = re.compile(r"(?<![\d.])(\d{1,9})\.(\d{1,20})(?!\.?\d)")
 _LEAST_INTERVAL_S = 0.002  # numbers that are closer than this count something else
+_HOUR, _DAY = 3600, 86400  # seconds
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +88,8 @@ class Series:
 def series_of(files: Sequence[Path]) -> Series:
     """Order files by the stamps in their names, or else by their numbers."""
     files = sorted(files, key=counting_order)
-    readings = [each for each in _stamps([file.stem for file in files]) if _are_times(each)]
+    names = [file.stem.replace(",", ".") for file in files]
+    readings = [each for each in _stamps(names) if _are_times(each)]
     if readings:
         return stamped_series(files, min(readings, key=_unevenness))
     digits = [_digits(file) for file in files]
@@ -113,11 +116,15 @@ def _stamps(names: list[str]) -> Iterator[Floats]:
     What follows the seconds is a decimal fraction, or a count of smaller units that may have lost
     its leading zeros, as in `f"{stamp.sec}.{stamp.nanosec}"`.
     """
-    for read in (_epoch, _date, _decimal):
+    for read in (_epoch, _date, _clock, _decimal):
         parts = [part for name in names if (part := read(name))]
         if len(parts) < len(names):
             continue
         seconds, tails = np.array([whole for whole, _ in parts]), [tail for _, tail in parts]
+        if read is _epoch and len(names) > 1 and np.median(np.diff(np.sort(seconds))) > _HOUR:
+            return  # µs or ns since a simulation or a camera started
+        if read is _clock and np.ptp(seconds) > _DAY / 2:
+            seconds += _DAY * (seconds < _DAY / 2)  # past midnight
         width = max(map(len, tails))
         counts = [int(tail or 0) for tail in tails]
         if read is _decimal:
@@ -129,6 +136,8 @@ def _stamps(names: list[str]) -> Iterator[Floats]:
         decimal = seconds + [float(f"0.{tail}") for tail in tails]
         if read is _decimal and len(names) > 1 and np.median(np.diff(np.sort(decimal))) > 1:
             return  # ticks of a clock whose unit is not known
+        if read is _decimal and _contradict_a_count(decimal, names):
+            return  # as in frame3_exposure8.5
         yield decimal
         if width in (3, 6, 9):
             yield seconds + np.divide(counts, 10**width)
@@ -140,6 +149,15 @@ def _count_frames(seconds: Floats, counts: list[int]) -> bool:
     step = int(np.median(np.diff(counts)))
     stepped = step > 0 and len(counts) > 2 and not any(count % step for count in counts)
     return step == 1 or (stepped and not np.ptp(seconds))
+
+
+def _contradict_a_count(decimals: Floats, names: list[str]) -> bool:
+    """Tell whether a number before the `decimals` (n,) counts the frames in another order."""
+    before = [re.findall("[0-9]+", _DECIMAL.split(name)[0]) for name in names]
+    steps = [np.diff(np.array(column, dtype=float)) for column in zip(*before, strict=False)]
+    return bool((np.diff(decimals) < 0).any()) and any(
+        step.min() > 0 and np.median(step) == 1 for step in steps
+    )
 
 
 def _epoch(name: str) -> tuple[float, str] | None:
@@ -157,6 +175,12 @@ def _date(name: str) -> tuple[float, str] | None:
             moment = datetime(year, month, day, hour, minute, second, tzinfo=UTC)
             return moment.timestamp(), found[7] or ""
     return None
+
+
+def _clock(name: str) -> tuple[float, str] | None:
+    """Read a time of day with its fraction of a second."""
+    found = _CLOCK.match(name)
+    return (_HOUR * int(found[1]) + 60 * int(found[2]) + int(found[3]), found[4]) if found else None
 
 
 def _decimal(name: str) -> tuple[float, str] | None:

@@ -2,11 +2,13 @@
 
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import lru_cache
 from itertools import count
+from math import ceil
 from pathlib import Path
+from typing import Any, TypeVar
 
 import cv2
 import numpy as np
@@ -30,7 +32,9 @@ from deform_estimator.workflow.recordings.naming import Series, series_of
 from deform_estimator.workflow.recordings.shot import BAGS, USUAL_RATE, Reading, Shot
 
 VIDEOS = {".avi", ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".ogv", ".gif"}
+_MOST_BROKEN = 0.1  # of the frames; where more files cannot be read, their format is the cause
 
+_Content = TypeVar("_Content")
 _log = logging.getLogger(__name__)
 
 
@@ -129,15 +133,27 @@ def _stills(path: Path, reading: Reading) -> Iterator[Shot]:
             _log.warning("the masks in %s are used; --mask none leaves them out", layout.masks)
         except FileError as error:
             _log.warning("%s. No mask is used", error)
-    aligner = None
+    aligner, broken = None, count(1)
+
+    def unless_broken(read: Callable[..., _Content], *arguments: Any) -> _Content | None:
+        """A recorder that is stopped leaves a file cut short. That costs only its own frame."""
+        try:
+            return read(*arguments)
+        except FileError as error:
+            if total == 1 or next(broken) > ceil(_MOST_BROKEN * total):
+                raise
+            _log.warning("%s. It is left out", error)
+            return None
+
     for index, stamp in enumerate(colour.times(rate or USUAL_RATE)):
         file, number = colour.files[index], colour.number(index)
         own = _calibration(calibrations, file, number)
         camera = own.camera if own else None
-        image, depth = read_colour(file, camera), None
-        if depth_file := depths[index]:
-            unit = reading.depth_unit or (own.depth_unit if own else None) or layout.depth_unit
-            depth = read_depth(depth_file, unit)
+        if (image := unless_broken(read_colour, file, camera)) is None:
+            continue
+        unit = reading.depth_unit or (own.depth_unit if own else None) or layout.depth_unit
+        depth = unless_broken(read_depth, depths[index], unit) if depths[index] else None
+        if depth is not None:
             if reading.depth_camera_info or reading.colour_from_depth:
                 aligner = aligner or _aligner(reading, camera, image, depth)
                 depth = aligner.align(depth)
@@ -153,7 +169,9 @@ def _depths(colour: Series, depth: Series | None) -> list[Path | None]:
     total = len(colour.files)
     if depth is None:
         return [None] * total
-    if total == len(depth.files) and (total == 1 or not (colour.has_numbers or depth.has_numbers)):
+    share_names = {file.stem for file in colour.files} & {file.stem for file in depth.files}
+    unnamed = not (colour.has_numbers or depth.has_numbers or share_names)
+    if total == len(depth.files) and (total == 1 or unnamed):
         return list(depth.files)
     ends = [(each.number(0), each.number(-1)) for each in (colour, depth)]
     if total == len(depth.files) > 2 and {*ends} == {(0, total - 1), (1, total)}:
