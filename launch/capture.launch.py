@@ -2,6 +2,8 @@
 
 import json
 import os
+import sys
+from difflib import get_close_matches
 from pathlib import Path
 
 from ament_index_python.packages import get_package_share_directory, get_packages_with_prefixes
@@ -34,7 +36,19 @@ def generate_launch_description():
     return LaunchDescription([*declared, OpaqueFunction(function=start)])
 
 
+def refuse_misspelt(context):
+    """`ros2 launch` would pass over them. A file that includes this one has others too."""
+    if not any(Path(word).name == Path(__file__).name for word in sys.argv):
+        return
+    for name in context.launch_configurations:
+        if name not in ARGUMENTS and not name.startswith("launch-prefix"):
+            close = get_close_matches(name, ARGUMENTS, 1)
+            hint = f"did you mean {close[0]}?" if close else "a parameter goes in a params_file"
+            raise ValueError(f"there is no argument {name}; {hint}")
+
+
 def start(context):
+    refuse_misspelt(context)
     given = {name: LaunchConfiguration(name).perform(context) for name in ARGUMENTS}
     files = [Path(given["params_file"]).expanduser().resolve()] if given["params_file"] else []
     if files and not files[0].is_file():

@@ -208,6 +208,12 @@ def test_a_wrong_argument_is_named_and_nothing_starts(graph, launch, argument, c
     assert graph.says("launch", cause)
 
 
+def test_a_misspelt_argument_of_the_capture_launch_is_named(graph, launch):
+    launch("ouput:=bun.yaml", name="capture")
+    assert graph.processes["launch"].wait(timeout=120)
+    assert graph.says("launch", "did you mean output?")
+
+
 def test_rviz_opens_in_the_frame_of_a_users_tracker(graph, launch, stream):
     points = graph.listen(PointCloud2, "surface_points")
     launch("source:=points", display=":7")
