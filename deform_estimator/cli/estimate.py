@@ -1,5 +1,6 @@
 """`deform-estimator estimate`: shapes from a table of markers, a recording or a scan."""
 
+import re
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
@@ -55,7 +56,10 @@ def command(
     ] = None,
     also: Annotated[
         list[str] | None,
-        typer.Option(metavar="MODEL", help="A further object in the scene; it may be repeated."),
+        typer.Option(
+            metavar="MODEL",
+            help="A further object, or MODEL@U,V with a pixel on it; it may be repeated.",
+        ),
     ] = None,
     calibration_error: Annotated[
         float | None,
@@ -113,8 +117,9 @@ def command(
         raise DeformError("--save-registration needs --at-rest FRAME")
     if reading.gripper_table and no_grippers:
         raise DeformError("--grippers and --no-grippers contradict each other; give one")
-    by_name = {name: load_model(name) for name in dict.fromkeys([model, *(also or ())])}
-    models = [by_name[name] for name in (model, *(also or ()))]
+    names, pixels = zip((model, near), *map(_pointed_at, also or ()), strict=True)
+    by_name = {name: load_model(name) for name in dict.fromkeys(names)}
+    models = [by_name[name] for name in names]
     loaded = models[0]
     unit = unit or loaded.unit
     scale, mesh = metres_per(unit), loaded.body.mesh
@@ -125,8 +130,10 @@ def command(
     reading = replace(reading, frame=frame_id, unit=unit, gripper=robot)
     reading = replace(reading, mask=None if mask == Path("none") else mask, own_masks=not mask)
     given = shared.given_pose("--pose", pose, scale)
-    pixel = np.array(near) if near else None
-    placing = Placing(from_fixture, at_rest, registration, given, in_input_frame, pixel, landmarks)
+    pixel, *further = (np.array(each) if each else None for each in pixels)
+    placing = Placing(
+        from_fixture, at_rest, registration, given, in_input_frame, pixel, landmarks, further
+    )
     options: dict[str, Any] = {"smooth": smooth}
     if calibration_error is not None:
         options["calibration_error"] = calibration_error
@@ -191,3 +198,9 @@ def command(
         print_summary(summary, as_json)
     elif "rmse_vertex_mm" in summary:
         notice(f"the vertex RMSE against ground_truth is {summary['rmse_vertex_mm']:.2f} mm")
+
+
+def _pointed_at(text: str) -> tuple[str, tuple[float, float] | None]:
+    """Split `MODEL@U,V` into the model and the pixel, if there is one."""
+    found = re.fullmatch(r"(.+)@ *(-?\d+\.?\d*)[ ,]+(-?\d+\.?\d*)", text)
+    return (found[1], (float(found[2]), float(found[3]))) if found else (text, None)

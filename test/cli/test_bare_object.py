@@ -106,6 +106,15 @@ def test_a_further_object_gets_its_own_rows_and_summary(tmp_path, capsys):
         assert np.linalg.norm(placed.mean(axis=0) - centre) < 0.015
 
 
+@pytest.mark.parametrize("chosen", [0, 1])
+def test_a_pixel_chooses_the_further_object_among_lookalikes(tmp_path, capsys, chosen):
+    video, centre = folders(tmp_path, lookalike=True), lookalikes()[chosen]
+    also = "sponge@{:.0f},{:.1f}".format(*filmed(lookalike=True)[0].project(centre))
+    estimate(tmp_path, capsys, *video, "--also", also, "--in-input-frame")
+    rows = [row for row in rows_of(tmp_path / "out.csv") if row["object"] == "sponge_2"]
+    assert np.linalg.norm(numbers(rows).mean(axis=0) / 1000 - centre) < 0.015
+
+
 def test_sigma_follows_the_calibration_error(tmp_path, capsys):
     video, distance = folders(tmp_path), np.linalg.norm(filmed()[1][0].vertices.mean(axis=0))
     summary = estimate(tmp_path, capsys, *video, "--calibration-error", 0.03)[0]

@@ -102,9 +102,9 @@ def first_camera(shots: Iterable[Shot]) -> tuple[Camera | None, Iterator[Shot]]:
 
 
 def follow(
-    shots: Iterable[Shot], scene: Scene, near: Floats | None = None
+    shots: Iterable[Shot], scene: Scene, *near: Floats | None
 ) -> Iterator[tuple[Shot, list[LiveShape]]]:
-    """Follow a scene's objects. The pixel `near` (2,) and the shots' masks are of the first."""
+    """Follow a scene's objects. Each has a pixel in `near`, and the masks are of the first."""
     clock, others = Clock(), [None] * (len(scene.followers) - 1)
     for shot in shots:
         if shot.camera is None:
@@ -117,7 +117,7 @@ def follow(
             clock(shot.stamp),
             [shot.mask, *others],
             shot.grippers,
-            near=[near, *others],
+            near=[*near, None, *others][: len(scene.followers)],
         )
         yield shot, shapes
 

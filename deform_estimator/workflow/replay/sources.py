@@ -50,6 +50,7 @@ class Placing:
     in_input_frame: bool = False  # whether shapes are shown there, or in the object's frame
     near: Floats | None = None  # (2,) a pixel on the object, to choose among lookalikes
     landmarks: tuple[Path, Path] | None = None  # tables of points, unloaded and on a scan
+    further_near: Sequence[Floats | None] = ()  # as `near`, for the further objects
 
     @property
     def stated(self) -> bool:
@@ -141,7 +142,7 @@ class EstimatedInput:
         taught(first.tracker, reading.snapshot)
         scene = Scene([first, *self._further], camera, depth_error=depth_error, **self._options)
         self.replay, self.names = Replay(first.live, placing.at_rest), scene.names
-        for shot, shapes in follow(shots, scene, placing.near):
+        for shot, shapes in follow(shots, scene, placing.near, *placing.further_near):
             label = str(shot.index)
             if label == placing.at_rest:
                 self.replay.registration, shapes[0] = first.register()
