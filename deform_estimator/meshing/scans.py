@@ -25,10 +25,10 @@ _SCANNED_EDGE = 0.2  # of the size: a longer edge was drawn, and not scanned
 Notice = Callable[[str], None]
 
 
-def off_its_table(welded: Surface, notice: Notice) -> tuple[Surface, Surface]:
+def off_its_table(welded: Surface, notice: Notice, solid: bool = False) -> tuple[Surface, Surface]:
     """Drop what is table, and close each flat underside. Return that, and the part that was given.
 
-    An opening that faces +z is taken for a vessel's mouth, and stays.
+    An opening that faces +z is taken for a vessel's mouth, and stays unless it is to be `solid`.
     """
     vertices, given, caps = welded.vertices, [], []
     pieces = split_by(welded.triangles, linked_cells(welded.triangles))
@@ -49,7 +49,10 @@ def off_its_table(welded: Surface, notice: Notice) -> tuple[Surface, Surface]:
             notice("the table that it stood on is cut away.")
             triangles = triangles[heights.max(axis=1) >= thickness]
         given.append(triangles)
-        if up[2] < -_UPWARD and not brim:
+        if up[2] < -_UPWARD and not (brim or solid):
+            notice(
+                "it is open towards +z, like a cup. `hollow: false` (with init, --solid) closes it."
+            )
             continue
         for part in split_by(triangles, linked_cells(triangles)):
             if area_of(Surface(vertices, part)) >= least:

@@ -227,7 +227,7 @@ def _reason_to_remesh(shape: ShapeFile, mesh: TetMesh) -> str | None:
 
 def _from_surface(shape: ShapeFile, source: Surface) -> TetMesh:
     """Mend and fill a surface file. Its skin keeps the colours, and marks a closed underside."""
-    capped, given = off_its_table(welded(source), shape.notice)
+    capped, given = off_its_table(welded(source), shape.notice, shape.hollow is False)
     closed = mended(capped)
     if len(open_edges(welded(capped).triangles)):
         shape.notice("small holes are filled.")

@@ -1,6 +1,7 @@
 """Surfaces as phones and scanners give them."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -42,7 +43,8 @@ def landscape(height):
 
 def repaired(mesh, hollow=None):
     notices = []
-    capped, _ = off_its_table(welded(Surface(mesh.vertices, np.array(mesh.faces))), notices.append)
+    surface = welded(Surface(mesh.vertices, np.array(mesh.faces)))
+    capped, _ = off_its_table(surface, notices.append, hollow is False)
     solid = one_solid(mended(capped), None, 0.01).surface
     return without_lining(solid, hollow, notices.append), " ".join(notices)
 
@@ -101,6 +103,31 @@ def test_a_vessel_that_is_open_at_the_top_is_refused():
     whole = egg()
     with pytest.raises(ShapeError, match="surface is open"):
         repaired(without(whole, whole.triangles_center[:, 2] > 18))
+
+
+def test_a_scan_in_the_frame_of_a_camera_above_it_is_closed_if_it_is_solid(tmp_path, caplog):
+    whole, path = egg(), tmp_path / "egg.ply"
+    without(whole, whole.triangles_center[:, 2] > 18).export(path)
+    with pytest.raises(ShapeError, match="surface is open"):
+        shape.mesh_file(shape.ShapeFile(path, "mm", vertices=60))
+    assert "--solid" in caplog.text
+    mesh = shape.mesh_file(shape.ShapeFile(path, "mm", vertices=60, hollow=False))
+    assert 1e9 * mesh.volume == pytest.approx(0.93 * whole.volume, rel=0.03)
+
+
+@pytest.mark.parametrize(("suffix", "kind"), [("obj", "obj"), ("off", "off"), ("stl", "stl_ascii")])
+@pytest.mark.parametrize(
+    "saved",
+    [
+        lambda text: text.replace("\n", "\r").encode(),
+        lambda text: text.replace(".", ",").encode(),
+        lambda text: re.sub(r"(\S+\.\d\S*)", r'"\1"', text).encode(),
+        lambda text: text.encode("utf-16"),
+    ],
+)
+def test_a_mesh_in_text_is_read_however_it_was_saved(tmp_path, suffix, kind, saved):
+    (path := tmp_path / f"egg.{suffix}").write_bytes(saved(egg().export(file_type=kind)))
+    assert enclosed_volume(read_surface(path)) == pytest.approx(egg().volume)
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,8 @@
 
 import json
 import re
-from io import BytesIO
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
+from io import BytesIO, TextIOWrapper
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -30,8 +31,8 @@ def read_triangles(path: Path) -> Surface:
     count = int.from_bytes(content[80:84], "little")
     if kind == "stl" and len(content) == 84 + 50 * count:
         check_count(count, MAX_TRIANGLES, "triangles", DECIMATE)
-    elif kind != "glb":  # it is text, whose names and comments may be in any encoding
-        content = content.decode("utf-8-sig", errors="replace").encode()
+    elif kind != "glb":
+        content = (plain_text(content) if kind == "gltf" else bare_rows(content)).encode()
     import trimesh  # Slow to import, and only these files need it.
 
     with parsing(f"{kind.upper()} file", "Open it in MeshLab or Blender, and export a PLY."):
@@ -53,6 +54,20 @@ def read_triangles(path: Path) -> Surface:
             [none, *(_colours(part, linear=kind.startswith("gl")) for part in parts)]
         )
     return Surface(vertices, triangles, colours if np.isfinite(colours).any() else None)
+
+
+def plain_text(content: bytes) -> str:
+    """Decode a file whose names and comments may be in any encoding, and whose lines end anyhow."""
+    encoding = "utf-16" if content.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) else "utf-8-sig"
+    return TextIOWrapper(BytesIO(content), encoding, errors="replace").read()
+
+
+def bare_rows(content: bytes) -> str:
+    """Return a text of vertices and faces without the quotes and commas that trimesh fails on."""
+    text = re.sub(r"(?m)^ +", "", plain_text(content).replace('"', "").replace("\t", " "))
+    # A program that prints in the user's locale writes decimal commas.
+    row = r"(?m)^(v[nt]?|vertex|facet normal|)( *[-+]?\d+(,\d+)?([eE][-+]?\d+)?(?= |$)){2,} *$"
+    return re.sub(row, lambda found: found[0].replace(",", "."), text) if "," in text else text
 
 
 def ply_bytes(surface: Surface) -> bytes:

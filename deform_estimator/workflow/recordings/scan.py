@@ -15,6 +15,7 @@ from deform_estimator.core.numerals import number_rows
 from deform_estimator.errors import FileError, ShapeError
 from deform_estimator.geometry.sampling import sample_surface
 from deform_estimator.meshing.formats.ply import read_ply
+from deform_estimator.meshing.formats.surfaces import bare_rows, plain_text
 
 _LISTS = {".xyz", ".xyzn", ".xyzrgb", ".asc", ".pts"}
 SCANS = {".ply", ".pcd", ".stl", ".obj", ".off", ".glb", *_LISTS}
@@ -24,6 +25,7 @@ MAX_BYTES = 250_000_000
 MAX_POINTS = 10_000_000  # that a compressed file may claim
 SAMPLES = 20_000  # on a surface of triangles
 _SKIRT = 3.0  # times the usual edge: a longer one that ends at the origin leads to a hole
+_HEADING_BYTES = 4096
 _TO_PLY = "If it opens in MeshLab or CloudCompare, save it from there as PLY"
 _NO_TRIANGLES = np.empty((0, 3), np.int64)
 
@@ -80,18 +82,23 @@ def _parse(content: bytes, suffix: str) -> tuple[Floats, Ints]:
     if suffix == ".pcd":
         return _read_pcd(content), _NO_TRIANGLES
     if suffix in _LISTS:
-        return _rows(content)[:, :3], _NO_TRIANGLES
+        return _read_list(content), _NO_TRIANGLES
     return _read_by_trimesh(content, suffix[1:])
 
 
-def _text(content: bytes) -> str:
-    """Names and comments may be in any encoding, and lines may end in any way."""
-    return io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", errors="replace").read()
+def _read_list(content: bytes) -> Floats:
+    """Take the columns that a heading calls x, y and z, or else the first three."""
+    rows = _rows(content)
+    for line in plain_text(content[:_HEADING_BYTES]).lower().splitlines():
+        names = re.findall(r"[^\W\d]\w*", re.sub(r"\(.*?\)|\[.*?\]", "", line))
+        if {*"xyz"} <= {*names} and len(names) == rows.shape[1]:
+            return rows[:, [names.index(axis) for axis in "xyz"]]
+    return rows[:, :3]
 
 
 def _rows(content: bytes, lines_above: int = 0) -> Floats:
     try:
-        return number_rows("\n" * lines_above + _text(content))
+        return number_rows("\n" * lines_above + plain_text(content))
     except ValueError as error:
         raise ShapeError(f"{error}.") from None
 
@@ -102,8 +109,7 @@ def _read_by_trimesh(content: bytes, kind: str) -> tuple[Floats, Ints]:
     if kind == "glb" and re.search(rb"KHR_draco_mesh|EXT_meshopt_compression", content):
         raise ShapeError("its mesh is compressed; export it without compression.")
     if kind != "glb" and b"\0" not in content:
-        text = _text(content).replace('"', "").replace("\t", " ")
-        content = re.sub(r"(?m)^ +", "", text).encode()
+        content = bare_rows(content).encode()
     try:
         with warnings.catch_warnings(action="ignore"):
             scene = trimesh.load_scene(
@@ -128,7 +134,7 @@ def _read_pcd(content: bytes) -> Floats:
     start = re.search(rb'(?im)(?:^|\r)[ \t"]*DATA[ \t"]+(\w+)[ \t"]*(\r\n|\n|\r|\Z)', content)
     if start is None:
         raise ShapeError("it has no PCD header.")
-    lines = _text(content[: start.end()]).lower().replace('"', "").splitlines()
+    lines = plain_text(content[: start.end()]).lower().replace('"', "").splitlines()
     header = {words[0]: words[1:] for words in map(str.split, lines) if words}
     names, body = header.get("fields") or header.get("columns", []), content[start.end() :]
     if not {*"xyz"} <= {*names}:
