@@ -81,7 +81,7 @@ def _from_squeeze(
     unit = unit or model.unit
     gripper = shared.given_gripper(named_gripper, fingers, unit)
     shots = read_recording(recording, replace(reading, unit=unit, gripper=gripper))
-    fit = modulus_from(model, shots, gripper, np.array(near) if near else None)
+    fit = modulus_from(model, shots, gripper, np.array(near) if near else None, reading)
     return {
         "young_modulus_pa": fit.young_modulus,
         "standard_error_pa": fit.deviation,

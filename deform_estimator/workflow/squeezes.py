@@ -12,18 +12,26 @@ from deform_estimator.errors import CameraError, ObservationError
 from deform_estimator.fem.squeeze import SqueezeFit
 from deform_estimator.following import Scene
 from deform_estimator.grasping.stiffness import ModulusGauge
-from deform_estimator.workflow.recordings.shot import Shot
-from deform_estimator.workflow.replay.run import first_camera, follow
+from deform_estimator.vision.locator import DEPTH_ERROR
+from deform_estimator.workflow.recordings.shot import Reading, Shot
+from deform_estimator.workflow.replay.run import first_camera, follow, taught
 
 
 def modulus_from(
-    model: Model, shots: Iterable[Shot], gripper: Gripper, near: Floats | None = None
+    model: Model,
+    shots: Iterable[Shot],
+    gripper: Gripper,
+    near: Floats | None = None,
+    reading: Reading | None = None,
 ) -> SqueezeFit:
     """Follow the object from the pixel `near` (2,), and return the surest of its squeezes."""
     camera, shots = first_camera(shots)
     if camera is None:
         raise CameraError("the recording has no calibration; give one with --camera-info")
-    scene, gauge = Scene([model], camera, gripper=gripper), ModulusGauge(model, gripper)
+    reading = reading or Reading()
+    scene = Scene([model], camera, gripper=gripper, depth_error=reading.depth_error or DEPTH_ERROR)
+    taught(scene.followers[0].tracker, reading.snapshot)
+    gauge = ModulusGauge(model, gripper)
     measured, usable, reason = False, False, ""
     for shot, (shape,) in follow(shots, scene, near):
         result = shape.result

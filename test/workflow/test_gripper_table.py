@@ -107,3 +107,5 @@ def test_fit_modulus_measures_a_squeeze_in_a_folder(tmp_path, capsys):
     assert run("fit-modulus", "sponge", tmp_path, *options) == 0
     modulus = json.loads(capsys.readouterr().out)["young_modulus_pa"]
     assert modulus == pytest.approx(3 * model.body.material.young_modulus, rel=0.15)
+    assert run("fit-modulus", "sponge", tmp_path, *options, "--snapshot", tmp_path / "no.npz") == 2
+    assert "no.npz" in capsys.readouterr().err
