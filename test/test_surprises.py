@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -197,3 +198,43 @@ def test_texture_holds_a_prism_whose_ends_are_hidden(speed):
         (shape,) = watch(follower, [(brick(), FLESH, pose), *covers()], view=view)
         places.append((view @ pose).inverse().apply(shape.vertices))
     assert np.linalg.norm(places - places[0], axis=2).mean(axis=1).max() < 0.0015
+
+
+def glanced(shapes):
+    """Which of the shapes, after the first, came without a new comparison."""
+    return [a.result.comparison is b.result.comparison for a, b in pairwise(shapes)]
+
+
+def test_a_thing_that_keeps_its_shape_is_followed_by_glances():
+    follower, poses = Follower(sponge(), CAMERA), [moved()] * 12
+    poses += [moved((0, 0, 0.01 * step), (0.002 * step, -0.001 * step, 0)) for step in range(16)]
+    shapes = [watch(follower, [(brick(), FLESH, pose)], rate=30)[0] for pose in poses]
+    assert sum(glanced(shapes[11:])) >= 10
+    for shape, pose in zip(shapes[12:], poses[12:], strict=True):
+        assert shape.status == "ok"
+        assert error(shape, pose.apply(lying())) < 0.0015
+        apart = shape.result.read_surface.vertices.mean(axis=0) - shape.vertices.mean(axis=0)
+        assert np.linalg.norm(apart) < 0.003
+
+
+@pytest.mark.parametrize(
+    "things",
+    [
+        [(brick(SIDES - [0.008, 0, 0]), FLESH, moved())],
+        [
+            (brick(SIDES - [0, 0, 0.008]), FLESH, moved()),
+            (brick((0.02,) * 3), FLESH, moved(shift=(0, 0, 0.03))),
+        ],
+        [(brick(), BLUE, moved())],
+        [(brick(), FLESH, moved()), (brick((0.02, 0.02, 0.06)), GREY, moved(shift=(0.075, 0, 0)))],
+        [(brick(), FLESH, moved(shift=(0.5, 0, 0)))],
+    ],
+    ids=["squeezed", "dented", "swapped", "approached", "gone"],
+)
+def test_a_glance_passes_over_nothing_new(things):
+    follower = Follower(sponge(), CAMERA)
+    shapes = watch(follower, [(brick(), FLESH, moved())], 16, rate=30)
+    while glanced(shapes)[-1]:
+        shapes += watch(follower, [(brick(), FLESH, moved())], rate=30)
+    shapes += watch(follower, [(brick(), FLESH, moved())], rate=30)
+    assert glanced(shapes + watch(follower, things, rate=30))[-2:] == [True, False]

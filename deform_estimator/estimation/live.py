@@ -1,7 +1,7 @@
 """From a stream of observations, in any cameras' frames, to shapes."""
 
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from deform_estimator.core.causes import Cause, Code, LostError
 from deform_estimator.core.estimate import Estimate, Expected, Status
 from deform_estimator.core.gripper import Gripper
 from deform_estimator.core.loading import Support
+from deform_estimator.core.mesh import Surface
 from deform_estimator.core.model import Model
 from deform_estimator.core.observation import Observation
 from deform_estimator.core.pose import Pose
@@ -56,6 +57,28 @@ class Result:
     held_by: tuple[str, ...] = ()  # the names of the grippers that hold the object
     comparison: Comparison | None = None  # with the picture; if `lost`, of the refused match
     standing: Standing | None = None  # if `lost`: what the search looked at
+    since: Pose = field(default_factory=Pose)  # the object's motion since that comparison
+
+    @property
+    def read_surface(self) -> Surface | None:
+        """The object as the picture's camera reads it, unless it is lost or there is no picture."""
+        if self.comparison is None or self.estimate.status is Status.LOST:
+            return None
+        drawn = self.comparison.view.surface
+        return replace(drawn, vertices=self.since.apply(drawn.vertices))
+
+    def moved(self, motion: Pose, frame: Frame) -> "Result":
+        """Return the result for a later `frame`, by which the object has made a rigid `motion`."""
+        assert self.sensor_from_object is not None
+        pose, table = motion @ self.sensor_from_object, self.support and self.support.moved(motion)
+        return replace(
+            self,
+            sensor_from_object=pose,
+            stamp=frame.stamp,
+            support=table,
+            down=frame.down,
+            since=motion,
+        )
 
 
 class LiveEstimator:
@@ -113,6 +136,7 @@ class LiveEstimator:
         self._setup.finder.forget()
         self._track = Track(self._setup)
         self._result: Result | None = None
+        self._key: Result | None = None  # that of the last full frame, if it was usable
         self._gap, self._disputed = "", False
 
     def update(self, observation: Observation, fixed_from_sensor: Pose | None = None) -> Result:
@@ -136,6 +160,10 @@ class LiveEstimator:
                 Code.CAMERA_FAULT,
                 f"the news of {frame.sensor.frame!r} comes {late:.2f} s late",
             )
+        if self._key and len(self._rig.feeds) == 1 and (motion := self._track.glance(frame)):
+            self._rig.feeds[frame.sensor.frame].saw = frame.stamp
+            self._result = self._key.moved(motion, frame)
+            return self._result
         try:
             result = self._follow(self._track, frame, notes)
         except RegistrationError as error:
@@ -147,6 +175,7 @@ class LiveEstimator:
             self._track = Track(self._setup)
             return self._without(frame, Code.NO_INPUT, "the observation is absurd")
         self._gap, self._result = "", self._second_opinion(frame, notes, result)
+        self._key = self._result if self._result.estimate.status.usable else None
         return self._result
 
     def seeks(self, observation: Observation) -> bool:
@@ -169,8 +198,7 @@ class LiveEstimator:
 
     def expected(self, frame: str) -> Expected | None:
         """Return the vertices as that camera would read them, or None if lost or in dispute."""
-        view = self._track.view(frame) if self._track.locked and not self._disputed else None
-        return Expected(view.read_vertices, self._track.stamp) if view else None
+        return None if self._disputed else self._track.expected(frame)
 
     def register(self) -> dict[str, Any]:
         """Take the object as at rest now, or raise RegistrationError and stay unchanged.

@@ -4,7 +4,6 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
-from deform_estimator.core.estimate import Status
 from deform_estimator.core.mesh import Surface
 from deform_estimator.core.model import Model
 from deform_estimator.estimation.live import Result
@@ -19,8 +18,8 @@ class Neighbours:
     def note(self, number: int, camera: str, result: Result | None) -> None:
         """Take an object's `result` from a camera's frame; None if that gave none."""
         self._surfaces[camera].pop(number, None)
-        if result and result.comparison and result.estimate.status is not Status.LOST:
-            self._surfaces[camera][number] = result.comparison.view.surface
+        if result and (surface := result.read_surface):
+            self._surfaces[camera][number] = surface
 
     def has(self, number: int, camera: str) -> bool:
         """Whether an object was followed in the camera's last frame."""

@@ -117,7 +117,7 @@ def _tangled(picture: PictureEvidence, view: View) -> bool:
     strain = subject.prior.strain(view.vertices - view.rest_offsets) / tuning.MOST_STRAIN
     rough = picture.misfit(view)[0] / np.hypot(comparison.window.gate / 3, comparison.window.noise)
     missing = comparison.shares(comparison.missing) / tuning.ASIDE
-    return bool(np.linalg.norm([strain, rough, missing]) > 1)
+    return bool(strain**2 + rough**2 + missing**2 > 1)
 
 
 def _unseen_dents(comparison: Comparison) -> Floats | float:

@@ -60,7 +60,7 @@ class PictureEvidence:
     def __init__(self, observation: Observation, sight: Sight, view: View) -> None:
         assert observation.picture is not None
         subject, self.sight = view.subject, sight
-        self._corners = observation.corners or _NO_CORNERS
+        self.corners = observation.corners or _NO_CORNERS
         self.window = window = Window(
             observation.picture, subject, view.read_vertices, observation.others, sight.table
         )
@@ -72,7 +72,7 @@ class PictureEvidence:
         if window.table is not None:  # a mesh that bends can follow the ripples, and a table cannot
             depth = self._noise["depth"]
             depth.deviation = max(depth.deviation, min(window.table.thickness / 2.5, window.noise))
-        self._texture, self._tied_at = sight.ties.matches(self._corners, view)
+        self._texture, self._tied_at = sight.ties.matches(self.corners, view)
         self._comparison: Comparison | None = None
         self.left_alone = False  # whether nothing but the table acts on the object
         self._blind: Floats = np.zeros((6, 0))  # the motions that depth and outline do not show
@@ -112,14 +112,14 @@ class PictureEvidence:
     def untie(self, view: View) -> None:
         """Drop the corners' ties, which were made on a wrong shape."""
         self.sight.ties = Ties()
-        self._texture, self._tied_at = self.sight.ties.matches(self._corners, view)
+        self._texture, self._tied_at = self.sight.ties.matches(self.corners, view)
 
     def linearise(self, view: View) -> Rows:
         """Return the rows of the depth, the outline, the pulls, the texture and the table."""
-        depth, outline, pulled = self._matched(view)
+        depth, outline, pulled = self.matched(view)
         subject, window, noise = view.subject, self.window, self._noise
         slack = tuning.UNFORESEEN * subject.size
-        slopes = view.slopes(depth.tied, depth.directions, self._seeing)
+        slopes = view.slopes(depth.tied, depth.directions, self.seeing)
         misses: Floats = depth.residuals(view) - view.delay(slopes, slopes)
         rows = [
             Rows.weighted(misses, slopes, noise["depth"].weights(misses, slack) * depth.share**0.5)
@@ -127,7 +127,7 @@ class PictureEvidence:
         if len(outline):
             misses = outline.residuals(view)
             weights = noise["outline"].weights(misses, slack / window.distance) * outline.share**0.5
-            slopes = view.slopes(outline.tied, rounded(outline, view), self._seeing)
+            slopes = view.slopes(outline.tied, rounded(outline, view), self.seeing)
             rows.append(Rows.weighted(misses, slopes, weights).sharing(tuning.BLUR * weights))
         if len(pulled):
             misses, slopes = pulled.residuals(view), view.slopes(pulled.tied, pulled.directions)
@@ -146,7 +146,7 @@ class PictureEvidence:
 
     def misfit(self, view: View) -> tuple[float, float]:
         """Return the deviations of the depth and of the outline from a mesh, in metres."""
-        depth, outline, _ = self._matched(view)
+        depth, outline, _ = self.matched(view)
         across, aside = (
             1.48 * np.median(np.abs(each.residuals(view))) if len(each) > 5 else 0.0
             for each in (depth, outline)
@@ -161,7 +161,7 @@ class PictureEvidence:
         for noise in self._noise.values():
             noise.learn()
         if abs(stamp - sight.taught) > tuning.LESSONS or not len(self._texture):
-            sight.ties.renew(self._corners, comparison, view)
+            sight.ties.renew(self.corners, comparison, view)
         if abs(stamp - sight.taught) > tuning.LESSONS:
             sight.look, sight.taught = comparison.learnt_look(), stamp
 
@@ -190,11 +190,12 @@ class PictureEvidence:
 
     def score(self, view: View, held: bool) -> Score:
         """Return the score of a finished fit, of an object that a robot may have `held`."""
-        comparison, edges = self.compare(view, 0), len(self._matched(view)[1]) / POINTS
+        comparison, edges = self.compare(view, 0), len(self.matched(view)[1]) / POINTS
         edges = edges if self.window.colours is not None else 1.0
         return Score.of(comparison, self.misfit(view)[1], edges, held)
 
-    def _matched(self, view: View) -> tuple[Matches, Matches, Matches]:
+    def matched(self, view: View) -> tuple[Matches, Matches, Matches]:
+        """Return the matches of the depth, of the outline, and the pulls."""
         comparison = self.compare(view)
         if self._matches is None:
             self._matches = (
@@ -204,12 +205,12 @@ class PictureEvidence:
                 outline_matches(comparison, self._noise["outline"].deviation),
                 pulls(comparison),
             )
-            self._blind, self._seeing = _blind_twists(
+            self._blind, self.seeing = _blind_twists(
                 comparison.view, self._matches[:2], self.sight.blind
             )
             if len(self._texture) and comparison.shares(comparison.missing) < tuning.ASIDE:
-                self.sight.ties.keep_clear(self._corners, comparison)
-                self._texture, self._tied_at = self.sight.ties.matches(self._corners, view)
+                self.sight.ties.keep_clear(self.corners, comparison)
+                self._texture, self._tied_at = self.sight.ties.matches(self.corners, view)
         return self._matches
 
     def _texture_rows(self, view: View) -> Rows:

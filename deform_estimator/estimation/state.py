@@ -38,6 +38,12 @@ def adjoint(pose: Pose, pivot: Floats = _ORIGIN) -> Floats:
     return mapping
 
 
+def twisted(twist: Floats, pivot: Floats) -> Pose:
+    """Return the motion of a `twist` (6,): a turn about `pivot`, and a shift."""
+    turn = cv2.Rodrigues(twist[:3])[0]
+    return Pose(turn, pivot - turn @ pivot + twist[3:])
+
+
 def cholesky(matrix: Floats) -> Floats:
     """Return the lower factor of a positive definite matrix, or raise LinAlgError."""
     factor, failed = lapack.dpotrf(matrix, lower=True)
@@ -131,10 +137,15 @@ class State:
         block = self.blocks[name]
         assert block.anchor is not None
         twist = self.values[block.span]
-        if not twist.any():
-            return block.anchor
-        turn = cv2.Rodrigues(twist[:3])[0]
-        return block.anchor @ Pose(turn, block.pivot - turn @ block.pivot + twist[3:])
+        return block.anchor @ twisted(twist, block.pivot) if twist.any() else block.anchor
+
+    def move(self, name: str, pose: Pose) -> None:
+        """Give a pose another value, at which a fit then starts. The belief stays."""
+        block = self.blocks[name]
+        assert block.anchor is not None
+        step, self.values = block.anchor.inverse() @ pose, self.values.copy()
+        turn = cv2.Rodrigues(step.rotation)[0].ravel()
+        self.values[block.span] = *turn, *(step.apply(block.pivot) - block.pivot)
 
     def indices(self, names: Iterable[str]) -> Ints:
         """Return where the blocks' unknowns are."""

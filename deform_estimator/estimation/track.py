@@ -8,6 +8,7 @@ import numpy as np
 
 from deform_estimator.core.arrays import Floats
 from deform_estimator.core.causes import Code, LostError
+from deform_estimator.core.estimate import Expected
 from deform_estimator.core.loading import Support
 from deform_estimator.core.pose import Pose
 from deform_estimator.estimation import dynamics, tuning
@@ -18,6 +19,7 @@ from deform_estimator.estimation.filter import Fit, fit
 from deform_estimator.estimation.finder import Trial
 from deform_estimator.estimation.findings import Findings
 from deform_estimator.estimation.frame import Frame
+from deform_estimator.estimation.glance import Keyframe
 from deform_estimator.estimation.parts import check_guess, check_motion, check_parts
 from deform_estimator.estimation.rest_shape import allow_dents
 from deform_estimator.estimation.robot import Robot
@@ -62,6 +64,10 @@ class Track:
         self._guessed: Floats = np.zeros(1)  # how far a bent part that was never seen may be off
         self._wobbles = -np.inf  # until when it may, from having been handled
         self._doubted = np.inf  # since when the picture has contradicted the mesh
+        self._calm: tuple[PictureEvidence, View] | None = None  # the last frame, if it was so
+        self._key: Keyframe | None = None  # the same, once it has been glanced from
+        self._glanced = self._found = -np.inf
+        self._shape = setup.subject.mesh.vertices  # of the last frame
 
     def view(self, name: str) -> View | None:
         """Return the state as a camera sees it, if both are placed."""
@@ -72,7 +78,28 @@ class Track:
 
     def has_lapsed(self, stamp: float) -> bool:
         """Whether a free object has gone unseen for so long that it may be anywhere."""
-        return self._subject.free and stamp - self._followed > tuning.GAP
+        return self._subject.free and stamp - max(self._followed, self._glanced) > tuning.GAP
+
+    def glance(self, frame: Frame) -> Pose | None:
+        """Return the object's motion since the last full frame, if nothing else has happened."""
+        seen, age = frame.observation, frame.stamp - self.stamp
+        news = len(frame.ids) or frame.features or seen.grippers or seen.fault
+        if self._calm is None or frame.picture is None or news or not 0 < age < tuning.GLANCES:
+            return None
+        if frame.picture.mask is not None or seen.near is not None:
+            return None
+        self._key = self._key or Keyframe(*self._calm)
+        if not self._key.follow(seen):
+            return None
+        self._glanced = frame.stamp
+        return self._key.motion
+
+    def expected(self, name: str) -> Expected | None:
+        """Return the vertices as a camera would read them, if the object is being followed."""
+        if self._key is not None:
+            return Expected(self._key.motion.apply(self._key.view.read_vertices), self._glanced)
+        view = self.view(name) if self.locked else None
+        return Expected(view.read_vertices, self.stamp) if view else None
 
     def age(self, name: str) -> float:
         """Return the seconds for which a pose that came from the fixture has gone unconfirmed."""
@@ -97,6 +124,7 @@ class Track:
         self.robot.prepare(frame, self.state)
         state = self.state
         dynamics.predict(subject, state, sensor, seconds, frame.has_depth)
+        self._catch_up(sensor)
         if forgetful:
             state.forget(SHAPE)
 
@@ -107,7 +135,7 @@ class Track:
         starting = not (self.locked and self.view(name))
         if starting:
             state.rates[:] = 0  # a start is no motion
-            state = self._start(frame, markers)
+            state, self._found = self._start(frame, markers), frame.stamp
         if frame.has_depth and markers.on_object.any():
             self._lead(frame, state, markers)
         picture = self._picture(frame, state, self._sights[name], starting)
@@ -157,6 +185,9 @@ class Track:
         if moving:
             self._moved = self.stamp
         self._last_seen = Candidate(self.state.pose(OBJECT), self.state[SHAPE].copy())
+        steady = self._keeps_shape(fitted.view, seconds) and not (forgetful or self.robot.holders)
+        if steady and picture is not None and picture.window.colours is not None:
+            self._calm = picture, fitted.view
         return fitted, markers
 
     def support(self, frame: Frame) -> Support | None:
@@ -202,6 +233,21 @@ class Track:
         if pose is not None:
             state.place(sensor.pose, pose, subject.centre, subject.twist(tuning.STATED_POSE))
             self._stated.add(sensor.frame)
+
+    def _catch_up(self, sensor: Sensor) -> None:
+        """Start from where the last glance had the object."""
+        if (key := self._key) and self._glanced > self._followed:
+            world_from_sensor = View(self._subject, self.state, sensor).sensor_from_world.inverse()
+            self.state.move(OBJECT, world_from_sensor @ key.next @ key.view.sensor_from_object)
+        self._calm = self._key = None
+
+    def _keeps_shape(self, view: View, seconds: float) -> bool:
+        """Whether a bare free object's shape has hardly changed in the `seconds` to this `view`."""
+        subject, before, self._shape = self._subject, self._shape, view.vertices
+        bare = subject.free and not len(self._sites.places) and len(self._sensors) == 1
+        studied = self.stamp - self._found > tuning.STUDY
+        change = np.abs(view.vertices - before).max() * tuning.GLANCES
+        return bool(bare and studied and change < tuning.STEADY * subject.size * seconds)
 
     def _lead(self, frame: Frame, state: State, markers: Markers) -> None:
         """Let markers that have leapt say where to compare the picture, which knows no names."""

@@ -70,6 +70,9 @@ SETTLED = 0.008  # of the size: after a smaller step, new correspondences would 
 STRIDE = 0.025  # of the size: the longest step in which a slender body's slopes hold
 LESSONS = 0.09  # seconds between two frames from which the look and the ties are learnt
 GATE = 0.04  # of the size, beside the noise: a reading farther from the mesh is something else
+GLANCES = 0.12  # seconds between full frames, while the object keeps its shape
+STEADY = 0.012  # of the size: it does so if no vertex strays farther in that time
+GLANCE_LIMITS = (0.08, 0.01, 0.25)  # shares of outliers and of newly covered cells; travel in sizes
 
 LEVEL = 0.98  # the least cosine between a table's normal and the fixed frame's z: 11 degrees
 STEEPEST = 50.0  # degrees: nothing stays lying on a steeper table

@@ -35,12 +35,14 @@ class Surroundings:
     @classmethod
     def of(cls, seen: Observation, result: Result, whole: Picture | None) -> "Surroundings | None":
         """Return those of a result that had depth. `whole` shows more than the object's picture."""
-        if (shown := result.comparison) is None or not result.estimate.status.usable:
+        shown, own = result.comparison, result.read_surface
+        if shown is None or own is None or not result.estimate.status.usable:
             return None
         step = SPACING / 2 / shown.window.distance
-        pictures = (_thinned(each, step) for each in (shown.window.picture, whole) if each)
-        pose = rigid_fit(shown.view.read_vertices, result.estimate.vertices)
-        return cls(tuple(pictures), shown.view.surface, pose, seen.others, seen.grippers)
+        about = seen.picture or shown.window.picture
+        pictures = tuple(_thinned(each, step) for each in (about, whole) if each)
+        pose = rigid_fit(result.since.apply(shown.view.read_vertices), result.estimate.vertices)
+        return cls(pictures, own, pose, seen.others, seen.grippers)
 
     def points(self, support: Support | None, gripper: Gripper) -> Floats:
         """Return the obstacles (p, 3) in the gripper's reach. All is in the object's frame.

@@ -235,7 +235,7 @@ class FollowedObject:
         self._guide(header)
         if (shown := result.comparison) and wanted(self._object_points):
             own = shown.readings(shown.own & (result.estimate.status != Status.LOST), 5000)
-            self._object_points.publish(make_cloud(header, XYZ, own))
+            self._object_points.publish(make_cloud(header, XYZ, result.since.apply(own)))
         if seen.frame != result.frame:
             header = Header(stamp=header.stamp, frame_id=result.frame)
             moved = self._fixed_from(header) if result.sensor_from_object else None
