@@ -17,7 +17,7 @@ from deform_estimator.core.storage import load_model
 from deform_estimator.geometry.alignment import rigid_fit
 from deform_estimator.simulation.motion import Moment, Motion
 from deform_estimator.steering.inverse import rms
-from deform_estimator.steering.predictor import Goal, Limits, Patch, Predictor
+from deform_estimator.steering.predictor import Goal, Patch, Predictor
 from deform_estimator.steering.servo import Servo
 from rigs.filmed_loop import REACH, filming
 from rigs.soft_bench import DOWNWARD, LINK, RATE, TABLE_FRICTION, Bench
@@ -110,7 +110,6 @@ def steer(model, bench, random, vertices, targets, seconds, source=noisy_truth):
     frames = [0]
     servo = Servo(
         Predictor(model, patches),
-        limits=Limits(0.3, 50),
         links=[LINK] * len(patches),
         clock=lambda: frames[0] / RATE,
     )

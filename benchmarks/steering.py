@@ -121,7 +121,7 @@ def speed(moves: int = 12):
             for times in (first, later):
                 estimate = exact(model, bent + random.normal(0, 0.001, bent.shape))
                 times.append(timed(fresh.predict, -move, estimate=estimate)[1])
-        plant, servo = Plant(holding(model, [grip])), Servo(predictor)
+        plant, servo = Plant(holding(model, [grip])), Servo(predictor, limits=Limits())
         look, goal = noisy_truth(model, plant, random), Goal(grip + 0.75 * move, grip)
         servo.enabled = True
         for _ in range(60):
@@ -185,7 +185,7 @@ def steer_to_goals(source, free_bar, goals, broyden, seed):
                 random, plant = np.random.default_rng([seed, index]), Plant(truth)
                 goal, strain = reachable(truth, random)
                 ties = embed(model.body.mesh, np.array(goal.points))
-                servo = Servo(ours) if kind == "fem" else Broyden(ties)
+                servo = Servo(ours, limits=Limits()) if kind == "fem" else Broyden(ties)
                 servo.enabled = True
                 misses.append(1e3 * run(servo, plant, source(model, plant, random), goal))
                 line = f"{name}, {kind}, goal {index}: strain {strain:.2f}, {misses[-1]:.2f} mm"

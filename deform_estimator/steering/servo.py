@@ -31,7 +31,9 @@ from deform_estimator.steering.supervisor import (
 )
 from deform_estimator.steering.travel import Travel
 
-__all__ = ["Command", "Servo", "ServoSettings", "State", "lies_on"]
+__all__ = ["ON_A_ROBOT", "Command", "Servo", "ServoSettings", "State", "lies_on"]
+
+ON_A_ROBOT = Limits(strain=0.3, force=50.0)  # unless others are given
 
 # The lengths are in sizes of the body.
 _DAMPING = 0.01  # a motion that moves the goal's points less than this for its effort is slowed
@@ -70,7 +72,7 @@ class Servo:
         count = len(predictor.patches)
         self.predictor, self.settings = predictor, settings or ServoSettings()
         self.supervisor = Supervisor(count, self.settings, clock)
-        self._limits, self._gripper = limits or Limits(), gripper or Gripper()
+        self._limits, self._gripper = limits or ON_A_ROBOT, gripper or Gripper()
         self._links = np.zeros((count, 3)) if links is None else finite(links, (count, 3), "links")
         self._free = predictor.freedoms(moving, self.settings.turn_rate > 0)
         self._held = predictor.tie([patch.point for patch in predictor.patches])

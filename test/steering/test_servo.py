@@ -45,7 +45,8 @@ def test_another_mesh_and_material_reach_the_goal_through_noise_and_delay(model,
 
 
 def test_estimates_that_come_half_a_second_late_do_not_make_the_servo_overshoot(clamped):
-    servo, plant = enabled(clamped, settings=ServoSettings(timeout=1)), Plant(clamped)
+    servo = enabled(clamped, settings=ServoSettings(timeout=1), limits=Limits())
+    plant = Plant(clamped)
     truth, heights = noisy_truth(BAR, plant, np.random.default_rng(0), noise=0), []
 
     def look():
@@ -66,7 +67,7 @@ def test_the_servo_stops_pulling_at_the_force_limit(clamped):
 
 
 def test_the_servo_stops_pushing_before_the_bar_buckles_and_can_draw_back(clamped):
-    servo, plant = enabled(clamped), Plant(holding(finer(BAR, 160), TIP))
+    servo, plant = enabled(clamped, limits=Limits()), Plant(holding(finer(BAR, 160), TIP))
     look, goal = (
         noisy_truth(BAR, plant, np.random.default_rng(0)),
         Goal(0.6 * TIP + 0.4 * ROOT, TIP),

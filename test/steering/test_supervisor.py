@@ -297,7 +297,7 @@ def pull(servo, plant, look, sensor=False, seconds=2.0):
 def test_the_robots_travel_bounds_the_force_that_a_camera_misses_also_when_enabled_again():
     """The camera sees only a quarter of the stretch, and the bar as 1 % short."""
     ours, truth = (Predictor(m, [Patch.around(m, TIP, 0.04)]) for m in (BAR, finer(BAR, 160)))
-    plant, servo = Plant(truth), Servo(ours, limits=Limits(force=50))
+    plant, servo = Plant(truth), Servo(ours)  # 50 N by default
     exactly = noisy_truth(BAR, plant, np.random.default_rng(0), noise=0)
 
     def look():

@@ -38,7 +38,14 @@ from deform_estimator.nodes.steering.holding import Holding, Holdings
 from deform_estimator.nodes.steering.proposals import Proposals
 from deform_estimator.nodes.steering.shape_input import ShapeInput
 from deform_estimator.steering.predictor import Limits
-from deform_estimator.steering.servo import Command, Servo, ServoSettings, State, lies_on
+from deform_estimator.steering.servo import (
+    ON_A_ROBOT,
+    Command,
+    Servo,
+    ServoSettings,
+    State,
+    lies_on,
+)
 from deform_estimator.steering.supervisor import SAME_OPENING, SHORT_GAP, Supervisor
 
 _RATE = 30.0  # MoveIt Servo drops a command that is 0.1 s old
@@ -95,8 +102,8 @@ class SteeringNode(BaseNode):
             "The coefficient of friction on the table, for predictions",
             (0, 5),
         ),
-        Parameter("max_strain", 0.3, "The largest strain at any vertex", (0.001, 2)),
-        Parameter("max_force", 50.0, "The most newtons on any gripper", (0.001, 10000)),
+        Parameter("max_strain", ON_A_ROBOT.strain, "The largest strain at any vertex", (0.001, 2)),
+        Parameter("max_force", ON_A_ROBOT.force, "The most newtons on any gripper", (0.001, 10000)),
         Parameter(
             "max_travel", _USUAL.max_travel, "Metres that a gripper may go once enabled", (0.001, 2)
         ),
