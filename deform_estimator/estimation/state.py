@@ -132,6 +132,15 @@ class State:
         self.information[which, which] += deviation**-2
         self.gradient[which] += self.values[which] / deviation**2
 
+    def bind(self, first: str, second: str, deviations: Floats) -> None:
+        """Believe that the errors of two blocks cancel, to within `deviations` (b,)."""
+        rows = np.zeros((len(deviations), len(self.values)))
+        rows[:, self.blocks[first].span] = rows[:, self.blocks[second].span] = np.diag(
+            1 / deviations
+        )
+        self.information = self.information + rows.T @ rows
+        self.gradient = self.gradient + rows @ self.values @ rows
+
     def pose(self, name: str) -> Pose:
         """Return a pose's present value."""
         block = self.blocks[name]

@@ -154,6 +154,8 @@ class Track:
 
         if picture is not None:
             self._learn(picture, fitted, findings, seconds)
+            if starting and subject.free:  # the first ties share the error of the first pose
+                fitted.state.bind(OBJECT, sensor.ties, subject.twist(tuning.STILL))
         if frame.features:
             frame.features.noise.learn()
         self.state = dynamics.absorb(fitted, seconds, frame.fresh(markers))
