@@ -238,3 +238,10 @@ def test_a_glance_passes_over_nothing_new(things):
         shapes += watch(follower, [(brick(), FLESH, moved())], rate=30)
     shapes += watch(follower, [(brick(), FLESH, moved())], rate=30)
     assert glanced(shapes + watch(follower, things, rate=30))[-2:] == [True, False]
+
+
+def test_a_pose_that_a_tumble_has_left_wrong_is_sought_anew():
+    follower, standing = following(6), moved((np.pi / 2, 0, 0.7), (0, 0.02, 0.04))
+    shapes = watch(follower, [(brick(), FLESH, standing)], 14)
+    assert shapes[-1].status == "ok"
+    assert error(shapes[-1], standing.apply(lying())) < 0.002

@@ -64,6 +64,8 @@ class Track:
         self._guessed: Floats = np.zeros(1)  # how far a bent part that was never seen may be off
         self._wobbles = -np.inf  # until when it may, from having been handled
         self._doubted = np.inf  # since when the picture has contradicted the mesh
+        self._rested = Pose()  # where it was last found, or fitted with no load
+        self._strained = np.inf  # since when it has lain another way, bent with nothing touching it
         self._calm: tuple[PictureEvidence, View] | None = None  # the last frame, if it was so
         self._key: Keyframe | None = None  # the same, once it has been glanced from
         self._glanced = self._found = -np.inf
@@ -77,8 +79,9 @@ class Track:
         return View(self._subject, self.state, sensor)
 
     def has_lapsed(self, stamp: float) -> bool:
-        """Whether a free object has gone unseen for so long that it may be anywhere."""
-        return self._subject.free and stamp - max(self._followed, self._glanced) > tuning.GAP
+        """Whether a free object may be anywhere: it has gone unseen, or has tumbled and fits ill."""
+        unseen = stamp - max(self._followed, self._glanced) > tuning.GAP
+        return self._subject.free and (unseen or stamp - self._strained > tuning.RESIZE[0])
 
     def glance(self, frame: Frame) -> Pose | None:
         """Return the object's motion since the last full frame, if nothing else has happened."""
@@ -135,6 +138,7 @@ class Track:
         starting = not (self.locked and self.view(name))
         if starting:
             state.rates[:] = 0  # a start is no motion
+            self._strained = np.inf
             state, self._found = self._start(frame, markers), frame.stamp
         if frame.has_depth and markers.on_object.any():
             self._lead(frame, state, markers)
@@ -324,13 +328,33 @@ class Track:
     ) -> None:
         """Take in what lasts, unless the picture contradicts the fit."""
         comparison = picture.compare(fitted.view)
-        if self._disturbed(comparison):  # a load outlasts its cause, the more so after a long one
+        if disturbed := self._disturbed(
+            comparison
+        ):  # a load outlasts its cause, the more so after a long one
             left = max(self._wobbles - self.stamp + seconds, 0) + seconds / 2
             self._wobbles = self.stamp + min(left, tuning.WOBBLE)
         if not findings.faults:
             picture.learn(fitted.view, self.stamp)
         if rest_shape := self._setup.rest_shape:
             findings.variance += rest_shape.finish(fitted, comparison, picture.left_alone)
+            self._check_tumble(fitted, disturbed, findings)
+
+    def _check_tumble(self, fitted: Fit, disturbed: bool, findings: Findings) -> None:
+        """A tumble can leave a wrong pose, which only a bend then fits to the picture."""
+        pose = fitted.view.world_from_object
+        if self._found == self.stamp or (fitted.load < tuning.AT_REST and not disturbed):
+            self._rested = pose
+        if disturbed or np.vdot(pose.rotation, self._rested.rotation) > 1 + 2 * np.cos(
+            tuning.TUMBLE
+        ):
+            self._strained = np.inf
+            return
+        self._strained, bent = (
+            min(self._strained, self.stamp),
+            np.square(fitted.view.bending).sum(1),
+        )
+        findings.variance += bent / 2
+        findings.rivalry += bent.max()
 
     def _check_table(self, frame: Frame, picture: PictureEvidence, findings: Findings) -> None:
         """An untouched body does not lie on a wall, so such a table means that a frame is wrong."""

@@ -98,6 +98,7 @@ RESIZED = 0.035  # a larger difference of the rest shape's scale is named
 MOST_SPILL = 0.25  # of that side may lie where the depth shows empty space
 MOST_STRAIN = 0.2  # RMS, of a slender body that is only bent
 GAP = 0.22  # seconds without any evidence, after which the object is looked for anew
+TUMBLE = 0.5  # radians: so too if it has turned this far, and then stays bent with no cause
 PATIENCE = 0.09  # seconds for which the depth may contradict the mesh before it is looked for anew
 ROUGHEST = 0.025  # of the size, beside the noise: a larger depth residual means a mesh that misfits
 
