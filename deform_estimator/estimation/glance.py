@@ -122,7 +122,7 @@ class Keyframe:
         costs = np.einsum("rsck,rsck->rs", gaps, gaps)
         best = costs[:, 1:-1].argmin(axis=1)[:, None]
         before, at, after = np.take_along_axis(costs, best + np.arange(3), axis=1).T
-        fine = ((before - after) / (2 * (before + after - 2 * at))).clip(-1, 1)
+        fine = ((before - after) / (2 * (before + after - 2 * at) + 1e-6)).clip(-1, 1)
         return (best[:, 0] + 1 - _SHIFT + fine) / seen.picture.focal, self._planes
 
     def _corners(self, seen: Observation, points: Floats, motion: Pose) -> tuple[Floats, Floats]:

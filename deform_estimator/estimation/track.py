@@ -79,7 +79,7 @@ class Track:
         return View(self._subject, self.state, sensor)
 
     def has_lapsed(self, stamp: float) -> bool:
-        """Whether a free object may be anywhere: it has gone unseen, or has tumbled and fits ill."""
+        """Whether a free object may be anywhere: it went unseen, or tumbled and fits ill."""
         unseen = stamp - max(self._followed, self._glanced) > tuning.GAP
         return self._subject.free and (unseen or stamp - self._strained > tuning.RESIZE[0])
 
