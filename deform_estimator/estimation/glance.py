@@ -22,6 +22,7 @@ from deform_estimator.estimation.window import grown
 _HALF, _SHIFT = 3, 4  # pixels: half of the colours' profile across an edge, and its search each way
 _AROUND = 6  # cells about the mesh that must stay clear
 _STEPS = 4
+_VAGUEST = 0.005  # of the size: a step that is known less well needs the filter
 _OUTLIER = 3.0  # deviations
 _STILL = 12.6  # the 95th percentile of a chi-square of six: a smaller motion is noise
 
@@ -73,9 +74,9 @@ class Keyframe:
         assert seen.picture is not None
         subject, motion = self.view.subject, self.next
         centre = self.view.read_vertices.mean(axis=0)
-        scales, about = subject.twist(1), adjoint(Pose(), centre)
+        vaguest, about = np.diag(subject.twist(_VAGUEST) ** -2.0), adjoint(Pose(), centre)
         for _ in range(_STEPS):
-            information, gradient, unexplained = np.diag((0.1 * scales) ** -2.0), np.zeros(6), 0.0
+            information, gradient, unexplained = vaguest / 100, np.zeros(6), 0.0
             for read, places, deviation, share in self._kinds:
                 if not len(places):
                     continue
@@ -93,6 +94,8 @@ class Keyframe:
             twist = np.linalg.solve(information, gradient)
             if twist @ gradient < _STILL:
                 break
+            if twist @ vaguest @ twist > twist @ gradient:
+                return False
             motion = twisted(twist, centre) @ motion
         else:
             return False
