@@ -120,9 +120,11 @@ class Robot:
 
     def prepare(self, frame: Frame, state: State) -> None:
         """Give the state the blocks of each new gripper, and end the grasps of the silent."""
-        hand_eye = np.repeat(tuning.HAND_EYE, 3)
         grasp = np.repeat([*tuning.GRASP, tuning.DENT], 3)
         for hand in self._hands(frame.observation):
+            hand_eye, distance = np.repeat(tuning.HAND_EYE, 3), hand.jaws.pose.translation[2]
+            if frame.has_depth and frame.sensor.scale not in state.blocks:  # so it holds that too
+                hand_eye[5] = np.hypot(hand_eye[5], tuning.DEPTH_SCALE * distance)
             for name, deviations in ((hand.hand_eye, hand_eye), (hand.grasp, grasp)):
                 if name not in state.blocks:
                     state.add(name, np.diag(np.power(deviations, -2.0)))

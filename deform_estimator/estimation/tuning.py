@@ -78,7 +78,7 @@ LEVEL = 0.98  # the least cosine between a table's normal and the fixed frame's 
 STEEPEST = 50.0  # degrees: nothing stays lying on a steeper table
 
 # Grippers.
-PAD = 0.001  # of the size: how far the surface under a pad strays from it
+PAD = 0.002  # of the size: how far the surface under a pad strays from it
 TOUCHING = 0.008  # of the size: an opening this much wider than the mesh may still hold the object
 GRASP = (0.005, 0.012)  # radians and metres: how well a hold on an unstrained object is known
 DENT = 0.25  # of the dent that linear elasticity gives: how far a real one strays from it

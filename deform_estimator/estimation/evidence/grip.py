@@ -27,7 +27,7 @@ SIDEWAYS = np.eye(3)[::2]
 """The directions along a pad."""
 
 _INDEPENDENT = 12  # readings in all that two fingers touch
-_TIP = 9  # of a pad's probes lie on the square at its tip
+_TIP, _ROW = 9, 3  # of a pad's probes lie on the square at its tip; a thin rod meets only one row
 _LEAST_FACING = 0.5  # the cosine between a finger and a surface that it can press
 
 
@@ -102,7 +102,7 @@ class Touch:
         ends = Embedding(corners, hits.weights).apply(mesh.vertices)[pads]
         widths, aside = np.linalg.norm(ends[0] - ends[1], axis=1), np.subtract(*gaps[pads]) / 2
         between = met[pads].all(axis=0) & (np.abs(aside) < 3 * hand.play)
-        between &= (opening > tuning.TIGHTEST * widths) & (between[:_TIP].mean() > 0.5)
+        between &= (opening > tuning.TIGHTEST * widths) & (between[:_TIP].sum() >= _ROW)
         pressed = np.zeros(len(probes), dtype=bool)
         pressed[pads] = between & (widths > opening - tuning.TOUCHING * mesh.size)
         used = pressed | (met & (gaps < 0) & (gaps > -tuning.GATE * mesh.size))
