@@ -240,8 +240,10 @@ def test_a_glance_passes_over_nothing_new(things):
     assert glanced(shapes + watch(follower, things, rate=30))[-2:] == [True, False]
 
 
-def test_a_pose_that_a_tumble_has_left_wrong_is_sought_anew():
-    follower, standing = following(6), moved((np.pi / 2, 0, 0.7), (0, 0.02, 0.04))
-    shapes = watch(follower, [(brick(), FLESH, standing)], 14)
+@pytest.mark.parametrize("turn", [(0, 0, 0.5), (0, 0, 1.0), (0, 0, 1.6), (np.pi / 2, 0, 0.7)])
+def test_a_pose_that_a_sudden_turn_has_left_wrong_is_sought_anew(turn):
+    pose = moved(turn, (0, 0.02, 0.04) if turn[0] else (0, 0, 0))
+    shapes = watch(following(6), [(brick(), FLESH, pose)], 8)
+    assert not any(wrong(shape, pose.apply(lying())) for shape in shapes)
     assert shapes[-1].status == "ok"
-    assert error(shapes[-1], standing.apply(lying())) < 0.002
+    assert error(shapes[-1], pose.apply(lying())) < 0.002

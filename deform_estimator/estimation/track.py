@@ -340,19 +340,15 @@ class Track:
             self._check_tumble(fitted, disturbed, findings)
 
     def _check_tumble(self, fitted: Fit, disturbed: bool, findings: Findings) -> None:
-        """A tumble can leave a wrong pose, which only a bend then fits to the picture."""
-        pose = fitted.view.world_from_object
+        """A fast turn can leave a wrong pose, which only a bend then fits to the picture."""
+        pose, bent = fitted.view.world_from_object, np.square(fitted.view.bending).sum(axis=1)
         if self._found == self.stamp or (fitted.load < tuning.AT_REST and not disturbed):
             self._rested = pose
-        if disturbed or np.vdot(pose.rotation, self._rested.rotation) > 1 + 2 * np.cos(
-            tuning.TUMBLE
-        ):
+        turned = np.vdot(pose.rotation, self._rested.rotation) < 1 + 2 * np.cos(tuning.TUMBLE)
+        if disturbed or not (turned or bent.mean() > (tuning.VAGUEST * self._subject.size) ** 2):
             self._strained = np.inf
             return
-        self._strained, bent = (
-            min(self._strained, self.stamp),
-            np.square(fitted.view.bending).sum(1),
-        )
+        self._strained = min(self._strained, self.stamp)
         findings.variance += bent / 2
         findings.rivalry += bent.max()
 
