@@ -38,7 +38,7 @@ def check_parts(
     view, size = fit.view, fit.view.subject.size
     findings.comparison = comparison = picture.compare(view)
     missing, misfit = comparison.shares(comparison.missing), max(picture.misfit(view))
-    if view.subject.slender and _tangled(picture, view):
+    if view.subject.limp and _tangled(picture, view):
         findings.fault(Code.TANGLED, "no smooth bend fits: it may be knotted, crumpled or torn")
     if missing > tuning.MOST_SPILL:
         findings.fault(

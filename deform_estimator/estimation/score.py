@@ -97,7 +97,7 @@ def afloat(comparison: Comparison) -> float:
     """Return the cost of a free body that does not lie. What reaches into the picture is an arm."""
     window, (lifted, alone, reaching) = comparison.window, tuning.COST_AFLOAT
     outside = comparison.shares(~window.in_picture.take(comparison.cells))
-    if comparison.view.subject.slender and window.table:  # it would sag, wherever it does not lie
+    if comparison.view.subject.limp and window.table:  # it would sag, wherever it does not lie
         raised = window.table.raised(comparison.view.read_vertices, comparison.view.subject.size)
         return float(raised * (lifted + alone + reaching * (outside > 0.005)))
     if not comparison.view.subject.free or comparison.lying:

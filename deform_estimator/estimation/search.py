@@ -126,7 +126,7 @@ class Cloud:
         normals = np.linalg.eigh(near.transpose(0, 2, 1) @ near)[1][:, :, 0]
         self.points, self.odds = points[first], np.bincount(cells, odds).astype(float)
         self.normals = normals * np.where((normals * self.points).sum(axis=1) > 0, -1, 1)[:, None]
-        self.tree, self._sags = cKDTree(self.points), standing.subject.slender
+        self.tree, self._sags = cKDTree(self.points), standing.subject.limp
         colours = np.zeros((len(first), 3))
         if picture.colour is not None:
             colours = colours_of(picture.colour[None, rows[first], columns[first]])[0]

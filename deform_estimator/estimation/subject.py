@@ -24,6 +24,7 @@ from deform_estimator.geometry.sampling import axes_across, sample_surface, spre
 
 _MOST_SYMMETRIES = 24  # as a cube has
 PARTS = 16
+_LIMP = 24  # thicknesses in a size: a bottle has 11, a winged figure 20, and a hose 30 or more
 _CHUNKY = 15  # the most that a chunky body's size is, in thicknesses
 _SAMPLES = 1600
 _CREASE = 0.3  # the cosine between two faces that meet in a true edge
@@ -38,7 +39,8 @@ class Subject:
     """A model's `prior` and `network`. The network is None where the linear solve is as good.
 
     Its `bulk` is the length by which a depth or a dent is judged: its size, or less if it is thin.
-    A `slender` one bends so easily that a table's friction can keep it bent.
+    A `slender` one bends so easily that a table's friction can keep it bent. If it is also thin,
+    it is `limp`: it cannot stand, and it may be knotted or crumpled.
     """
 
     def __init__(self, model: Model) -> None:
@@ -49,6 +51,7 @@ class Subject:
         self.thickness = 2 * self.mesh.volume / float(areas.sum())  # were it a sheet
         self.bulk = min(self.size, (_CHUNKY * self.thickness * self.size) ** 0.5)
         self.slender = "turning" in model.weights
+        self.limp = self.slender and self.size > _LIMP * self.thickness
         self.network: Network | None = None
         self.paper: PaperNetwork | None = None
         try:
