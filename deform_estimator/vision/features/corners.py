@@ -10,6 +10,7 @@ _ANYWHERE = 500  # in the whole image, while the object is sought
 _WINDOW = 13  # pixels
 _FLOW = {"winSize": (_WINDOW, _WINDOW), "maxLevel": 3, "criteria": (3, 12, 0.02)}
 _RETURN = 0.6  # pixels within which following a corner back must end where it began
+_UNLIKE = 2.5  # times the usual misfit: a corner that goes its own way must match better
 _FAINTEST = 1e-4  # the smaller eigenvalue of a corner, as OpenCV scales it; noise stays below
 _RENEW_EVERY = 4  # frames
 
@@ -53,19 +54,17 @@ class CornerTracker:
         (left, top), (right, bottom) = corner, (self.pixels.max(axis=0) + 64).astype(int)
         old, new = earlier[top:bottom, left:right], grey[top:bottom, left:right]
         start = (self.pixels - corner).astype(np.float32)
-        end, found, _ = cv2.calcOpticalFlowPyrLK(old, new, start, None, **_FLOW)
-        back, returned, _ = cv2.calcOpticalFlowPyrLK(
-            new,
-            old,
-            end,
-            start.copy(),
-            **_FLOW | {"maxLevel": 0},
-            flags=cv2.OPTFLOW_USE_INITIAL_FLOW,
-        )
+        end, found, misfit = _flow(old, new, start)
+        # Something that sweeps past drags the coarse levels along, so try the others' way too.
+        usual = start + np.median(end - start, axis=0)
+        if (strays := np.abs(end - usual).max(axis=1) > _WINDOW / 4).any():
+            other, _, its_misfit = _flow(old, new, start, usual)
+            better = its_misfit < misfit
+            end[better], found[better], misfit[better] = other[better], True, its_misfit[better]
+            found &= ~strays | (misfit < _UNLIKE * (np.median(misfit) + 1))
+        back, returned, _ = _flow(new, old, end, start)
         self.pixels = (end + corner).astype(np.float32)
-        self._keep(
-            (found & returned).ravel().astype(bool) & (np.abs(back - start).max(1) < _RETURN)
-        )
+        self._keep(found & returned & (np.abs(back - start).max(1) < _RETURN))
 
     def _pick(self, corner: Ints, allowed: Pixels, most: int) -> None:
         """Add corners where a mask, whose first pixel is at `corner`, has `allowed` them."""
@@ -88,3 +87,17 @@ class CornerTracker:
 
     def _keep(self, which: Bools) -> None:
         self.pixels, self.ids = self.pixels[which], self.ids[which]
+
+
+def _flow(
+    old: Pixels, new: Pixels, start: Floats, guess: Floats | None = None
+) -> tuple[Floats, Bools, Floats]:
+    """Return where pixels (f, 2) have gone, which were found, and how ill each matches.
+
+    With a `guess`, only the finest level is searched.
+    """
+    near = {} if guess is None else {"maxLevel": 0, "flags": cv2.OPTFLOW_USE_INITIAL_FLOW}
+    end, found, misfit = cv2.calcOpticalFlowPyrLK(
+        old, new, start, None if guess is None else guess.copy(), **_FLOW | near
+    )
+    return end, found.ravel() > 0, np.where(found > 0, misfit, np.inf).ravel()
