@@ -64,11 +64,11 @@ class Window:
         )
         if self.colours is not None:  # what is black and has no depth has been blanked out
             self.in_picture &= valid | (self.colours[..., 0] > BLACK)
-        self.table = self._table(vertices, valid, size, last)
+        self.claimed = self._claimed(others)
+        self.table = self._table(vertices, valid & ~self.claimed, size, last)
         self.on_table = self.table.holds(self.points) if self.table else np.zeros_like(valid)
         if self.table and self.colours is not None and lies_flush(subject, self.table):
             self.on_table &= ~unlike_most(self.colours, self.on_table)
-        self.claimed = self._claimed(others)
         self.free = valid & ~self.on_table & ~self.claimed  # the readings that may be the object
         self.nearest = cv2.erode(np.where(valid, self.depth, np.float32(np.inf)), None)
         # Two things meet in a valley, or at a step, whose far side is one.
@@ -104,10 +104,13 @@ class Window:
         around = valid.astype(np.uint8)
         hull = cv2.convexHull((self.picture.project(vertices) - self._corner).astype(np.float32))
         cv2.fillConvexPoly(around, (hull / self.stride).clip(-1e4, 1e4).astype(np.int32), 0)
-        table = find_table(self.points.reshape(-1, 3)[np.flatnonzero(around)], size, last)
-        # A plane with much of the object behind it is something else, such as a cover.
-        sunk = table and (vertices @ table.plane.up < table.plane.height - self.gate).mean() > 0.5
-        return None if sunk else table
+        points = self.points.reshape(-1, 3)[np.flatnonzero(around)]
+        if (table := find_table(points, size, last)) is None:
+            return None
+        # A plane with much behind it is something else: a cover, or the tops of some neighbours.
+        floor = table.plane.height - self.gate
+        sunk, beyond = ((each @ table.plane.up < floor).mean() for each in (vertices, points))
+        return None if sunk > 0.5 or min(sunk, beyond) > 0.1 else table
 
     def _claimed(self, others: Sequence[Surface]) -> Bools:
         claimed = np.zeros(self.depth.shape, dtype=bool)
