@@ -83,6 +83,8 @@ def check_motion(picture: PictureEvidence, travel: float, jolt: float, findings:
     comparison, swing = findings.comparison, jolt * tuning.SWING
     assert comparison is not None
     subject = comparison.view.subject
+    if subject.limp and not picture.left_alone:  # a flap may also turn about where it is hidden
+        swing = np.hypot(swing, tuning.FLAP * subject.size)
     if swing > tuning.UNSEEN_SAG * subject.size and comparison.hidden.any():
         to_seen, to_hidden = (
             cdist(subject.mesh.vertices, subject.skin.places[comparison.facing[which][::4]])

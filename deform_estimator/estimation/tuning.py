@@ -19,6 +19,7 @@ DISTURBED = (1.2, 0.4)  # the usual load of an object that is touched, and the s
 CALM = (35.0, 80.0, 2.0)  # the power by which a load with no touch is rare: still, moving, slender
 WOBBLE = 0.7  # seconds for which an object may go on moving after it is let go
 SWING = 0.06  # seconds: a hidden part may fly on for so long when the rest changes its speed
+FLAP = 0.06  # of the size: how far a limp body's hidden end may be while it is handled
 AT_REST = 0.15  # a load below which the rest shape is learnt
 STUDY = 0.3  # seconds at rest in which its relief is learnt
 RESIZE = (0.25, 0.1)  # seconds of a load without a cause until new scales are tried; their width
