@@ -26,7 +26,7 @@ from deform_estimator.estimation.window import Window
 from deform_estimator.optics.table import Table
 
 _NO_CORNERS = Corners(np.zeros(0, int), np.zeros((0, 3)))
-_ALIGNMENTS = 8
+_ALIGNMENTS, _REACH = 8, 0.1  # steps, and the sizes that one is expected to go
 _AN_END = 4  # readings
 _ENOUGH_TEXTURE = 12  # rows, two for each corner, that show a rigid motion
 
@@ -89,17 +89,18 @@ class PictureEvidence:
     def align(self, state: State, view: View, block: str) -> View:
         """Move a pose to where the picture has the object, so that no jerk is taken for a bend."""
         subject, span = view.subject, state.blocks[block].span
-        damping = np.diag(subject.twist(0.1) ** -2.0)
 
-        def moved(rows: Rows) -> View:
-            slopes = rows.jacobian[:, span]
+        def moved(rows: Rows, reach: float = _REACH) -> View:
+            slopes, damping = rows.jacobian[:, span], np.diag(subject.twist(reach) ** -2.0)
             step = np.linalg.solve(slopes.T @ slopes + damping, rows.residuals @ slopes)
             state.values = state.values.copy()
             state.values[span] += step
             return View(subject, state, view.sensor)
 
         if len(self._texture) >= _ENOUGH_TEXTURE:
-            view = moved(self._texture_rows(view))
+            # A few corners leave some motions open, so go about as far as they themselves have.
+            far = np.abs(self._texture.residuals(view)).max() * self.window.distance / subject.size
+            view = moved(self._texture_rows(view), min(far + 1e-6, _REACH))
         for _ in range(_ALIGNMENTS):
             comparison = self.compare(view)
             if comparison.shares(comparison.missing) + comparison.excess < tuning.ASIDE:
