@@ -108,8 +108,9 @@ def predict(subject: Subject, state: State, sensor: Sensor, seconds: float, rest
             lengths = subject.prior.deviations / np.linalg.norm(subject.prior.deviations)
             unit, drift = np.ones(1), tuning.RESTLESS if restless else tuning.SHAPE_DRIFT
         else:
-            lengths = subject.levers / subject.size if name == OBJECT else 1 / subject.twist(1)
-            unit, drift = subject.twist(1), tuning.FREE_DRIFT * (name == OBJECT and subject.free)
+            free = name == OBJECT and subject.free
+            lengths = subject.levers / subject.size if free else 1 / subject.twist(1)
+            unit, drift = subject.twist(1), tuning.FREE_DRIFT * free
         squared_speed = np.square(state.velocity[span] * lengths).sum()
         steadiness = squared_speed / (state.activity[span] @ lengths**2 + 1e-30)
         trust = float(np.clip(steadiness / _JITTER - 1, 0, 1))
