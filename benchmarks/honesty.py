@@ -22,35 +22,55 @@ from rigs.mock_run import follow, measure
 
 # A case is a model, a scene, and its runs. Each run changes settings; `plain` drops the depth.
 FAULTS = {
-    "frozen second camera": ("bar", "grasps", ["second frozen=true", "second frozen=true plain"]),
-    "frozen only camera": ("bar", "grasps", ["frozen=true", "frozen=true plain"]),
-    "old stamps": ("bar", "grasps", ["stamps=repeated frozen=true", "stamps=zero"]),
-    "focal length": (
+    "A second camera freezes": (
+        "bar",
+        "grasps",
+        ["second frozen=true", "second frozen=true plain"],
+    ),
+    "The only camera freezes": ("bar", "grasps", ["frozen=true", "frozen=true plain"]),
+    "Stamps repeat, or are zero": ("bar", "grasps", ["stamps=repeated frozen=true", "stamps=zero"]),
+    "The focal length is 1 to 3 % off": (
         "bar",
         "grasps",
         [f"focal_error={e}" for e in (0.01, -0.02, 0.03, "0.02 plain", "-0.03 plain")],
     ),
-    "depth tilt": ("bar", "grasps", ["depth_tilt=0.01,0", "depth_tilt=0,-0.01"]),
-    "late depth": ("bar", "grasps", ["depth_delay=0.067"]),
-    "late depth, free": ("sponge", "carry", ["depth_delay=0.067"]),
-    "bump, fixture hidden": (
+    "The depth is tilted by 1 %": ("bar", "grasps", ["depth_tilt=0.01,0", "depth_tilt=0,-0.01"]),
+    "The depth comes 67 ms late": ("bar", "grasps", ["depth_delay=0.067"]),
+    "The depth is late while the bare sponge is carried": (
+        "sponge",
+        "carry",
+        ["depth_delay=0.067"],
+    ),
+    "The camera is bumped while the fixture is hidden": (
         "bar",
         "grasps",
         [f"register fixture_hidden=true bump_turn={t}" for t in ("0,0.035,0", "-0.02,0,0.05")],
     ),
-    "the same, plain camera": (
+    "A camera without depth is bumped so": (
         "bar",
         "grasps",
         ["register fixture_hidden=true bump_turn=0.035,0,0 plain"],
     ),
-    "liver slips": ("liver", "grasps", ["slip_shift=0.01,0,0", "slip_shift=0,0,-0.01"]),
-    "bar turns": ("bar", "grasps", ["slip_turn=0.175,0,0", "slip_turn=0,0,0.175"]),
-    "pinch": ("bar", "pinch", [""]),
-    "two grippers": ("bar", "opposed", ["", "plain"]),
-    "left lobe": ("liver", "lobe", ["", "plain"]),
-    "upside down": ("sponge", "upside_down", [""]),
-    "fixture tags off": ("bar", "grasps", ["fixture_scatter=0.002", "fixture_scatter=0.002 plain"]),
-    "marker 10 mm off": (
+    "The liver slips by 10 mm in its clamp": (
+        "liver",
+        "grasps",
+        ["slip_shift=0.01,0,0", "slip_shift=0,0,-0.01"],
+    ),
+    "The bar turns by 10 degrees in its clamp": (
+        "bar",
+        "grasps",
+        ["slip_turn=0.175,0,0", "slip_turn=0,0,0.175"],
+    ),
+    "A gripper pinches the bar": ("bar", "pinch", [""]),
+    "Two grippers push the bar opposite ways": ("bar", "opposed", ["", "plain"]),
+    "The liver's unmarked lobe is lifted by 25 mm": ("liver", "lobe", ["", "plain"]),
+    "The sponge lies upside down": ("sponge", "upside_down", [""]),
+    "The fixture's tags are stuck 2 mm off": (
+        "bar",
+        "grasps",
+        ["fixture_scatter=0.002", "fixture_scatter=0.002 plain"],
+    ),
+    "One tag is 10 mm off, and four are hidden": (
         "bar",
         "grasps",
         [
@@ -60,17 +80,21 @@ FAULTS = {
     ),
 }
 BENCHES = {
-    "bench, bar": ("bar", "grasps", ""),
-    "bench, bar, plain camera": ("bar", "grasps", "plain"),
-    "bench, bare bar at a stated pose": ("bar", "grasps", "bare"),
-    "bench, liver": ("liver", "grasps", ""),
-    "bench, sponge": ("sponge", "carry", ""),
+    "Uncalibrated: the bar": ("bar", "grasps", ""),
+    "Uncalibrated: the bar, without depth": ("bar", "grasps", "plain"),
+    "Uncalibrated: the bare bar at a stated pose": ("bar", "grasps", "bare"),
+    "Uncalibrated: the liver": ("liver", "grasps", ""),
+    "Uncalibrated: the bare sponge": ("sponge", "carry", ""),
 }
 REGISTERED = {
-    "exact tags": ("bar", "grasps", "register"),
-    "tags and board anywhere": ("bar", "grasps", "register anywhere"),
-    "exact tags, liver": ("liver", "grasps", "register"),
-    "tags and board anywhere, liver": ("liver", "grasps", "register anywhere"),
+    "Registered: the bar, with tags as planned": ("bar", "grasps", "register"),
+    "Registered: the bar, with tags 10 mm off their plan": ("bar", "grasps", "register anywhere"),
+    "Registered: the liver, with tags as planned": ("liver", "grasps", "register"),
+    "Registered: the liver, with tags 10 mm off their plan": (
+        "liver",
+        "grasps",
+        "register anywhere",
+    ),
 }
 
 
