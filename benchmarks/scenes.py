@@ -184,7 +184,7 @@ def opposed(body):
 
 
 def lobe(body):
-    """The liver's left lobe, which lies towards -x, is lifted by 25 mm. More would invert its tip."""
+    """The liver's left lobe, which lies towards -x, is lifted by 25 mm. More inverts it."""
     hold = hold_near(body.mesh, body.mesh.vertices[body.mesh.vertices[:, 0].argmin()])
     lift = -0.025 * downward(body)
     return passage(Solver(body), [hold], lambda share, jaws: [shifted(jaws, share * lift)])
