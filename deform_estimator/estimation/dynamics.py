@@ -93,7 +93,7 @@ def predict(subject: Subject, state: State, sensor: Sensor, seconds: float, rest
     state.earlier, state.rates = state.values.copy(), np.zeros(len(state.values))
     if not seconds:
         return
-    horizon = min(seconds, 3 * tuning.SPEED_MEMORY)
+    horizon, marked = min(seconds, 3 * tuning.SPEED_MEMORY), bool(subject.model.markers.on_object)
     deviations, kept = np.zeros(len(state.values)), np.ones(len(state.values))
     strides: list[Floats] = []
     unit: Floats
@@ -106,7 +106,7 @@ def predict(subject: Subject, state: State, sensor: Sensor, seconds: float, rest
         state.rates[span] = 1 / seconds
         if name == SHAPE:
             lengths = subject.prior.deviations / np.linalg.norm(subject.prior.deviations)
-            unit, drift = np.ones(1), tuning.RESTLESS if restless else tuning.SHAPE_DRIFT
+            unit, drift = np.ones(1), tuning.RESTLESS[marked] if restless else tuning.SHAPE_DRIFT
         else:
             free = name == OBJECT and subject.free
             lengths = subject.levers / subject.size if free else 1 / subject.twist(1)

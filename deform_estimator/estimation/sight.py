@@ -60,6 +60,9 @@ class PictureEvidence:
     def __init__(self, observation: Observation, sight: Sight, view: View) -> None:
         assert observation.picture is not None
         subject, self.sight = view.subject, sight
+        # Markers tell of a new bend, so with them the picture has only to refine it.
+        self._led = bool(subject.model.markers.on_object and len(observation.ids))
+        self._slack = tuning.UNFORESEEN * subject.size * (tuning.LED if self._led else 1)
         self.corners = observation.corners or _NO_CORNERS
         self.window = window = Window(
             observation.picture, subject, view.read_vertices, observation.others, sight.table
@@ -119,7 +122,7 @@ class PictureEvidence:
         """Return the rows of the depth, the outline, the pulls, the texture and the table."""
         depth, outline, pulled = self.matched(view)
         subject, window, noise = view.subject, self.window, self._noise
-        slack = tuning.UNFORESEEN * subject.size
+        slack = self._slack
         slopes = view.slopes(depth.tied, depth.directions, self.seeing)
         misses: Floats = depth.residuals(view) - view.delay(slopes, slopes)
         rows = [
@@ -130,7 +133,7 @@ class PictureEvidence:
             weights = noise["outline"].weights(misses, slack / window.distance) * outline.share**0.5
             slopes = view.slopes(outline.tied, rounded(outline, view), self.seeing)
             rows.append(Rows.weighted(misses, slopes, weights).sharing(tuning.BLUR * weights))
-        if len(pulled):
+        if len(pulled) and not self._led:
             misses, slopes = pulled.residuals(view), view.slopes(pulled.tied, pulled.directions)
             weights = pulled.share**0.5 / np.hypot(window.cell, misses / 4)
             rows.append(Rows.weighted(misses, slopes, weights))
@@ -221,7 +224,7 @@ class PictureEvidence:
         slopes = view.slopes(matches.tied, matches.directions)
         slopes[:, view.state.blocks[view.sensor.ties].span] = shared
         lengths = 0.6 * np.hypot(*misses.reshape(-1, 2).T).repeat(2)
-        slack = tuning.UNFORESEEN * view.subject.size / self.window.distance
+        slack = self._slack / self.window.distance
         weights = self._noise["texture"].weights(lengths, slack / 2) * matches.share**0.5
         return Rows.weighted(misses, slopes, weights)
 
