@@ -93,8 +93,12 @@ def speed(model, folder):
         icp = icp or RigidIcp(model.body.mesh, camera, result.sensor_from_object)
         icp.step(depth)
         seconds.append((middle - start, time.process_time() - middle))
-    ours, theirs = 1e3 * np.median(seconds, axis=0)
-    print(f"CPU a frame: {ours:.1f} ms; Open3D {theirs:.1f} ms, or {theirs / ours:.1f} times that")
+    for average in (np.mean, np.median):
+        ours, theirs = 1e3 * average(seconds[1:], axis=0)  # the first frame has the search
+        print(
+            f"{average.__name__}: {ours:.1f} ms; Open3D {theirs:.1f} ms, or {theirs / ours:.1f} x"
+        )
+    print(f"the search: {1e3 * seconds[0][0]:.0f} ms")
 
 
 def main(

@@ -68,8 +68,10 @@ def crowd(arguments):
         for seed in range(arguments.first, arguments.end):
             film, models = Film(store.film(seed)), store.models(seed)[:count]
             shapes = follow(film, models, np.load(film.folder / "truth.npz")["rate"])[0]
-            seconds += [each.seconds for each in shapes]
-        print(f"{count} of them: {1e3 * np.median(seconds):.1f} ms")
+            seconds += [each.seconds for each in shapes if each.usable][1:]
+        print(
+            f"{count}: median {1e3 * np.median(seconds):.1f}, mean {1e3 * np.mean(seconds):.1f} ms"
+        )
 
 
 def real(arguments):

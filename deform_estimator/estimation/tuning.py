@@ -39,7 +39,7 @@ UNKNOWN = 1.0  # sizes: a pose that only the evidence may fix
 
 # How things change between frames.
 SHAPE_DRIFT = 0.002  # prior deviations in the root of a second, while all is still
-RESTLESS = (1.0, 0.05)  # the same, where a picture is the evidence: without markers, and with them
+RESTLESS = (1.0, 0.02)  # the same, where a picture is the evidence: without markers, and with them
 FREE_DRIFT = 0.02  # sizes in the root of a second, for a free body's pose
 DELAY_DRIFT = 0.12  # seconds in the root of a second: real streams are paired unevenly
 SPEED_MEMORY = 0.1  # seconds over which a velocity is averaged
@@ -65,7 +65,7 @@ BLUR = 0.0005  # radians by which a whole outline may read too wide or too narro
 INDEPENDENT_OUTLINE = 60  # readings in a whole outline
 INDEPENDENT_FEATURES = 60
 UNFORESEEN = 0.03  # of the size: a residual within this may be a new bend, and is no outlier
-LED = 0.3  # of that is left where markers lead the fit
+LED = 0.15  # of that is left where markers lead the fit
 FACETS = 0.14  # radians by which a mesh's normals err; a slide that they show less is not seen
 ASIDE = 0.1  # of the mesh: if more is missing or extra, the whole object has moved
 SETTLED = 0.008  # of the size: after a smaller step, new correspondences would change little
