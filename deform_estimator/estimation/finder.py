@@ -111,7 +111,13 @@ class Finder:
             best = max(trials, key=lambda trial: trial.rank)
         # Where the user points or its colours vouch for it, it needs to be only likelier than not.
         lenient = pointed or attempts.look.known or (best is not None and best.granted > 0)
-        if best is None or best.score.value < tuning.LEAST_SCORE - lenient * tuning.HINTED / 2:
+        least = tuning.LEAST_SCORE - lenient * tuning.HINTED / 2
+        if best is not None and subject.free and not (lenient or subject.slender):
+            # Almost anything fits a mesh that may bend, so a stranger's bend counts twice.
+            bend = np.sqrt(3 * np.mean(np.square(best.fit.view.bending))) / subject.size
+            cost, excused = tuning.COST_STRANGER
+            least += cost * max(bend - excused, 0) * (not best.comparison.masked)
+        if best is None or best.score.value < least:
             self.refused = best.comparison if best else None
             raise self._refusal(best, cloud, pointed, anywhere and not attempts.look.known)
         if not subject.free and anywhere and subject.symmetries:

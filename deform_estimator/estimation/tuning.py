@@ -111,6 +111,7 @@ COST_ROUGH = 0.7  # for a share of what is seen
 COST_RESIZED = 1.0  # for each of the rest shape's relative differences in length
 COST_RELIEF = 19.0  # for an RMS difference from the mesh of the whole size, beside the lengths
 COST_BENT = (15.0, 6.5)  # for such a deformation: left alone, and touched
+COST_STRANGER = (12.0, 0.01)  # further, beyond such a bend, if nothing else vouches for a find
 BEND_PER_STRAIN = 0.25  # of the size: the deformation that a strain of 1 gives a chunky body
 COST_AFLOAT = (0.1, 0.25, 0.2)  # for being lifted; by nothing; and for reaching out of the picture
 COST_EDGELESS, USUAL_EDGES = 0.3, 0.35  # for no outline at all; the share of it that costs nothing
