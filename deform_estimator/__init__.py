@@ -6,15 +6,17 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from deform_estimator.estimation.estimator import Estimator
     from deform_estimator.following import Follower, Scene
+    from deform_estimator.workflow.build import build_model
     from deform_estimator.workflow.capture import capture
 
-__all__ = ["Estimator", "Follower", "Scene", "capture"]
+__all__ = ["Estimator", "Follower", "Scene", "build_model", "capture"]
 __version__ = "0.2.0"
 
 _HOMES = {
     "Estimator": "estimation.estimator",
     "Follower": "following",
     "Scene": "following",
+    "build_model": "workflow.build",
     "capture": "workflow.capture",
 }
 

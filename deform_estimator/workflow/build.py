@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from deform_estimator.core.dataset import Dataset
 from deform_estimator.core.files import check_output, reserved, whole_file
@@ -13,7 +14,7 @@ from deform_estimator.core.storage import save_dataset, save_model
 from deform_estimator.workflow.generate import generate, resumable
 from deform_estimator.workflow.layout import check_plan
 from deform_estimator.workflow.recipes.body import make_body
-from deform_estimator.workflow.recipes.recipe import Recipe
+from deform_estimator.workflow.recipes.recipe import Recipe, load_recipe
 from deform_estimator.workflow.report.page import write_report
 from deform_estimator.workflow.training import check_device, train
 
@@ -56,6 +57,12 @@ def build(
         save_dataset(dataset, kept)
         model = train(recipe, dataset, steps=steps, device=device, progress=progress)
         return Built(model, dataset, write_model(model, dataset, output) | {"dataset": kept})
+
+
+def build_model(recipe: str | Path, **options: Any) -> Model:
+    """Build a recipe's file, with the `options` of `build`. The model is written beside it."""
+    path = Path(recipe).expanduser()
+    return build(load_recipe(path), path.with_suffix(".npz"), **options).model
 
 
 def write_model(model: Model, dataset: Dataset, output: Path) -> dict[str, Path]:

@@ -9,9 +9,7 @@ pytest.importorskip("numba")
 import deform_estimator as de
 from deform_estimator.core.pose import Pose
 from deform_estimator.meshing.surface import read_surface
-from deform_estimator.workflow.build import build
 from deform_estimator.workflow.capture import save_surface
-from deform_estimator.workflow.recipes.recipe import load_recipe
 from rigs import things
 from rigs.things import CAMERA, drawn, filmed
 
@@ -28,7 +26,7 @@ def made(tmp_path_factory):
     recipe = captured.save(tmp_path_factory.mktemp("captured") / "part.yaml")["recipe"]
     draft = recipe.read_text().replace("vertices: 250", "vertices: 80").replace("1600", "300")
     recipe.write_text(draft)
-    model = build(load_recipe(recipe), recipe.with_suffix(".npz"), steps=40, jobs=1).model
+    model = de.build_model(recipe, steps=40, jobs=1)
     return model, EYE.inverse() @ captured.camera_from_object
 
 
