@@ -99,7 +99,7 @@ class Track:
 
     def expected(self, name: str) -> Expected | None:
         """Return the vertices as a camera would read them, if the object is being followed."""
-        if self._key is not None:
+        if self._key is not None and self._key.view.sensor.frame == name:
             return Expected(self._key.motion.apply(self._key.view.read_vertices), self._glanced)
         view = self.view(name) if self.locked else None
         return Expected(view.read_vertices, self.stamp) if view else None
@@ -243,6 +243,7 @@ class Track:
     def _catch_up(self, sensor: Sensor) -> None:
         """Start from where the last glance had the object."""
         if (key := self._key) and self._glanced > self._followed:
+            sensor = sensor if sensor.frame == key.view.sensor.frame else key.view.sensor
             world_from_sensor = View(self._subject, self.state, sensor).sensor_from_world.inverse()
             self.state.move(OBJECT, world_from_sensor @ key.next @ key.view.sensor_from_object)
         self._calm = self._key = None
