@@ -29,6 +29,7 @@ _HOPELESS, _BEHIND = -0.5, 0.4  # a score at first glance, and one behind the be
 _RESIZED = 0.7  # the search's score that shows a thing to be the mesh at another size
 _SAME_POSE = 0.12  # of the size: the RMS distance within which two fits are one hypothesis
 _SLIDES = np.arange(-8, 9) * 0.03  # of the size
+_FIRST = 3  # searches
 _BYSTANDER = Cause(Code.LOOKALIKE, "it stood beside the object from the start")
 
 
@@ -112,11 +113,14 @@ class Finder:
         # Where the user points or its colours vouch for it, it needs to be only likelier than not.
         lenient = pointed or attempts.look.known or (best is not None and best.granted > 0)
         least = tuning.LEAST_SCORE - lenient * tuning.HINTED / 2
-        if best is not None and subject.free and not (lenient or subject.slender):
+        stranger = not (lenient or first or frame.observation.grippers)
+        if best is not None and stranger and subject.free and not subject.slender:
             # Almost anything fits a mesh that may bend, so a stranger's bend counts twice.
             bend = np.sqrt(3 * np.mean(np.square(best.fit.view.bending))) / subject.size
             cost, excused = tuning.COST_STRANGER
-            least += cost * max(bend - excused, 0) * (not best.comparison.masked)
+            # What is held in the air from the start has had no chance to show its rest shape.
+            held = self._searches <= _FIRST and not best.comparison.lying
+            least += cost * max(bend - excused, 0) * (not (held or best.comparison.masked))
         if best is None or best.score.value < least:
             self.refused = best.comparison if best else None
             raise self._refusal(best, cloud, pointed, anywhere and not attempts.look.known)
