@@ -129,8 +129,9 @@ def test_the_overlay_of_no_find_shows_the_table_what_stood_on_it_and_the_refused
     folders(tmp_path)
     cv2.imwrite("grey.png", np.full((480, 640), 128, "u1"))
     depth = min((tmp_path / "depth").iterdir())
-    given = "grey.png", "--depth", depth, "--camera-info", "camera.yaml"
-    assert run("estimate", "bar", *given, "--overlay", "out.png", "-o", "out.csv") == 0
+    cv2.imwrite("far.png", (1.3 * cv2.imread(str(depth), -1)).astype("u2"))  # so it seems too large
+    given = "grey.png", "--depth", "far.png", "--camera-info", "camera.yaml"
+    assert run("estimate", "sponge", *given, "--overlay", "out.png", "-o", "out.csv") == 0
     assert rows_of(tmp_path / "out.csv")[0]["status"] == "lost"
     blue, green, red = cv2.imread("out.png").astype(int).transpose(2, 0, 1)
     table, standing = (blue > green + 20) & (green > red + 20), green > blue + 50

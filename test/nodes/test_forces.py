@@ -49,14 +49,15 @@ def test_a_sponge_that_is_three_times_as_stiff_as_its_recipe_is_measured_so(grap
     graph.start("estimator", model="sponge")
     for points, _, jaws in story:
         show(points, jaws)
+    force = 3 * curve.at(closed.opening) * np.array([-1, 1])
     graph.repeat(
-        lambda: show(story[-1][0], closed), lambda: moduli and pads and pads[-1].width, 0.2
+        lambda: show(story[-1][0], closed),
+        lambda: moduli and pads and pads[-1].width and pressing() == pytest.approx(force, rel=1e-4),
+        0.2,
     )
     modulus, deviation = moduli[-1].data
     assert modulus == pytest.approx(3 * body.material.young_modulus, rel=0.15)
     assert 0.05 * modulus < deviation < 0.25 * modulus
-    force = 3 * curve.at(closed.opening) * np.array([-1, 1])
-    assert pressing() == pytest.approx(force, rel=1e-4)
 
     graph.repeat(
         lambda: show(story[-1][0], closed, measured=False),
