@@ -1,5 +1,7 @@
 """Several objects in one vision node and one estimator node."""
 
+import time
+
 import numpy as np
 import pytest
 from diagnostic_msgs.msg import DiagnosticArray
@@ -81,6 +83,7 @@ def test_a_mask_chooses_between_two_alike(graph, name):
 
     def send():
         masks.publish(image_message(graph.header(), np.dstack([mask] * 3).astype(np.uint8)))
+        time.sleep(0.3)  # a mask serves the next image, so it must arrive first
         camera.send()
 
     graph.repeat(send, lambda: pictures and pictures[-1].data[7] < 255)

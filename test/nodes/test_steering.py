@@ -232,6 +232,7 @@ def test_the_example_steers_the_simulated_bar_through_the_estimator(graph):
     while not graph.call("enable_steering", SetBool.Request(data=True), SetBool).success:
         pass
     example = Path(__file__).resolve().parents[2] / "examples/steer_point.py"
+    graph.wait_for(lambda: truth)
     graph.spawn("example", [sys.executable, str(example), *robot])
     graph.wait_for(lambda: graph.processes["example"].poll() == 0)
     moved = (read_cloud(truth[-1]) - read_cloud(truth[0]))[77]
