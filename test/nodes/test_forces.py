@@ -58,6 +58,7 @@ def test_a_sponge_that_is_three_times_as_stiff_as_its_recipe_is_measured_so(grap
     modulus, deviation = moduli[-1].data
     assert modulus == pytest.approx(3 * body.material.young_modulus, rel=0.15)
     assert 0.05 * modulus < deviation < 0.25 * modulus
+    assert pressing() == pytest.approx(force, rel=1e-4)
 
     graph.repeat(
         lambda: show(story[-1][0], closed, measured=False),
