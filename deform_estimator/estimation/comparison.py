@@ -70,10 +70,9 @@ class Comparison:
         about = (
             window.free & (depth > heights.min() - size / 4) & (depth < heights.max() + size / 4)
         )
-        smooth = about & ~grown(window.seam) & self._familiar & (by_colour > -0.5)
         if window.colours is None and window.claimed.any():  # a known gripper has an unknown arm
             about &= ~_spread(grown(window.claimed, 2), window.free & ~self._close, None)
-            smooth &= about
+        smooth = about & ~grown(window.seam) & self._familiar & (by_colour > -0.5)
         vouched = about & (self._against_all > _SURE)
         self.own = near | grown(_spread(near & self._on_mesh, smooth)) & about & self._familiar
         self.own |= _spread(self.own, vouched)

@@ -38,7 +38,7 @@ def adjoint(pose: Pose, pivot: Floats = _ORIGIN) -> Floats:
     return mapping
 
 
-def twisted(twist: Floats, pivot: Floats) -> Pose:
+def twisted(twist: Floats, pivot: Floats = _ORIGIN) -> Pose:
     """Return the motion of a `twist` (6,): a turn about `pivot`, and a shift."""
     turn = cv2.Rodrigues(twist[:3])[0]
     return Pose(turn, pivot - turn @ pivot + twist[3:])

@@ -329,9 +329,8 @@ class Track:
     ) -> None:
         """Take in what lasts, unless the picture contradicts the fit."""
         comparison = picture.compare(fitted.view)
-        if disturbed := self._disturbed(
-            comparison
-        ):  # a load outlasts its cause, the more so after a long one
+        disturbed = self._disturbed(comparison)
+        if disturbed:  # a load outlasts its cause, the more so after a long one
             left = max(self._wobbles - self.stamp + seconds, 0) + seconds / 2
             self._wobbles = self.stamp + min(left, tuning.WOBBLE)
         if not findings.faults:

@@ -7,7 +7,6 @@ calibration, and it holds however little of the place the camera sees.
 from dataclasses import dataclass
 from functools import cached_property
 
-import cv2
 import numpy as np
 
 from deform_estimator.core.arrays import Bools, Floats
@@ -18,7 +17,7 @@ from deform_estimator.core.pose import Pose
 from deform_estimator.estimation import tuning
 from deform_estimator.estimation.evidence.points import FARTHEST
 from deform_estimator.estimation.evidence.rows import Rows
-from deform_estimator.estimation.state import State, motion_jacobian
+from deform_estimator.estimation.state import State, motion_jacobian, twisted
 from deform_estimator.estimation.view import View
 from deform_estimator.geometry.embedding import Embedding
 from deform_estimator.geometry.rays import cast
@@ -59,8 +58,7 @@ class Hand:
         """Return `sensor_from_gripper`, corrected by what the `state` has learnt."""
         if self.hand_eye not in state.blocks:
             return self.jaws.pose
-        error = state[self.hand_eye]
-        return Pose(cv2.Rodrigues(error[:3])[0], error[3:]) @ self.jaws.pose
+        return twisted(state[self.hand_eye]) @ self.jaws.pose
 
     @cached_property
     def probes(self) -> tuple[Floats, Floats]:
