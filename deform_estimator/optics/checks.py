@@ -111,8 +111,9 @@ class _View:
 
 
 def _off_centre(camera: Camera, width: int, height: int) -> CameraFault | None:
-    (x, y), size = camera.matrix[:2, 2], np.array([width, height])
-    if camera.is_cropped or (np.abs([x, y] - (size - 1) / 2) <= _OFF_CENTRE * size).all():
+    x, y = camera.matrix[:2, 2].tolist()
+    offset = max(abs(x + 0.5 - width / 2) / width, abs(y + 0.5 - height / 2) / height)
+    if camera.is_cropped or offset <= _OFF_CENTRE:
         return None
     return CameraFault(
         f"the calibration's principal point ({x:.0f}, {y:.0f}) is far from the middle of the "

@@ -75,12 +75,12 @@ def depth_in_metres(raw: Any, unit: float | None = None) -> Floats:
 
     Without a unit, they are whole millimetres or floating-point metres, as REP 118 has them.
     """
+    if raw.dtype.kind != "f":
+        depth: Floats = np.multiply(raw, np.float32(unit or 0.001), dtype=np.float32)
+        np.copyto(depth, np.nan, where=(raw == 0) | (raw == 65535))
+        return depth
     with np.errstate(all="ignore"):
-        depth: Floats = raw.astype(np.float32)
-        if raw.dtype.kind != "f":
-            depth *= np.float32(unit or 0.001)
-            np.putmask(depth, (raw == 0) | (raw == 65535), np.nan)
-            return depth
+        depth = raw.astype(np.float32)
         depth *= np.float32(unit or 1)
         depth[(depth <= 0) | (depth == np.inf)] = np.nan
         sample = depth[::8, ::8]

@@ -16,21 +16,23 @@ class Repeats:
 
     def __init__(self, ripple: float) -> None:
         self._ripple = ripple
-        self._last: Floats = np.zeros(0)
+        self._last: NDArray[Any] = np.zeros(0)
         self._change: Floats = np.zeros(0)
         self._since, self._noisy = 0.0, 0
 
     def frozen(self, readings: NDArray[Any], stamp: float) -> bool:
         """Take the next readings, with zero or NaN for none, and say whether they are old news."""
-        last, now = self._last, np.nan_to_num(readings.astype(np.float32)).ravel()
-        if now.any() and np.array_equal(now, last):
+        if readings.tobytes() == self._last.tobytes() and np.nan_to_num(readings).any():
             stuck = stamp - self._since > _HICCUP
             self._noisy *= self._noisy >= _PROOF or not stuck
             return stuck and self._noisy >= _PROOF
-        if self._noisy < _PROOF and now.shape == last.shape:
+        if self._noisy < _PROOF and readings.size == self._last.size:
+            last, now = (
+                np.nan_to_num(r.astype(np.float32)).ravel() for r in (self._last, readings)
+            )
             change = (now - last) * (now * last != 0)
             self._noisy += self._is_noise(change, int(np.count_nonzero(now)))
-        self._last, self._since = now, stamp
+        self._last, self._since = readings.copy(), stamp
         return False
 
     def _is_noise(self, change: Floats, count: int) -> bool:

@@ -1,5 +1,6 @@
 """The part of an image that the estimator needs, as a camera without a lens would have taken it."""
 
+import math
 from functools import lru_cache
 
 import cv2
@@ -30,17 +31,17 @@ def cut_picture(
         else (np.zeros(2), depth)
     )
     low, high = np.zeros(2, int), np.array(sources.shape[1::-1])
-    matrix = camera.matrix - np.pad(corner[:, None], [(0, 1), (2, 0)])
-    if around is not None and (around[:, 2] > 0).all():
-        pixels = Picture(matrix, depth).project(around)
-        margin = (
-            _MARGIN * np.linalg.norm(np.ptp(around, axis=0)) * camera.focal / around[:, 2].mean()
-        )
-        box = np.clip([pixels.min(axis=0) - margin, pixels.max(axis=0) + margin], low, high)
-        if (box[1] - box[0] > 8).all():
+    matrix = camera.matrix.copy()
+    matrix[:2, 2] -= corner
+    if around is not None and around[:, 2].min() > 0:
+        rows = around.T.copy()  # numpy reduces long rows many times faster than short ones
+        pixels = matrix[:2] @ (rows / rows[2])
+        diagonal = math.dist(rows.min(axis=1), rows.max(axis=1))
+        margin = _MARGIN * diagonal * camera.focal / rows[2].mean()
+        box = np.array([pixels.min(axis=1) - margin, pixels.max(axis=1) + margin]).clip(low, high)
+        if min(box[1] - box[0]) > 8:
             low, high = box.astype(int)
-    stride = int(np.ceil(((high - low).prod() / _MOST_PIXELS) ** 0.5 - 0.2))
-    stride = max(stride, 1)
+    stride = max(math.ceil((math.prod(high - low) / _MOST_PIXELS) ** 0.5 - 0.2), 1)
     part = np.s_[low[1] : high[1] : stride, low[0] : high[0] : stride]
     matrix[:2, 2] -= low
     matrix[:2] /= stride

@@ -31,6 +31,7 @@ _MAX_NOTICES = 100
 _STALE = 1.5  # seconds after which an estimate no longer says where to look
 _GREY_RIPPLE, _DEPTH_RIPPLE = 20, 0.1  # grey levels, and metres: more than any noise
 _SOME = np.s_[::11, ::11]  # the pixels that are compared with the last image's
+_NO_MARKERS = Observation(np.zeros(0, np.int64), np.zeros((0, 3)), np.zeros(0), np.zeros(0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,30 +136,19 @@ class Tracker:
             fault, depth = fault or bad.text, depth if bad.spoils == "nothing" else None
             frozen |= bad.spoils == "everything"
         notices = [fault] if fault else []
+        observation, pixels = _NO_MARKERS, np.zeros((0, 2))
         with np.errstate(all="ignore"):
-            found = {} if frozen else self._find(image, grey, camera, predicted, notices)
-            ids = np.array(sorted(found), dtype=np.int64)
-            sightings = [found[i] for i in ids.tolist()]
-            unknown = np.full(len(ids), np.nan)
-            positions, across, along = np.full((len(ids), 3), np.nan), unknown, unknown
-            usable = np.ones(len(ids), dtype=bool)
-            if camera is not None and sightings:
-                sizes = self._sizes[ids] if self._markers else np.full(len(ids), self._marker_size)
-                guesses = predicted[ids, 2] if self._markers else unknown
-                positions, across, along = self._locator.locate(
-                    ids, sightings, sizes, guesses, camera, depth
-                )
-                usable = np.isfinite(across)  # else it is beyond what the lens's model covers
+            sought = not frozen and (self._markers or self._any_tag)
+            if sought and (found := self._find(image, grey, camera, predicted, notices)):
+                observation, pixels = self._locate(found, camera, depth, predicted)
         notices += filter(None, [self._locator.check.notice])
         for notice in notices:
             if notice not in self._told and len(self._told) < _MAX_NOTICES:
                 self._told.add(notice)
                 _LOG.warning(notice)
-        positions, across, along = positions[usable], across[usable], along[usable]
-        observation = Observation(ids[usable], positions, across, along, stamp, frame, fault=fault)
-        tracked = Tracked(observation, centres(sightings)[usable], tuple(notices))
+        observation = replace(observation, stamp=stamp, frame=frame, fault=fault)
         if not self._bare or camera is None or depth is None or self._locator.check.wrong_unit:
-            return tracked
+            return Tracked(observation, pixels, tuple(notices))
         around = expected.vertices if expected and abs(stamp - expected.stamp) < _STALE else None
         with np.errstate(all="ignore"):
             self._corners.track(grey, None if around is None else camera.project(around))
@@ -169,7 +159,27 @@ class Tracker:
                 near=None if near is None else camera.rays(near),
             )
         features = None if around is None else self._corners.pixels
-        return replace(tracked, observation=observation, features=features)
+        return Tracked(observation, pixels, tuple(notices), features)
+
+    def _locate(
+        self,
+        found: Mapping[int, Sighting],
+        camera: Camera | None,
+        depth: Depth | None,
+        predicted: Floats,
+    ) -> tuple[Observation, Floats]:
+        """Return the markers in space, and their pixels (n, 2)."""
+        ids = np.array(sorted(found), dtype=np.int64)
+        sightings, unknown = [found[i] for i in ids.tolist()], np.full(len(ids), np.nan)
+        if camera is None:
+            nowhere = np.full((len(ids), 3), np.nan)
+            return Observation(ids, nowhere, unknown, unknown), centres(sightings)
+        sizes = self._sizes[ids] if self._markers else np.full(len(ids), self._marker_size)
+        guesses = predicted[ids, 2] if self._markers else unknown
+        located = self._locator.locate(ids, sightings, sizes, guesses, camera, depth)
+        usable = np.isfinite(located[1])  # else it is beyond what the lens's model covers
+        positions, across, along = (each[usable] for each in located)
+        return Observation(ids[usable], positions, across, along), centres(sightings)[usable]
 
     def _find(
         self,

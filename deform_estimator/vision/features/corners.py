@@ -12,7 +12,7 @@ _FLOW = {"winSize": (_WINDOW, _WINDOW), "maxLevel": 3, "criteria": (3, 12, 0.02)
 _RETURN = 0.6  # pixels within which following a corner back must end where it began
 _UNLIKE = 2.5  # times the usual misfit: a corner that goes its own way must match better
 _FAINTEST = 1e-4  # the smaller eigenvalue of a corner, as OpenCV scales it; noise stays below
-_RENEW_EVERY = 4  # frames
+_RENEW_EVERY = 4  # frames, after which corners off the object are dropped and new ones picked
 
 
 class CornerTracker:
@@ -21,7 +21,7 @@ class CornerTracker:
     def __init__(self) -> None:
         self.pixels: Floats = np.zeros((0, 2), dtype=np.float32)
         self.ids: Ints = np.zeros(0, dtype=int)
-        self._grey: Pixels | None = None
+        self._grey: Pixels = np.zeros((0, 0), np.uint8)
         self._made = self._frames = 0
 
     def track(self, grey: Pixels, around: Floats | None) -> None:
@@ -32,31 +32,30 @@ class CornerTracker:
             self._frames = 0
             self._pick(np.zeros(2, int), np.ones(grey.shape, np.uint8), _ANYWHERE)
             return
-        extent = np.array(grey.shape[::-1])
-        hull = cv2.convexHull(around.clip(0, extent - 1).astype(np.int32))
-        self._keep(
-            np.array(
-                [cv2.pointPolygonTest(hull, p, True) > -_WINDOW for p in self.pixels.tolist()], bool
-            )
-        )
-        if earlier is not None and len(self.ids):
+        if self._frames % _RENEW_EVERY:
             self._follow(earlier, grey)
-        if self._frames % _RENEW_EVERY == 0 and len(self.ids) < 0.85 * _MOST:
-            *corner, width, height = cv2.boundingRect(hull)
-            inside = cv2.fillConvexPoly(np.zeros((height, width), np.uint8), hull - corner, 1)
-            self._pick(
-                np.array(corner), cv2.erode(inside, None, iterations=4, borderValue=0), _MOST
-            )
+        else:
+            hull = cv2.convexHull(around.clip(0, np.array(grey.shape[::-1]) - 1).astype(np.int32))
+            depths = [cv2.pointPolygonTest(hull, pixel, True) for pixel in self.pixels.tolist()]
+            self._keep(np.array(depths) > -_WINDOW)
+            self._follow(earlier, grey)
+            if len(self.ids) < 0.85 * _MOST:
+                *corner, width, height = cv2.boundingRect(hull)
+                inside = cv2.fillConvexPoly(np.zeros((height, width), np.uint8), hull - corner, 1)
+                inner = cv2.erode(inside, None, iterations=4, borderValue=0)
+                self._pick(np.array(corner), inner, _MOST)
         self._frames += 1
 
     def _follow(self, earlier: Pixels, grey: Pixels) -> None:
+        if not len(self.ids):
+            return
         corner = np.maximum(self.pixels.min(axis=0) - 64, 0).astype(int)
         (left, top), (right, bottom) = corner, (self.pixels.max(axis=0) + 64).astype(int)
         old, new = earlier[top:bottom, left:right], grey[top:bottom, left:right]
         start = (self.pixels - corner).astype(np.float32)
         end, found, misfit = _flow(old, new, start)
         # Something that sweeps past drags the coarse levels along, so try the others' way too.
-        usual = start + np.median(end - start, axis=0)
+        usual = start + np.sort(end - start, axis=0)[len(end) // 2]
         if (strays := np.abs(end - usual).max(axis=1) > _WINDOW / 4).any():
             other, _, its_misfit = _flow(old, new, start, usual)
             better = its_misfit < misfit
@@ -68,7 +67,6 @@ class CornerTracker:
 
     def _pick(self, corner: Ints, allowed: Pixels, most: int) -> None:
         """Add corners where a mask, whose first pixel is at `corner`, has `allowed` them."""
-        assert self._grey is not None
         if min(allowed.shape) < _WINDOW:
             return
         part = self._grey[corner[1] :, corner[0] :][: allowed.shape[0], : allowed.shape[1]]
