@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from deform_estimator.core.arrays import Bools, Floats, Ints
-from deform_estimator.core.mesh import Surface
+from deform_estimator.core.mesh import Surface, cross
 
 _PAIRS_PER_CHUNK = 500_000
 _ROUNDING = 1e-12  # so that a ray through an edge or a vertex meets the triangles around it
@@ -30,9 +30,9 @@ def cast(surface: Surface, origins: Floats, directions: Floats, leaving: bool = 
     centre = surface.vertices.mean(axis=0)
     corners, origins = surface.vertices[surface.triangles] - centre, origins - centre
     tails, heads = corners[:, [1, 2, 0]], corners[:, [2, 0, 1]]
-    edges = np.concatenate([np.cross(tails, heads), heads - tails], axis=2)
+    edges = np.concatenate([cross(tails, heads), heads - tails], axis=2)
     by_edge = np.ascontiguousarray(edges.transpose(1, 2, 0)) * (1 if leaving else -1)
-    rays = np.column_stack([directions, np.cross(origins, directions)])
+    rays = np.column_stack([directions, cross(origins, directions)])
     squares = np.square(directions).sum(axis=1)
     margins = -_ROUNDING * np.square(corners).max() * np.sqrt(squares)[:, None]
 

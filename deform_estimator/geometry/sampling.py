@@ -3,7 +3,7 @@
 import numpy as np
 
 from deform_estimator.core.arrays import Floats, Ints
-from deform_estimator.core.mesh import Surface, area_normals, normalised
+from deform_estimator.core.mesh import Surface, area_normals, cross, normalised
 from deform_estimator.geometry.embedding import Embedding
 
 # The steps of the R2 low-discrepancy sequence: powers of the inverse plastic number.
@@ -44,6 +44,5 @@ def axes_across(directions: Floats) -> Floats:
     Up is as near to z as it can be, or to y for a direction along z.
     """
     upward = np.where(np.abs(directions[..., 2:]) > 0.99, [0.0, 1.0, 0.0], [0.0, 0.0, 1.0])
-    right = np.cross(upward, directions)
-    right /= np.linalg.norm(right, axis=-1, keepdims=True)
-    return np.stack([right, np.cross(directions, right)], axis=-2)
+    right = normalised(cross(upward, directions))
+    return np.stack([right, cross(directions, right)], axis=-2)

@@ -65,6 +65,19 @@ class Camera:
         object.__setattr__(self, "matrix", matrix)
         object.__setattr__(self, "distortion", tuple(distortion[:12].tolist()))
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Camera) and self._values == other._values
+
+    def __hash__(self) -> int:
+        return hash(self._values)
+
+    @cached_property
+    def _values(self) -> tuple[Any, ...]:
+        """Drivers send their calibration with every image, so tables are kept by its values."""
+        arrays = np.append(self.matrix, () if self.rectification is None else self.rectification)
+        size = self.width, self.height, self.is_cropped
+        return size, arrays.tobytes(), self.distortion, self.model
+
     @cached_property
     def focal(self) -> float:
         """The mean focal length in pixels."""

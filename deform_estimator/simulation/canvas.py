@@ -7,7 +7,7 @@ by area. Pictures are BGRA, so that one pixel moves as one integer.
 
 import copy
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import cv2
 import numpy as np
@@ -80,9 +80,9 @@ class Canvas:
     def __init__(self, camera: Camera) -> None:
         self.camera = camera
         shape = (camera.height, camera.width)
-        pixels = np.indices(shape)[::-1].reshape(2, -1).T.astype(float)
-        self._rays = camera.rays(pixels)[:, :2].reshape(*shape, 2).astype(np.float32)
+        self._rays = _rays(camera)
         self._x, self._y = self._rays.reshape(-1, 2).T.copy()
+        self._places = np.arange(len(self._x)).reshape(shape)
         self.colour = np.zeros((*shape, 4), np.uint8)
         self.depth = np.full(shape, np.inf, np.float32)
         self._outlines = np.empty((0, 2, 3))  # ends of edges: u, v and 1 / z
@@ -106,9 +106,8 @@ class Canvas:
         (left, top), (right, bottom) = bounds.astype(int)
         window = (bottom - top, right - left)
         owners, _ = rasterise(pixels - (left, top), vertices[:, 2], triangles[shown], window)
-        covered = np.zeros(self.depth.shape, bool)
-        covered[top:bottom, left:right] = inside = owners >= 0
-        where: Ints = np.flatnonzero(covered)
+        inside = owners >= 0
+        where: Ints = self._places[top:bottom, left:right][inside]
         if not len(where):
             return
         where, owner = (
@@ -179,6 +178,14 @@ class Canvas:
         steep = spans[:, 1] > spans[:, 0]
         _mix_along_rows(self.colour, self.depth, outlines[steep])
         _mix_along_rows(self.colour.swapaxes(0, 1), self.depth.T, outlines[~steep][..., [1, 0, 2]])
+
+
+@lru_cache(maxsize=4)  # through a lens, they take as long as 50 frames
+def _rays(camera: Camera) -> Floats:
+    """Return each pixel's place (h, w, 2) on the plane z = 1."""
+    return camera.rays(np.indices((camera.width, camera.height), float).T)[..., :2].astype(
+        np.float32
+    )
 
 
 def _mix_along_rows(colour: Pixels, depth: Floats, edges: Floats) -> None:

@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 from deform_estimator.core.arrays import Floats, Ints
 from deform_estimator.core.gripper import Gripper
 from deform_estimator.core.loading import Grip
-from deform_estimator.core.mesh import Surface, TetMesh, area_normals, normalised
+from deform_estimator.core.mesh import Surface, TetMesh, area_normals, cross, normalised
 from deform_estimator.core.observation import Jaws
 from deform_estimator.core.pose import Pose
 from deform_estimator.errors import ShapeError
@@ -68,7 +68,7 @@ def take_hold(mesh: TetMesh, point: Floats, approach: Floats, closing: Floats) -
     if (hits.faces < 0).any():
         raise ShapeError("the simulated gripper closes beside the object")
     contacts = point + hits.distances[:, None] * sides
-    axes = np.column_stack([np.cross(closing, approach), closing, approach])
+    axes = np.column_stack([cross(closing, approach), closing, approach])
     jaws = Jaws("gripper", Pose(axes, contacts.mean(axis=0)), float(hits.distances.sum()))
     outer, pad = mesh.surface_vertices, pad_side(mesh)
     x, y, z = jaws.pose.inverse().apply(mesh.vertices[outer]).T
@@ -98,7 +98,7 @@ def hold_at(mesh: TetMesh, contact: Floats) -> Hold:
     closing = ways[widths.argmin()]
     if widths.min() < _WIDEST * pad:
         return take_hold(mesh, inner, -normal, closing)
-    axes = np.column_stack([np.cross(normal, closing), closing, -normal])
+    axes = np.column_stack([cross(normal, closing), closing, -normal])
     jaws = Jaws("gripper", Pose(axes, centres[face] + 0.4 * pad * normal), 0.0)
     fold = mesh.triangles[np.linalg.norm(centres - centres[face], axis=1) < pad / 2]
     return Hold(mesh.vertices, jaws, (np.unique(fold),))

@@ -1,12 +1,12 @@
 """Paints the mock scene."""
 
+from copy import deepcopy
 from functools import lru_cache
-from itertools import cycle, islice
+from itertools import cycle
 
 import numpy as np
 
 from deform_estimator.core.arrays import Floats, Pixels
-from deform_estimator.core.markers import MarkerLayout
 from deform_estimator.core.mesh import Surface
 from deform_estimator.core.pose import Pose
 from deform_estimator.simulation import pictures
@@ -20,15 +20,11 @@ _PART_SHADES = (0, 0, 1, 2)  # of two fingers, the palm and the arm; the rest is
 _BOX_COLOURS = ((170, 130, 70), (90, 160, 110), (70, 170, 200), (190, 190, 195), (110, 125, 175))
 
 
-@lru_cache(maxsize=4)
-def _textures(
-    seed: int, layout: MarkerLayout, clutter: int, boxes: int
-) -> tuple[Pixels, Pixels, list[Pixels]]:
-    """Return the pictures of the object, the wall and each box. They take as long as 15 frames."""
+@lru_cache(maxsize=8)
+def _textures(seed: int) -> tuple[Pixels, Pixels, np.random.Generator]:
+    """Return the object's picture, the bare wall's, and their draws. They take 20 frames' time."""
     random = np.random.default_rng(seed)
-    flesh, wall = pictures.flesh_picture(random), pictures.wall_picture(layout, clutter, random)
-    colours = islice(cycle(_BOX_COLOURS), boxes)
-    return flesh, wall, [pictures.flesh_picture(random, 128, colour) for colour in colours]
+    return pictures.flesh_picture(random), pictures.wall_picture(random), random
 
 
 class Painter:
@@ -37,9 +33,8 @@ class Painter:
     def __init__(self, scene: Scene) -> None:
         self._scene = scene
         settings, layout = scene.settings, scene.layout
-        flesh, self._wall, boxes = _textures(
-            settings.seed, layout, settings.clutter, len(scene.clutter)
-        )
+        flesh, self._wall, random = deepcopy(_textures(settings.seed))
+        pictures.strew(self._wall, layout, settings.clutter, random)
         pixels_per_metre = scene.camera.focal / scene.distance
         # A natural feature is the bare texture, or a patch of it where the mesh has no face.
         self._cards = {
@@ -57,7 +52,8 @@ class Painter:
         if (board := scene.model.markers.board) is not None:
             paper = pictures.plain_picture((pictures.PAPER,) * 3)
             self._props.append(wrapped(sheet(board), paper, 0.0))
-        for part, picture in zip(scene.clutter, boxes, strict=True):
+        for part, colour in zip(scene.clutter, cycle(_BOX_COLOURS)):
+            picture = pictures.flesh_picture(random, 128, colour)
             self._props.append(wrapped(part, picture, texels_per_metre))
         if scene.lookalike is not None:
             self._props.append(

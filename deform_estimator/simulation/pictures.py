@@ -1,7 +1,10 @@
 """The BGRA pictures that the mock scene is painted with."""
 
+from functools import lru_cache
+
 import cv2
 import numpy as np
+from scipy import fft
 
 from deform_estimator.core.arrays import Floats, Pixels
 from deform_estimator.core.markers import Marker, MarkerLayout
@@ -17,11 +20,11 @@ _LENS_BLUR = 0.45  # pixels, one deviation
 
 def mottle(shape: tuple[int, int], grain: float, random: np.random.Generator) -> Floats:
     """Return smooth noise of unit deviation that tiles, with blotches about `grain` pixels wide."""
-    rows, columns = np.fft.fftfreq(shape[0])[:, None], np.fft.rfftfreq(shape[1])
-    spectrum = np.fft.rfft2(random.standard_normal(shape))
+    rows, columns = fft.fftfreq(shape[0])[:, None], fft.rfftfreq(shape[1])
+    spectrum = fft.rfft2(random.standard_normal(shape))
     for frequencies in rows, columns:
         spectrum *= np.exp(-5 * grain**2 * frequencies**2)
-    noise: Floats = np.fft.irfft2(spectrum, shape)
+    noise: Floats = fft.irfft2(spectrum, shape, overwrite_x=True)
     noise -= noise.mean()
     noise /= noise.std()
     return noise
@@ -39,6 +42,7 @@ def plain_picture(colour: Colour) -> Pixels:
     return _bgra(np.full((2, 2, 3), colour, dtype=float))
 
 
+@lru_cache(maxsize=64)
 def marker_picture(marker: Marker, dictionary: str, pixels: float, number: int) -> Pixels:
     """Return a marker's card, centred exactly, and blurred to be seen `pixels` wide."""
     fine = 240 * max(1, round(pixels / 80))
@@ -64,18 +68,24 @@ def marker_picture(marker: Marker, dictionary: str, pixels: float, number: int) 
     return card
 
 
-def wall_picture(layout: MarkerLayout, clutter: int, random: np.random.Generator) -> Pixels:
-    """Return a perforated bench, strewn with blobs in the dots' colours and with foreign tags."""
+def wall_picture(random: np.random.Generator) -> Pixels:
+    """Return a perforated bench."""
     side = 1024
     tone = 1 + 0.012 * mottle((side, side), 3, random) + 0.025 * mottle((side, side), 60, random)
-    wall = _bgra(np.array([112.0, 100.0, 92.0]) * tone[..., None])
+    channels = [cv2.convertScaleAbs(level * tone) for level in (112, 100, 92)]
+    wall: Pixels = cv2.cvtColor(cv2.merge(channels), cv2.COLOR_BGR2BGRA)
     for hole in 16 + 32 * np.indices((side // 32,) * 2).reshape(2, -1).T:
         cv2.circle(wall, hole.tolist(), 2, (70, 62, 56, 255), -1, cv2.LINE_AA)
+    return wall
+
+
+def strew(wall: Pixels, layout: MarkerLayout, clutter: int, random: np.random.Generator) -> None:
+    """Draw `clutter` things on the wall: blobs in the dots' colours, and foreign tags."""
     colours = [marker.colour[::-1] for marker in layout.all if marker.colour]
     used = {marker.tag for marker in layout.all}
     foreign = [tag for tag in range(30) if tag not in used]
     for item in range(clutter):
-        x, y = random.integers(side // 4, 3 * side // 4, 2).tolist()
+        x, y = random.integers(len(wall) // 4, 3 * len(wall) // 4, 2).tolist()
         if item % 3 == 0 and foreign:
             cells = np.pad(tag_image(layout.dictionary, foreign.pop()), 1, constant_values=255)
             card = cells.repeat(4, axis=0).repeat(4, axis=1)
@@ -86,7 +96,6 @@ def wall_picture(layout: MarkerLayout, clutter: int, random: np.random.Generator
             )
             radii = random.integers(5, 22, 2).tolist()
             cv2.ellipse(wall, (x, y), radii, 15 * item, 0, 360, (*colour, 255), -1, cv2.LINE_AA)
-    return wall
 
 
 def _bgra(colour: Floats, cover: Floats | float = 1.0) -> Pixels:

@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 
 from deform_estimator.core.arrays import Bools, Floats
 from deform_estimator.core.markers import MarkerLayout
-from deform_estimator.core.mesh import Surface, normalised
+from deform_estimator.core.mesh import Surface, cross, normalised
 from deform_estimator.core.model import Model
 from deform_estimator.core.observation import Jaws
 from deform_estimator.core.pose import Pose
@@ -167,7 +167,7 @@ class Scene:
 
     def hidden(self, instant: Instant) -> Bools:
         """Say which markers (m,) face away, or have their centre covered or out of the image."""
-        inward = np.cross(instant.axes[:, 0], instant.axes[:, 1])
+        inward = cross(instant.axes[:, 0], instant.axes[:, 1])
         hidden: Bools = (inward * normalised(instant.markers)).sum(axis=1) < _LEAST_FACING
         if not len(hidden):
             return hidden

@@ -39,7 +39,7 @@ class _Patterns:
         self.unmatched = np.tile(_mask(specks < np.quantile(specks, _LOST_AT_OUTLINES)), (2, 2))
 
 
-_patterns = lru_cache(maxsize=4)(_Patterns)  # they take as long as 10 frames
+_patterns = lru_cache(maxsize=6)(_Patterns)  # they take as long as 10 frames
 
 
 class CameraNoise:

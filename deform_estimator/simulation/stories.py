@@ -5,6 +5,7 @@ A free one lies on a table, and is squeezed, lifted, carried, put down and let g
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 from scipy.spatial import ConvexHull
@@ -27,6 +28,7 @@ LIFTS = (0.01, 0.04, 0.12, 0.35)  # the heights at which a lift is solved, in th
 _MOST_PATHS = 24
 
 
+@lru_cache(maxsize=4)  # it takes as long as ten frames
 def default_motion(model: Model, seed: int = 0) -> Script:
     """Return what a mock stream of the model shows, unless it is given another motion."""
     body, samples = model.body, model.unseen

@@ -24,12 +24,7 @@ def cut_picture(
 ) -> Picture:
     """Return the picture `around` the latest vertices (n, 3), or without them the whole image."""
     bent = camera.has_lens or camera.rectification is not None
-    size = depth.shape[::-1]
-    corner, sources = (
-        _straightened(camera.matrix.tobytes(), camera.distortion, camera.model, _key(camera), size)
-        if bent
-        else (np.zeros(2), depth)
-    )
+    corner, sources = _straightened(camera, depth.shape[::-1]) if bent else (np.zeros(2), depth)
     low, high = np.zeros(2, int), np.array(sources.shape[1::-1])
     matrix = camera.matrix.copy()
     matrix[:2, 2] -= corner
@@ -65,22 +60,10 @@ def metres(depth: Depth) -> Floats:
     return np.where((depth > 0) & (depth < np.inf), depth, np.nan).astype(np.float32, copy=False)
 
 
-def _key(camera: Camera) -> bytes | None:
-    return None if camera.rectification is None else camera.rectification.astype(float).tobytes()
-
-
 @lru_cache(maxsize=4)
-def _straightened(
-    matrix: bytes,
-    distortion: tuple[float, ...],
-    model: str,
-    turn: bytes | None,
-    size: tuple[int, int],
-) -> tuple[Floats, Floats]:
+def _straightened(camera: Camera, size: tuple[int, ...]) -> tuple[Floats, Floats]:
     """Return the first pixel (2,) of a view without the lens, and its pixels' sources (h, w, 2)."""
-    rectification = None if turn is None else np.frombuffer(turn).reshape(3, 3)
-    camera = Camera(*size, np.frombuffer(matrix).reshape(3, 3), distortion, model, rectification)
-    pinhole, extent = Camera(*size, camera.matrix), np.array(size)
+    pinhole, extent = Camera(0, 0, camera.matrix), np.array(size)
     grid = np.stack(np.meshgrid(*(np.linspace(0, side - 1, 9) for side in size)), axis=2)
     pixels = pinhole.project(camera.rays(grid)).reshape(-1, 2).clip(-extent / 4, 1.25 * extent)
     low, high = np.floor(np.nanmin(pixels, axis=0)), np.nanmax(pixels, axis=0)
