@@ -183,7 +183,8 @@ class Canvas:
 @lru_cache(maxsize=4)  # through a lens, they take as long as 50 frames
 def _rays(camera: Camera) -> Floats:
     """Return each pixel's place (h, w, 2) on the plane z = 1."""
-    return camera.rays(np.indices((camera.width, camera.height), float).T)[..., :2].astype(
+    pixels = np.indices((camera.width, camera.height), float).T
+    return camera.rays(pixels)[..., :2].astype(
         np.float32
     )
 
