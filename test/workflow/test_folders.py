@@ -62,6 +62,15 @@ def read(path, **reading):
         lambda s, n: f"{('12-30-59', '12-31-00')[s % 2 - 1]}.{n // 10**6:03d}",
         lambda s, n: f"05.03.2024 {('23h59m59', '00h00m00')[s % 2 - 1]}s{n // 1000:06d}_cam0",
         lambda s, n: f"IMG_20240305_1230{s % 100}_{n // 10**6:03d}",
+        lambda s, n: f"{s % 100 + n / 1e9:.6g}".replace(".", "_"),
+        lambda s, n: f"t{s % 100 + n / 1e9:.6g}".replace(".", "p"),
+        lambda s, n: f"{s % 100 + n / 1e9:e}",
+        lambda s, n: f"cam0_{s % 100}_{n}",
+        lambda s, n: f"{s % 100}_{n // 10**6:03d}",
+        lambda s, n: f"{s % 100 - 20 + n / 1e9:.4g}",
+        lambda s, n: f"t{s % 100 - 20 + n / 1e9:.3f}",
+        lambda s, n: f"rgb_{s % 100 - 25 + n / 1e9:.4f}",
+        lambda s, n: f"{s % 100 - 20}.{n:09d}",
     ],
 )
 def test_stamps_in_names_give_the_order_and_the_times(name):
@@ -84,6 +93,8 @@ def test_stamps_in_names_give_the_order_and_the_times(name):
         "1700000000_{}",
         "20240305_{}",
         "23-03-05_{}",
+        "19_{}",
+        "frame-{}",
     ],
 )
 def test_numbers_count_frames_at_the_rate_and_a_missing_one_leaves_a_gap(name):
@@ -91,6 +102,42 @@ def test_numbers_count_frames_at_the_rate_and_a_missing_one_leaves_a_gap(name):
     series = series_of(files[::-1])
     assert series.files == files
     assert series.times(rate=10) == pytest.approx([0, 0.1, 0.2, 0.4, 0.5])
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "19_9 19_10",
+        "19.8 19.9 19.10 19.11 20.0 20.1",
+        "19_8 19_9 19_10 19_11 20_0 20_1",
+        "1700000019.9 1700000019.10 1700000020.0",
+        "19_05 19_1 19_15 19_2",
+        "19_1 19_125 19_15 19_175 19_2",
+        "0.05 2.25 2.5 10.125",
+        "0.001 0.0015 0.002",
+        "-2 -1 0 1 2",
+        "img-000002 img-000001 img000000",
+        "img_-10 img_-9 img_-8",
+    ],
+)
+def test_unpadded_and_negative_numbers_keep_their_order_without_a_doubt(names, caplog):
+    files = [Path(f"{name}.png") for name in names.split()]
+    assert series_of(files[::-1]).files == files
+    assert not caplog.text
+
+
+def test_an_order_that_the_names_leave_open_gets_a_notice(caplog):
+    series_of([Path("19_8.png"), Path("19_13.png")])
+    assert "in the order 19_8.png, 19_13.png" in caplog.text
+
+
+@pytest.mark.parametrize("names", ["-0.2 -0.1 0.0 0.1 0.2", "-2 -1 0 1 2", "t-0.5 t0.0 t0.5"])
+def test_frames_before_zero_are_read_first_and_with_their_own_depth(tmp_path, names):
+    for n, name in enumerate(names.split()):
+        write(tmp_path / f"rgb/{name}.png", 10 * n)
+        write(tmp_path / f"depth/{name}_mm.png", 1000 + n)
+    expected = [(10 * n, 1000 + n) for n in range(len(names.split()))]
+    assert [frame[:2] for frame in read(tmp_path)] == expected
 
 
 def test_a_measurement_beside_the_frames_count_is_no_stamp():

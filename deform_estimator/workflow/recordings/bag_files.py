@@ -28,7 +28,8 @@ from rosbags.typesys import Stores, get_typestore
 
 from deform_estimator.errors import FileError
 from deform_estimator.optics.images import ZSTD
-from deform_estimator.workflow.recordings.shot import BAGS, counting_order
+from deform_estimator.workflow.recordings.naming import counting_order
+from deform_estimator.workflow.recordings.shot import BAGS
 
 _MCAP, _SQLITE, _ROS1 = b"\x89MCAP0\r\n", b"SQLite format 3", b"#ROSBAG"
 _SCHEMA, _CHANNEL, _MESSAGE, _CHUNK = 3, 4, 5, 6  # MCAP's records
@@ -114,7 +115,7 @@ def _files_of(folder: Path) -> list[Path]:
         raise FileError("it has a metadata.yaml, but no .mcap or .db3 file")
     if len({re.sub(r"_\d+(?=\.)", "", name) for name in names}) > 1:
         raise FileError(f"it holds several bags; name one of {', '.join(sorted(names))}")
-    return sorted((by_name[name] for name in names), key=counting_order)
+    return [by_name[name] for name in sorted(names, key=counting_order)]
 
 
 def _open(path: Path, stack: ExitStack) -> _BagFile:

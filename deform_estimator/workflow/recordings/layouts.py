@@ -18,7 +18,13 @@ from deform_estimator.errors import CameraError, FileError
 from deform_estimator.optics.calibration import Calibration, load_calibrations
 from deform_estimator.optics.camera import Camera
 from deform_estimator.workflow.recordings.image_files import ARRAYS, IMAGES, holds_depth
-from deform_estimator.workflow.recordings.naming import Series, series_of, stamped_series
+from deform_estimator.workflow.recordings.naming import (
+    MINUS,
+    Series,
+    keyed_series,
+    plain_names,
+    series_of,
+)
 from deform_estimator.workflow.recordings.shot import Reading
 
 _COLOUR_FOLDERS = ("rgb", "color", "colour", "image", "images", "gray")
@@ -124,9 +130,9 @@ def _stream(place: Path, is_depth: bool, strictly: bool = False) -> Series | Non
     Files whose names differ only in their numbers are of one stream. Unless `strictly` is set,
     files of the other kind serve where there is nothing else: they get a message of their own.
     """
-    streams = defaultdict(list)
-    for file in sorted(files_at(place, IMAGES | ARRAYS if is_depth else IMAGES)):
-        streams[re.sub(r"\d([\d._-]*\d)?", "*", file.stem) + file.suffix].append(file)
+    streams, found = defaultdict(list), files_at(place, IMAGES | ARRAYS if is_depth else IMAGES)
+    for file, name in sorted(zip(found, plain_names(found), strict=True)):
+        streams[re.sub(rf"{MINUS}?\d([\d._{MINUS}-]*\d)?", "*", name) + file.suffix].append(file)
     fitting = {name: files for name, files in streams.items() if holds_depth(files[0]) == is_depth}
     if strictly:
         fitting = {name: files for name, files in fitting.items() if "*" in name}
@@ -153,14 +159,14 @@ def _stream(place: Path, is_depth: bool, strictly: bool = False) -> Series | Non
 
 def _listed(path: Path) -> Series:
     """Read TUM's list of `stamp file`. A file that is gone costs its frame."""
-    rows = re.findall(r'(?m)^[ \t"]*(\d+(?:[.,]\d+)?)[ \t,;|"]+([^\n"]*\.\w+)', _text(path))
+    rows = re.findall(r'(?m)^[ \t"]*(-?\d+(?:[.,]\d+)?)[ \t,;|"]+([^\n"]*\.\w+)', _text(path))
     named = {path.parent / name.replace("\\", "/"): stamp for stamp, name in rows}
     present = {file: float(at.replace(",", ".")) for file, at in named.items() if file.is_file()}
     if not present:
         raise FileError(f"{path} lists no file that exists; a line must be a stamp and a file")
     if gone := [file for file in named if file not in present]:
         _log.warning("%d files of %s do not exist, such as %s", len(gone), path, gone[0])
-    return stamped_series(list(present), np.array(list(present.values())))
+    return keyed_series(list(present), np.array(list(present.values())))
 
 
 def _text(path: Path) -> str:

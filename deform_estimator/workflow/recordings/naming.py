@@ -1,25 +1,33 @@
 """What the names of a recording's files say: their order, their times, and which go together."""
 
+import logging
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, partial
+from math import ceil
 from pathlib import Path
 
 import numpy as np
 
 from deform_estimator.core.arrays import Floats
 from deform_estimator.optics.pairing import TOLERANCE_S, nearest
-from deform_estimator.workflow.recordings.shot import counting_order
+
+MINUS = "\u2212"  # in a plain name, the sign of a number and no dash
 
 _EPOCH = re.compile(r"(?<![\d.])([12]\d{9})((?:\d{3}){0,3})(?:([._-])(\d{1,20}))?(?!\d)")
 _DATE = re.compile(r"(?<!\d)(20\d\d)" + r"\D?(\d\d)" * 5 + r"(?:\D?(\d{1,9}))?(?!\d)")
 _CLOCK = re.compile(r".*(?<!\d)([01]\d|2[0-3])" + r"\D([0-5]\d)" * 2 + r"\D(\d{1,9})(?!\d)")
-_DECIMAL = re.compile(r"(?<![\d.])(\d{1,9})\.(\d{1,20})(?!\.?\d)")
+_DECIMAL = re.compile(rf"(?<![\d.])({MINUS}?\d{{1,9}})\.(\d{{1,20}})(?!\.?\d)")
+_WHOLE = re.compile(rf"\D*?({MINUS}?\d{{1,9}})()\D*")
+_PAIR = re.compile(rf"(?<!\d)({MINUS}?\d{{1,9}})[_p-](\d{{1,20}})(?![_p-]\d|\d)")
 _LEAST_INTERVAL_S = 0.002  # numbers that are closer than this count something else
+_EVEN = 0.5  # the unevenness of a camera that drops a frame here and there
 _HOUR, _DAY = 3600, 86400  # seconds
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +44,7 @@ class Series:
     @property
     def has_numbers(self) -> bool:
         """Whether numbers tell the files apart."""
-        return len(self._by_digits) == len(self.files) and () not in self._by_digits
+        return len({*self._numbers} - {()}) == len(self.files)
 
     def number(self, index: int) -> int | None:
         """Return the number that counts a file, if the names count."""
@@ -62,20 +70,20 @@ class Series:
 
     def partners(self, other: "Series") -> list[Path | None]:
         """Return for each file the `other`'s that has the same numbers, or else the nearest key."""
-        stems = {file.stem: file for file in other.files}
-        digits = other._by_digits if self.has_numbers and other.has_numbers else {}
-        found = [digits.get(_digits(file)) for file in self.files]
+        found: list[Path | None] = [None] * len(self.files)
+        if self.has_numbers and other.has_numbers:
+            numbered = dict(zip(other._numbers, other.files, strict=True))
+            found = [numbered.get(numbers) for numbers in self._numbers]
         if self.keys is not None and other.keys is not None and self.is_stamped == other.is_stamped:
             step = self._step if len(self.files) > 1 else 1.0
             near = (other.at(key, step) for key in self.keys.tolist())
             found = [same or close for same, close in zip(found, near, strict=True)]
-        if any(found):
-            return found
-        return [stems.get(file.stem) for file in self.files]
+        stems = {file.stem: file for file in other.files}
+        return found if any(found) else [stems.get(file.stem) for file in self.files]
 
     @cached_property
-    def _by_digits(self) -> dict[tuple[int, ...], Path]:
-        return {_digits(file): file for file in self.files}
+    def _numbers(self) -> list[tuple[float, ...]]:
+        return [_numbers_in(name) for name in plain_names(self.files)]
 
     @cached_property
     def _step(self) -> float:
@@ -87,77 +95,127 @@ class Series:
 
 def series_of(files: Sequence[Path]) -> Series:
     """Order files by the stamps in their names, or else by their numbers."""
-    files = sorted(files, key=counting_order)
-    names = [file.stem.replace(",", ".") for file in files]
-    readings = [each for each in _stamps(names) if _are_times(each)]
-    if readings:
-        return stamped_series(files, min(readings, key=_unevenness))
-    digits = [_digits(file) for file in files]
+    named = zip(plain_names(files), files, strict=True)
+    names, ordered = zip(*sorted(named, key=lambda each: counting_order(each[0])), strict=True)
     # Of several numbers, such as a camera's and a frame's, the last that always rises counts.
-    for column in reversed(list(zip(*digits, strict=False))):
-        if max(column) < 2**53 and (np.diff(column) > 0).all():
-            return Series(files, np.array(column, dtype=float))
-    return Series(files)
+    columns = np.array([*zip(*map(_numbers_in, names), strict=False)])
+    rising = [each for each in columns if each.max() < 2**53 and (np.diff(each) > 0).all()]
+    return _by_stamps(ordered, names, rising) or Series([*ordered], rising[-1] if rising else None)
 
 
-def stamped_series(files: Sequence[Path], seconds: Floats) -> Series:
-    """Order files by their `seconds` (n,)."""
-    order = np.argsort(seconds, kind="stable")
-    return Series([files[index] for index in order], seconds[order], is_stamped=True)
+def keyed_series(files: Sequence[Path], keys: Floats, is_stamped: bool = True) -> Series:
+    """Order files by their `keys` (n,)."""
+    order = np.argsort(keys, kind="stable")
+    return Series([files[index] for index in order], keys[order], is_stamped)
 
 
-def _digits(file: Path) -> tuple[int, ...]:
-    return tuple(map(int, re.findall("[0-9]+", file.stem)))
+def plain_names(files: Sequence[Path]) -> list[str]:
+    """Return the stems with decimal points, no exponents, and MINUS for a number's sign.
 
-
-def _stamps(names: list[str]) -> Iterator[Floats]:
-    """Yield each way to read the names as seconds.
-
-    What follows the seconds is a decimal fraction, or a count of smaller units that may have lost
-    its leading zeros, as in `f"{stamp.sec}.{stamp.nanosec}"`.
+    A dash after a letter, as in `t-0.5`, is a sign only if another name lacks it, as `t0.5` does.
     """
-    for read in (_epoch, _date, _clock, _decimal):
+    exponent = r"(?<![\d.])\d(\.\d+)?e[+-]\d\d(?!\d)"
+    stems = (file.stem.replace(",", ".") for file in files)
+    written_out = partial(np.format_float_positional, precision=9, trim="-")
+    names = [re.sub(exponent, lambda found: written_out(float(found[0])), stem) for stem in stems]
+    leads = {name[: found.start()] for name in names for found in re.finditer(r"\d+", name)}
+
+    def sign(dash: re.Match[str]) -> str:
+        lead = dash.string[: dash.start()]
+        return MINUS if lead in leads or not lead[-1:].isalnum() else "-"
+
+    return [re.sub(r"(?<!\d)-(?=\d)", sign, name) for name in names]
+
+
+def counting_order(name: str) -> list[str | float]:
+    """Return a key that puts `2.png` before `10.png`, in any letter case."""
+    parts = re.split(f"({MINUS}?[0-9]+)", name.casefold())
+    return [_signed(part) if place % 2 else part for place, part in enumerate(parts)]
+
+
+def _numbers_in(name: str) -> tuple[float, ...]:
+    return tuple(map(_signed, re.findall(f"{MINUS}?[0-9]+", name)))
+
+
+def _signed(number: str) -> float:
+    """Minus zero, as in -0.5, is kept below zero and apart from it."""
+    return -(int(number[1:]) or 1e-300) if number[0] == MINUS else int(number)
+
+
+def _by_stamps(files: Sequence[Path], names: Sequence[str], rising: list[Floats]) -> Series | None:
+    """Return the files by their stamps, or None if the names' own order serves and has no times.
+
+    The tail after the seconds is a decimal fraction, a count of ms, µs or ns that may have lost
+    its leading zeros, or a count of frames. `rising` are the numbers (n,) that could count frames.
+    """
+    for read in (_epoch, _date, _clock, _decimal, _pair):
         parts = [part for name in names if (part := read(name))]
-        if len(parts) < len(names):
-            continue
-        seconds, tails = np.array([whole for whole, _ in parts]), [tail for _, tail in parts]
-        if read is _epoch and len(names) > 1 and np.median(np.diff(np.sort(seconds))) > _HOUR:
-            return  # µs or ns since a simulation or a camera started
-        if read is _clock and np.ptp(seconds) > _DAY / 2:
-            seconds += _DAY * (seconds < _DAY / 2)  # past midnight
-        width = max(map(len, tails))
-        counts = [int(tail or 0) for tail in tails]
-        if read is _decimal:
-            counted = seconds[0] or (len(counts) > 1 and np.median(np.diff(counts)) == 1)
-            if not width or (width < 3 and counted and not np.ptp(seconds)):
-                return  # as in take1.9 and take1.10
-        elif len(names) > 1 and "." not in names[0] and _count_frames(seconds, counts):
-            return  # the time of the start, and then a count
-        decimal = seconds + [float(f"0.{tail}") for tail in tails]
-        if read is _decimal and len(names) > 1 and np.median(np.diff(np.sort(decimal))) > 1:
-            return  # ticks of a clock whose unit is not known
-        if read is _decimal and _contradict_a_count(decimal, names):
-            return  # as in frame3_exposure8.5
-        yield decimal
-        if width in (3, 6, 9):
-            yield seconds + np.divide(counts, 10**width)
-        return
+        if len(parts) == len(names) and (read is not _decimal or any(tail for _, tail in parts)):
+            break
+    else:
+        return None
+    seconds, tails = np.array([whole for whole, _ in parts]), [tail for _, tail in parts]
+    if read is _epoch and _usual_step(seconds) > _HOUR:
+        return None  # µs or ns since a simulation or a camera started
+    if read is _clock and np.ptp(seconds) > _DAY / 2:
+        seconds += _DAY * (seconds < _DAY / 2)  # past midnight
+    counts = np.copysign([float(tail or 0) for tail in tails], seconds)
+    width, step = max(map(len, tails)), int(np.median(np.diff(counts))) if len(files) > 1 else 0
+    as_fraction = seconds + counts / [10.0 ** len(tail) for tail in tails]
+    as_units = seconds + counts / 1000.0 ** ceil(width / 3)
+    as_frames = seconds * (np.ptp(counts) + abs(step)) + counts  # they may restart each second
+    has_point = read is _decimal or any(f".{t}" in n for n, t in zip(names, tails, strict=True))
+    is_fraction = _is_fraction(files, tails, has_point, as_fraction, [as_units, as_frames])
+    stamps = as_fraction if is_fraction else as_units
+    # ROS counts on from a negative second, so that its -1 and 9e8 are -0.1 s.
+    stamps = min(stamps, seconds + abs(stamps - seconds), key=_unevenness)
+    if np.isinf(_unevenness(stamps)):
+        return None
+
+    longest = 1 if read in (_decimal, _pair) else np.inf  # more are ticks of an unknown clock
+    is_time = len(files) == 1 or _LEAST_INTERVAL_S <= _usual_step(stamps) <= longest
+    if (np.diff(stamps) < 0).any():
+        counters = (
+            each for each in rising if _usual_step(each) == 1 and (each != abs(counts)).any()
+        )
+        if read in (_decimal, _pair) and any(map(len, counters)):
+            return None  # as in frame3_exposure8.5
+        return keyed_series(files, stamps, is_time)
+    stepped = step > 0 and len(files) > 2 and not (counts % step).any()
+    if read is _pair:  # mostly a take or a camera, and a frame
+        are_frames = bool(rising) or step == 1 or _unevenness(stamps) > _EVEN
+    elif read is _decimal and not np.ptp(seconds):  # as in take1.8 and take1.9
+        are_frames = (step == 1 and all(tails)) or (width < 3 and (seconds[0] or not is_fraction))
+    else:  # as in the time of the start, and then a count
+        are_frames = not has_point and (step == 1 or (stepped and not np.ptp(seconds)))
+    return keyed_series(files, stamps) if is_time and not are_frames else None
 
 
-def _count_frames(seconds: Floats, counts: list[int]) -> bool:
-    """Tell whether the `counts` rise by one, or by whole steps while the `seconds` (n,) stand."""
-    step = int(np.median(np.diff(counts)))
-    stepped = step > 0 and len(counts) > 2 and not any(count % step for count in counts)
-    return step == 1 or (stepped and not np.ptp(seconds))
+def _is_fraction(
+    files: Sequence[Path], tails: list[str], has_point: bool, fraction: Floats, whole: list[Floats]
+) -> bool:
+    """Tell whether the `tails` are decimal fractions, given the keys (n,) either way.
 
-
-def _contradict_a_count(decimals: Floats, names: list[str]) -> bool:
-    """Tell whether a number before the `decimals` (n,) counts the frames in another order."""
-    before = [re.findall("[0-9]+", _DECIMAL.split(name)[0]) for name in names]
-    steps = [np.diff(np.array(column, dtype=float)) for column in zip(*before, strict=False)]
-    return bool((np.diff(decimals) < 0).any()) and any(
-        step.min() > 0 and np.median(step) == 1 for step in steps
-    )
+    Tails of several widths say so by their zeros: only a fraction is 05, and only a count is 10.
+    Else the frames do: a camera's come evenly, and a wrong reading scatters them.
+    """
+    shortest = min(map(len, tails))
+    longer = [tail for tail in tails if len(tail) > max(shortest, 1)]
+    if not longer or any(tail[0] == "0" for tail in longer):
+        return True
+    if any(tail[-1] == "0" for tail in tails if len(tail) > 1):
+        return False
+    own, rival = _unevenness(fraction), min(map(_unevenness, whole))
+    is_fraction = own <= 2 * rival if has_point else 2 * own < rival
+    is_clear = len(files) > 4 and max(own, rival) > 2 * min(own, rival)
+    if not is_clear and (fraction.argsort() != whole[0].argsort()).any():
+        order = (fraction if is_fraction else whole[0]).argsort()
+        _log.warning(
+            "the names may end in fractions of a second or in counts, and are read in the order "
+            "%s. If that is wrong, give their numbers one width",
+            ", ".join(files[index].name for index in order[:4]),
+        )
+    return is_fraction
 
 
 def _epoch(name: str) -> tuple[float, str] | None:
@@ -184,16 +242,23 @@ def _clock(name: str) -> tuple[float, str] | None:
 
 
 def _decimal(name: str) -> tuple[float, str] | None:
-    found = _DECIMAL.search(name) or re.fullmatch(r"\D*(\d{1,9})()\D*", name)
-    return (float(found[1]), found[2]) if found else None
+    found = _DECIMAL.search(name) or _WHOLE.fullmatch(name)
+    return (float(_signed(found[1])), found[2]) if found else None
 
 
-def _are_times(seconds: Floats) -> bool:
-    intervals = np.diff(np.sort(seconds))
-    return not len(intervals) or bool(intervals.all() and np.median(intervals) >= _LEAST_INTERVAL_S)
+def _pair(name: str) -> tuple[float, str] | None:
+    """Read seconds whose point was replaced, as in `19_9` or `19p9`."""
+    found = _PAIR.search(name) or _WHOLE.fullmatch(name)
+    return (float(_signed(found[1])), found[2]) if found else None
 
 
-def _unevenness(seconds: Floats) -> float:
-    """A camera's frames come evenly, and a wrong reading of their stamps scatters them."""
-    intervals = np.diff(np.sort(seconds))
+def _usual_step(keys: Floats) -> float:
+    return float(np.median(np.diff(np.sort(keys)))) if len(keys) > 1 else 0.0
+
+
+def _unevenness(keys: Floats) -> float:
+    """Return the relative deviation of the intervals; infinite if two keys are the same."""
+    intervals = np.diff(np.sort(keys))
+    if not intervals.all():
+        return np.inf
     return round(float(intervals.std() / intervals.mean()), 3) if len(intervals) else 0.0

@@ -1,6 +1,5 @@
 """One frame of a recording, and the settings with which recordings are read."""
 
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -52,9 +51,3 @@ class Reading:
     unit: str = "mm"  # of that table, where its headings state none
     mask: Path | None = None  # a folder of masks, for some frames or all
     own_masks: bool = False  # whether a layout's own masks serve in place of that
-
-
-def counting_order(path: Path) -> list[str | int]:
-    """Return a key that puts `2.png` before `10.png`, in any letter case."""
-    parts = re.split(r"([0-9]+)", path.name.casefold())
-    return [int(part) if place % 2 else part for place, part in enumerate(parts)]
