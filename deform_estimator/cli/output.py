@@ -39,13 +39,13 @@ def notice(text: str) -> None:
 @contextmanager
 def progress_bar() -> Iterator[Progress]:
     """Yield a Progress that draws a bar for each stage; in a log, a line for each tenth."""
-    import rich.progress  # slow to import, and most commands show no progress
+    if not sys.stderr.isatty():
+        yield _progress_lines()
+        return
+    import rich.progress  # slow to import, and a log needs none of it
     from rich.console import Console
 
     console = Console(stderr=True)
-    if not console.is_terminal:
-        yield _progress_lines()
-        return
     columns = (
         rich.progress.TextColumn("{task.description}", markup=False),
         rich.progress.BarColumn(),

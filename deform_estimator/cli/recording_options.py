@@ -25,17 +25,6 @@ Seven = tuple[float, float, float, float, float, float, float] | None
 POSE = "X Y Z QX QY QZ QW"
 
 
-def _checked_depth_error(value: float | None) -> float | None:
-    from deform_estimator.vision.locator import DEPTH_ERROR_RANGE
-
-    low, high = DEPTH_ERROR_RANGE
-    if value is not None and not low <= value <= high:
-        raise DeformError(
-            f"--depth-error is {value:g}; give {low} to {high}, as in 0.003 for 0.3 %"
-        )
-    return value
-
-
 Overlay = Annotated[
     Path | None, typer.Option(help="Draw on the images: an .mp4 or .avi, or a .png of one frame.")
 ]
@@ -107,8 +96,14 @@ def _reading(
         Path | None, typer.Option(help="The natural features that `pick` saved.")
     ] = None,
 ) -> "Reading":
+    from deform_estimator.vision.locator import DEPTH_ERROR_RANGE
     from deform_estimator.workflow.recordings.shot import Reading
 
+    low, high = DEPTH_ERROR_RANGE
+    if depth_error is not None and not low <= depth_error <= high:
+        raise DeformError(
+            f"--depth-error is {depth_error:g}; give {low} to {high}, as in 0.003 for 0.3 %"
+        )
     if rate is not None and not 0.01 <= rate < 10_000:
         raise DeformError(f"--rate is {rate:g}; give the frames a second, as in 15")
     return Reading(
@@ -117,8 +112,8 @@ def _reading(
         depth,
         image_topic,
         snapshot=snapshot,
-        depth_error=_checked_depth_error(depth_error),
-        depth_unit=depth_metres(depth_unit),
+        depth_error=depth_error,
+        depth_unit=_depth_metres(depth_unit),
         depth_camera_info=depth_camera_info,
         colour_from_depth=given_pose("--depth-pose", depth_pose),
         depth_along_ray=depth_along_ray,
@@ -141,7 +136,7 @@ def reads_recordings(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def depth_metres(unit: str | None) -> float | None:
+def _depth_metres(unit: str | None) -> float | None:
     """Return a `--depth-unit` in metres: a unit, a number with a unit, or a number of metres."""
     if unit is None:
         return None
@@ -166,7 +161,7 @@ def given_gripper(name: str | None, fingers: Sequence[float] | None, unit: str) 
     return replace(gripper, finger_length=length, finger_width=width, finger_thickness=thickness)
 
 
-def given_pose(option: str, numbers: Seven, scale: float = 1.0) -> "Pose | None":
+def given_pose(option: str, numbers: Sequence[float] | None, scale: float = 1.0) -> "Pose | None":
     """Return the pose of an `option`, if it was given. Its position is in `scale` metres."""
     import numpy as np
     from scipy.spatial.transform import Rotation

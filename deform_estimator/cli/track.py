@@ -15,18 +15,8 @@ from deform_estimator.errors import DeformError
 if TYPE_CHECKING:
     from deform_estimator.workflow.recordings.shot import Reading, Shot
 
-HEADER: tuple[str, ...] = (
-    "frame",
-    "marker",
-    "u",
-    "v",
-    "x",
-    "y",
-    "z",
-    "sigma_across",
-    "sigma_along",
-)
-HEADER += ("ray_x", "ray_y", "time")
+HEADER = ("frame", "marker", "u", "v", "x", "y", "z")
+_DEVIATIONS, _RAY = ("sigma_across", "sigma_along"), ("ray_x", "ray_y", "time")
 
 
 @shared.reads_recordings
@@ -59,7 +49,6 @@ def command(
 
     from deform_estimator.core.markers import DEFAULT_DICTIONARY
     from deform_estimator.core.storage import load_model
-    from deform_estimator.following import Follower, Scene
     from deform_estimator.vision.locator import DEPTH_ERROR
     from deform_estimator.vision.overlay import draw_overlay
     from deform_estimator.vision.tracker import Tracked, Tracker
@@ -86,6 +75,8 @@ def command(
     def detections() -> Iterator[tuple["Shot", Tracked]]:
         """A model with a camera is followed too, since its shape says where to look."""
         if loaded and camera:
+            from deform_estimator.following import Follower, Scene
+
             follower = Follower(loaded, camera, depth_error=depth_error)
             taught(follower.tracker, reading.snapshot)
             for shot, shapes in follow(shots, scene := Scene([follower], camera)):
@@ -126,7 +117,7 @@ def command(
         progress = stack.enter_context(progress_bar())
         draw = stack.enter_context(overlay_file(overlay)) if overlay else None
         camera, shots = first_camera(read_recording(source, reading))
-        header = HEADER if camera else HEADER[: 9 if sigmas else 7]
+        header = HEADER + (_DEVIATIONS if camera or sigmas else ()) + (_RAY if camera else ())
         shared.deliver(output, as_json, header, rows())
     if layout and not layout.all:
         notice("the model has no markers, so the table is empty; `estimate` gives its shape")

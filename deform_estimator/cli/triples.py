@@ -1,4 +1,4 @@
-"""Reading options of three numbers that may be repeated, of which typer keeps only the last."""
+"""Reading options of several numbers that may be repeated, of which typer keeps only the last."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -9,10 +9,10 @@ Triple = tuple[float, float, float] | None
 Vector = list[float]
 
 
-def triples(arguments: Sequence[str], option: str) -> list[Vector]:
-    """Return the numbers of each use of `option`."""
+def triples(arguments: Sequence[str], option: str, count: int = 3) -> list[Vector]:
+    """Return the `count` numbers of each use of `option`."""
     words = _words(arguments)
-    return [_numbers(words, at) for at, word in enumerate(words) if word == option]
+    return [_numbers(words, at, count) for at, word in enumerate(words) if word == option]
 
 
 def grouped(
@@ -35,9 +35,8 @@ def _words(arguments: Sequence[str]) -> list[str]:
     return [word for argument in arguments for word in argument.split("=", 1)]
 
 
-def _numbers(words: list[str], at: int) -> Vector:
+def _numbers(words: list[str], at: int, count: int = 3) -> Vector:
     try:
-        x, y, z = map(float, words[at + 1 : at + 4])
-    except ValueError:
-        raise DeformError(f"{words[at]} takes three numbers") from None
-    return [x, y, z]
+        return [float(words[at + place]) for place in range(1, count + 1)]
+    except (IndexError, ValueError):
+        raise DeformError(f"{words[at]} takes {'three' if count == 3 else count} numbers") from None

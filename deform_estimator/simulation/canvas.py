@@ -184,9 +184,7 @@ class Canvas:
 def _rays(camera: Camera) -> Floats:
     """Return each pixel's place (h, w, 2) on the plane z = 1."""
     pixels = np.indices((camera.width, camera.height), float).T
-    return camera.rays(pixels)[..., :2].astype(
-        np.float32
-    )
+    return camera.rays(pixels)[..., :2].astype(np.float32)
 
 
 def _mix_along_rows(colour: Pixels, depth: Floats, edges: Floats) -> None:

@@ -74,6 +74,7 @@ def test_a_pixel_chooses_among_lookalikes(tmp_path, capsys):
         assert np.linalg.norm(placed.mean(axis=0) - centre) < 0.015
 
 
+@cache
 def lookalikes():
     """The centres of the sponge and of its copy, in the camera's frame."""
     first = filmed(lookalike=True)[1][0]
@@ -113,6 +114,23 @@ def test_a_pixel_chooses_the_further_object_among_lookalikes(tmp_path, capsys, c
     estimate(tmp_path, capsys, *video, "--also", also, "--in-input-frame")
     rows = [row for row in rows_of(tmp_path / "out.csv") if row["object"] == "sponge_2"]
     assert np.linalg.norm(numbers(rows).mean(axis=0) / 1000 - centre) < 0.015
+
+
+@pytest.mark.parametrize("option", ["--pose", "--mask"])
+@pytest.mark.parametrize("order", [1, -1])
+def test_each_object_takes_its_own_pose_or_mask(tmp_path, capsys, option, order):
+    video, (camera, (first, *_)) = folders(tmp_path, lookalike=True), filmed(lookalike=True)
+    centres, given = lookalikes()[::order], []
+    turn = Rotation.from_matrix(first.camera_from_object.rotation).as_quat()
+    for name, centre in zip("ab", centres, strict=True):
+        pixel = camera.project(centre).astype(int).tolist()
+        cv2.imwrite(f"{name}.png", cv2.circle(np.zeros((480, 640), "u1"), pixel, 70, 255, -1))
+        place = 1000 * (first.camera_from_object.translation + centre - lookalikes()[0])
+        given += [option, f"{name}.png"] if option == "--mask" else [option, *place, *turn]
+    estimate(tmp_path, capsys, *video, "--also", "sponge", *given, "--in-input-frame")
+    for name, centre in zip(("sponge", "sponge_2"), centres, strict=True):
+        rows = [row for row in rows_of(tmp_path / "out.csv") if row["object"] == name]
+        assert np.linalg.norm(numbers(rows).mean(axis=0) / 1000 - centre) < 0.015
 
 
 def test_sigma_follows_the_calibration_error(tmp_path, capsys):

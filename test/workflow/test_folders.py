@@ -380,6 +380,17 @@ def test_bops_masks_are_by_frame_and_one_object_must_be_chosen(tmp_path, caplog)
     assert [shot.mask is None for shot in read_recording(tmp_path, chosen)] == [True, False, True]
 
 
+def test_each_object_has_its_own_masks_and_a_layouts_are_nobodys(tmp_path, caplog):
+    write_frames(tmp_path, "rgb/{}.png", "depth/{}.png")
+    write(tmp_path / "masks/1.png", 255)
+    shots = list(read_recording(tmp_path, Reading(further_masks=[None, tmp_path / "masks"])))
+    assert [shot.further_masks[1] is None for shot in shots] == [True, False, True]
+    assert all(shot.mask is shot.further_masks[0] is None for shot in shots)
+    shots = read_recording(tmp_path, Reading(further_masks=[None], own_masks=True))
+    assert all(shot.mask is None for shot in shots)
+    assert "whose masks" in caplog.text
+
+
 def test_a_lone_mask_without_a_number_is_the_first_frames(tmp_path):
     write_frames(tmp_path, "rgb/{}.png", "depth/{}.png", range(5, 7))
     write(tmp_path / "object.png", 255)

@@ -33,8 +33,11 @@ _SAME_STAMP_S = 1e-4
 _log = logging.getLogger(__name__)
 
 
-def read_bag(path: Path, reading: Reading, camera: Camera | None) -> Iterator[Shot]:
-    """Yield the frames. A given `camera` replaces the bag's own CameraInfo."""
+def read_bag(path: Path, reading: Reading) -> Iterator[Shot]:
+    """Yield the frames. The `reading`'s camera replaces the bag's own CameraInfo."""
+    camera = reading.camera()
+    if reading.rate:
+        _log.warning("--rate is not used, since a bag has stamps")
     try:
         with ExitStack() as stack:
             yield from _shots(Bag(path, stack), reading, camera)

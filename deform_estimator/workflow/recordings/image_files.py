@@ -20,6 +20,9 @@ from deform_estimator.optics.images import MAX_SIDE, check_image_size, depth_in_
 IMAGES = {".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".pgm", ".ppm"}
 ARRAYS = {".npy", ".npz"}
 
+# Pillow reads only the headers. Files are read in a thread, where `catch_warnings` is not safe.
+warnings.filterwarnings("ignore", module=r"PIL\.(Image$|\w+ImagePlugin)")
+
 
 def read_colour(path: Path, camera: Camera | None = None) -> Pixels:
     """Read a photograph as the sensor took it, or upright if it was calibrated so."""
@@ -106,7 +109,7 @@ def _array_file(path: Path) -> Iterator[IO[bytes]]:
 def _header(path: Path) -> tuple[str, tuple[int, int] | None]:
     """Return an image's mode and size. Pillow knows no TIFF of doubles, which OpenCV reads."""
     try:
-        with warnings.catch_warnings(action="ignore"), Image.open(path) as image:
+        with Image.open(path) as image:
             return image.mode, image.size
     except Image.DecompressionBombError:
         raise CameraError(f"{path} is too large: a side may be up to {MAX_SIDE} pixels") from None

@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import lru_cache
 from itertools import count
@@ -27,8 +28,8 @@ from deform_estimator.workflow.recordings.image_files import (
     read_depth,
     read_mask,
 )
-from deform_estimator.workflow.recordings.layouts import files_at, find_layout, is_pattern
-from deform_estimator.workflow.recordings.naming import Series, series_of
+from deform_estimator.workflow.recordings.layouts import Layout, files_at, find_layout, is_pattern
+from deform_estimator.workflow.recordings.naming import Series, keyed_series, series_of
 from deform_estimator.workflow.recordings.shot import BAGS, USUAL_RATE, Reading, Shot
 
 VIDEOS = {".avi", ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".ogv", ".gif"}
@@ -52,7 +53,18 @@ def read_recording(path: Path, reading: Reading) -> Iterator[Shot]:
             f"{path} is not a folder, and does not end like an image, a video or a bag: "
             + " ".join(sorted(IMAGES) + sorted(VIDEOS) + sorted(BAGS))
         )
-    shots = _shots(path, reading)
+    is_bag, layout = _is_bag(path), None
+    if reading.image_topic and not is_bag:
+        raise FileError(f"{path} is not a bag, so it has no topic {reading.image_topic}")
+    if is_bag:
+        from deform_estimator.workflow.recordings.bag import read_bag  # only bags need rosbags
+
+        shots = read_bag(path, reading)
+    elif path.is_file() and path.suffix.lower() in VIDEOS:
+        shots = _video(path, reading)
+    else:
+        shots = _one_ahead(_stills(path, layout := find_layout(path, reading), reading))
+    shots = _with_masks(shots, layout, reading)
     if reading.depth_along_ray:
         if reading.colour_from_depth:
             raise CameraError("--depth-along-ray suits only depth that is aligned already")
@@ -61,28 +73,19 @@ def read_recording(path: Path, reading: Reading) -> Iterator[Shot]:
     return with_grippers(shots, table, reading.unit) if table else shots
 
 
-def _shots(path: Path, reading: Reading) -> Iterator[Shot]:
-    is_bag = _is_bag(path)
-    if reading.image_topic and not is_bag:
-        raise FileError(f"{path} is not a bag, so it has no topic {reading.image_topic}")
-    if not is_bag and (path.is_dir() or path.suffix.lower() not in VIDEOS):
-        return _stills(path, reading)
-    camera = load_camera(reading.camera_info, reading.rectified) if reading.camera_info else None
-    if is_bag:
-        from deform_estimator.workflow.recordings.bag import read_bag  # only bags need rosbags
+def _one_ahead(shots: Iterator[Shot]) -> Iterator[Shot]:
+    """Decode the next frame's files while the caller works on this one."""
+    with ThreadPoolExecutor(1) as decoder:
+        coming = decoder.submit(next, shots, None)
+        while shot := coming.result():
+            coming = decoder.submit(next, shots, None)
+            yield shot
 
-        if reading.rate:
-            _log.warning("--rate is not used, since a bag has stamps")
-        shots = read_bag(path, reading, camera)
-    elif reading.depth not in (None, "none"):
+
+def _video(path: Path, reading: Reading) -> Iterator[Shot]:
+    if reading.depth not in (None, "none"):
         raise FileError("a video cannot be paired with depth; use folders of images, or a bag")
-    else:
-        shots = _video(path, reading, camera)
-    return _masked(shots, reading.mask) if reading.mask else shots
-
-
-def _video(path: Path, reading: Reading, camera: Camera | None) -> Iterator[Shot]:
-    capture = cv2.VideoCapture(str(path.resolve()))
+    camera, capture = reading.camera(), cv2.VideoCapture(str(path.resolve()))
     try:
         capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 0)  # as for a photograph
         size = [int(capture.get(n)) for n in (cv2.CAP_PROP_FRAME_WIDTH, cv2.CAP_PROP_FRAME_HEIGHT)]
@@ -107,8 +110,7 @@ def _video(path: Path, reading: Reading, camera: Camera | None) -> Iterator[Shot
         _log.warning("%s ends after %d of its %d frames; it may be truncated", path, index, total)
 
 
-def _stills(path: Path, reading: Reading) -> Iterator[Shot]:
-    layout = find_layout(path, reading)
+def _stills(path: Path, layout: Layout, reading: Reading) -> Iterator[Shot]:
     colour, total = layout.colour, len(layout.colour.files)
     calibrations = layout.calibrations
     rate = reading.rate or next((each.rate for each in calibrations.values()), None)
@@ -124,15 +126,6 @@ def _stills(path: Path, reading: Reading) -> Iterator[Shot]:
             ", ".join(file.name for file in colour.files[:3]),
         )
     depths = _depths(colour, layout.depth)
-    masks: list[Path | None] = [None] * total
-    if reading.mask:
-        masks = _paired_masks(colour, reading.mask)
-    elif reading.own_masks and layout.masks:
-        try:
-            masks = _paired_masks(colour, layout.masks)
-            _log.warning("the masks in %s are used; --mask none leaves them out", layout.masks)
-        except FileError as error:
-            _log.warning("%s. No mask is used", error)
     aligner, broken = None, count(1)
 
     def unless_broken(read: Callable[..., _Content], *arguments: Any) -> _Content | None:
@@ -158,10 +151,7 @@ def _stills(path: Path, reading: Reading) -> Iterator[Shot]:
                 aligner = aligner or _aligner(reading, camera, image, depth)
                 depth = aligner.align(depth)
             depth = resized_depth(depth, *image.shape[1::-1])
-        mask = read_mask(mask_file, image) if (mask_file := masks[index]) else None
-        yield Shot(
-            index, total, stamp, reading.frame, image, depth, camera, number=number, mask=mask
-        )
+        yield Shot(index, total, stamp, reading.frame, image, depth, camera, number=number)
 
 
 def _depths(colour: Series, depth: Series | None) -> list[Path | None]:
@@ -213,56 +203,63 @@ def _along_axis(shots: Iterator[Shot]) -> Iterator[Shot]:
         yield shot
 
 
-def _masks(path: Path) -> Series:
-    """BOP names a mask by its frame and then its object, as in `000012_000003.png`."""
-    if not (files := sorted(files_at(path, IMAGES | {".npy"}))):
-        raise FileError(f"{path} holds no masks")
-    parts = [found for file in files if (found := re.fullmatch(r"(\d{6})_(\d{6})", file.stem))]
-    if len(parts) == len(files):
-        if len(objects := sorted({part[2] for part in parts})) > 1:
-            pattern = files[0].with_name(f"*_{objects[0]}{files[0].suffix}")
-            raise FileError(
-                f"{path} has masks of {len(objects)} objects. Choose one, as in --mask '{pattern}'"
-            )
-        return Series(files, np.array([float(part[1]) for part in parts]))
-    return series_of(files)
+def _with_masks(shots: Iterator[Shot], layout: Layout | None, reading: Reading) -> Iterator[Shot]:
+    """Give each shot each object's mask, if it has one."""
+    places, colour = [reading.mask, *reading.further_masks], layout.colour if layout else None
+    finders = [_mask_finder(place, colour) if place else None for place in places]
+    if layout and layout.masks and reading.own_masks:
+        try:
+            if len(places) > 1:
+                raise FileError(f"it is open whose masks {layout.masks} holds; name it with --mask")
+            finders = [_mask_finder(layout.masks, colour)]
+            _log.warning("the masks in %s are used; --mask none leaves them out", layout.masks)
+        except FileError as error:
+            _log.warning("%s. No mask is used", error)
+    unused = set(filter(None, places))
+    for shot in shots:
+        files = [find(shot) if find else None for find in finders]
+        unused -= {place for place, file in zip(places, files, strict=True) if file}
+        first, *further = (read_mask(file, shot.image) if file else None for file in files)
+        yield replace(shot, mask=first, further_masks=further)
+    for place in unused:
+        _log.warning("no mask in %s has the number or stamp of a frame", place)
 
 
-def _paired_masks(colour: Series, path: Path) -> list[Path | None]:
-    """Return each image's mask, if it has one. A lone file with no number is the first's."""
-    masks = _masks(path)
-    if any(paired := colour.partners(masks)):
-        return paired
+def _mask_finder(path: Path, colour: Series | None) -> Callable[[Shot], Path | None]:
+    """Return what finds a shot's mask: by its `colour` file, or else by its stamp or its index."""
+    masks = _mask_series(path)
+    if colour and any(paired := colour.partners(masks)):
+        return lambda shot: paired[shot.index]
     if path.is_file() and not masks.has_numbers:
-        return [path, *paired[1:]]
+        return lambda shot: None if shot.index else path
+    if colour is None:
+        return lambda shot: masks.at(shot.stamp if masks.is_stamped else shot.index)
     raise FileError(
         f"no mask in {path} has the number or stamp of an image, as {colour.files[0]} has"
     )
 
 
-def _masked(shots: Iterator[Shot], path: Path) -> Iterator[Shot]:
-    """Give masks to frames that have no files: by their stamps, or their count from 0."""
-    masks, used = _masks(path), False
-    for shot in shots:
-        file = masks.at(shot.stamp if masks.is_stamped else shot.index)
-        if path.is_file() and not masks.has_numbers and shot.index == 0:
-            file = path
-        used |= file is not None
-        yield replace(shot, mask=read_mask(file, shot.image)) if file else shot
-    if not used:
-        _log.warning("no mask in %s has the number or stamp of a frame", path)
+def _mask_series(path: Path) -> Series:
+    """BOP names a mask by its frame and then its object, as in `000012_000003.png`."""
+    if not (files := files_at(path, IMAGES | {".npy"})):
+        raise FileError(f"{path} holds no masks")
+    parts = [found for file in files if (found := re.fullmatch(r"(\d{6})_(\d{6})", file.stem))]
+    if len(parts) < len(files):
+        return series_of(files)
+    if len(objects := sorted({part[2] for part in parts})) > 1:
+        pattern = files[0].with_name(f"*_{objects[0]}{files[0].suffix}")
+        raise FileError(
+            f"{path} has masks of {len(objects)} objects. Choose one, as in --mask '{pattern}'"
+        )
+    return keyed_series(files, np.array([float(part[1]) for part in parts]), is_stamped=False)
 
 
 def _is_bag(path: Path) -> bool:
     if not path.is_dir():
         return path.suffix.lower() in BAGS
-    has_metadata = (path / "metadata.yaml").is_file()
-    has_images = files_at(path, IMAGES) or (path / "depth").is_dir()
-    return (
-        (has_metadata or not has_images)
-        if files_at(path, BAGS)
-        else has_metadata and not has_images
-    )
+    has_images = bool(files_at(path, IMAGES)) or (path / "depth").is_dir()
+    signs = (path / "metadata.yaml").is_file() + bool(files_at(path, BAGS))
+    return signs > has_images  # images beside a bag need both signs against them
 
 
 def _aligner(reading: Reading, camera: Camera | None, image: Pixels, depth: Floats) -> DepthAligner:

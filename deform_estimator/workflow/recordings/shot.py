@@ -1,5 +1,6 @@
 """One frame of a recording, and the settings with which recordings are read."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from deform_estimator.core.arrays import Bools, Floats, Pixels
 from deform_estimator.core.gripper import Gripper
 from deform_estimator.core.observation import Jaws
 from deform_estimator.core.pose import Pose
+from deform_estimator.optics.calibration import load_camera
 from deform_estimator.optics.camera import Camera
 
 BAGS = {".bag", ".active", ".mcap", ".db3", ".zstd"}
@@ -28,6 +30,7 @@ class Shot:
     grippers: tuple[Jaws, ...] = ()
     number: int | None = None  # that counts the frames in the name of its file
     mask: Bools | None = None  # (h, w) a segmenter's pixels of the object
+    further_masks: Sequence[Bools | None] = ()  # the same, of each further object
 
 
 @dataclass(frozen=True)
@@ -50,4 +53,9 @@ class Reading:
     gripper_table: Path | None = None  # their poses and openings, in place of a bag's
     unit: str = "mm"  # of that table, where its headings state none
     mask: Path | None = None  # a folder of masks, for some frames or all
-    own_masks: bool = False  # whether a layout's own masks serve in place of that
+    further_masks: Sequence[Path | None] = ()  # the same, or None, for each further object
+    own_masks: bool = False  # whether a layout's own masks serve in place of those
+
+    def camera(self) -> Camera | None:
+        """Return the camera of `camera_info`, if that is given."""
+        return load_camera(self.camera_info, self.rectified) if self.camera_info else None

@@ -4,9 +4,9 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from html import escape
 from pathlib import Path
 from urllib.parse import quote
-from xml.sax.saxutils import quoteattr
 
 import cv2
 
@@ -106,9 +106,7 @@ def mesh_series(path: Path, tets: Ints) -> Iterator[AddMesh]:
         nonlocal written
         name = f"{written:06d}.vtu"
         meshio.Mesh(vertices, [("tetra", tets)], point_data=values).write(drafts / name)
-        index.write(
-            f'<DataSet timestep="{time:.12g}" file={quoteattr(f"{folder.name}/{name}")}/>\n'
-        )
+        index.write(f'<DataSet timestep="{time:.12g}" file="{escape(folder.name)}/{name}"/>\n')
         written += 1
 
     with whole_file(path) as draft, draft.open("w", encoding="utf-8") as index:

@@ -1,6 +1,5 @@
-"""A scan's file as one step of a replay, and the picture of its fit."""
+"""The fit to a scan's file, and a picture of it."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -18,7 +17,6 @@ from deform_estimator.geometry.raster import rasterise
 from deform_estimator.geometry.sampling import axes_across
 from deform_estimator.workflow.recordings.scan import read_scan
 from deform_estimator.workflow.replay.points import read_material_points
-from deform_estimator.workflow.replay.run import ReplayedFrame
 from deform_estimator.workflow.tables import read_points
 
 _SIDE = 480  # pixels of one view
@@ -42,14 +40,6 @@ def fit_scan(
         return ScanEstimator(model).estimate(read_scan(path) * metres_per(unit), pose, pairs)
     except ObservationError as error:
         raise ObservationError(f"{path}, read in {unit}: {error}") from error
-
-
-def scan_step(fitted: ScanFit, in_input_frame: bool) -> ReplayedFrame:
-    """Return the fit as frame 0, with the sigma that holds in the frame in which it is shown."""
-    if not in_input_frame:
-        return ReplayedFrame("0", fitted.in_object_frame, Pose())
-    estimate = replace(fitted.in_object_frame, sigma=fitted.in_scan_frame.sigma)
-    return ReplayedFrame("0", estimate, fitted.scan_from_object)
 
 
 def draw_fit(mesh: TetMesh, fitted: ScanFit) -> Pixels:

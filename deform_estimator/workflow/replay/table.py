@@ -1,15 +1,18 @@
-"""A table of markers as a model's observations."""
+"""A table of markers as a model's observations, and their shapes where no pose is sought."""
 
 import logging
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
+from deform_estimator.core.estimate import Estimate
 from deform_estimator.core.markers import MarkerLayout
+from deform_estimator.core.model import Model
 from deform_estimator.core.observation import Observation
 from deform_estimator.errors import ObservationError
+from deform_estimator.estimation.estimator import Estimator
 from deform_estimator.optics.camera import Camera
 from deform_estimator.workflow.recordings.shot import USUAL_RATE, Reading
 from deform_estimator.workflow.replay.run import Clock
@@ -19,6 +22,8 @@ from deform_estimator.workflow.tables import MarkerTable
 _PIXEL_SIGMA = 0.15
 _USUAL_FOCAL = 600.0  # pixels, as at 640 x 480
 _RANGE_ERROR = 0.02  # as a share of the range: that of a depth from a tag's size
+
+_SHIFTED_FIXTURE = 4.0  # times the markers' noise
 
 _log = logging.getLogger(__name__)
 
@@ -101,6 +106,25 @@ def table_observations(
         across, along = sigmas[rows].T
         stamp = clock(index / rate if np.isnan(frame.stamp) else frame.stamp)
         yield frame.label, Observation(known, positions[rows], across, along, stamp, reading.frame)
+
+
+def estimate_in_place(
+    model: Model, frames: Iterable[tuple[str, Observation]]
+) -> Iterator[tuple[str, Estimate]]:
+    """Estimate labelled frames that are already in the object's frame, each on its own."""
+    estimator, layout = Estimator(model), model.markers
+    count, planned, shift = len(layout.on_object), layout.positions, 0.0
+    for label, observation in frames:
+        positions = np.full(planned.shape, np.nan)
+        positions[observation.ids] = observation.positions
+        shift = np.nanmax(np.linalg.norm(positions - planned, axis=1)[count:], initial=shift)
+        yield label, estimator.estimate(positions[:count])
+    if shift > _SHIFTED_FIXTURE * layout.noise:
+        _log.warning(
+            "fixture markers lie up to %.1f mm from their places. "
+            "To take the object's pose from them, add --from-fixture",
+            1e3 * shift,
+        )
 
 
 def _some(names: Sequence[str]) -> str:

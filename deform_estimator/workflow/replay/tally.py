@@ -2,6 +2,7 @@
 
 import logging
 from collections import Counter
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from deform_estimator.core.causes import Code
 from deform_estimator.core.estimate import Status
 from deform_estimator.core.model import Model
 from deform_estimator.simulation.score import Score
-from deform_estimator.workflow.replay.run import ReplayedFrame
+from deform_estimator.workflow.replay.sources import ReplayedFrame
 from deform_estimator.workflow.twins import Twins
 
 _COMMONEST = 3
@@ -27,7 +28,7 @@ class Tally:
         self._reasons: dict[Status, Counter[_Kind]] = {status: Counter() for status in Status}
         self._first: dict[tuple[Status, _Kind], dict[str, str]] = {}
         self._variances: list[list[float]] = []  # of the shape, and in the input's frame
-        self._score, self._twins = Score(), Twins(model)
+        self._model, self._score = model, Score()
         self._other_mesh = False
         self._held: Counter[str] = Counter()
 
@@ -54,6 +55,10 @@ class Tally:
         vertices = pose.apply(estimate.vertices) if pose else None
         truth = self._twins.nearest(step.truth, vertices)
         self._score.add(vertices, truth, status, result.estimate.sigma)
+
+    @cached_property
+    def _twins(self) -> Twins:
+        return Twins(self._model)
 
     def reasons(self, status: Status) -> list[dict[str, Any]]:
         """Return the commonest reasons, each with its count of `frames` and the `first` of them."""
