@@ -33,11 +33,10 @@ def command(
 ) -> None:
     """Mesh a shape, and write a commented recipe for it."""
     from deform_estimator.meshing.shape import ShapeFile, mesh_file
-    from deform_estimator.workflow.recipes.body import body_on
+    from deform_estimator.workflow.recipes.body import body_on, shape_summary
     from deform_estimator.workflow.recipes.recipe import parse_recipe
     from deform_estimator.workflow.recipes.starter import starter_recipe
     from deform_estimator.workflow.recipes.values import as_label
-    from deform_estimator.workflow.shape_summary import shape_summary
 
     metres_per(unit)
     if output and output.is_file() and output.stat().st_size and not force:

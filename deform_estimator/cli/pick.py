@@ -12,7 +12,7 @@ from deform_estimator.core.units import metres_per
 from deform_estimator.errors import DeformError, FileError
 
 if TYPE_CHECKING:
-    from deform_estimator.core.arrays import Floats, Pixels
+    from deform_estimator.core.arrays import Floats
 
 _HEADING = b"# From deform-estimator pick. Put this in the recipe in place of its markers.\n"
 
@@ -47,9 +47,12 @@ def command(
     from deform_estimator.vision.picking import best_features
     from deform_estimator.vision.rest_view import RestView
     from deform_estimator.workflow.recipes.picked_markers import picked_markers
+    from deform_estimator.workflow.recordings.image_files import read_colour
 
-    _check_replaceable(output)
-    loaded, camera, picture = load_model(model), load_camera(camera_info, rectified), _read(image)
+    if output.is_file() and output.stat().st_size and not start_of(output).startswith(_HEADING):
+        raise FileError(f"{output} exists and was not written by pick; choose another name")
+    loaded, camera = load_model(model), load_camera(camera_info, rectified)
+    picture = read_colour(image, camera)
     grey = cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY)
     anchors = _numbers(anchor, "--anchor", "U,V,X,Y,Z")
     anchors[:, 2:] *= metres_per(loaded.unit)
@@ -91,17 +94,3 @@ def _numbers(texts: list[str], option: str, form: str) -> "Floats":
         except ValueError:
             raise DeformError(f"{option} takes {form} as numbers, not {text!r}") from None
     return rows
-
-
-def _read(image: Path) -> "Pixels":
-    from deform_estimator.optics.images import decode_compressed_colour
-
-    try:
-        return decode_compressed_colour(image.name, image.read_bytes())
-    except OSError as error:
-        raise FileError(f"cannot read {image}: {error.strerror}") from error
-
-
-def _check_replaceable(output: Path) -> None:
-    if output.is_file() and output.stat().st_size and not start_of(output).startswith(_HEADING):
-        raise FileError(f"{output} exists and was not written by pick; choose another name")

@@ -16,10 +16,9 @@ def command(
 ) -> None:
     """Draw the mesh, regions and markers; by default to RECIPE-preview.png in this folder."""
     from deform_estimator.workflow.preview import write_preview
-    from deform_estimator.workflow.recipes.body import body_on
+    from deform_estimator.workflow.recipes.body import body_on, shape_summary
     from deform_estimator.workflow.recipes.recipe import load_recipe
     from deform_estimator.workflow.recipes.regions import make_mesh
-    from deform_estimator.workflow.shape_summary import shape_summary
 
     loaded = load_recipe(recipe)
     mesh = make_mesh(loaded)

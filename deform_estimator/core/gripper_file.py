@@ -1,26 +1,24 @@
 """A gripper's description: a shipped preset, or a user's file of the same keys."""
 
-import json
-import re
 import unicodedata
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import yaml
 
 from deform_estimator.core.arrays import Floats
 from deform_estimator.core.gripper import Gripper
 from deform_estimator.core.linkage import Linkage
 from deform_estimator.core.resources import shipped
+from deform_estimator.core.text import parse_yaml, read_text
 from deform_estimator.errors import DeformError, FileError
 
 _NEEDED = ("joint", "link", "positions", "openings", "pads")
 _USUAL = {"joint_type": "revolute", "approach": "z", "closing": "y"}
 _SIZES = tuple(field.name for field in fields(Gripper) if field.name != "linkage")
 _AXES = dict(zip(("x", "y", "z", "-x", "-y", "-z"), (*np.eye(3), *-np.eye(3)), strict=True))
-_MOST_BYTES = 20_000
+_MOST_CHARACTERS = 20_000
 _LONGEST = 1.0  # metres; more is in another unit
 
 
@@ -33,28 +31,16 @@ def load_gripper(name_or_path: str | Path) -> Gripper:
             f"the gripper {name_or_path} does not exist: there is no such file, "
             f"and the presets are {', '.join(presets)}"
         )
+    text = unicodedata.normalize("NFKC", read_text(path, _MOST_CHARACTERS))
     try:
-        if path.stat().st_size > _MOST_BYTES:
-            raise FileError(f"it is larger than {_MOST_BYTES} bytes")
-        content = path.read_bytes()
-        text = unicodedata.normalize("NFKC", content.decode(json.detect_encoding(content)))
-        text = re.sub(r"(?m)^```.*", "", text)  # as when it is copied from a page
-        if any(isinstance(token, yaml.AliasToken) for token in yaml.scan(text)):
-            raise FileError("it has a YAML alias")
-        return _gripper(yaml.load(text, yaml.BaseLoader))  # which builds only text
-    except UnicodeDecodeError as error:
-        raise FileError(f"{path} describes no gripper: it is not UTF-8 text") from error
-    except (RecursionError, yaml.YAMLError) as error:
-        mark = getattr(error, "problem_mark", None)
-        place = f"line {mark.line + 1}" if mark else "it"
-        raise FileError(f"{path} describes no gripper: {place} is not valid YAML") from error
-    except (DeformError, OSError) as error:
+        return _gripper(parse_yaml(text, aliases=False))
+    except DeformError as error:
         raise FileError(f"{path} describes no gripper: {error}") from error
 
 
 def _gripper(written: Any) -> Gripper:
     keys = (*_NEEDED, *_USUAL, *_SIZES)
-    given = {key.lower(): written[key] for key in written} if isinstance(written, dict) else {}
+    given = {str(k).lower(): v for k, v in written.items()} if isinstance(written, dict) else {}
     if unknown := [key for key in given if key not in keys]:
         raise FileError(f"{unknown[0]} is none of the keys {', '.join(keys)}")
     if missing := [key for key in _NEEDED if not given.get(key)]:

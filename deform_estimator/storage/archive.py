@@ -8,14 +8,13 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from tokenize import TokenError
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from deform_estimator.core.files import whole_file
 from deform_estimator.errors import FileError
-from deform_estimator.storage.migrations import migrate
 
 FORMAT_VERSION = 3
 MAX_BYTES = {"model": 2**30, "registration": 2**24}
@@ -61,7 +60,8 @@ def read_archive(path: Path, kind: str) -> tuple[dict[str, Any], Arrays]:
         header: dict[str, Any] = json.loads(_read_array(archive, "header.npy").tobytes())
         _check_header(path, kind, header)
         arrays = {name: _read_array(archive, f"{name}.npy") for name in header["arrays"]}
-        migrate(header, arrays)
+        if header["format_version"] < 2 and "body" in header:
+            _from_format_1(header["body"], arrays)
         return header, arrays
 
 
@@ -85,17 +85,29 @@ def _check_header(path: Path, kind: str, header: Mapping[str, Any]) -> None:
         )
 
 
+def _from_format_1(body: dict[str, Any], arrays: Arrays) -> None:
+    """Add what format 1 lacks: it has one material, no support or stress, and a steady gravity."""
+    body |= {"regions": [], "under_gravity": False}
+    patches = arrays["samples.patch"]
+    grips = np.zeros((len(patches), len(arrays["vertices"])), dtype=np.int8)
+    for index in range(len(body["contacts"])):
+        grips[np.ix_(patches == index, arrays[f"contact.{index}"])] = 1
+    arrays |= {
+        "supported": np.empty(0, dtype=np.int64),
+        "samples.grips": grips,
+        "samples.second_motion": np.zeros((len(patches), 6)),
+        "samples.second_force": np.zeros((len(patches), 3)),
+        "samples.gravity": np.tile(arrays["gravity"], (len(patches), 1)),
+        "samples.table": np.zeros((len(patches), 4)),
+    }
+
+
 def _read_array(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
     with archive.open(name) as member:
-        if _declared_bytes(member) > archive.getinfo(name).file_size:
+        np.lib.format.read_magic(member)
+        shape, _, dtype = np.lib.format.read_array_header_1_0(member)
+        if math.prod(shape) * dtype.itemsize > archive.getinfo(name).file_size:
             raise ValueError(f"{name} declares more data than it holds")
         member.seek(0)
         array: NDArray[Any] = np.lib.format.read_array(member, allow_pickle=False)
         return array
-
-
-def _declared_bytes(member: IO[bytes]) -> int:
-    """Return the size that numpy would allocate before it reads any data."""
-    np.lib.format.read_magic(member)
-    shape, _, dtype = np.lib.format.read_array_header_1_0(member)
-    return int(math.prod(shape) * dtype.itemsize)

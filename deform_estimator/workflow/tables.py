@@ -2,13 +2,12 @@
 
 import csv
 import io
-import os
 import re
 import sys
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from pathlib import Path
 from tempfile import TemporaryFile
 
@@ -31,7 +30,8 @@ _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _WHOLE = re.compile(r"^(\d+)[.,]0{1,2}$")
 _XYZ, _SIGMAS = ("x", "y", "z"), ("sigma_across", "sigma_along")
 _TRACKED = ("u", "v", "ray_x", "ray_y", "time")
-_ROWS_AT_ONCE = 8192
+_ROWS_AT_ONCE = 2048
+_MOST_MARKERS = 2**32
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,56 +67,56 @@ class MarkerTable:
         frames: dict[str, int] = {}
         markers: dict[str, int] = {}
         self._labels: list[str] = []
-        self._rate, self._spool, keys = rate, TemporaryFile(), []  # noqa: SIM115
+        self._rate, self._spool, keys, lines = rate, TemporaryFile(), [], []  # noqa: SIM115
         weakref.finalize(self, self._spool.close)
         for part in parts:
             numbered = {}
             for label in dict.fromkeys(part.labels):  # 7 and 7.0 are one frame
-                numbered[label] = frames.setdefault(_WHOLE.sub(r"\1", label), len(frames))
+                same = label if label.isdecimal() else _WHOLE.sub(r"\1", label)
+                numbered[label] = frames.setdefault(same, len(frames))
                 self._labels += [label] * (len(frames) - len(self._labels))
             for name in dict.fromkeys(part.names):
                 markers.setdefault(name, len(markers))
-            owners = [*map(numbered.get, part.labels)], [*map(markers.get, part.names)]
-            keys.append(np.array([*owners, part.lines], dtype=np.int32))
+            owners = np.array([[*map(numbered.get, part.labels)], [*map(markers.get, part.names)]])
+            keys.append(owners[0] * _MOST_MARKERS + owners[1])
+            lines.append(np.array(part.lines, dtype=np.int32))
             self._spool.write(_with_gaps(path, part).tobytes())
             self._width = part.values.shape[1]
         if not keys:
             raise FileError(f"{path} holds no frames")
         self._spool.flush()
         self.names, self.tracked = list(markers), self._width > len(_XYZ + _SIGMAS)
-        frame, self._markers, lines = (np.concatenate(each) for each in zip(*keys, strict=True))
+        self._keys = np.concatenate(keys)  # each row's frame and marker in one number
         del keys, frames
-        self._starts = np.concatenate([[0], np.bincount(frame).cumsum()])
-        self._order = np.argsort(frame, kind="stable").astype(np.int32)
-        for start in range(0, len(self), _ROWS_AT_ONCE):
-            rows = self._order[
-                self._starts[start] : self._starts[min(start + _ROWS_AT_ONCE, len(self))]
-            ]
-            rows = rows[np.lexsort((self._markers[rows], frame[rows]))]
-            same = (np.diff(frame[rows]) == 0) & (np.diff(self._markers[rows]) == 0)
-            for first, row in zip(rows[:-1][same], rows[1:][same], strict=True):
-                raise FileError(
-                    f"{path}{_line(lines[row])}: in frame {self._labels[frame[row]]}, marker "
-                    f"{self.names[self._markers[row]]!r} is already"
-                    + (f" on line {lines[first]}" if lines[first] else " there")
-                )
+        self._order = self._keys.argsort(kind="stable").astype(np.int32)
+        self._keys.sort()
+        for row in np.flatnonzero(self._keys[1:] == self._keys[:-1])[:1]:
+            first, second = np.concatenate(lines)[self._order[row : row + 2]]
+            label, name = divmod(self._keys[row], _MOST_MARKERS)
+            raise FileError(
+                f"{path}{_line(second)}: in frame {self._labels[label]}, marker "
+                f"{self.names[name]!r} is already {f'on line {first}' if first else 'there'}"
+            )
 
     def __len__(self) -> int:
         return len(self._labels)
 
     def __iter__(self) -> Iterator[MarkerFrame]:
-        size = 8 * self._width
-        for index, label in enumerate(self._labels):
-            rows = self._order[self._starts[index] : self._starts[index + 1]].tolist()
-            together = rows[-1] - rows[0] < len(rows)
-            spans = [(rows[0], len(rows))] if together else [(row, 1) for row in rows]
-            data = (os.pread(self._spool.fileno(), n * size, row * size) for row, n in spans)
-            values = np.frombuffer(bytearray().join(data)).reshape(len(rows), -1)
-            names = [self.names[marker] for marker in self._markers[rows].tolist()]
-            sigmas = values[:, 3:5] if self._width > 3 else np.full((len(rows), 2), np.nan)
-            stamp = float(values[0, 9]) if self.tracked else index / self._rate
-            pixels, rays = (values[:, 5:7], values[:, 7:9]) if self.tracked else (None, None)
-            yield MarkerFrame(label, names, values[:, :3], sigmas, stamp, pixels, rays)
+        step = max(1, _ROWS_AT_ONCE // len(self.names))
+        for first in range(0, len(self), step):
+            frames = range(first, min(first + step, len(self)))
+            starts = self._keys.searchsorted(_MOST_MARKERS * np.arange(first, frames.stop + 1))
+            rows = slice(starts[0], starts[-1])
+            names = [self.names[marker] for marker in (self._keys[rows] % _MOST_MARKERS).tolist()]
+            values = np.full((len(names), len(_XYZ + _SIGMAS + _TRACKED)), np.nan)
+            spooled = np.memmap(self._spool, float, "r").reshape(-1, self._width)
+            values[:, : self._width] = spooled[self._order[rows]]
+            for index, ends in zip(frames, pairwise((starts - starts[0]).tolist()), strict=True):
+                own = values[slice(*ends)]
+                stamp = float(own[0, 9]) if self.tracked else index / self._rate
+                pixels, rays = (own[:, 5:7], own[:, 7:9]) if self.tracked else (None, None)
+                label, seen = self._labels[index], names[slice(*ends)]
+                yield MarkerFrame(label, seen, own[:, :3], own[:, 3:5], stamp, pixels, rays)
 
 
 def read_points(path: Path, unit: str) -> tuple[list[str], Floats]:

@@ -53,7 +53,8 @@ def test_another_gripper_takes_a_few_keys(tmp_path, encoding):
         ("[0, 5e-2]", "[0.05]", "an opening for each"),
         ("joint: slide", "", "it lacks joint"),
         ("0.03", "*alias", "alias"),
-        ("0.03", "0.03: 1", r"line \d+ is not valid YAML$"),
+        ("0.03", "0.03: 1", r"line 8 is not valid YAML: mapping values are not allowed here$"),
+        ("joint: slide", "pads: [0, 0, 0]", "'pads' is given twice"),
     ],
 )
 def test_a_wrong_file_is_refused_with_the_cause(tmp_path, old, new, cause):

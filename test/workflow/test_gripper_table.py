@@ -14,8 +14,6 @@ from deform_estimator.simulation.stream import MockStream, StreamSettings
 from deform_estimator.workflow.recordings.gripper_table import with_grippers
 from deform_estimator.workflow.recordings.shot import Shot
 
-pytest.importorskip("rosbags")
-
 SHOTS = [Shot(n, 3, 1e9 + n / 10, "camera", None, None, None, number=200 + n) for n in range(3)]
 QUARTER = f"0,0,{0.5**0.5},{0.5**0.5}"
 

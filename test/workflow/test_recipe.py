@@ -71,11 +71,17 @@ def test_the_unit_scales_the_body_and_changes_no_region(unit, metres):
     assert (len(body.fixed), len(body.contacts[0].vertices)) == (9, 7)
 
 
-def test_a_recipe_from_a_windows_editor_reads_the_same(tmp_path):
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_recipe_from_a_windows_editor_reads_the_same(tmp_path, encoding):
     path = tmp_path / "part.yaml"
-    path.write_text(f"---{TEXT}name: Würfel\ncredit:\n", encoding="utf-8-sig", newline="\r\n")
+    path.write_text(f"---{TEXT}name: Würfel\ncredit:\n", encoding, newline="\r\n")
     assert load_recipe(path).name == "Würfel"
     assert load_recipe(path).markers == parse_recipe(TEXT, path).markers
+
+
+def test_a_recipe_that_is_copied_from_a_page_reads_the_same():
+    pasted, path = "```yaml" + TEXT.replace(" ", "\xa0") + "```", Path("part.yaml")
+    assert parse_recipe(pasted, path).written == parse_recipe(TEXT, path).written
 
 
 def moving(region, box=((0, 0, 0), (1, 1, 1))):
@@ -141,7 +147,6 @@ def test_a_region_that_does_not_fit_gives_the_bounds(changes, words):
         ("", "a recipe must hold keys"),
         ("unit: mm\nunit: m", "line 2 .*'unit' is given twice"),
         ("shape:\n\tfile: a", "line 2 .*spaces, not tabs"),
-        ("unit:\xa0mm\nname: a", "no-break spaces"),
         ("unit: !!python/name:len", "line 1 is not valid YAML"),
         pytest.param("[" * 600, "not valid YAML", id="nested"),
     ],
@@ -154,9 +159,9 @@ def test_faulty_yaml_is_explained(text, words):
 def test_a_missing_binary_or_oversized_file_is_refused(tmp_path):
     with pytest.raises(FileError, match=r"part\.yaml"):
         load_recipe(tmp_path / "part.yaml")
-    for content, words in ((b"\xff\xfe", "UTF-8"), (b"#" * 1_000_001, "1,000,000 characters")):
+    for content, words in ((b"\x89PNG", "UTF-8"), (b"#" * 1_000_001, "1,000,000 characters")):
         (tmp_path / "part.yaml").write_bytes(content)
-        with pytest.raises(RecipeError, match=words):
+        with pytest.raises(FileError, match=words):
             load_recipe(tmp_path / "part.yaml")
 
 

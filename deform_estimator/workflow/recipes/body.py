@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from deform_estimator.core.units import metres_per
 from deform_estimator.errors import RecipeError, SolverError
 from deform_estimator.geometry.pca import can_hold
 from deform_estimator.geometry.sampling import axes_across
+from deform_estimator.meshing.fitting import quality
 from deform_estimator.workflow.recipes.recipe import Recipe
 from deform_estimator.workflow.recipes.regions import (
     make_mesh,
@@ -72,6 +74,22 @@ def body_on(recipe: Recipe, mesh: TetMesh) -> Body:
         _supported(recipe, mesh),
         written.shape.under_gravity,
     )
+
+
+def shape_summary(body: Body, unit: str) -> dict[str, Any]:
+    """Return what `init` and `preview` print: counts, and the bounds and volume in `unit`."""
+    mesh, scale = body.mesh, metres_per(unit)
+    return {
+        "unit": unit,
+        "vertices": len(mesh.vertices),
+        "tetrahedra": len(mesh.tets),
+        "bounds": [mesh.vertices.min(axis=0) / scale, mesh.vertices.max(axis=0) / scale],
+        "volume": mesh.volume / scale**3,
+        "worst_quality": float(quality(mesh.vertices, mesh.tets).min()),
+        "fixed": len(body.fixed),
+        "contacts": {contact.name: len(contact.vertices) for contact in body.contacts}
+        or "anywhere",
+    }
 
 
 def _supported(recipe: Recipe, mesh: TetMesh) -> Ints:

@@ -8,8 +8,15 @@ import numpy as np
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from deform_estimator.core.markers import DEFAULT_DICTIONARY, Vector
-from deform_estimator.workflow.recipes.text import Section
-from deform_estimator.workflow.recipes.values import Colour, Direction, Name, Point, Positive, Whole
+from deform_estimator.workflow.recipes.values import (
+    Colour,
+    Direction,
+    Name,
+    Point,
+    Positive,
+    Section,
+    Whole,
+)
 
 DEFAULT_COUNT = 8
 MAX_MARKERS = 500

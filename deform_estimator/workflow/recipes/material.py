@@ -7,8 +7,7 @@ from typing import Self
 from pydantic import Field, field_validator, model_validator
 
 from deform_estimator.core.body import Material
-from deform_estimator.workflow.recipes.text import Section
-from deform_estimator.workflow.recipes.values import Positive
+from deform_estimator.workflow.recipes.values import Positive, Section
 
 LARGEST_POISSON_RATIO = 0.4999
 

@@ -8,15 +8,25 @@ from pydantic import ValidationError
 
 from deform_estimator.core.body import SolverSettings
 from deform_estimator.core.markers import Vector
+from deform_estimator.core.text import parse_yaml, read_text
 from deform_estimator.core.units import metres_per
 from deform_estimator.errors import FileError, RecipeError
 from deform_estimator.workflow.recipes.markers import MarkerPlan, PlannedMarker, scaled
 from deform_estimator.workflow.recipes.schema import RecipeFile, TrainingSection
-from deform_estimator.workflow.recipes.text import describe_faults, parse_yaml
 
 __all__ = ["MarkerPlan", "PlannedMarker", "Recipe", "load_recipe", "parse_recipe"]
 
-MAX_RECIPE_CHARACTERS = 1_000_000
+_MOST_CHARACTERS = 1_000_000
+_SHOWN_FAULTS = 8
+_WORDING = {
+    "missing": "is required",
+    "float_parsing": "must be a number, with a decimal point and without a unit",
+    "float_type": "must be a number",
+    "int_parsing": "must be a whole number",
+    "model_type": "must hold keys and values",
+    "dict_type": "must hold names and values",
+    "list_type": "must be a list",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,27 +47,17 @@ class Recipe:
 
 def load_recipe(path: Path | str) -> Recipe:
     """Read and check a recipe, without opening its shape."""
-    path = Path(path)
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            text = file.read(MAX_RECIPE_CHARACTERS + 1)
-    except OSError as error:
-        raise FileError(f"cannot read the recipe {path}: {error.strerror}") from error
-    except UnicodeDecodeError:
-        raise RecipeError(f"{path} is no recipe: a recipe is YAML text, saved as UTF-8.") from None
-    if len(text) > MAX_RECIPE_CHARACTERS:
-        raise RecipeError(f"{path} is no recipe: it has over {MAX_RECIPE_CHARACTERS:,} characters.")
-    return parse_recipe(text, path)
+    return parse_recipe(read_text(Path(path), _MOST_CHARACTERS), Path(path))
 
 
 def parse_recipe(text: str, path: Path) -> Recipe:
     """Check a recipe's text. Its files are found relative to `path`."""
     try:
         written = RecipeFile.model_validate(parse_yaml(text))
-    except RecipeError as error:
+    except FileError as error:
         raise RecipeError(f"{path}: {error}") from None
     except ValidationError as error:
-        raise RecipeError(f"{path}: {describe_faults(error)}") from None
+        raise RecipeError(f"{path}: {_in_words(error)}") from None
     scale = metres_per(written.unit)
     return Recipe(
         path=path,
@@ -71,3 +71,20 @@ def parse_recipe(text: str, path: Path) -> Recipe:
         markers=written.markers.plan(scale),
         landmarks={name: scaled(point, scale) for name, point in written.landmarks.items()},
     )
+
+
+def _in_words(error: ValidationError) -> str:
+    """Return one line for each fault, beginning with its key."""
+    lines = []
+    for fault in error.errors()[:_SHOWN_FAULTS]:
+        key = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in fault["loc"])[1:]
+        key = key.replace("fixed[0]", "fixed").replace("region[0]", "region")
+        key = key.replace("support[0]", "support")
+        if fault["type"] == "value_error":
+            words = fault["msg"].removeprefix("Value error, ")
+            lines.append(f"{key}: {words}." if key else f"{words}.")
+            continue
+        words = _WORDING.get(fault["type"], fault["msg"].replace("Input should", "must"))
+        given = f", but is {fault['input'][:60]!r}" if isinstance(fault["input"], str) else ""
+        lines.append(f"{key or 'a recipe'} {words}{given}.")
+    return "\n".join(lines)

@@ -28,7 +28,7 @@ from deform_estimator.meshing.shape import (
 )
 from deform_estimator.workflow.recipes.recipe import Recipe
 from deform_estimator.workflow.recipes.schema import RegionSection
-from deform_estimator.workflow.recipes.text import Section
+from deform_estimator.workflow.recipes.values import Section
 
 
 def make_mesh(recipe: Recipe) -> TetMesh:

@@ -15,13 +15,13 @@ from deform_estimator.core.model import Network
 from deform_estimator.meshing.limits import MAX_VERTICES
 from deform_estimator.workflow.recipes.markers import MarkersSection
 from deform_estimator.workflow.recipes.material import MaterialSection
-from deform_estimator.workflow.recipes.text import Section
 from deform_estimator.workflow.recipes.values import (
     Corners,
     Direction,
     Name,
     Point,
     Positive,
+    Section,
     Whole,
     as_label,
     as_list,

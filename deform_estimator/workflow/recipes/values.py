@@ -1,9 +1,10 @@
-"""The kinds of value that a recipe holds."""
+"""The sections of a recipe, and the kinds of value that they hold."""
 
 import re
+from difflib import get_close_matches
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from deform_estimator.core.markers import Vector
 
@@ -17,6 +18,30 @@ COLOURS = {
     "purple": (130, 40, 190),
     "magenta": (220, 40, 190),
 }
+
+
+class Section(BaseModel):
+    """A mapping with known keys. A key that is left blank counts as absent."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        keys = list(cls.model_fields)
+        for key in given:
+            if key not in keys:
+                nearest = get_close_matches(str(key).lower(), keys, n=1, cutoff=0.5)
+                hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+                raise ValueError(f"unknown key {key!r}.{hint} The keys are: {', '.join(keys)}")
+        return {key: value for key, value in given.items() if value is not None}
+
+    def one_of(self, *keys: str) -> None:
+        """Require exactly one of the keys."""
+        if sum(getattr(self, key) is not None for key in keys) != 1:
+            raise ValueError(f"give exactly one of: {', '.join(keys)}")
 
 
 def _as_number(given: Any) -> Any:

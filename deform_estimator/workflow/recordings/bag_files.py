@@ -184,11 +184,10 @@ def _sqlite(path: Path, stack: ExitStack) -> _BagFile:
         is_cut = True
 
     def read(topic: str) -> Iterator[bytes]:
+        select = "SELECT data FROM messages WHERE id = ?"
         for number in ids.get(topic, ()):
             try:
-                yield base.execute("SELECT data FROM messages WHERE id = ?", (number,)).fetchone()[
-                    0
-                ]
+                yield base.execute(select, (number,)).fetchone()[0]
             except sqlite3.DatabaseError:
                 _log.warning("%s is truncated or damaged; %s ends early", path, topic)
                 return
@@ -209,10 +208,8 @@ def _unfinished_mcap(path: Path) -> _BagFile:
                 if kind == _SCHEMA:
                     schemas[number] = _string(body, 2)
                 elif kind == _CHANNEL:
-                    channels[number] = (
-                        _string(body, 4),
-                        schemas[int.from_bytes(body[2:4], "little")],
-                    )
+                    schema = int.from_bytes(body[2:4], "little")
+                    channels[number] = _string(body, 4), schemas[schema]
                 elif kind == _MESSAGE:
                     yield *channels[number], body[22:]
 

@@ -1,17 +1,20 @@
-"""A table of the grippers' poses and openings, for a recording that holds none."""
+"""Grippers' poses and openings over time, and a table of them for a recording that holds none."""
 
 import logging
 import unicodedata
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from deform_estimator.core.arrays import Floats
 from deform_estimator.core.observation import Jaws
+from deform_estimator.core.pose import Pose
 from deform_estimator.errors import FileError
+from deform_estimator.optics.pairing import TOLERANCE_S
 from deform_estimator.workflow.recordings.shot import USUAL_RATE, Shot
 from deform_estimator.workflow.sheet import Header, find_header, no_header, read_sheets, rereadable
 
@@ -21,8 +24,44 @@ _ALIASES |= dict.fromkeys(("stamp", "timestamp", "t", "time (s)", "time_s"), "ti
 _PARTS = [*range(8)], [0, 8], [0, 9]  # the columns of the pose, the opening and the force
 _REACH = 0.025, 10.0  # metres from a camera, between which a gripper can matter to it
 _WIDEST = 1.0  # metres between two pads
+_LONGEST_GAP_S = 0.25  # between two reports, across which the robot is still known
 
 _log = logging.getLogger(__name__)
+
+
+class TimeSeries:
+    """Rows of numbers that each start with a stamp. Those that are not finite are left out."""
+
+    def __init__(self, rows: Iterable[tuple[float, ...]]) -> None:
+        self._rows = np.array(sorted(row for row in rows if np.isfinite(row).all()), ndmin=2)
+        self._stamps = self._rows[:, :1].ravel().copy()
+
+    def at(self, stamp: float) -> Floats | None:
+        """Return the numbers at `stamp`, if they are known then."""
+        found = self._around(stamp)
+        return None if found is None else found[1] @ found[0]
+
+    def pose_at(self, stamp: float) -> Pose | None:
+        """Return the pose at `stamp`, from rows of a position and a quaternion."""
+        if (found := self._around(stamp)) is None:
+            return None
+        rows, weights = found
+        if np.abs(np.linalg.norm(rows[:, 3:], axis=1) - 1).max() > 0.01:
+            return None
+        turns = Rotation.from_quat(rows[:, 3:])
+        step = Rotation.from_rotvec(weights[-1] * (turns[-1] * turns[0].inv()).as_rotvec())
+        return Pose((step * turns[0]).as_matrix(), weights @ rows[:, :3])
+
+    def _around(self, stamp: float) -> tuple[Floats, Floats] | None:
+        """Return the rows on both sides of `stamp`, or one very near it, and their weights."""
+        after = int(self._stamps.searchsorted(stamp, "right"))
+        rows = self._rows[max(after - 1, 0) : after + 1]
+        gaps = np.abs(self._stamps[max(after - 1, 0) : after + 1] - stamp)
+        if len(gaps) == 2 and gaps.sum() <= _LONGEST_GAP_S:
+            return rows[:, 1:], gaps[::-1] / gaps.sum()
+        if gaps.min(initial=np.inf) > TOLERANCE_S:
+            return None
+        return rows[[gaps.argmin()], 1:], np.ones(1)
 
 
 def with_grippers(shots: Iterable[Shot], path: Path, unit: str) -> Iterator[Shot]:
@@ -31,8 +70,6 @@ def with_grippers(shots: Iterable[Shot], path: Path, unit: str) -> Iterator[Shot
     Rows are interpolated by `time`, or by `frame`. The table may count as the recording does, by
     its stamps or the numbers of its files, or from 0 at its first image.
     """
-    from deform_estimator.workflow.recordings.robot import TimeSeries  # it imports rosbags
-
     by_time, rows = _read(path, unit)
     # A TimeSeries bridges a gap of some seconds, so frames are given a length.
     seconds = np.array([1 if by_time else 1 / USUAL_RATE, *[1] * 9])
@@ -79,26 +116,23 @@ def _read(path: Path, unit: str) -> tuple[bool, dict[str, Floats]]:
             header = replace(
                 header, units=dict.fromkeys(_LENGTHS, header.units["x"]) | {**header.units}
             )
-        rows = _rows(header, key, unit)
-        distance = float(np.median([np.linalg.norm(row[1:4]) for row in rows.values()]))
-        if not _REACH[0] < distance < _REACH[1] and not header.units and unit in ("m", "mm"):
-            unit = "m" if unit == "mm" else "mm"  # the two differ too much for both to be possible
-            rows = _rows(header, key, unit)
-    by_gripper = defaultdict(list)
-    for (name, _), row in rows.items():
-        by_gripper[name].append(row)
-    table = np.array(list(rows.values()))
-    distance, opening = (
-        np.median(np.linalg.norm(table[:, 1:4], axis=1)),
-        np.nan_to_num(table[:, 8]).max(),
-    )
+        # Millimetres and metres differ too much for both to be possible.
+        other = None if header.units else {"m": "mm", "mm": "m"}.get(unit)
+        for each in filter(None, (unit, other)):
+            rows = _rows(header, key, each)
+            table = np.array(list(rows.values()))
+            distance = np.median(np.linalg.norm(table[:, 1:4], axis=1))
+            if _REACH[0] < distance < _REACH[1]:
+                break
+    opening = np.nan_to_num(table[:, 8]).max()
     if not _REACH[0] < distance < _REACH[1] or opening > _WIDEST:
         raise FileError(
             f"{path} puts a gripper {distance:.3g} m from the camera, and opens it by "
             f"{opening:.3g} m. Give poses in the camera's optical frame, and state the units, "
             "as in x (m) and opening (mm)"
         )
-    return key == "time", {name: np.array(own) for name, own in by_gripper.items()}
+    owners = [name for name, _ in rows]
+    return key == "time", {name: table[np.equal(owners, name)] for name in dict.fromkeys(owners)}
 
 
 def _rows(header: Header, key: str, unit: str) -> dict[tuple[str, float], Floats]:

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
+from deform_estimator.core.text import read_text
 from deform_estimator.errors import CameraError, FileError
 from deform_estimator.optics.calibration import Calibration, load_calibrations
 from deform_estimator.optics.camera import Camera
@@ -42,6 +43,7 @@ _CALIBRATIONS = (
         for ending in ("yaml", "json", "txt")
     ),
 )
+_LONGEST_LIST = 10**8  # characters
 _TUM_UNIT = 1 / 5000
 _TUM_CAMERA = Camera(640, 480, np.array([[525, 0, 319.5], [0, 525, 239.5], [0, 0, 1]]))
 
@@ -97,7 +99,10 @@ def find_layout(path: Path, reading: Reading) -> Layout:
         if own and own != file and own.suffix.lower() == ".json":  # which still gives the unit
             with suppress(CameraError):
                 unit = next(iter(load_calibrations(own).values())).depth_unit or unit
-    elif colours and "freiburg" in path.resolve().name + _text(colours)[:200]:
+    elif (
+        colours
+        and "freiburg" in path.resolve().name + read_text(colours, _LONGEST_LIST, "replace")[:200]
+    ):
         _log.warning("%s is read with the Kinect's default K, as TUM's own tools do", path)
         calibrations = {None: Calibration(_TUM_CAMERA)}
     return Layout(colour, depth, calibrations, unit, _inside(path, _MASK_FOLDERS, folder=True))
@@ -131,7 +136,7 @@ def _stream(place: Path, is_depth: bool, strictly: bool = False) -> Series | Non
     files of the other kind serve where there is nothing else: they get a message of their own.
     """
     streams, found = defaultdict(list), files_at(place, IMAGES | ARRAYS if is_depth else IMAGES)
-    for file, name in sorted(zip(found, plain_names(found), strict=True)):
+    for name, file in sorted(zip(plain_names(found), found, strict=True)):
         streams[re.sub(rf"{MINUS}?\d([\d._{MINUS}-]*\d)?", "*", name) + file.suffix].append(file)
     fitting = {name: files for name, files in streams.items() if holds_depth(files[0]) == is_depth}
     if strictly:
@@ -141,8 +146,7 @@ def _stream(place: Path, is_depth: bool, strictly: bool = False) -> Series | Non
     if strays and 2 * len(strays) < sum(map(len, chosen.values())):
         _log.warning("%s has no number in its name, and is left out", strays[0])
         chosen = {name: files for name, files in chosen.items() if "*" in name}
-    numbers = [tuple(re.findall(r"\d+", f.stem)) for files in chosen.values() for f in files]
-    if len(chosen) > 1 and len({*filter(None, numbers)}) < len([*filter(None, numbers)]):
+    if len(chosen) > 1 and _share_numbers([f for files in chosen.values() for f in files]):
         word = "(?i)depth" if is_depth else "(?i)rgb|colou?r"
         named = [name for name in chosen if re.search(word, name)]
         named = [name for name in named if is_depth or "depth" not in name.lower()]
@@ -157,9 +161,15 @@ def _stream(place: Path, is_depth: bool, strictly: bool = False) -> Series | Non
     return series_of([file for files in chosen.values() for file in files]) if chosen else None
 
 
+def _share_numbers(files: list[Path]) -> bool:
+    numbers = [tuple(re.findall(rf"{MINUS}?\d+", name)) for name in plain_names(files)]
+    return len({*filter(None, numbers)}) < len([*filter(None, numbers)])
+
+
 def _listed(path: Path) -> Series:
     """Read TUM's list of `stamp file`. A file that is gone costs its frame."""
-    rows = re.findall(r'(?m)^[ \t"]*(-?\d+(?:[.,]\d+)?)[ \t,;|"]+([^\n"]*\.\w+)', _text(path))
+    text = read_text(path, _LONGEST_LIST, "replace")
+    rows = re.findall(r'(?m)^[ \t"]*(-?\d+(?:[.,]\d+)?)[ \t,;|"]+([^\n"]*\.\w+)', text)
     named = {path.parent / name.replace("\\", "/"): stamp for stamp, name in rows}
     present = {file: float(at.replace(",", ".")) for file, at in named.items() if file.is_file()}
     if not present:
@@ -167,7 +177,3 @@ def _listed(path: Path) -> Series:
     if gone := [file for file in named if file not in present]:
         _log.warning("%d files of %s do not exist, such as %s", len(gone), path, gone[0])
     return keyed_series(list(present), np.array(list(present.values())))
-
-
-def _text(path: Path) -> str:
-    return path.read_text("utf-8-sig", errors="replace")

@@ -114,8 +114,10 @@ def plain_names(files: Sequence[Path]) -> list[str]:
 
     A dash after a letter, as in `t-0.5`, is a sign only if another name lacks it, as `t0.5` does.
     """
+    stems = [file.stem.replace(",", ".") for file in files]
+    if not re.search("[+-]", "".join(stems)):
+        return stems
     exponent = r"(?<![\d.])\d(\.\d+)?e[+-]\d\d(?!\d)"
-    stems = (file.stem.replace(",", ".") for file in files)
     written_out = partial(np.format_float_positional, precision=9, trim="-")
     names = [re.sub(exponent, lambda found: written_out(float(found[0])), stem) for stem in stems]
     leads = {name[: found.start()] for name in names for found in re.finditer(r"\d+", name)}

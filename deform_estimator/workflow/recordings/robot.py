@@ -3,63 +3,25 @@
 import logging
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
-from deform_estimator.core.arrays import Floats
 from deform_estimator.core.gripper import Gripper
 from deform_estimator.core.linkage import Linkage, pad_force
 from deform_estimator.core.observation import Jaws
 from deform_estimator.core.pose import Pose
 from deform_estimator.errors import ObservationError
-from deform_estimator.optics.pairing import TOLERANCE_S
 from deform_estimator.workflow.recordings.bag_files import Bag
+from deform_estimator.workflow.recordings.gripper_table import TimeSeries
 from deform_estimator.workflow.recordings.topics import Links, fixed_links, pose_along, stamp_of
 
 _POSE = re.compile(r"(.*/)?gripper_\d+(?=/pose$)")
 _JOINT_STATE = "sensor_msgs/msg/JointState"
-_LONGEST_GAP_S = 0.25  # between two messages, across which the robot is still known
 
 _log = logging.getLogger(__name__)
-
-
-class TimeSeries:
-    """Rows of numbers that each start with a stamp. Those that are not finite are left out."""
-
-    def __init__(self, rows: Iterable[tuple[float, ...]]) -> None:
-        self._rows = np.array(sorted(row for row in rows if np.isfinite(row).all()), ndmin=2)
-        self._stamps = self._rows[:, :1].ravel().copy()
-
-    def at(self, stamp: float) -> Floats | None:
-        """Return the numbers at `stamp`, if they are known then."""
-        found = self._around(stamp)
-        return None if found is None else found[1] @ found[0]
-
-    def pose_at(self, stamp: float) -> Pose | None:
-        """Return the pose at `stamp`, from rows of a position and a quaternion."""
-        if (found := self._around(stamp)) is None:
-            return None
-        rows, weights = found
-        if np.abs(np.linalg.norm(rows[:, 3:], axis=1) - 1).max() > 0.01:
-            return None
-        turns = Rotation.from_quat(rows[:, 3:])
-        step = Rotation.from_rotvec(weights[-1] * (turns[-1] * turns[0].inv()).as_rotvec())
-        return Pose((step * turns[0]).as_matrix(), weights @ rows[:, :3])
-
-    def _around(self, stamp: float) -> tuple[Floats, Floats] | None:
-        """Return the rows on both sides of `stamp`, or one very near it, and their weights."""
-        after = int(self._stamps.searchsorted(stamp, "right"))
-        rows = self._rows[max(after - 1, 0) : after + 1]
-        gaps = np.abs(self._stamps[max(after - 1, 0) : after + 1] - stamp)
-        if len(gaps) == 2 and gaps.sum() <= _LONGEST_GAP_S:
-            return rows[:, 1:], gaps[::-1] / gaps.sum()
-        if gaps.min(initial=np.inf) > TOLERANCE_S:
-            return None
-        return rows[[gaps.argmin()], 1:], np.ones(1)
 
 
 class _Reports(NamedTuple):

@@ -79,7 +79,8 @@ class EstimatedInput:
         **options: Any,
     ) -> None:
         self._models, self._path, self._reading, self._placing = models, path, reading, placing
-        self._options = [options | {"gripper": reading.gripper, "pose": p} for p in placing.poses]
+        options["gripper"] = reading.gripper
+        self._options: list[dict[str, Any]] = [options | {"pose": pose} for pose in placing.poses]
         self._options[0]["registration"] = placing.registration
         self.live: LiveEstimator  # the first object's, once a frame is read
         self.registration: dict[str, Any] | None = None  # its summary, after the frame at rest
