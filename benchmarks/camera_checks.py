@@ -28,6 +28,8 @@ def spoilt(depth, camera):
         lens = replace(camera, matrix=camera.matrix @ np.diag([zoom, zoom, 1]))
         aside = Pose(translation=np.array([-metres, 0, 0]))
         yield name, DepthAligner(camera, lens, aside).align(depth), "not aligned"
+    yield "8 pixels aside", np.roll(depth, -8, axis=1), "not aligned"
+    yield "mirrored", depth[:, ::-1], "mirrored"
     rays = camera.rays(np.indices(depth.shape[::-1]).T)
     yield "along the ray", depth * np.linalg.norm(rays, axis=2), "curved"
 

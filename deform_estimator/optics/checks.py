@@ -1,6 +1,7 @@
 """Faults of a camera that its own images show, so that the mesh is not blamed for them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import cv2
@@ -32,13 +33,15 @@ _ZOOMS = 1.04 ** np.arange(-9, 15)  # the colour's focal length over the depth's
 _ON_EDGES, _GAIN, _LEAD = 0.6, 0.08, 0.05
 _MOSTLY = 0.52  # more than half of the outlines
 _SIGNIFICANT = 3.0  # that gain, times the root of the number of points
+_SMALL_GAIN, _DEVIATIONS = 0.06, 4.0  # that a small shift needs, and in its standard errors
+_NUDGES = np.indices((5, 5)).T.reshape(-1, 1, 2) / 2 - 1
 
 
 @dataclass(frozen=True)
 class CameraFault:
     """A sentence with the cause and its remedy, and what must be left out because of it.
 
-    A fault that spoils `nothing` is a likely reason why the object is not found.
+    A fault that spoils `nothing` is reported only while the object is sought.
     """
 
     text: str
@@ -67,7 +70,7 @@ class CameraCheck:
         """
         if (fault := _off_centre(camera, *image.shape[1::-1])) or depth is None:
             return fault
-        if (setup := (depth.shape, camera.matrix.tobytes())) != self._setup:
+        if (setup := (depth.shape, camera)) != self._setup:
             self._restart(setup)
         if not sought and self._found and self._found.spoils == "nothing":
             self._found = None
@@ -87,10 +90,18 @@ class CameraCheck:
             return None
         if fault := _curved(view):
             return fault
-        offset = _outline_offset(view)
-        if offset is not None:  # else the last finding stands
+        outlines = _Outlines(view)
+        if len(outlines.pixels) < _FEWEST:
+            self._sound += not self._misaligned
+            return self._misaligned
+        if fault := outlines.mirrored():
+            self._sound, self._misaligned = 0, fault
+            return fault
+        if (offset := outlines.offset()) is not None:  # else the last finding stands
             self._misaligned = _misaligned(offset, view) if offset > _MISALIGNED else None
         self._sound = 0 if self._misaligned else self._sound + (1 if offset is None else _PROOF)
+        if not self._misaligned and (shift := outlines.small_shift()):
+            return _misaligned(shift, view)
         return self._misaligned
 
 
@@ -159,58 +170,96 @@ def _curved(view: _View) -> CameraFault | None:
     )
 
 
-def _outline_offset(view: _View) -> float | None:
-    """Return the angle by which the depth's outlines miss the colour's, if the view shows it.
+class _Outlines:
+    """The depth's outlines, and how well they lie on the colour's edges after a change."""
 
-    Depth from another lens is the colour's view, zoomed and shifted by each point's parallax. One
-    such change that puts most outlines on edges, where they were not, is evidence of it.
-    Where several do so alike, they must do it all the more clearly.
-    """
-    pixels, directions, nearness = _outlines(view)
-    if len(pixels) < _FEWEST:
-        return None
-    edges = _edges(view.image)
-    _, height, width = edges.shape
+    def __init__(self, view: _View) -> None:
+        self._view = view
+        self.pixels, self._ways, self._nearness = _outlines(view)
+        self._least_gain = max(_GAIN, _SIGNIFICANT / max(len(self.pixels), 1) ** 0.5)
 
-    arms = (pixels - view.centre).astype(np.float32)
-    zooms = (_ZOOMS - 1).astype(np.float32)[:, None, None, None]
-    shifts = np.mgrid[-24:25:2, -12:13:2].T.reshape(-1, 1, 2).astype(np.float32)
+    @cached_property
+    def _edges(self) -> Floats:
+        return _edges(self._view.image)
 
-    def support(moves: Floats) -> Floats:
-        """Return the mean edge under the first p pixels, after their `moves` (..., p, 2)."""
-        count = moves.shape[-2]
-        u, v = ((pixels[:count, k] + 1.5 + moves[..., k]).astype(np.int32) for k in (0, 1))
-        at = (directions[:count] * height + v.clip(0, height - 1)) * width + u.clip(0, width - 1)
+    def mirrored(self) -> CameraFault | None:
+        """Name the flip that puts the outlines on edges, where they were not."""
+        needed = self._support(_NUDGES).max() + self._least_gain
+        crossed = self._edges[[0, 3, 2, 1]]  # one flip exchanges the diagonals
+        flips = {
+            "mirrored from left to right": crossed[:, :, ::-1],
+            "mirrored from top to bottom": crossed[:, ::-1],
+            "turned by 180 degrees": self._edges[:, ::-1, ::-1],
+        }
+        scores = {how: self._support(_NUDGES, edges).max() for how, edges in flips.items()}
+        if scores[how := max(scores, key=scores.__getitem__)] <= needed:
+            return None
+        return CameraFault(
+            f"the depth is not aligned with the colour image: it is {how}. Set the driver to "
+            "mirror neither image",
+            "depth",
+        )
+
+    def offset(self) -> float | None:
+        """Return the angle by which the outlines miss the colour's, if the view shows it.
+
+        Depth from another lens is the colour's view, zoomed and shifted by each point's parallax.
+        One such change that puts most outlines on edges, where they were not, is evidence of it.
+        Where several do so alike, they must do it all the more clearly.
+        """
+        arms, nearness = (self.pixels - self._view.centre).astype(np.float32), self._nearness
+        zooms = (_ZOOMS - 1).astype(np.float32)[:, None, None, None]
+        shifts = np.mgrid[-24:25:2, -12:13:2].T.reshape(-1, 1, 2).astype(np.float32)
+        # Each candidate gets a little play, within which a camera counts as aligned.
+        play = np.vstack([_NUDGES + zoom * (arms - arms.mean(axis=0)) for zoom in (-0.02, 0, 0.02)])
+        if (unshifted := self._support(play).max()) > _ON_EDGES:
+            return 0.0
+        parallaxes = shifts * nearness[:_SEARCHED]
+        scores = np.array([self._support(zoom * arms[:_SEARCHED] + parallaxes) for zoom in zooms])
+
+        def refined(scores: Floats) -> tuple[float, Floats]:
+            zoom, shift = np.unravel_index(scores.argmax(), scores.shape)
+            moves = zooms[zoom] * arms + shifts[shift] * nearness + play
+            fine = self._support(moves)
+            return fine.max(), moves[fine.argmax()]
+
+        best, moves = refined(scores)
+        few = zooms * arms[:12] + shifts * nearness[:12] - moves[:12]
+        rival = refined(scores * (np.square(few).sum(axis=-1).mean(axis=-1) > 5**2))[0]
+        offset = float(np.median(np.linalg.norm(moves, axis=1))) / self._view.focal
+        gain, is_unique, least = best - unshifted, best - rival > _LEAD, self._least_gain
+        if offset <= _MISALIGNED:
+            return offset if is_unique else None
+        # Any frame printed on a card matches two of the card's sides, after one of several shifts.
+        clear = gain > least if is_unique else gain > 1.5 * least and best > _MOSTLY
+        return offset if clear else None
+
+    def small_shift(self) -> float:
+        """Return the angle of a shift too small for `offset` that clearly fits better, or zero."""
+        shifts = np.mgrid[-3:4, -3:4].T.reshape(-1, 1, 2)
+        found = self._strengths(shifts)
+        best = found.mean(axis=1).argmax()
+        gains = found[best] - found[len(found) // 2]
+        clear = gains.mean() > max(_SMALL_GAIN, _DEVIATIONS * gains.std() / len(gains) ** 0.5)
+        return min(float(np.linalg.norm(shifts[best])) / self._view.focal, _MISALIGNED) * clear
+
+    def _support(self, moves: Floats, edges: Floats | None = None) -> Floats:
+        """Return the mean (m,) of `_strengths`."""
+        found = self._strengths(moves, edges)
         # A wider lens sees outlines that the colour cannot. Few that remain must not win by luck.
-        found = edges.take(at)
-        inside = np.count_nonzero(found, axis=-1)
-        return np.asarray(found.sum(axis=-1) / (inside + 0.1 * (count - inside)))
+        inside = np.count_nonzero(found, axis=1)
+        return np.asarray(found.sum(axis=1) / (inside + 0.1 * (found.shape[1] - inside)))
 
-    # Each candidate gets a little play, within which a camera counts as aligned.
-    nudges = np.indices((5, 5)).T.reshape(-1, 1, 2) / 2 - 1
-    play = np.vstack([nudges + zoom * (arms - arms.mean(axis=0)) for zoom in (-0.02, 0, 0.02)])
-    if (unshifted := support(play).max()) > _ON_EDGES:
-        return 0.0
-    some = np.s_[:_SEARCHED]
-    scores = np.array([support(zoom * arms[some] + shifts * nearness[some]) for zoom in zooms])
-
-    def refined(scores: Floats) -> tuple[float, Floats]:
-        zoom, shift = np.unravel_index(scores.argmax(), scores.shape)
-        moves = zooms[zoom] * arms + shifts[shift] * nearness + play
-        fine = support(moves)
-        return fine.max(), moves[fine.argmax()]
-
-    best, moves = refined(scores)
-    few = zooms * arms[:12] + shifts * nearness[:12] - moves[:12]
-    rival = refined(scores * (np.square(few).sum(axis=-1).mean(axis=-1) > 5**2))[0]
-    offset = float(np.median(np.linalg.norm(moves, axis=1))) / view.focal
-    gain, is_unique = best - unshifted, best - rival > _LEAD
-    if offset <= _MISALIGNED:
-        return offset if is_unique else None
-    least = max(_GAIN, _SIGNIFICANT / len(pixels) ** 0.5)
-    # Any frame printed on a card matches two of the card's sides, after one of several shifts.
-    clear = gain > least if is_unique else gain > 1.5 * least and best > _MOSTLY
-    return offset if clear else None
+    def _strengths(self, moves: Floats, edges: Floats | None = None) -> Floats:
+        """Return the edges (m, p) under the first p pixels after `moves` (m, p, 2), or under all
+        after (m, 1, 2).
+        """
+        edges = self._edges if edges is None else edges
+        _, height, width = edges.shape
+        some = np.s_[: moves.shape[1] if moves.shape[1] > 1 else None]
+        u, v = ((self.pixels[some, k] + 1.5 + moves[..., k]).astype(np.int32) for k in (0, 1))
+        rows = self._ways[some] * height + v.clip(0, height - 1)
+        return np.asarray(edges.take(rows * width + u.clip(0, width - 1)))
 
 
 def _outlines(view: _View) -> tuple[Floats, Floats, Floats]:
@@ -249,11 +298,12 @@ def _edges(image: Pixels) -> Floats:
 
 
 def _misaligned(offset: float, view: _View) -> CameraFault:
+    """A small offset leaves the depth in use: it may be no more than the depth's delay."""
     return CameraFault(
         "the depth is not aligned with the colour image: its outlines lie about "
         f"{offset * view.focal * view.stride:.0f} pixels from the colour's. Turn alignment on in "
         "the driver, or give --depth-camera-info and --depth-pose",
-        "depth",
+        "depth" if offset > _MISALIGNED else "nothing",
     )
 
 

@@ -87,12 +87,8 @@ def capture(
             if depth is not None:
                 image = _image(colour, depth, own_camera, next(iter(own), None if steps else mask))
                 own_camera = image.camera  # which holds the later frames to this size
-                if (
-                    not steps
-                    and (fault := CameraCheck().fault(image.colour, image.depth, image.camera, 0.0))
-                    and fault.spoils != "nothing"
-                ):
-                    raise CameraError(fault.text)
+                if not steps:
+                    _check_camera(image)
                 steps.append(ceil(max(image.depth.shape) / _WIDEST))
                 yield _thinned(image, steps[0])
 
@@ -151,6 +147,13 @@ def _image(colour: Any, depth: Any, camera: Camera, mask: Any) -> DepthImage:
     own = None if mask is None else given_mask(mask, image)
     image = np.ascontiguousarray(np.broadcast_to(np.atleast_3d(image), (*ranges.shape, 3)))
     return DepthImage(image, ranges, camera.sized(*ranges.shape[::-1]), own)
+
+
+def _check_camera(image: DepthImage) -> None:
+    if fault := CameraCheck().fault(image.colour, image.depth, image.camera, 0.0):
+        if fault.spoils != "nothing":
+            raise CameraError(fault.text)
+        _log.warning(fault.text)
 
 
 def _thinned(image: DepthImage, step: int) -> DepthImage:

@@ -1,5 +1,6 @@
 from dataclasses import replace
 from functools import cache
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -34,7 +35,7 @@ def from_aside(depth, camera, metres, widening=1.0):
 
 
 def test_real_frames_from_a_sound_camera_have_no_fault(shared):
-    for shot in list(read_recording(shared / "data/rgbd_cube", Reading(rate=30)))[::6]:
+    for shot in islice(read_recording(shared / "data/rgbd_cube", Reading(rate=30)), 0, None, 6):
         assert CameraCheck().fault(shot.image, shot.depth, shot.camera, 0) is None
 
 
@@ -63,6 +64,29 @@ def test_depth_from_another_lens_is_named(plain, metres, widening):
     fault = check().fault(image, from_aside(depth, camera, metres, widening), camera, 0)
     assert "not aligned" in fault.text
     assert fault.spoils == "depth"
+
+
+@pytest.mark.parametrize(
+    ("axes", "words"), [(1, "left to right"), (0, "top to bottom"), ((0, 1), "180 degrees")]
+)
+def test_mirrored_depth_is_named_in_its_first_image(axes, words):
+    image, depth, camera = scene()
+    fault = check().fault(image, np.flip(depth, axes), camera, 0)
+    assert words in fault.text
+    assert fault.spoils == "depth"
+
+
+def test_real_depth_that_is_mirrored_is_named(shared):
+    shot = next(iter(read_recording(shared / "data/rgbd_cube", Reading(rate=30))))
+    assert "mirrored" in CameraCheck().fault(shot.image, shot.depth[:, ::-1], shot.camera, 0).text
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_depth_that_is_a_few_pixels_off_is_named_and_stays_in_use(axis):
+    image, depth, camera = scene()
+    fault = check().fault(image, np.roll(depth, 8, axis), camera, 0)
+    assert "about 8 pixels" in fault.text
+    assert fault.spoils == "nothing"
 
 
 def test_misalignment_stands_until_an_image_shows_otherwise():
