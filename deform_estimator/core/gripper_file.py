@@ -40,7 +40,8 @@ def load_gripper(name_or_path: str | Path) -> Gripper:
 
 def _gripper(written: Any) -> Gripper:
     keys = (*_NEEDED, *_USUAL, *_SIZES)
-    given = {str(k).lower(): v for k, v in written.items()} if isinstance(written, dict) else {}
+    entries = written.items() if isinstance(written, dict) else ()
+    given = {str(key).lower(): value for key, value in entries if value is not None}
     if unknown := [key for key in given if key not in keys]:
         raise FileError(f"{unknown[0]} is none of the keys {', '.join(keys)}")
     if missing := [key for key in _NEEDED if not given.get(key)]:

@@ -131,8 +131,8 @@ def _read(path: Path, unit: str) -> tuple[bool, dict[str, Floats]]:
             f"{opening:.3g} m. Give poses in the camera's optical frame, and state the units, "
             "as in x (m) and opening (mm)"
         )
-    owners = [name for name, _ in rows]
-    return key == "time", {name: table[np.equal(owners, name)] for name in dict.fromkeys(owners)}
+    names = dict.fromkeys(name for name, _ in rows)
+    return key == "time", {name: table[[own == name for own, _ in rows]] for name in names}
 
 
 def _rows(header: Header, key: str, unit: str) -> dict[tuple[str, float], Floats]:
