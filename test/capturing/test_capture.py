@@ -39,8 +39,16 @@ def at(x, y=0.0):
     return Pose(translation=np.array([x, y, 0.0]))
 
 
+exact = cache(drawn)
+
+
 def film(*shapes, poses=None, eye=EYE, frames=2):
-    return filmed(*drawn(shapes, eye, poses), frames)
+    return filmed(*exact(shapes, eye, poses and tuple(poses)), frames)
+
+
+@cache
+def from_one_view(kind):
+    return capture(film(thing(kind, 101)), CAMERA.matrix)
 
 
 def pixel(*point):
@@ -54,8 +62,7 @@ def in_world(captured):
 
 @pytest.mark.parametrize("kind", things.KINDS)
 def test_one_view_gives_a_closed_surface_whose_guessed_side_is_within_its_sigma(kind):
-    truth = thing(kind, 101)
-    captured = capture(film(truth), CAMERA.matrix)
+    truth, captured = thing(kind, 101), from_one_view(kind)
     surface, found = captured.surface, in_world(captured)
     errors, guessed = gaps(found.vertices, truth), np.isnan(surface.colours[:, 0])
     assert len(open_edges(surface.triangles)) == 0
@@ -73,7 +80,7 @@ def test_a_further_view_shows_what_was_guessed(how):
         further = film(truth, eye=looking(130), frames=1)
     else:
         further = film(truth, poses=[things.turned_over(truth, np.random.default_rng(0))])
-    one, both = (capture(film(truth) + more, CAMERA) for more in ([], further))
+    one, both = from_one_view("limbs"), capture(film(truth) + further, CAMERA)
     assert (one.views, both.views) == (1, 2)
     assert both.summary()["seen"] > one.summary()["seen"] + 0.15
     assert mean_gap(in_world(both), truth) < min(0.0012, mean_gap(in_world(one), truth))
@@ -107,10 +114,11 @@ def test_a_head_and_its_body_are_one_thing_though_each_reaches_the_table():
     assert mean_gap(in_world(capture(frames, CAMERA)), truth) < 0.003
 
 
-def test_a_thing_that_arrives_later_is_neither_a_rival_nor_a_view():
+def test_a_thing_that_arrives_later_is_neither_a_rival_nor_a_view(caplog):
     later = film(block(), ball(), poses=[at(0), at(0.09, 0.03)], frames=4)
     captured = capture(film(block()) + later, CAMERA)
     assert captured.views == 1
+    assert "--depth-unit" not in caplog.text
     assert mean_gap(in_world(captured), block()) < 0.001
 
 
@@ -177,8 +185,6 @@ def test_frames_that_cannot_be_meant_are_refused(frames, cause):
 
 def test_depth_in_a_smaller_unit_gets_a_notice(caplog):
     colour, depth = film(block())[0]
-    capture([(colour, depth)], CAMERA)
-    assert "--depth-unit" not in caplog.text
     capture([(colour, 4 * depth)], CAMERA)
     assert "--depth-unit" in caplog.text
 

@@ -1,5 +1,7 @@
 """A captured thing is built, found by its colours, and saved as the follower has learnt it."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 
@@ -16,6 +18,7 @@ from rigs.things import CAMERA, drawn, filmed
 EYE, HALVES = things.looking(20), np.array([0.05, 0.025, 0.016])
 
 
+@cache
 def block(length=1.0):
     return things.solid(lambda points: things.box(points, HALVES * [length, 1, 1]))
 

@@ -96,7 +96,8 @@ def test_the_skin_of_a_plain_block_has_edges_short_enough_to_bend(tmp_path):
     assert trimesh.Trimesh(skin.vertices, skin.triangles).edges_unique_length.max() < 0.025
 
 
-def test_a_shape_keeps_its_mesh_and_a_damaged_copy_is_made_again(tmp_path, mesh_cache, monkeypatch):
+def test_a_shape_keeps_its_mesh_and_a_damaged_copy_is_made_again(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(mesh_cache := tmp_path / "cache"))
     monkeypatch.chdir(tmp_path)
     first = meshed(tmp_path, block())
     (kept,) = mesh_cache.rglob("*.npz")
@@ -109,6 +110,7 @@ def test_a_shape_keeps_its_mesh_and_a_damaged_copy_is_made_again(tmp_path, mesh_
 
 
 def test_one_file_gives_one_mesh_with_nothing_kept(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "one"))
     first = meshed(tmp_path, ball())
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "another"))
     second = meshed(tmp_path, ball())
