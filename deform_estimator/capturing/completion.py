@@ -19,7 +19,7 @@ from deform_estimator.capturing.view import Placed, Readings
 from deform_estimator.core.arrays import Bools, Floats
 from deform_estimator.core.mesh import Surface, normalised, vertex_normals
 from deform_estimator.geometry.sampling import axes_across
-from deform_estimator.meshing.looks import with_guess
+from deform_estimator.meshing.scans import with_guess
 
 _GRAZING = 0.35  # the cosine between a normal and its ray, below which a reading holds no ball
 _NEIGHBOURS = 12  # readings that place and colour a vertex

@@ -1,4 +1,4 @@
-"""The separate solids of a shape, and the choice of one."""
+"""The separate solids of a shape, the choice of one, and its cells as a tidy TetMesh."""
 
 from collections.abc import Sequence
 
@@ -7,8 +7,9 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from deform_estimator.core.arrays import Floats, Ints
-from deform_estimator.core.mesh import OUTWARD_FACES
+from deform_estimator.core.mesh import OUTWARD_FACES, TetMesh, tet_volumes
 from deform_estimator.errors import ShapeError
+from deform_estimator.meshing.limits import MAX_FILE_VERTICES, check_count
 
 _LISTED = 6
 
@@ -33,7 +34,7 @@ def split_by(cells: Ints, sets: Ints) -> list[Ints]:
     return np.split(cells[np.argsort(sets, kind="stable")], np.bincount(sets).cumsum()[:-1])
 
 
-def solids_of(tets: Ints) -> Ints:
+def _solids_of(tets: Ints) -> Ints:
     """Number the solid (t,) of each tetrahedron. A joint of under three vertices is a hinge."""
     faces = np.sort(tets[:, OUTWARD_FACES].reshape(-1, 3), axis=1)
     solids = linked_cells(np.unique(faces, axis=0, return_inverse=True)[1].reshape(-1, 4))
@@ -74,3 +75,28 @@ def span(points: Floats) -> str:
 def place(point: Floats) -> str:
     """Write a point (3,) as a recipe would."""
     return "[" + ", ".join(f"{round(float(value), 9) + 0:.6g}" for value in point) + "]"
+
+
+def tidy_mesh(points: Floats, tets: Ints, groups: dict[str, Ints], body: int | None) -> TetMesh:
+    """Keep one solid, orient its tetrahedra (t, 4), and drop repeated cells and unused points.
+
+    The other vertices keep their order.
+    """
+    if not np.isfinite(points[tets]).all():
+        raise ShapeError("it is damaged: a coordinate is not a number.")
+    check_count(len(np.unique(tets)), MAX_FILE_VERTICES, "vertices", "Export it as an STL.")
+    # Gmsh 2 writes a cell once for each physical group that holds it.
+    tets = tets[np.sort(np.unique(np.sort(tets, axis=1), axis=0, return_index=True)[1])]
+    volumes = tet_volumes(points, tets)
+    tets = np.where(volumes[:, None] < 0, tets[:, [0, 2, 1, 3]], tets)
+    solid = np.abs(volumes) > 1e-9 * np.abs(volumes).mean()
+    if not solid.any():
+        raise ShapeError("it has no volume: all its cells are flat.")
+    tets, volumes = tets[solid], np.abs(volumes[solid])
+    solids = _solids_of(tets)
+    parts = split_by(tets, solids)
+    sizes = np.bincount(solids, volumes).astype(float)
+    kept = parts[pick_body(sizes, [points[p.ravel()] for p in parts], body)]
+    used = np.unique(kept)
+    groups = {name: np.flatnonzero(np.isin(used, nodes)) for name, nodes in groups.items()}
+    return TetMesh(points[used], np.searchsorted(used, kept).astype(np.int64), groups)

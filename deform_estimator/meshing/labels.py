@@ -117,32 +117,15 @@ class LabelVolume:
         return union
 
 
-def _label_files(path: Path) -> list[Path]:
-    """Return the file, and the data file that a detached NRRD header names."""
-    if not _is_nrrd(path):
-        return [path]
-    with parsing("NRRD file", "Save it again in 3D Slicer."):
-        header = nrrd.read_header(str(path))
-    return [
-        path,
-        *(path.parent / header[key] for key in ("data file", "datafile") if key in header),
-    ]
-
-
 def read_labels(path: Path) -> LabelVolume:
     """Read a NIfTI or NRRD file."""
-    if missing := [file for file in _label_files(path) if not file.is_file()]:
-        raise ShapeError(f"its voxels are in {missing[0]}, which is missing.")
+    read = _read_nrrd if path.suffix.lower() in (".nrrd", ".nhdr") else _read_nifti
     with parsing("label volume", "Open it in 3D Slicer, and save it as .seg.nrrd."):
-        volume = _read_nrrd(path) if _is_nrrd(path) else _read_nifti(path)
-        affine = volume.world_from_voxel
+        volume = read(path)
+    affine = volume.world_from_voxel
     if not np.isfinite(affine).all() or np.linalg.det(affine) == 0:
         raise ShapeError("its header gives no size for the voxels.")
     return volume
-
-
-def _is_nrrd(path: Path) -> bool:
-    return path.suffix.lower() in (".nrrd", ".nhdr")
 
 
 def _read_nifti(path: Path) -> LabelVolume:
@@ -156,6 +139,9 @@ def _read_nifti(path: Path) -> LabelVolume:
 
 def _read_nrrd(path: Path) -> LabelVolume:
     header = nrrd.read_header(str(path))
+    detached = header.get("data file", header.get("datafile"))
+    if detached and not (path.parent / detached).is_file():
+        raise ShapeError(f"its voxels are in {path.parent / detached}, which is missing.")
     check_count(math.prod(map(int, header["sizes"])), MAX_VOXELS, "voxels", _CROP)
     steps = header.get("space directions", np.diag(header.get("spacings", np.zeros(3))))
     spatial = np.isfinite(steps).all(axis=1)
@@ -218,9 +204,8 @@ def organ_surface(volume: LabelVolume, labels: Sequence[Label]) -> tuple[Surface
         others = np.where(mask[coarse], 0, layer[coarse]).astype(np.int32)
         if others.any():
             embedded = _embedded(mask[coarse], others, strides * volume.spacing)
-            mask |= scipy.ndimage.maximum_filter(embedded, 2 * np.minimum(strides, 2) - 1)[
-                blocks
-            ] & (layer != 0)
+            grown = scipy.ndimage.maximum_filter(embedded, 2 * np.minimum(strides, 2) - 1)
+            mask |= grown[blocks] & (layer != 0)
     return _smooth_boundary(volume, labels, mask, corner), notices
 
 

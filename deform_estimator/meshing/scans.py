@@ -1,13 +1,17 @@
-"""What scanning does to a surface: it adds table, misses the underside, or doubles it."""
+"""What scanning does to a surface: it adds table, misses the underside, or doubles it.
+
+Whatever closes an unseen side, here or in a capture, marks it as a guess by `with_guess`.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 from manifold3d import triangulate
 from scipy.spatial import KDTree
 
-from deform_estimator.core.arrays import Floats, Ints
+from deform_estimator.core.arrays import Bools, Floats, Ints
 from deform_estimator.core.mesh import Surface, area_normals
 from deform_estimator.geometry.sampling import axes_across, sample_surface
 from deform_estimator.meshing.bodies import linked_cells, place, split_by
@@ -23,6 +27,8 @@ _EVEN = 1.5  # a lining's widest gap from the outer shell, over its usual one
 _SCANNED_EDGE = 0.2  # of the size: a longer edge was drawn, and not scanned
 
 Notice = Callable[[str], None]
+
+_DRIFT = 0.15  # the sigma that a guess gains with each metre from the nearest seen place
 
 
 def off_its_table(welded: Surface, notice: Notice, solid: bool = False) -> tuple[Surface, Surface]:
@@ -153,9 +159,8 @@ def _is_lining(inner: Surface, outer: Surface) -> bool:
     longest = np.linalg.norm(corners - np.roll(corners, 1, axis=1), axis=2).max(axis=1)
     drawn = longest > _SCANNED_EDGE * np.linalg.norm(np.ptp(corners, axis=(0, 1)))
     areas = np.linalg.norm(area_normals(outer.vertices, outer.triangles), axis=1)
-    if areas[drawn].sum() > areas.sum() / 2 or -enclosed_volume(
-        inner
-    ) < _LINING_VOLUME * enclosed_volume(outer):
+    share = -enclosed_volume(inner) / enclosed_volume(outer)
+    if areas[drawn].sum() > areas.sum() / 2 or share < _LINING_VOLUME:
         return False
     gaps = gaps_from(outer, sample_surface(inner, 1000)[0].apply(inner.vertices))
     return bool(np.quantile(gaps, 0.9) < _EVEN * np.median(gaps))
@@ -165,3 +170,23 @@ def gaps_from(surface: Surface, points: Floats) -> Floats:
     """Return the distances (p,) of `points` (p, 3) from dense samples of a surface."""
     samples = sample_surface(surface, 50_000)[0].apply(surface.vertices)
     return np.asarray(KDTree(samples).query(points)[0])
+
+
+def with_guess(surface: Surface, seen: Bools) -> Surface:
+    """Take the colour from the vertices that were not `seen` (n,), and widen their deviations."""
+    away = KDTree(surface.vertices[seen]).query(surface.vertices)[0]
+    own = 0.0 if surface.deviations is None else surface.deviations
+    colours = None if surface.colours is None else np.where(seen[:, None], surface.colours, np.nan)
+    return replace(surface, colours=colours, deviations=np.hypot(own, _DRIFT * away))
+
+
+def with_looks_of(source: Surface, copy: Surface) -> Surface:
+    """Give each vertex of `copy` the colour and deviation of the nearest one of `source`."""
+    if source.colours is None and source.deviations is None:
+        return copy
+    used = np.unique(source.triangles)
+    near = used[KDTree(source.vertices[used]).query(copy.vertices)[1]]
+    colours, deviations = (
+        None if values is None else values[near] for values in (source.colours, source.deviations)
+    )
+    return replace(copy, colours=colours, deviations=deviations)

@@ -13,7 +13,7 @@ from deform_estimator.core.arrays import Floats
 from deform_estimator.core.mesh import Surface, TetMesh
 from deform_estimator.core.units import metres_per
 from deform_estimator.errors import FileError, ShapeError
-from deform_estimator.meshing.bodies import place, span
+from deform_estimator.meshing.bodies import place, span, tidy_mesh
 from deform_estimator.meshing.fitting import mean_edge, quality
 from deform_estimator.meshing.formats.cells import Cells
 from deform_estimator.meshing.formats.reading import VOLUME_FORMATS, read_cells
@@ -32,10 +32,15 @@ from deform_estimator.meshing.limits import (
     check_count,
     doubt_size,
 )
-from deform_estimator.meshing.looks import with_guess, with_looks_of
 from deform_estimator.meshing.refinement import surface_zone
 from deform_estimator.meshing.regions import carried_groups
-from deform_estimator.meshing.scans import gaps_from, off_its_table, without_lining
+from deform_estimator.meshing.scans import (
+    gaps_from,
+    off_its_table,
+    with_guess,
+    with_looks_of,
+    without_lining,
+)
 from deform_estimator.meshing.solid import Solid, enclosed_volume, one_solid, simplified, skin_of
 from deform_estimator.meshing.surface import (
     checked_surface,
@@ -45,7 +50,6 @@ from deform_estimator.meshing.surface import (
     welded,
 )
 from deform_estimator.meshing.tetrahedra import kept_mesh
-from deform_estimator.meshing.volume import tidy_mesh
 
 _SURFACE_SPECK, _LABEL_SPECK = 0.01, 0.25  # of the largest body's area
 _SLIVER = 0.1  # the quality of a cell whose faces meet at about 2 degrees
@@ -192,8 +196,7 @@ def _cells(path: Path) -> Cells | Surface:
         cells = read_cells(path)
         if len(cells.tets()):
             return cells
-        surface = _with_volume(Surface(cells.points, cells.triangles()))
-        return checked_surface(surface.vertices, surface.triangles)
+        return checked_surface(_with_volume(Surface(cells.points, cells.triangles())))
     for suffixes, kind in _OTHER_KINDS.items():
         if suffix in suffixes.split():
             raise ShapeError(f"this kind of file is not read: it is {kind}.")

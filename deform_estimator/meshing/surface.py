@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial import KDTree
 
-from deform_estimator.core.arrays import Floats, Ints
+from deform_estimator.core.arrays import Ints
 from deform_estimator.core.mesh import Surface, area_normals
 from deform_estimator.errors import ShapeError
 from deform_estimator.meshing.bodies import linked_cells, linked_nodes, place
@@ -19,14 +19,12 @@ _SEAM = 1e-4  # of the shape's size
 
 def read_surface(path: Path) -> Surface:
     """Read a surface file, in its own unit, and refuse a damaged one."""
-    surface = read_triangles(path)
-    return replace(
-        surface, triangles=checked_surface(surface.vertices, surface.triangles).triangles
-    )
+    return checked_surface(read_triangles(path))
 
 
-def checked_surface(vertices: Floats, triangles: Ints) -> Surface:
-    """Refuse triangles (f, 3) that are missing, too many or damaged."""
+def checked_surface(surface: Surface) -> Surface:
+    """Refuse triangles that are missing, too many or damaged."""
+    vertices, triangles = surface.vertices, surface.triangles
     if not len(triangles):
         raise ShapeError("it holds no triangles: it is empty, truncated, or only a point cloud.")
     check_count(len(triangles), MAX_TRIANGLES, "triangles", DECIMATE)
@@ -34,7 +32,7 @@ def checked_surface(vertices: Floats, triangles: Ints) -> Surface:
         raise ShapeError("it is damaged: a face names a vertex that does not exist.")
     if vertices.shape[1] != 3 or not np.isfinite(vertices[triangles]).all():
         raise ShapeError("it is damaged: a coordinate is missing or is not a number.")
-    return Surface(vertices, triangles.astype(np.int64))
+    return replace(surface, triangles=triangles.astype(np.int64))
 
 
 def mended(surface: Surface, largest_hole: float = SMALL_HOLE) -> Surface:
@@ -115,10 +113,8 @@ def _filled(surface: Surface, largest_hole: float) -> Surface:
     sides = np.bincount(holes)
     centres, openings = np.zeros((2, len(sides), 3))
     np.add.at(centres, holes, vertices[rim[:, 0]] / sides[holes, None])
-    vertices, fans = (
-        np.vstack([vertices, centres]),
-        np.column_stack([rim[:, ::-1], len(vertices) + holes]),
-    )
+    fans = np.column_stack([rim[:, ::-1], len(vertices) + holes])
+    vertices = np.vstack([vertices, centres])
     np.add.at(openings, holes, area_normals(vertices, fans))
     area = np.linalg.norm(area_normals(vertices, triangles), axis=1).sum()
     areas = np.linalg.norm(openings, axis=1) * (sides > 3)

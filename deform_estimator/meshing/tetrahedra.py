@@ -16,9 +16,9 @@ from deform_estimator.errors import FileError, ShapeError
 from deform_estimator.geometry.rays import cast
 from deform_estimator.geometry.sampling import oriented_samples
 from deform_estimator.meshing import tetwild_process
+from deform_estimator.meshing.bodies import tidy_mesh
 from deform_estimator.meshing.fitting import fitted
 from deform_estimator.meshing.solid import area_of, enclosed_volume, evened, simplified
-from deform_estimator.meshing.volume import tidy_mesh
 from deform_estimator.storage.archive import read_archive, write_archive
 
 _METHOD = 3  # part of a kept mesh's name; raise it when the same surface would give a better mesh

@@ -1,5 +1,6 @@
 """The camera model. Pixel centres are at whole numbers; z points forward and y down."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,7 +10,6 @@ from numpy.typing import ArrayLike
 
 from deform_estimator.core.arrays import Floats
 from deform_estimator.errors import CameraError
-from deform_estimator.optics.lens import COEFFICIENTS, distort, undistort
 
 # The names that other tools give to CameraInfo's models. realsense-ros maps the SDK's likewise.
 _MODELS = {
@@ -22,6 +22,11 @@ SAMPLE_CALIBRATION = (
     "this is the sample calibration that usb_cam ships, which is of another lens. Calibrate your "
     "camera with camera_calibration, and set usb_cam's camera_info_url to the result"
 )
+
+_COEFFICIENTS = {"plumb_bob": 12, "rational_polynomial": 12, "equidistant": 4}  # at most
+_STEPS = 30
+_TOLERANCE = 1e-9
+_NUDGE = 1e-7
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,13 +58,13 @@ class Camera:
             raise CameraError("the camera matrix K has a focal length that is not positive")
         if matrix[2, :2].any():
             raise CameraError("the last row of the camera matrix K must be 0 0 1")
-        if self.model not in COEFFICIENTS:
-            known = ", ".join(COEFFICIENTS)
+        if self.model not in _COEFFICIENTS:
+            known = ", ".join(_COEFFICIENTS)
             raise CameraError(f"unknown distortion model {self.model!r}; use {known}")
         distortion = _numbers(self.distortion, (-1,), "the distortion")
-        if distortion[COEFFICIENTS[self.model] :].any():
+        if distortion[_COEFFICIENTS[self.model] :].any():
             raise CameraError(
-                f"{self.model} takes at most {COEFFICIENTS[self.model]} distortion coefficients, "
+                f"{self.model} takes at most {_COEFFICIENTS[self.model]} distortion coefficients, "
                 f"not {len(distortion)}"
             )
         object.__setattr__(self, "matrix", matrix)
@@ -94,7 +99,7 @@ class Camera:
         points = np.asarray(points) if turn is None else points @ turn.T
         flat: Floats = points[..., :2] / np.where(points[..., 2:] > 0, points[..., 2:], np.nan)
         if self.has_lens:
-            flat = distort(flat, self.distortion, self.model)
+            flat = _distort(flat, self.distortion, self.model)
         pixels: Floats = flat * self.matrix.diagonal()[:2] + self.matrix[:2, 2]
         return pixels
 
@@ -102,7 +107,7 @@ class Camera:
         """Return the points (..., 3) at z = 1 that are seen at `pixels` (..., 2)."""
         flat = (np.asarray(pixels, dtype=float) - self.matrix[:2, 2]) / self.matrix.diagonal()[:2]
         if self.has_lens:
-            flat = undistort(flat.reshape(-1, 2), self.distortion, self.model).reshape(flat.shape)
+            flat = _undistort(flat.reshape(-1, 2), self.distortion, self.model).reshape(flat.shape)
         rays = np.ones((*flat.shape[:-1], 3))
         rays[..., :2] = flat
         if self.rectification is not None:
@@ -217,3 +222,48 @@ def _numbers(values: ArrayLike, shape: tuple[int, ...], name: str) -> Floats:
     if not np.isfinite(numbers).all():
         raise CameraError(f"{name} holds a number that is not finite")
     return numbers
+
+
+def _distort(ideal: Floats, coefficients: Sequence[float], model: str) -> Floats:
+    """Return where the lens puts the points `ideal` (..., 2) of the plane z = 1."""
+    k = [*coefficients, *[0.0] * (12 - len(coefficients))]
+    x, y = ideal[..., 0], ideal[..., 1]
+    r2 = x * x + y * y
+    if model == "equidistant":
+        radius = np.sqrt(r2) + 1e-300
+        angle = np.arctan(radius)
+        a2 = angle * angle
+        gain = angle / radius * (1 + a2 * (k[0] + a2 * (k[1] + a2 * (k[2] + a2 * k[3]))))
+        return np.asarray(ideal * gain[..., None])
+    gain = 1 + r2 * (k[0] + r2 * (k[1] + r2 * k[4]))
+    if any(k[5:8]):
+        gain = gain / (1 + r2 * (k[5] + r2 * (k[6] + r2 * k[7])))
+    gain = gain + 2 * (k[2] * y + k[3] * x)
+    bent = np.empty(ideal.shape)
+    bent[..., 0] = x * gain + r2 * (k[3] + k[8] + k[9] * r2)
+    bent[..., 1] = y * gain + r2 * (k[2] + k[10] + k[11] * r2)
+    return bent
+
+
+def _undistort(bent: Floats, coefficients: Sequence[float], model: str) -> Floats:
+    """Invert `_distort` for points (n, 2) by Newton's method; NaN where no ray reaches.
+
+    OpenCV's fixed-point iteration is pixels off in the corners of a wide lens.
+    """
+    ideal = np.array(bent, dtype=float)
+    nudges = _NUDGE * np.array([[[0.0, 0.0]], [[1.0, 0.0]], [[0.0, 1.0]]])
+    open_ = np.flatnonzero(np.isfinite(ideal).all(axis=1))
+    with np.errstate(all="ignore"):
+        for _ in range(_STEPS):
+            here, right, down = _distort(ideal[open_] + nudges, coefficients, model)
+            (ex, ey), (a, c), (b, d) = (bent[open_] - here).T, (right - here).T, (down - here).T
+            determinant = a * d - b * c
+            step = np.array([d * ex - b * ey, a * ey - c * ex]) * (_NUDGE / determinant)
+            ideal[open_] += step.T
+            # Past a fold of the polynomial, the solution is not a ray of the real lens.
+            ideal[open_[(determinant <= 0) | (a + d <= 0)]] = np.nan
+            open_ = open_[np.abs(ex) + np.abs(ey) > _TOLERANCE]
+            if not len(open_):
+                break
+    ideal[open_] = np.nan
+    return ideal

@@ -241,7 +241,8 @@ class _Outlines:
         best = found.mean(axis=1).argmax()
         gains = found[best] - found[len(found) // 2]
         clear = gains.mean() > max(_SMALL_GAIN, _DEVIATIONS * gains.std() / len(gains) ** 0.5)
-        return min(float(np.linalg.norm(shifts[best])) / self._view.focal, _MISALIGNED) * clear
+        angle = float(np.linalg.norm(shifts[best])) / self._view.focal
+        return min(angle, _MISALIGNED) if clear else 0.0
 
     def _support(self, moves: Floats, edges: Floats | None = None) -> Floats:
         """Return the mean (m,) of `_strengths`."""

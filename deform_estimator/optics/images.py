@@ -70,7 +70,7 @@ def decode_depth(
     return raw
 
 
-def depth_in_metres(raw: Any, unit: float | None = None) -> Floats:
+def depth_in_metres(raw: Depth, unit: float | None = None) -> Floats:
     """Convert readings (height, width) of `unit` metres each.
 
     Without a unit, they are whole millimetres or floating-point metres, as REP 118 has them.
@@ -80,8 +80,7 @@ def depth_in_metres(raw: Any, unit: float | None = None) -> Floats:
         np.copyto(depth, np.nan, where=(raw == 0) | (raw == 65535))
         return depth
     with np.errstate(all="ignore"):
-        depth = raw.astype(np.float32)
-        depth *= np.float32(unit or 1)
+        depth = np.multiply(raw, np.float32(unit or 1), dtype=np.float32)
         depth[(depth <= 0) | (depth == np.inf)] = np.nan
         sample = depth[::8, ::8]
         readings = sample[np.isfinite(sample)]

@@ -77,7 +77,8 @@ class Move:
         """Return the state `time` seconds into the move."""
         if len(self.moments) == 1:
             return self.moments[0]
-        numbers, size = self._curve(ease(time / self.seconds, self.cruise)), self._size
+        numbers = self._curve(ease(time / self.seconds, self.cruise))
+        size = self.moments[0].vertices.size
         grippers = tuple(
             Jaws(jaws.name, Pose(Rotation.from_quat(row[4:]).as_matrix(), row[:3]), float(row[3]))
             for jaws, row in zip(
@@ -86,27 +87,16 @@ class Move:
         )
         return Moment(numbers[:size].reshape(-1, 3), grippers)
 
-    @property
-    def _size(self) -> int:
-        return self.moments[0].vertices.size
-
     @cached_property
     def _curve(self) -> PchipInterpolator:
         """Join the moments by a curve that is travelled evenly from 0 to 1."""
         shapes = np.array([moment.vertices.ravel() for moment in self.moments])
-        grippers = np.array(
-            [
-                [
-                    [
-                        *g.pose.translation,
-                        g.opening,
-                        *Rotation.from_matrix(g.pose.rotation).as_quat(),
-                    ]
-                    for g in moment.grippers
-                ]
-                for moment in self.moments
-            ]
-        ).reshape(len(shapes), len(self.moments[0].grippers), 8)
+        rows = [
+            [*g.pose.translation, g.opening, *Rotation.from_matrix(g.pose.rotation).as_quat()]
+            for moment in self.moments
+            for g in moment.grippers
+        ]
+        grippers = np.reshape(rows, (len(shapes), len(self.moments[0].grippers), 8))
         for before, after in zip(grippers[:-1, :, 4:], grippers[1:, :, 4:], strict=True):
             after[(before * after).sum(axis=1) < 0] *= -1  # the same rotation, by the short way
         steps = np.linalg.norm(np.diff(shapes, axis=0), axis=1) + 1e-9

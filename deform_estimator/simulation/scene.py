@@ -244,9 +244,8 @@ class Scene:
 
 def _axes(layout: MarkerLayout) -> Floats:
     """Return each marker's unloaded unit vectors (m, 2, 3) to its right and its lower edge."""
-    return np.array([props.axes_about(np.array(m.normal))[:2] for m in layout.all]).reshape(
-        -1, 2, 3
-    )
+    axes = [props.axes_about(np.array(marker.normal))[:2] for marker in layout.all]
+    return np.reshape(axes, (-1, 2, 3))
 
 
 def _as_stuck(plan: MarkerLayout, settings: StreamSettings) -> MarkerLayout:

@@ -8,10 +8,10 @@ from deform_estimator.core.mesh import Surface, area_normals, normalised
 from deform_estimator.core.model import Model
 from deform_estimator.core.pose import Pose
 from deform_estimator.errors import CameraError, RegistrationError
+from deform_estimator.geometry.alignment import perspective_fits
 from deform_estimator.geometry.embedding import embed
 from deform_estimator.geometry.rays import cast
 from deform_estimator.optics.camera import Camera
-from deform_estimator.vision.perspective import fit_view
 from deform_estimator.vision.tags.finder import TagFinder
 
 MAX_RESIDUAL = 0.004  # of the focal length: 2.4 pixels for a webcam at 640 x 480
@@ -73,7 +73,7 @@ class RestView:
 
 
 def _fit_pose(points: Floats, pixels: Floats, camera: Camera) -> tuple[Pose, float]:
-    pose = fit_view(points, camera.rays(pixels)[:, :2])
+    pose = next(iter(perspective_fits(points, camera.rays(pixels))), None)
     if pose is None:
         raise RegistrationError("the tags and anchors lie in a line; add an anchor beside it")
     residual = float(np.sqrt(np.square(camera.project(pose.apply(points)) - pixels).sum(1).mean()))

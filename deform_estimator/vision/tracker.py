@@ -136,7 +136,7 @@ class Tracker:
             fault, depth = fault or bad.text, depth if bad.spoils == "nothing" else None
             frozen |= bad.spoils == "everything"
         notices = [fault] if fault else []
-        observation, pixels = _NO_MARKERS, np.zeros((0, 2))
+        observation, pixels = _NO_MARKERS, centres([])
         with np.errstate(all="ignore"):
             sought = not frozen and (self._markers or self._any_tag)
             if sought and (found := self._find(image, grey, camera, predicted, notices)):

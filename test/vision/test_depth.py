@@ -6,7 +6,7 @@ import pytest
 from studio import BLUE, CAMERA, PLACES, TAG, board, dot, layout_of, photograph, plain, tag
 
 from deform_estimator.errors import CameraError
-from deform_estimator.vision.depth_patch import patch_depths
+from deform_estimator.vision.locator import patch_depths
 from deform_estimator.vision.tracker import Tracker
 
 

@@ -51,16 +51,6 @@ class _Part:
     global_from_local: Floats = field(default_factory=lambda: np.eye(4))
 
 
-def deck_files(path: Path) -> list[Path]:
-    """Return the deck and every file that it includes, at any depth."""
-    files = [path]
-    for file in files:
-        for line in _text(file) if file.is_file() else []:
-            if (found := _INPUT.match(line)) and (new := _included(found, path, file)) not in files:
-                files.append(new)
-    return files
-
-
 def read_deck(path: Path) -> Cells:
     """Read a deck. Node sets and element sets become groups."""
     model = scope = _Part()

@@ -69,10 +69,8 @@ def _header(text: str) -> tuple[str, list[_Element]]:
                 elements.append((name, int(count), []))
             case ["property", kind, name] if elements and kind in _TYPES:
                 elements[-1][2].append((name, _TYPES[kind], ""))
-            case ["property", "list", length, kind, name] if elements and {length, kind} <= {
-                *_TYPES
-            }:
-                elements[-1][2].append((name, _TYPES[kind], _TYPES[length]))
+            case ["property", "list", size, kind, name] if elements and {size, kind} <= {*_TYPES}:
+                elements[-1][2].append((name, _TYPES[kind], _TYPES[size]))
             case ["element" | "property", *_]:
                 raise ShapeError(f"its header has a line that is not PLY: {line.strip()[:60]!r}.")
     if form not in _ORDERS:

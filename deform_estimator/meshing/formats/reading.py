@@ -1,7 +1,7 @@
 """Telling a file of cells by its suffix and its first bytes, and reading it."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from io import StringIO
 from pathlib import Path
@@ -11,7 +11,7 @@ import numpy as np
 
 from deform_estimator.core.arrays import Ints
 from deform_estimator.errors import DeformError, ShapeError
-from deform_estimator.meshing.formats.abaqus import deck_files, read_deck
+from deform_estimator.meshing.formats.abaqus import read_deck
 from deform_estimator.meshing.formats.cells import CORNERS, Cells
 from deform_estimator.meshing.formats.frd import read_frd
 from deform_estimator.meshing.formats.gmsh import read_gmsh
@@ -45,27 +45,17 @@ _NAMESAKES = {
 }
 
 
-def _cell_files(path: Path) -> list[Path]:
-    """Return every file that `read_cells` opens for `path`."""
-    if path.suffix.lower() in (".node", ".ele"):
-        return [path.with_suffix(".node"), path.with_suffix(".ele")]
-    return deck_files(path) if _is_deck(path) else [path]
-
-
 def read_cells(path: Path) -> Cells:
     """Read a file of one of the `VOLUME_FORMATS`."""
-    head = _head(path)
+    with path.open("rb") as file:
+        head = file.read(4096)
     for pattern, kind in _NAMESAKES.items():
         if re.search(pattern, head):
             raise ShapeError(f"this kind of file is not read: it is {kind}")
     remedy = "Open it in Gmsh, and save it as ASCII." if re.search(_BINARY_GMSH, head) else _TO_VTU
     with parsing(VOLUME_FORMATS[path.suffix.lower()], remedy):
-        cells = _reader(path, head)(path)
-    if any(
-        nodes.min() < 0 or nodes.max() >= len(cells.points)
-        for _, nodes in cells.blocks
-        if nodes.size
-    ):
+        cells = _parsed(path, head)
+    if any(((nodes < 0) | (nodes >= len(cells.points))).any() for _, nodes in cells.blocks):
         raise ShapeError("it is damaged: a cell names a node that does not exist.")
     return cells
 
@@ -86,34 +76,17 @@ def parsing(kind: str, remedy: str) -> Iterator[None]:
         ) from error
 
 
-def _head(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file.read(4096)
-
-
-def _text(path: Path) -> str:
-    return path.read_text(encoding="utf-8-sig", errors="replace")
-
-
-def _is_deck(path: Path) -> bool:
-    """CalculiX's own mesher writes its decks as `.msh`."""
+def _parsed(path: Path, head: bytes) -> Cells:
     suffix = path.suffix.lower()
-    return suffix == ".inp" or (suffix == ".msh" and bool(re.match(rb"\W*\*", _head(path))))
-
-
-def _reader(path: Path, head: bytes) -> Callable[[Path], Cells]:
-    suffix = path.suffix.lower()
-    if _is_deck(path):
-        return read_deck
-    if suffix in (".msh", ".gmsh") and not re.search(_BINARY_GMSH, head):
-        return lambda path: read_gmsh(_text(path))
-    if suffix == ".frd":
-        return lambda path: read_frd(_text(path))
+    # CalculiX's own mesher writes its decks as `.msh`.
+    if suffix == ".inp" or (suffix == ".msh" and re.match(rb"\W*\*", head)):
+        return read_deck(path)
+    if suffix in (".msh", ".gmsh", ".frd") and not re.search(_BINARY_GMSH, head):
+        text = path.read_text(encoding="utf-8-sig", errors="replace")
+        return read_frd(text) if suffix == ".frd" else read_gmsh(text)
     if re.search(rb"(?i)DATASET\s+POLYDATA", head):
-        return lambda path: read_legacy_polydata(path.read_bytes())
-    if suffix == ".vtp":
-        return lambda path: read_xml_polydata(path.read_bytes())
-    return _read_by_meshio
+        return read_legacy_polydata(path.read_bytes())
+    return read_xml_polydata(path.read_bytes()) if suffix == ".vtp" else _read_by_meshio(path)
 
 
 def _read_by_meshio(path: Path) -> Cells:
@@ -141,7 +114,7 @@ def _read_by_meshio(path: Path) -> Cells:
 
 def _check_tetgen(path: Path) -> None:
     """Require both files, each with a header: without one, meshio reads on for ever."""
-    for part in _cell_files(path):
+    for part in (path.with_suffix(".node"), path.with_suffix(".ele")):
         if not part.is_file():
             raise ShapeError(f"a TetGen mesh is two files, and {part.name} is missing.")
         with part.open("rb") as file:

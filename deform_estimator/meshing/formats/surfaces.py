@@ -37,12 +37,8 @@ def read_triangles(path: Path) -> Surface:
 
     with parsing(f"{kind.upper()} file", "Open it in MeshLab or Blender, and export a PLY."):
         if kind.startswith("gl"):
-            _check_gltf(
-                path,
-                content[20 : 20 + int.from_bytes(content[12:16], "little")]
-                if kind == "glb"
-                else content,
-            )
+            length = int.from_bytes(content[12:16], "little")
+            _check_gltf(path, content[20 : 20 + length] if kind == "glb" else content)
         beside = trimesh.resolvers.FilePathResolver(str(path))
         scene = trimesh.load_scene(BytesIO(content), kind, resolver=beside, process=False)
         parts = [part for part in scene.dump() if isinstance(part, trimesh.Trimesh)]
@@ -100,20 +96,14 @@ def _from_ply(content: bytes) -> Surface:
     vertices, colours = np.column_stack([columns[axis] for axis in "xyz"]).astype(float), None
     if {*_RGB} <= {*columns}:
         levels = np.column_stack([columns[name] for name in _RGB])
-        full = (
-            65535
-            if levels.dtype == np.uint16
-            else 255
-            if (levels > 1).any() or levels.dtype.kind != "f"
-            else 1
-        )
+        shares = levels.dtype.kind == "f" and not (levels > 1).any()
+        full = 1 if shares else 65535 if levels.dtype == np.uint16 else 255
         colours = (levels / full).clip(0, 1).astype(float)
         if "seen" in columns:
             colours[columns["seen"] == 0] = np.nan
-    deviations = columns["deviation"].astype(float) if "deviation" in columns else None
-    if deviations is not None and not np.isfinite(deviations).all():
-        deviations = None
-    return Surface(vertices, triangles, colours, None if deviations is None else np.abs(deviations))
+    stated = np.isfinite(columns.get("deviation", np.nan)).all()
+    deviations = np.abs(columns["deviation"], dtype=float) if stated else None
+    return Surface(vertices, triangles, colours, deviations)
 
 
 def _check_gltf(path: Path, description: bytes) -> None:

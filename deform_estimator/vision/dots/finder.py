@@ -9,10 +9,8 @@ from deform_estimator.core.arrays import Floats, Pixels
 from deform_estimator.core.markers import Marker
 from deform_estimator.optics.camera import Camera
 from deform_estimator.vision.dots.blobs import Colour, find_blobs, look_alike
-from deform_estimator.vision.dots.lookalikes import Lookalikes
-from deform_estimator.vision.dots.naming import MIN_SHARE
-from deform_estimator.vision.dots.pattern import PatternNamer, typical_camera
-from deform_estimator.vision.sighting import Sighting, centres, distances
+from deform_estimator.vision.dots.naming import MIN_SHARE, PatternNamer
+from deform_estimator.vision.sighting import Lookalikes, Sighting, centres, distances
 
 PATTERN_PERIOD = 5  # frames between attempts to name the dots by their pattern
 _FOLLOW_GATE = 3.0  # diameters from the last place
@@ -79,9 +77,7 @@ class DotFinder:
             found = {}
         if afresh:
             self._since_pattern = 0
-            found = (
-                self._namer.name(blobs, known, camera or typical_camera(image), expected) or found
-            )
+            found = self._namer.name(blobs, known, camera or _typical(image), expected) or found
             found = self._by_colour(blobs, expected) | found
             self.unnamed = any(blobs.values())
         self.unnamed &= not found
@@ -158,6 +154,14 @@ class DotFinder:
             if np.isnan(expected[i]).any() or not self._seen
             if not self._lookalikes.among(i, blobs[colour], expected[i])[0]
         }
+
+
+def _typical(image: Pixels) -> Camera:
+    """Return a stand-in for a missing calibration, with a view of 53 degrees."""
+    height, width = image.shape[:2]
+    return Camera(
+        width, height, np.array([[width, 0, width / 2], [0, width, height / 2], [0, 0, 1]])
+    )
 
 
 def _in_step(found: dict[int, Sighting], places: Floats) -> dict[int, Sighting]:

@@ -4,15 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import compress
 
+import cv2
 import numpy as np
 
 from deform_estimator.core.arrays import Floats, Pixels
 from deform_estimator.optics.camera import Camera
-from deform_estimator.optics.tags import tag_cells, tag_image
-from deform_estimator.vision.dots.lookalikes import Lookalikes
-from deform_estimator.vision.sighting import Sighting, centres
+from deform_estimator.optics.tags import Detector, tag_cells, tag_detector, tag_image
+from deform_estimator.vision.sighting import Lookalikes, Sighting, centres
 from deform_estimator.vision.tags.corners import fit_outlines, shows_code
-from deform_estimator.vision.tags.search import Guess, TagSearch
 
 WHOLE_IMAGE_PERIOD = 30  # frames between searches of the whole image
 MISSING_PERIOD = 10  # the same, while a tag is missing from its predicted place
@@ -21,6 +20,18 @@ _MAX_GUESSES = 2500  # OpenCV samples at most 32,767 rows at once
 _MAX_FADING = 0.8
 _TO_AXES = np.array([[-1, 1, 1, -1], [-1, -1, 1, 1]]) / 4
 _NOWHERE = np.full(2, np.nan)
+
+_CELL = 5.0  # pixels; an image is scaled to this, at which OpenCV reads a tag best
+_SETTINGS = {
+    "minDistanceToBorder": 1,
+    "perspectiveRemovePixelPerCell": 6,
+    "perspectiveRemoveIgnoredMarginPerCell": 0.2,
+}
+_NEAR = {"adaptiveThreshWinSizeMin": 13, "minMarkerPerimeterRate": 0.4}
+_BETWEEN = {"adaptiveThreshWinSizeMin": 8, "adaptiveThreshWinSizeMax": 18}  # usual: 3, 13 and 23
+_SIZED = {"adaptiveThreshWinSizeMin": 13, "adaptiveThreshWinSizeMax": 13}
+
+_Guess = tuple[int, Floats]  # a tag's number and rough corners (4, 2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,14 +48,14 @@ class TagFinder:
     def __init__(self, dictionary: str, wanted: set[int] | None = None) -> None:
         self._dictionary, self._wanted, self._cells = dictionary, wanted, tag_cells(dictionary)
         self._codes = {tag: tag_image(dictionary, tag) > 0 for tag in wanted or ()}
-        self._search = TagSearch(dictionary)
+        self._search = _Search(dictionary)
         self.reset()
 
     def reset(self) -> None:
         """Forget the earlier images."""
         self.doubled: list[int] = []  # the tags that the last image showed twice
         self._seen: dict[int, TagSighting] = {}
-        self._guesses: list[Guess] = []
+        self._guesses: list[_Guess] = []
         self._widths: dict[int, float] = {}
         self._lookalikes = Lookalikes()
         self._since_whole = WHOLE_IMAGE_PERIOD
@@ -88,7 +99,7 @@ class TagFinder:
         return self._widths.get(tag) or max(self._widths.values(), default=40.0)
 
     def _confirm(
-        self, grey: Pixels, camera: Camera | None, guesses: list[Guess]
+        self, grey: Pixels, camera: Camera | None, guesses: list[_Guess]
     ) -> list[TagSighting]:
         """Return the guesses that are whole tags. A finger on one bends an edge or hides a cell."""
         guesses = [guess for guess in guesses if self._wanted is None or guess[0] in self._wanted]
@@ -142,3 +153,42 @@ class TagFinder:
                 chosen[tag] = same.pop(first)
             self._lookalikes.remember(tag, same)
         return chosen
+
+
+class _Search:
+    """Rough outlines from OpenCV's detector, which is far quicker given a `width` in pixels."""
+
+    def __init__(self, dictionary: str) -> None:
+        self._best_width = _CELL * tag_cells(dictionary)
+        # In one detector, an outline from one threshold may displace a whole tag from another.
+        self._usual = tag_detector(dictionary, **_SETTINGS)
+        self._between = tag_detector(dictionary, **_SETTINGS, **_BETWEEN)
+        self._sized = tag_detector(dictionary, **_SETTINGS, **_SIZED)
+        self._near = tag_detector(dictionary, **_SETTINGS, **_NEAR)
+
+    def anywhere(self, grey: Pixels, width: float | None = None) -> list[_Guess]:
+        """Return the tags of any size, or those that are not much smaller than `width`."""
+        if width is None:
+            usual = _scaled(self._usual, grey, 1.0)
+            return usual + [
+                (tag, corners)
+                for tag, corners in _scaled(self._between, grey, 1.0)
+                if not any(tag == n and np.abs(corners - known).max() < 3 for n, known in usual)
+            ]
+        zoom = self._best_width / width
+        return _scaled(self._sized, grey, zoom if zoom < 0.8 else 1.0)
+
+    def near(self, grey: Pixels, tag: int, pixel: Floats, width: float) -> list[_Guess]:
+        """Return one tag's outlines whose centre is within about half a width of `pixel` (2,)."""
+        reach = 1.1 * width + 8
+        origin, end = np.clip([pixel - reach, pixel + reach], 0, 1e6).astype(int)
+        area = grey[origin[1] : end[1], origin[0] : end[0]]
+        if min(area.shape) < width:
+            return []
+        guesses = _scaled(self._near, area, self._best_width / width)
+        return [(tag, corners + origin) for number, corners in guesses if number == tag]
+
+
+def _scaled(detect: Detector, grey: Pixels, zoom: float) -> list[_Guess]:
+    tags, corners = detect(grey if zoom == 1 else cv2.resize(grey, None, fx=zoom, fy=zoom))
+    return list(zip(tags.tolist(), (corners + 0.5) / zoom - 0.5, strict=True))
