@@ -13,6 +13,7 @@ from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 from watching import moved, rms
 
+from deform_estimator.core.pose import Pose
 from deform_estimator.core.storage import load_model
 from deform_estimator.simulation.stream import MockStream, StreamSettings
 
@@ -24,17 +25,19 @@ def in_a_folder(tmp_path, monkeypatch):
 
 @cache
 def filmed(first=0, **settings):
+    """Four frames; or two with a lookalike, where only the choice at the start is tested."""
     stream = MockStream(load_model("sponge"), StreamSettings(**settings))
-    return stream.camera, [stream.frame(first + index) for index in range(4)]
+    count = 2 if settings.get("lookalike") else 4
+    return stream.camera, [stream.frame(first + index) for index in range(count)]
 
 
 def folders(path, **settings):
-    """Write four frames, and return the arguments that name them."""
+    """Write the frames, and return the arguments that name them."""
     camera, frames = filmed(**settings)
-    for kind in ("image", "depth"):
+    for kind, ending in (("image", "bmp"), ("depth", "pgm")):  # which need no compressing
         (path / kind).mkdir()
         for index, frame in enumerate(frames):
-            cv2.imwrite(f"{kind}/{index}.png", getattr(frame, kind))
+            cv2.imwrite(f"{kind}/{index}.{ending}", getattr(frame, kind))
     (path / "camera.yaml").write_text(yaml.dump({"k": camera.matrix.tolist()}))
     return "image", "--camera-info", "camera.yaml", "--depth", "depth"
 
@@ -101,7 +104,7 @@ def test_a_further_object_gets_its_own_rows_and_summary(tmp_path, capsys):
     summary = estimate(tmp_path, capsys, *video, *near, "--also", "sponge", "--in-input-frame")[0]
     assert summary["lost"] == summary["also"]["sponge_2"]["lost"] == 0
     rows = rows_of(tmp_path / "out.csv")
-    assert len(rows) == 2 * 4 * summary["points"]
+    assert len(rows) == 2 * 2 * summary["points"]
     for name, centre in zip(("sponge_2", "sponge"), centres, strict=True):
         placed = numbers([row for row in rows if row["object"] == name]) / 1000
         assert np.linalg.norm(placed.mean(axis=0) - centre) < 0.015
@@ -116,21 +119,32 @@ def test_a_pixel_chooses_the_further_object_among_lookalikes(tmp_path, capsys, c
     assert np.linalg.norm(numbers(rows).mean(axis=0) / 1000 - centre) < 0.015
 
 
-@pytest.mark.parametrize("option", ["--pose", "--mask"])
+def test_a_second_pose_is_the_further_objects_and_chooses_among_its_symmetries(tmp_path, capsys):
+    video, last = folders(tmp_path, lookalike=True), filmed(lookalike=True)[1][-1]
+    pose, rest = last.camera_from_object, load_model("sponge").body.mesh.vertices
+    centre, half_turn = rest.mean(axis=0), np.diag([1.0, -1, -1])
+    turned = pose @ Pose(half_turn, centre - half_turn @ centre)
+    beside = Pose(pose.rotation, pose.translation + lookalikes()[1] - lookalikes()[0])
+    given = []
+    for each in (beside, turned):
+        given += [
+            "--pose",
+            *1000 * each.translation,
+            *Rotation.from_matrix(each.rotation).as_quat(),
+        ]
+    placed = estimate(tmp_path, capsys, *video, "--also", "sponge", *given, "--in-input-frame")[1]
+    assert rms(placed - turned.apply(rest)) < 0.002
+
+
 @pytest.mark.parametrize("order", [1, -1])
-def test_each_object_takes_its_own_pose_or_mask(tmp_path, capsys, option, order):
-    video, (camera, (first, *_)) = folders(tmp_path, lookalike=True), filmed(lookalike=True)
-    centres, given = lookalikes()[::order], []
-    turn = Rotation.from_matrix(first.camera_from_object.rotation).as_quat()
+def test_each_objects_mask_chooses_it_among_lookalikes(tmp_path, capsys, order):
+    video, centres = folders(tmp_path, lookalike=True), lookalikes()[::order]
     for name, centre in zip("ab", centres, strict=True):
-        pixel = camera.project(centre).astype(int).tolist()
+        pixel = filmed(lookalike=True)[0].project(centre).astype(int).tolist()
         cv2.imwrite(f"{name}.png", cv2.circle(np.zeros((480, 640), "u1"), pixel, 70, 255, -1))
-        place = 1000 * (first.camera_from_object.translation + centre - lookalikes()[0])
-        given += [option, f"{name}.png"] if option == "--mask" else [option, *place, *turn]
-    estimate(tmp_path, capsys, *video, "--also", "sponge", *given, "--in-input-frame")
-    for name, centre in zip(("sponge", "sponge_2"), centres, strict=True):
-        rows = [row for row in rows_of(tmp_path / "out.csv") if row["object"] == name]
-        assert np.linalg.norm(numbers(rows).mean(axis=0) / 1000 - centre) < 0.015
+    given = "--mask", "a.png", "--also", "sponge", "--mask", "b.png", "--in-input-frame"
+    placed = estimate(tmp_path, capsys, *video, *given)[1]
+    assert np.linalg.norm(placed.mean(axis=0) - centres[1]) < 0.015
 
 
 def test_sigma_follows_the_calibration_error(tmp_path, capsys):

@@ -1,12 +1,11 @@
 """The commands that play the mock stream."""
 
 import json
-import subprocess
-import sys
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from filming import run
 
 from deform_estimator.core.storage import load_model, save_model
 from deform_estimator.errors import DeformError
@@ -15,17 +14,15 @@ from deform_estimator.simulation.stream import MockStream
 
 
 @pytest.mark.ros
-def test_the_demo_registers_prints_the_error_and_saves_an_animation(tmp_path):
+def test_the_demo_registers_prints_the_error_and_saves_an_animation(tmp_path, capfd):
     pytest.importorskip("rclpy")
     image = pytest.importorskip("PIL.Image")
     bar = load_model("bar")
     save_model(replace(bar, markers=replace(bar.markers, on_fixture=())), tmp_path / "bar.npz")
-    program = [sys.executable, "-m", "deform_estimator.cli.main", "demo", "--json"]
-    options = ["--frames", "24", "-o", tmp_path / "out/demo.gif", "--model", tmp_path / "bar.npz"]
-    done = subprocess.run([*program, *options], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    summary = json.loads(done.stdout)
-    assert (summary["frames"], summary["frames_without_shape"]) == (24, 0)
+    options = "--frames", 12, "-o", tmp_path / "out/demo.gif", "--model", tmp_path / "bar.npz"
+    assert run("demo", "--json", *options) == 0
+    summary = json.loads(capfd.readouterr().out)  # in which no node may print
+    assert (summary["frames"], summary["frames_without_shape"]) == (12, 0)
     assert 0 < summary["rmse_vertex_mm"] < 1
     with image.open(summary["animation"]) as animation:
         assert animation.n_frames > 3

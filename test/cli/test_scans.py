@@ -1,7 +1,5 @@
-import os
 import re
 import subprocess
-import sys
 from pathlib import Path
 
 import cv2
@@ -28,9 +26,10 @@ def in_a_folder(tmp_path, monkeypatch):
 
 
 def shell(commands):
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    environment = {**os.environ, "PATH": path}
-    subprocess.run(["bash", "-ec", commands], env=environment, check=True)
+    """Let bash write the files and split the words, and then run our commands in this process."""
+    recorded = f"deform-estimator() {{ printf '%s\\t' \"$@\"; echo; }}\n{commands}"
+    for line in subprocess.check_output(["bash", "-ec", recorded], text=True).splitlines():
+        assert run(*line.split("\t")[:-1]) == 0
 
 
 def found():

@@ -46,7 +46,6 @@ def estimate(shared, tmp_path, monkeypatch):
         "frames_one_dropped",
         "frames_one_folder",
         "frames_paired_by_position",
-        "object_larger_than_mesh",
         "scan_faces_to_origin",
         "scan_old_pcd",
         "scan_other_format",
@@ -56,7 +55,10 @@ def estimate(shared, tmp_path, monkeypatch):
 def test_an_everyday_input_gives_its_true_shapes(estimate, line):
     if line == "scan_other_format":
         pytest.importorskip("trimesh")
-    expected, statuses, errors = estimate(*line.split())
+    assert_true_shapes(*estimate(*line.split()))
+
+
+def assert_true_shapes(expected, statuses, errors):
     assert len(errors) == len(expected["truth_mm"])
     assert all(status.usable for status in statuses[: len(errors)])
     assert max(errors) < expected["within_mm"]
@@ -74,7 +76,7 @@ def test_a_fault_of_the_camera_is_named_and_gives_no_shape(estimate, capsys, cas
 
 
 def test_an_object_that_is_larger_than_its_mesh_is_measured(estimate, capsys):
-    estimate("object_larger_than_mesh", "--json")
+    assert_true_shapes(*estimate("object_larger_than_mesh", "--json"))
     (cause,) = json.loads(capsys.readouterr().out)["reasons"]["degraded"]
     assert cause["code"] == "size_differs"
     sides = [float(side) for side in re.findall(r"\d+", cause["reason"])[:3]]

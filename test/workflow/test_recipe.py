@@ -1,6 +1,7 @@
 """Recipes as people write them, and the bodies that they describe."""
 
 import copy
+import json
 import random
 from pathlib import Path
 
@@ -41,8 +42,11 @@ training: {samples: 3e4, seed: 7}
 """
 
 
+KEYS = yaml.load(TEXT, yaml.BaseLoader)
+
+
 def recipe(**changes):
-    return parse_recipe(yaml.dump(yaml.load(TEXT, yaml.BaseLoader) | changes), Path("part.yaml"))
+    return parse_recipe(json.dumps(KEYS | changes), Path("part.yaml"))
 
 
 def test_every_form_arrives_in_si():
@@ -195,9 +199,9 @@ ODD_VALUES = [None, "", "x", "\0", -1, 0, 2.5, 1e300, 1e-300, "inf", 10**30, [],
 
 @pytest.mark.filterwarnings("error")
 def test_a_mutated_recipe_gives_a_sound_body_or_a_named_error():
-    dice, clean, refused = random.Random(0), yaml.load(TEXT, yaml.BaseLoader), []
+    dice, refused = random.Random(0), []
     for _ in range(300):
-        changed = copy.deepcopy(clean)
+        changed = copy.deepcopy(KEYS)
         places = list(slots(changed))
         (node, key), (other, other_key) = dice.choice(places), dice.choice(places)
         node[key] = copy.deepcopy(dice.choice([*ODD_VALUES, *[other[other_key]] * 8]))

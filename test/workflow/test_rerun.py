@@ -5,6 +5,7 @@ from filming import numbers, rows_of, run
 
 import deform_estimator as de
 from deform_estimator.core.storage import load_model
+from deform_estimator.vision.rerun_log import RerunLog
 
 chunks = pytest.importorskip("rerun.chunk")
 
@@ -28,8 +29,9 @@ def test_the_recording_holds_the_images_the_cloud_and_the_tables_shapes(
     monkeypatch.chdir(shared / "everyday/frames_paired_by_position")
     line = "estimate sponge rgb --depth d --camera-info cam.yaml --in-input-frame"
     file = tmp_path / "run.rrd"
-    for _ in range(2):  # an older recording is replaced
-        assert run(*line.split(), "-o", tmp_path / "out.csv", "--rerun", file) == 0
+    RerunLog(file).close()  # an older recording, which is replaced
+    assert file.stat().st_size
+    assert run(*line.split(), "-o", tmp_path / "out.csv", "--rerun", file) == 0
     rows, mesh = rows_of(tmp_path / "out.csv"), load_model("sponge").body.mesh
     table = numbers(rows, [*"xyz", "sigma"]).reshape(7, -1, 4)[3]
 
