@@ -156,7 +156,8 @@ def _draw_view(
 
 def _frame(axes: Any, plane: list[int], unit: str, title: str) -> None:
     right, up = (f"{'xyz'[axis]} ({unit})" for axis in plane)
-    axes.set(xlabel=right, ylabel=up, title=title)
+    axes.set(xlabel=right, ylabel=up)
+    axes.set_title(title, y=1)  # or Matplotlib lays out every tick once more to place it
     axes.margins(0.12)
     axes.set_aspect("equal", adjustable="datalim")
     axes.grid(alpha=0.25)
