@@ -16,6 +16,15 @@
         <transport_id>images</transport_id>
       </userTransports>
       <useBuiltinTransports>true</useBuiltinTransports>
+      <!-- Fast DDS may miss a new process's first announcements, and the next comes after 3 s. -->
+      <builtin>
+        <discovery_config>
+          <initialAnnouncements>
+            <count>30</count>
+            <period><sec>0</sec><nanosec>200000000</nanosec></period>
+          </initialAnnouncements>
+        </discovery_config>
+      </builtin>
     </rtps>
   </participant>
 </profiles>
