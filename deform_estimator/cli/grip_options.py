@@ -1,12 +1,17 @@
 """The options and the output that the commands which move grips share."""
 
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import wraps
+from inspect import Signature, signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from deform_estimator.cli.arguments import At, ModelName, Unit
 from deform_estimator.cli.triples import Triple, Vector
-from deform_estimator.core.units import metres_per
+from deform_estimator.core.units import TABLE_FRICTION, metres_per
 from deform_estimator.errors import DeformError
 
 if TYPE_CHECKING:
@@ -24,82 +29,102 @@ Rotate = Annotated[
 Force = Annotated[
     Triple, typer.Option(metavar="FX FY FZ", help="Newtons on it, in place of a move.")
 ]
-GripRadius = Annotated[
-    float | None,
-    typer.Option(help="A grip holds the surface this near; else a tenth of the object's diagonal."),
-]
-Gravity = Annotated[
-    Triple, typer.Option(metavar="GX GY GZ", help="In m/s2, in place of the recipe's.")
-]
-Table = Annotated[
-    Triple, typer.Option(metavar="UX UY UZ", help="The upward direction of a table under it.")
-]
-TableHeight = Annotated[
-    float | None, typer.Option(help="Along that direction; else the object lies on the table.")
-]
-Friction = Annotated[float, typer.Option(help="The coefficient of friction on the table.")]
 
 
-def load(model: str, unit: str | None) -> "Model":
-    """Return the model, with `unit` as the one of its arguments and messages."""
-    from dataclasses import replace
+@dataclass(frozen=True)
+class Held:
+    """A model and what acts on it besides its grips. Its `unit` is that of the options."""
 
-    from deform_estimator.core.storage import load_model
+    model: "Model"
+    radius: float | None  # of a grip, in metres
+    gravity: Triple
+    table: "Support | None"
+    friction: float
+    at: Path | None
 
-    loaded = load_model(model)
-    return replace(loaded, unit=unit or loaded.unit)
+    def predictor(self, points: list[Vector]) -> "Predictor":
+        """Return the predictor with a grip at each of `points`."""
+        from deform_estimator.steering.predictor import Patch, Predictor
+
+        model, scale = self.model, metres_per(self.model.unit)
+        patches = [Patch.around(model, [scale * x for x in at], self.radius) for at in points]
+        return Predictor(model, patches, self.gravity)
+
+    def write_shape(self, found: "Prediction", output: Path | None) -> None:
+        """Write point,x,y,z,ux,uy,uz."""
+        from deform_estimator.workflow.replay.points import ReportedPoints
+
+        points = ReportedPoints(self.model.body.mesh, self.at, self.model.unit)
+        points.write_moves(found.at(points.unloaded) if self.at else found.vertices, output)
+
+    def summary(self, found: "Prediction") -> dict[str, Any]:
+        """Return the first grip's motion and force, those of all if there are more, and strain."""
+        import numpy as np
+
+        unit, scale = self.model.unit, metres_per(self.model.unit)
+        columns = {
+            "move": found.moves / scale,
+            "rotate": np.degrees(found.rotations),
+            "force_n": found.forces,
+            "torque_nm": found.torques,
+        }
+        grips = [
+            {name: rows[index].round(6) + 0.0 for name, rows in columns.items()}
+            for index in range(len(found.moves))
+        ]
+        largest = np.linalg.norm(found.displacements, axis=1).max() / scale
+        whole = {"largest_strain": found.strain, "largest_displacement": largest, "unit": unit}
+        return grips[0] | ({"grips": grips} if len(grips) > 1 else {}) | whole
 
 
-def holding(
-    model: "Model", points: list[Vector], radius: float | None, gravity: Triple
-) -> "Predictor":
-    """Return the predictor of `model` with a grip at each of `points`, in the model's unit."""
-    from deform_estimator.steering.predictor import Patch, Predictor
-
-    scale = metres_per(model.unit)
-    reach = None if radius is None else scale * radius
-    patches = [Patch.around(model, [scale * x for x in point], reach) for point in points]
-    return Predictor(model, patches, gravity)
-
-
-def table_under(model: "Model", up: Triple, height: float | None) -> "Support | None":
-    """Return the table that the options describe, if they do."""
+def _held(
+    model: ModelName,
+    grip_radius: Annotated[
+        float | None,
+        typer.Option(help="A grip holds the surface this near; else a tenth of the diagonal."),
+    ] = None,
+    gravity: Annotated[
+        Triple, typer.Option(metavar="GX GY GZ", help="In m/s2, in place of the recipe's.")
+    ] = None,
+    table: Annotated[
+        Triple, typer.Option(metavar="UX UY UZ", help="The upward direction of a table under it.")
+    ] = None,
+    table_height: Annotated[
+        float | None, typer.Option(help="Along that direction; else the object lies on the table.")
+    ] = None,
+    friction: Annotated[
+        float, typer.Option(help="The coefficient of friction on the table.")
+    ] = TABLE_FRICTION,
+    at: At = None,
+    unit: Unit = None,
+) -> Held:
     import numpy as np
 
     from deform_estimator.core.loading import Support
+    from deform_estimator.core.storage import load_model
 
-    if up is None and height is None:
-        return None
-    if up is None or not 0 < np.linalg.norm(up) < np.inf:
-        raise DeformError("--table takes the table's upward direction, such as 0 0 1")
-    way = np.divide(up, np.linalg.norm(up))
-    lowest = float((model.body.mesh.vertices @ way).min())
-    return Support(way, lowest if height is None else height * metres_per(model.unit))
-
-
-def write_shape(model: "Model", found: "Prediction", at: Path | None, output: Path | None) -> None:
-    """Write point,x,y,z,ux,uy,uz."""
-    from deform_estimator.workflow.replay.points import ReportedPoints
-
-    points = ReportedPoints(model.body.mesh, at, model.unit)
-    points.write_moves(found.at(points.unloaded) if at else found.vertices, output)
+    loaded = load_model(model)
+    loaded = replace(loaded, unit=unit or loaded.unit)
+    scale, under = metres_per(loaded.unit), None
+    if table is not None or table_height is not None:
+        if table is None or not 0 < np.linalg.norm(table) < np.inf:
+            raise DeformError("--table takes the table's upward direction, such as 0 0 1")
+        up = np.divide(table, np.linalg.norm(table))
+        lowest = float((loaded.body.mesh.vertices @ up).min())
+        under = Support(up, lowest if table_height is None else table_height * scale)
+    return Held(loaded, grip_radius and scale * grip_radius, gravity, under, friction, at)
 
 
-def summary(model: "Model", found: "Prediction") -> dict[str, Any]:
-    """Return the first grip's motion and force, those of all if there are more, and the strain."""
-    import numpy as np
+def holds_a_model(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the argument and the options that make its keyword argument `held`."""
+    shared = signature(_held).parameters
+    model, *options = shared.values()
+    own = [each for each in signature(command).parameters.values() if each.name != "held"]
 
-    scale = metres_per(model.unit)
-    columns = {
-        "move": found.moves / scale,
-        "rotate": np.degrees(found.rotations),
-        "force_n": found.forces,
-        "torque_nm": found.torques,
-    }
-    grips = [
-        {name: rows[index].round(6) + 0.0 for name, rows in columns.items()}
-        for index in range(len(found.moves))
-    ]
-    largest = np.linalg.norm(found.displacements, axis=1).max() / scale
-    whole = {"largest_strain": found.strain, "largest_displacement": largest, "unit": model.unit}
-    return grips[0] | ({"grips": grips} if len(grips) > 1 else {}) | whole
+    @wraps(command)
+    def run(**given: Any) -> None:
+        held = _held(**{name: given.pop(name) for name in shared if name in given})
+        command(**given, held=held)
+
+    run.__signature__ = Signature([model, *own, *options])  # type: ignore[attr-defined]
+    return run

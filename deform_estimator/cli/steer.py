@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from deform_estimator.cli import grip_options as shared
-from deform_estimator.cli.arguments import At, ModelName, Unit
 from deform_estimator.cli.output import JsonFlag, Output, notice, print_summary
 from deform_estimator.cli.triples import Triple, triples
-from deform_estimator.core.units import TABLE_FRICTION, metres_per
+from deform_estimator.core.units import metres_per
 from deform_estimator.errors import DeformError, FileError
 
 if TYPE_CHECKING:
@@ -20,8 +19,9 @@ if TYPE_CHECKING:
 _REACHED = 1e-3  # of the object's size
 
 
+@shared.holds_a_model
 def command(
-    model: ModelName,
+    held: shared.Held,
     grip: shared.GripPoint,
     point: Annotated[
         Triple, typer.Option(metavar="X Y Z", help="An unloaded point to steer. It may repeat.")
@@ -35,26 +35,18 @@ def command(
     turn: Annotated[bool, typer.Option(help="Whether a grip may turn.")] = True,
     max_strain: Annotated[float, typer.Option(help="At any vertex.")] = 0.5,
     max_force: Annotated[float, typer.Option(help="Of any grip, in newtons.")] = float("inf"),
-    grip_radius: shared.GripRadius = None,
-    gravity: shared.Gravity = None,
-    table: shared.Table = None,
-    table_height: shared.TableHeight = None,
-    friction: shared.Friction = TABLE_FRICTION,
-    at: At = None,
-    unit: Unit = None,
     output: Output = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Find the grips' motion that brings points to places. -o writes the shape that it gives."""
     from deform_estimator.steering.predictor import Limits
 
-    loaded, limits = shared.load(model, unit), Limits(max_strain, max_force)
+    loaded, limits = held.model, Limits(max_strain, max_force)
     goal, scale = _goal(loaded, shape), metres_per(loaded.unit)
     moved, still = triples(sys.argv[1:], "--grip"), triples(sys.argv[1:], "--hold")
-    predictor = shared.holding(loaded, moved + still, grip_radius, gravity)
+    predictor = held.predictor(moved + still)
     moving = [True] * len(moved) + [False] * len(still)
-    under = shared.table_under(loaded, table, table_height)
-    found = predictor.steer(goal, None, limits, moving, turn, under, friction)
+    found = predictor.steer(goal, None, limits, moving, turn, held.table, held.friction)
     reached = found.miss < _REACHED * loaded.body.mesh.size
     if not reached:
         cause = {
@@ -68,9 +60,9 @@ def command(
             f"{loaded.unit} from it. {cause}."
         )
     if output is not None:
-        shared.write_shape(loaded, found, at, output)
+        held.write_shape(found, output)
     outcome = {"miss": found.miss / scale, "reached": reached}
-    print_summary(outcome | shared.summary(loaded, found), as_json)
+    print_summary(outcome | held.summary(found), as_json)
 
 
 def _goal(model: "Model", shape: Path | None) -> "Goal":

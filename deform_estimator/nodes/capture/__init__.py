@@ -1,1 +1,0 @@
-"""The node that captures an object by a click."""
