@@ -102,7 +102,7 @@ class GraspPlanner:
         way, of the same make as the planned one. `obstacles` (p, 3) are points on anything else,
         about 5 mm apart. All are in the object's frame. Only a soft planner heeds `gravity` (3,).
         """
-        return list(self._plan(estimate, support, holders, obstacles).values())
+        return self._ranked(self._fitting(estimate, support, holders, obstacles), support, gravity)
 
     def plan_in(self, now: Situation) -> list[Grasp]:
         """Return the grasps that keep clear of all that a live frame knows."""
@@ -114,14 +114,20 @@ class GraspPlanner:
         points = [view.points(now.support, self.gripper) for view in now.views]
         return self.plan(estimate, now.support, holders, gravity, np.vstack([_NOTHING, *points]))
 
-    def _plan(
+    def _ranked(
+        self, candidates: dict[int, Grasp], support: Support | None, gravity: ArrayLike | None
+    ) -> list[Grasp]:
+        """Return the `candidates` that are kept, best first. A soft planner tries each."""
+        return list(candidates.values())
+
+    def _fitting(
         self,
         estimate: Estimate,
         support: Support | None,
         holders: Sequence[tuple[Pose, float]],
         obstacles: ArrayLike | None,
     ) -> dict[int, Grasp]:
-        """Return the grasps by their pairs."""
+        """Return the grasps that the gripper has room for, by their pairs."""
         if not estimate.status.usable:
             return {}
         gripper = self.gripper

@@ -1,6 +1,5 @@
 """Grasps that know the object is soft: the FEM squeezes and lifts it in each candidate."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,12 +8,10 @@ from scipy import constants
 
 from deform_estimator.core.arrays import Floats
 from deform_estimator.core.body import Body
-from deform_estimator.core.estimate import Estimate
 from deform_estimator.core.gripper import Gripper
 from deform_estimator.core.loading import Support
 from deform_estimator.core.mesh import normalised
 from deform_estimator.core.model import Model
-from deform_estimator.core.pose import Pose
 from deform_estimator.errors import ShapeError, SolverError
 from deform_estimator.geometry.deformation import Deformation
 from deform_estimator.grasping.planner import HYSTERESIS, Grasp, GraspPlanner, Squeeze
@@ -30,7 +27,8 @@ _MOST_SQUEEZES = 12
 class SoftGraspPlanner(GraspPlanner):
     """Plans only grasps that can lift the object, each with its `squeeze`, the gentlest first.
 
-    Each pair of contacts is simulated once, on the unloaded shape and without the clamp.
+    Each pair of contacts is simulated once, on the unloaded shape and without the clamp. Unless
+    it is given, gravity points into the support, or else as in the recipe, or else along -z.
     """
 
     _LIFTS = True
@@ -47,18 +45,9 @@ class SoftGraspPlanner(GraspPlanner):
         if not np.isclose(young_modulus, self._model.body.material.young_modulus):
             self._model, self._holds = self._model.with_modulus(young_modulus), {}
 
-    def plan(
-        self,
-        estimate: Estimate,
-        support: Support | None = None,
-        holders: Sequence[tuple[Pose, float]] = (),
-        gravity: ArrayLike | None = None,
-        obstacles: ArrayLike | None = None,
+    def _ranked(
+        self, candidates: dict[int, Grasp], support: Support | None, gravity: ArrayLike | None
     ) -> list[Grasp]:
-        """Return the grasps. `gravity` (3,) is in the object's frame.
-
-        Without it, gravity points into the support, or else as in the recipe, or else along -z.
-        """
         if gravity is None:
             own = self._model.body.gravity
             usual = own if own.any() else [0, 0, -constants.g]
@@ -66,7 +55,6 @@ class SoftGraspPlanner(GraspPlanner):
         pull = np.array(gravity, dtype=float)
         if np.linalg.norm(pull - self._gravity) > _SAME_GRAVITY * np.linalg.norm(pull):
             self._gravity, self._holds = pull, {}
-        candidates = self._plan(estimate, support, holders, obstacles)
         for pair in candidates.keys() - self._holds.keys():
             contacts = self._unloaded_contacts[pair]
             self._holds[pair] = simulate_squeeze(self._model, self.gripper, contacts, self._gravity)

@@ -14,8 +14,7 @@ from deform_estimator.core.arrays import Floats
 from deform_estimator.core.gripper import Gripper
 from deform_estimator.core.loading import Support
 from deform_estimator.core.observation import Jaws
-from deform_estimator.errors import SteeringError
-from deform_estimator.steering.patch import finite
+from deform_estimator.steering.patch import checked_table
 from deform_estimator.steering.supervisor import UnsafeError
 
 _CORNERS = np.array(list(product((-1.0, 1.0), repeat=3)))
@@ -46,18 +45,16 @@ class Obstacles:
 
     def place_table(self, table: Support, grippers: Sequence[Jaws], vertices: Floats) -> None:
         """Take the first `table` that is given, and what is held of the `vertices` (n, 3) then."""
-        *up, height = finite([*np.ravel(table.up), table.height], (4,), "the table")
-        if not abs(np.linalg.norm(up) - 1) < 1e-3:
-            raise SteeringError("the table's up must be a unit vector")
+        table = checked_table(table)
         if self._table is not None:
             return
         for number, jaws in enumerate(grippers, 1):
-            if (self._corners(jaws) @ up).max() < height:
+            if (self._corners(jaws) @ table.up).max() < table.height:
                 raise UnsafeError(
                     f"gripper {number} is under the table. Is the table's height in metres, and "
                     "does its up point at the object?"
                 )
-        self._table = table = Support(np.array(up), height)
+        self._table = table
         for jaws in grippers:
             aside = np.linalg.norm(np.cross(vertices - jaws.pose.translation, table.up), axis=1)
             radius = max(jaws.opening / 2, aside.min()) + self._gripper.finger_width

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from deform_estimator.core.arrays import Floats
 from deform_estimator.core.estimate import Estimate
+from deform_estimator.core.loading import Support
 from deform_estimator.core.mesh import Surface, TetMesh
 from deform_estimator.core.model import Model
 from deform_estimator.core.pose import Pose
@@ -92,6 +93,14 @@ def finite(values: ArrayLike, shape: tuple[int, ...], name: str) -> Floats:
     if np.abs(array).max(initial=0) > _LARGEST:
         raise SteeringError(f"{name} is beyond all reach: it holds {np.abs(array).max():g}")
     return array
+
+
+def checked_table(table: Support) -> Support:
+    """Return the plane of a `table`, unless it is not finite or its `up` is no unit vector."""
+    *up, height = finite([*np.ravel(table.up), table.height], (4,), "the table")
+    if not abs(np.linalg.norm(up) - 1) < 1e-3:
+        raise SteeringError("the table's upward direction must be a unit vector")
+    return Support(np.array(up), height)
 
 
 def require_usable(model: Model, estimate: Estimate) -> None:

@@ -21,7 +21,7 @@ from deform_estimator.geometry.embedding import Embedding, embed
 from deform_estimator.geometry.nearest import face_distances
 from deform_estimator.geometry.refinement import Refinement
 from deform_estimator.steering.inverse import Limits, LinearModel, excess, rms, step_length
-from deform_estimator.steering.patch import Patch, finite, require_usable, span
+from deform_estimator.steering.patch import Patch, checked_table, finite, require_usable, span
 
 try:
     from deform_estimator.fem.friction import LONGEST_SLIDE, dragging, slide
@@ -307,9 +307,8 @@ class Predictor:
             return now
         if not 0 <= friction < np.inf:
             raise SteeringError(f"the table's friction must be zero or more, not {friction:g}")
-        *up, height = finite([*np.ravel(table.up), table.height], (4,), "the table")
-        if abs(np.linalg.norm(up) - 1) > 1e-3:
-            raise SteeringError("the table's upward direction must be a unit vector")
+        table = checked_table(table)
+        up, height = table.up, table.height
         heights = (seen.vertices if seen else self.model.body.mesh.vertices) @ up
         if heights.mean() < height:
             raise SteeringError(f"the object is mostly under its table. {span(self.model)}")
@@ -317,11 +316,9 @@ class Predictor:
             height = min(height, heights.min())
         gravity = now.loading.gravity
         if self.model.body.is_free and not gravity.any():
-            gravity = -constants.g * np.array(up)
+            gravity = -constants.g * up
         still = np.zeros(now.state.u.shape)
-        rough = RoughPlane(
-            np.array(up), height, friction=friction, footing=still[:, 0], anchors=still
-        )
+        rough = RoughPlane(up, height, friction=friction, footing=still[:, 0], anchors=still)
         return slide(
             self._solver, replace(now.loading, gravity=gravity, support=rough), now, self._rest
         )

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from copy import deepcopy
 
 import numpy as np
@@ -28,8 +29,8 @@ from deform_estimator.steering.supervisor import (
     ServoSettings,
     State,
     Supervisor,
+    motions,
 )
-from deform_estimator.steering.travel import Travel
 
 __all__ = ["ON_A_ROBOT", "Command", "Servo", "ServoSettings", "State", "lies_on"]
 
@@ -38,6 +39,7 @@ ON_A_ROBOT = Limits(strain=0.3, force=50.0)  # unless others are given
 # The lengths are in sizes of the body.
 _DAMPING = 0.01  # a motion that moves the goal's points less than this for its effort is slowed
 _LONGEST_STEP = 0.1
+_LINEAR_RANGE = 0.01  # the robot's travel after which its force is solved for again
 _LOOK_AHEAD = 0.04  # for buckling, which the real object may meet sooner than the FEM
 _SWERVE = 0.2  # of that; a body that only bends strays a tenth as far from its first-order model
 _FOLLOWING = 0.5  # of the way to each estimate that the FEM's shape goes, which halves its noise
@@ -84,7 +86,7 @@ class Servo:
         self._tied: tuple[Floats | None, Embedding] = (None, predictor.tie(None))
         self._smoothed: Floats | None = None  # the recent estimates' vertices
         self._probe: tuple[Solution | None, Floats, bool] = None, np.zeros(0), False
-        self._travel: Travel | None = None
+        self._travel: _Travel | None = None
 
     @property
     def enabled(self) -> bool:
@@ -111,7 +113,7 @@ class Servo:
         poses = [jaws.pose for jaws in self._jaws(grippers)]
         self._require_closed(self.predictor.interpolation.apply(estimate.vertices), grippers)
         grasped = self.predictor.follow(estimate.vertices)[0]
-        self._travel = Travel(self.predictor, grasped, deepcopy(pose), poses)
+        self._travel = _Travel(self.predictor, grasped, deepcopy(pose), poses)
 
     def update(
         self,
@@ -307,6 +309,42 @@ class Servo:
             swerve = np.inf
         self._probe = twin, ahead, swerve > _SWERVE * _LOOK_AHEAD * predictor.model.body.mesh.size
         return self._probe[2]
+
+
+class _Travel:
+    """The force on each grip, by the travel of the `grippers` since the equilibrium `grasped`.
+
+    A robot knows its motion to a tenth of a millimetre, and a camera the shape to a few. Along a
+    stiff object those few are several times any limit on force.
+
+    `pose` is the object's at the grasp. The force then is left out, as the camera told it.
+    """
+
+    def __init__(
+        self, predictor: Predictor, grasped: Solution, pose: Pose, grippers: Sequence[Pose]
+    ) -> None:
+        self._predictor, self._tare, self._to_object = predictor, grasped.forces, pose.inverse()
+        self._solution, self._linear = grasped, predictor.linearise(grasped)
+        self._solved = self._tried = grippers
+
+    def forces(self, grippers: Sequence[Pose]) -> tuple[Floats, Floats]:
+        """Return the forces (g, 3), and their derivatives (g, 3, g, 2, 3) by a further step.
+
+        The step is in the frame of the `grippers`. Where the FEM finds no equilibrium, the last
+        one's first-order model goes on, which overstates the force of a body that has buckled.
+        """
+        if self._linear.length(self._step(self._tried, grippers)) > _LINEAR_RANGE:
+            self._tried, step = grippers, self._step(self._solved, grippers)
+            with suppress(SolverError):
+                solution = self._predictor.moved(self._solution, step)
+                self._linear = self._predictor.linearise(solution)
+                self._solution, self._solved = solution, grippers
+        linear, count = self._linear, len(grippers)
+        forces = linear.forces - self._tare + linear.stiffness @ self._step(self._solved, grippers)
+        return forces, linear.stiffness.reshape(count, 3, count, 2, 3) @ self._to_object.rotation
+
+    def _step(self, before: Sequence[Pose], after: Sequence[Pose]) -> Floats:
+        return np.ravel(self._to_object.rotate(motions(before, after)))
 
 
 def lies_on(table: Support, vertices: Floats) -> bool:
