@@ -6,10 +6,11 @@ import sys
 import time
 import traceback
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from functools import partial
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
+import cv2
 import rclpy
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from rclpy.clock import Clock, ClockType
@@ -18,7 +19,7 @@ from rclpy.exceptions import ParameterException
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.signals import SignalHandlerOptions
 from std_msgs.msg import Header
-from std_srvs.srv import Trigger
+from std_srvs.srv import SetBool, Trigger
 
 from deform_estimator.errors import DeformError
 from deform_estimator.nodes.messages.conversions import report
@@ -30,8 +31,6 @@ QUEUE = 5
 _REPEAT_LOG_S = 5.0
 _PROBLEM_LASTS_S = 2.5
 _MOST_DRAINED = 200  # turns of the executor that may put off a deferred call
-
-_Part = TypeVar("_Part", bound=Any)
 
 
 class BaseNode:
@@ -48,8 +47,9 @@ class BaseNode:
         self.node = node
         self.log = node.get_logger()
         self.settings = declare(node, self.PARAMETERS)
-        self._parts = ExitStack()
-        self.tf = self.closing(Frames(node))
+        self._ending = ExitStack()
+        self.tf = Frames(node)
+        self.at_end(self.tf.close)
         self.frames = 0
         self._work = 0.0  # CPU seconds
         self._started = False
@@ -67,21 +67,18 @@ class BaseNode:
         """Load what the node needs, and only then connect it."""
         raise NotImplementedError
 
-    def close(self) -> None:
-        """Do what the node must before its parts are closed."""
-
-    def closing(self, part: _Part) -> _Part:
-        """Return a part, whose `close` is called when the node ends."""
-        return self._parts.enter_context(closing(part))
+    def at_end(self, call: Callable[[], None]) -> None:
+        """Call when the node ends, before what was given earlier."""
+        self._ending.callback(call)
 
     def health(self) -> tuple[bytes, str]:
         """Return the diagnostic level and text that hold while no input is refused."""
         return DiagnosticStatus.OK, "running"
 
-    def publisher(self, kind: type, topic: str) -> Any:
+    def publisher(self, kind: type, topic: str, qos: Any = QUEUE) -> Any:
         """Return a reliable publisher that drops old messages rather than wait for a reader."""
         silent = PublisherEventCallbacks(use_default_callbacks=False)
-        return self.node.create_publisher(kind, topic, QUEUE, event_callbacks=silent)
+        return self.node.create_publisher(kind, topic, qos, event_callbacks=silent)
 
     def subscribe(
         self, kind: type, topic: str, receive: Callable[[Any], None], qos: Any = QUEUE
@@ -122,18 +119,19 @@ class BaseNode:
         self.frames += 1
         self._work += time.thread_time() - started
 
-    def trigger(self, name: str, call: Callable[[], str]) -> None:
-        """Offer a Trigger service that answers with the call's text, or fails with its error."""
+    def service(self, name: str, call: Callable[..., str], kind: type = Trigger) -> None:
+        """Answer a Trigger with `call()` or a SetBool with `call(data)`, or fail with its error."""
 
-        def answer(_: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
+        def answer(request: Any, response: Any) -> Any:
             try:
-                response.message, response.success = call(), True
+                response.message = call(request.data) if kind is SetBool else call()
+                response.success = True
             except DeformError as error:
                 response.message = str(error)
                 self.log.warning(f"{name}: {error}")
             return response
 
-        self.node.create_service(Trigger, name, answer)
+        self.node.create_service(kind, name, answer)
 
     def header(self, frame: str = "") -> Header:
         """Return a header for the present moment."""
@@ -183,6 +181,7 @@ class BaseNode:
     @classmethod
     def run(cls, stopping: Callable[[], bool]) -> None:
         """Be the process's one node until `stopping`. A wrong parameter exits with 2."""
+        cv2.setNumThreads(1)  # on pictures this small, more threads only spin
         enlarge_shared_memory()
         rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
         node = rclpy.create_node(cls.NAME, parameter_overrides=overrides())
@@ -199,14 +198,11 @@ class BaseNode:
         logging.getLogger("deform_estimator").addHandler(_ToRosLog(self.log))
         executor = SingleThreadedExecutor()
         executor.add_node(self.node)
-        try:
+        with self._ending:
             if not stopping():
                 self.check_in()
             while not stopping():
                 self._survive(partial(self._turn, executor))
-        finally:
-            with self._parts:
-                self.close()
 
     def _turn(self, executor: SingleThreadedExecutor) -> None:
         if not self._deferred:

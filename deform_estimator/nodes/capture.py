@@ -50,7 +50,7 @@ class CaptureNode(BaseNode):
         self._picture = self.publisher(Image, "overlay")
         CameraInput(self, self._on_frame)
         self.subscribe(PointStamped, "/clicked_point", self._on_click)
-        self.trigger("restart_capture", self._restart)
+        self.service("restart_capture", self._restart)
         self.every(1.0, self._show)
         self.log.info(_WAITING)
 

@@ -2,7 +2,7 @@
 
 from deform_estimator.nodes.process import executable
 
-main = executable("capture.surface:CaptureNode")
+main = executable("capture:CaptureNode")
 
 if __name__ == "__main__":
     main()

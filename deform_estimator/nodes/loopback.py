@@ -3,12 +3,12 @@
 import json
 import os
 import signal
-import subprocess
 import sys
 import time
 import uuid
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from subprocess import STDOUT, Popen, TimeoutExpired
 from tempfile import TemporaryDirectory
 from typing import Any, Self
 
@@ -29,7 +29,7 @@ class Loopback:
 
     def __init__(self) -> None:
         self.namespace = f"/run_{uuid.uuid4().hex[:8]}"
-        self.processes: dict[str, subprocess.Popen[bytes]] = {}
+        self.processes: dict[str, Popen[bytes]] = {}
 
     def __enter__(self) -> Self:
         self._folder = TemporaryDirectory(prefix="deform-estimator-")
@@ -72,9 +72,7 @@ class Loopback:
         """Start any program in this graph's domain, and keep its output under `name`."""
         environment = {**os.environ, "ROS_LOG_DIR": self._folder.name, **environment}
         with Path(self._folder.name, f"{name}.txt").open("wb") as output:
-            self.processes[name] = subprocess.Popen(
-                command, stdout=output, stderr=subprocess.STDOUT, env=environment
-            )
+            self.processes[name] = Popen(command, stdout=output, stderr=STDOUT, env=environment)
 
     def stop(self, *names: str, number: int = signal.SIGINT) -> list[int]:
         """Signal processes as Ctrl-C does, and return their exit codes."""
@@ -84,7 +82,7 @@ class Loopback:
         for process in processes:
             try:
                 process.wait(timeout=_PATIENCE_S / 4)
-            except subprocess.TimeoutExpired:
+            except TimeoutExpired:
                 process.kill()
         return [process.wait() for process in processes]
 

@@ -1,6 +1,7 @@
 """What a node's process settles before it loads numpy and ROS."""
 
 import ctypes
+import gc
 import os
 import pkgutil
 import select
@@ -11,6 +12,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 
 from deform_estimator.core.resources import shipped
@@ -32,11 +34,14 @@ def executable(node: str) -> Callable[[], None]:
 
     def main() -> None:
         stopping = prepare_process()  # before the import, so that Ctrl-C is quiet from the start
+        gc.disable()  # imports make many objects, and collecting among them is slow
         try:
             kind = pkgutil.resolve_name(f"{__package__}.{node}")
         except MissingExtraError as error:
             print(f"error: {error}", file=sys.stderr)
             sys.exit(2)
+        gc.freeze()
+        gc.enable()
         kind.run(stopping)
 
     return main
@@ -86,6 +91,16 @@ def slow_start(say: Callable[[str], None]) -> Iterator[None]:
         alarm.close()
         watcher.join()
         signalled.close()
+
+
+def require_extra(extra: str, purpose: str, *modules: str) -> None:
+    """Raise MissingExtraError unless the `modules` are installed. None is imported."""
+    if missing := [name for name in modules if find_spec(name) is None]:
+        raise MissingExtraError(
+            f"{purpose} needs {', '.join(missing)}. Install the extra [{extra}] in the checkout: "
+            f"pip install -c constraints.txt '.[{extra}]'. Beside a system's ROS, follow "
+            "docs/install.md instead"
+        )
 
 
 def enlarge_shared_memory() -> None:

@@ -18,7 +18,7 @@ from std_srvs.srv import SetBool
 from deform_estimator.core.pose import Pose
 from deform_estimator.core.storage import save_model
 from deform_estimator.nodes.clouds import observation_cloud, read_cloud
-from deform_estimator.nodes.estimator.collision import collision_type
+from deform_estimator.nodes.estimator.collision import CollisionObject
 from deform_estimator.nodes.messages.conversions import (
     pose_array,
     pose_from_numbers,
@@ -169,7 +169,7 @@ def test_the_motion_capture_example_feeds_the_estimator(graph, stream):
     graph.repeat(lambda: mocap.publish(pose_array(graph.header("room"), poses)), lambda: clouds)
     assert clouds[0].header.frame_id == "room"
     assert rmse(read_cloud(clouds[0]), truth) < 0.003
-    if collision_type() is None:
+    if CollisionObject is None:
         answers = []
         graph.repeat(
             lambda: [

@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 from rcl_interfaces.srv import DescribeParameters, ListParameters
+from sensor_msgs.msg import Image
 
-from deform_estimator.nodes.estimator.collision import collision_type
+from deform_estimator.nodes.estimator.collision import CollisionObject
 from deform_estimator.nodes.estimator.node import EstimatorNode
 from deform_estimator.nodes.simulator.node import SimulatorNode
 from deform_estimator.nodes.vision.node import VisionNode
@@ -71,6 +72,7 @@ def connections(graph, name):
 @pytest.mark.parametrize("node", [VisionNode, EstimatorNode, SimulatorNode, *STEERING])
 def test_the_reference_lists_each_topic_service_and_parameter(graph, node):
     graph.start(node.NAME.removesuffix("_node"), paused=True)
+    graph.listen(Image, "overlay")  # without a viewer, the vision node does not hear `status`
     names = graph.call(f"{node.NAME}/list_parameters", kind=ListParameters).result.names
     request = DescribeParameters.Request(names=[n for n in names if not BUILT_IN.search(n)])
     described = graph.call(f"{node.NAME}/describe_parameters", request, DescribeParameters)
@@ -83,7 +85,7 @@ def test_the_reference_lists_each_topic_service_and_parameter(graph, node):
     listed = rows(node, 3) | {("/diagnostics", "out", "DiagnosticArray")}
     listed -= {("observations", "out", "PointCloud2")} if node is SimulatorNode else set()
     listed -= {("/clicked_point", "in", "PointStamped")}  # the bar has markers
-    listed -= set() if collision_type() else {("collision_object", "out", "CollisionObject")}
+    listed -= set() if CollisionObject else {("collision_object", "out", "CollisionObject")}
     graph.wait_for(
         lambda: (node.NAME, graph.namespace) in graph.node.get_node_names_and_namespaces()
     )

@@ -1,15 +1,12 @@
 """MoveIt's collision object, and when it is sent. All use of moveit_msgs, which is optional."""
 
 import time
-from collections.abc import Mapping
 from typing import Any
 
 from rclpy.serialization import deserialize_message
 from shape_msgs.msg import Mesh
-from std_msgs.msg import Header
 from std_srvs.srv import SetBool
 
-from deform_estimator.core.mesh import Surface
 from deform_estimator.core.pose import Pose
 from deform_estimator.errors import DeformError, MissingExtraError
 from deform_estimator.grasping.landmarks import Landmarks
@@ -17,17 +14,12 @@ from deform_estimator.grasping.surface import PlannerSurface
 from deform_estimator.nodes.messages.conversions import pose_message, wanted
 from deform_estimator.nodes.messages.shape import Shape
 from deform_estimator.nodes.messages.splicing import mesh_bytes
-from deform_estimator.nodes.parameters import Parameter
 from deform_estimator.nodes.scope import Scope
 
-COLLISION_PARAMETERS = (
-    Parameter(
-        "collision_period",
-        0.0,
-        "Seconds between collision objects; 0 sends one only on request",
-        limits=(0, 3600),
-    ),
-)
+try:
+    from moveit_msgs.msg import CollisionObject
+except ImportError:
+    CollisionObject = None
 
 
 class CollisionFeed:
@@ -40,16 +32,15 @@ class CollisionFeed:
         owner = scope.owner
         self._header = owner.header
         self._period = owner.settings["collision_period"]
-        kind = collision_type()
-        self._publisher = owner.publisher(kind, "collision_object") if kind else None
-        if self._period and not kind:
+        self._publisher = CollisionObject and owner.publisher(CollisionObject, "collision_object")
+        if self._period and not self._publisher:
             owner.log.warning("collision_period has no effect: moveit_msgs is not installed")
         self._shape: Shape | None = None
         self._why_none = "there is no estimate yet"
         self._held, self._sent = False, -float("inf")
-        owner.trigger(scope.topic("publish_collision_object"), self.send)
-        owner.trigger(scope.topic("remove_collision_object"), self.remove)
-        owner.node.create_service(SetBool, scope.topic("hold"), self.hold)
+        owner.service(scope.topic("publish_collision_object"), self.send)
+        owner.service(scope.topic("remove_collision_object"), self.remove)
+        owner.service(scope.topic("hold"), self.hold, SetBool)
 
     def update(self, shape: Shape) -> None:
         """Take a shape that a planner may act on."""
@@ -62,25 +53,28 @@ class CollisionFeed:
         """Send nothing until the next `update`. MoveIt keeps the obstacle that it has."""
         self._shape, self._why_none = None, reason
 
-    def hold(self, request: SetBool.Request, response: SetBool.Response) -> SetBool.Response:
+    def hold(self, held: bool) -> str:
         """Stop or resume the updates."""
-        self._held = request.data
-        response.success = True
-        response.message = f"the collision object is {'held' if self._held else 'released'}"
-        return response
+        self._held = held
+        return f"the collision object is {'held' if held else 'released'}"
 
     def remove(self) -> str:
         """Take the object out of MoveIt's scene, and hold the updates that would bring it back.
 
         MoveIt Servo halts while the fingers are inside an obstacle.
         """
-        publisher, kind = self._heard(), collision_type()
-        publisher.publish(kind(header=self._header(), id=self._name, operation=kind.REMOVE))
+        self._heard().publish(
+            CollisionObject(header=self._header(), id=self._name, operation=CollisionObject.REMOVE)
+        )
         self._held = True
         return f"removed {self._name}; it stays away until hold is called with data: false"
 
     def send(self) -> str:
-        """Publish the newest shape, padded by its uncertainty."""
+        """Publish the newest shape, padded by its uncertainty.
+
+        MoveIt multiplies the object's pose by the mesh's, so the mesh's stays the identity. ADD
+        replaces the shape, where MOVE would ignore it and REMOVE would forget allowed collisions.
+        """
         if self._held:
             raise DeformError("the collision object is held; call hold with data: false")
         if self._shape is None:
@@ -88,9 +82,17 @@ class CollisionFeed:
         publisher, shape = self._heard(), self._shape
         surface = self._surface.mesh(shape.estimate, padded=True)
         subframes = self._landmarks.poses(shape.estimate)
-        publisher.publish(
-            collision_object(shape.header, self._name, shape.sensor_from_object, surface, subframes)
+        message = CollisionObject(
+            header=shape.header,
+            id=self._name,
+            operation=CollisionObject.ADD,
+            pose=pose_message(shape.sensor_from_object),
+            meshes=[deserialize_message(mesh_bytes(surface), Mesh)],
+            mesh_poses=[pose_message(Pose())],
+            subframe_names=list(subframes),
+            subframe_poses=[pose_message(subframe) for subframe in subframes.values()],
         )
+        publisher.publish(message)
         self._sent = time.monotonic()
         return f"sent {self._name}, with {len(surface.triangles)} triangles"
 
@@ -104,33 +106,3 @@ class CollisionFeed:
                 "collision_object into its namespace"
             )
         return self._publisher
-
-
-def collision_type() -> Any:
-    """Return the class CollisionObject, or None where MoveIt is not installed."""
-    try:
-        from moveit_msgs.msg import CollisionObject
-    except ImportError:
-        return None
-    return CollisionObject
-
-
-def collision_object(
-    header: Header, name: str, pose: Pose, surface: Surface, subframes: Mapping[str, Pose]
-) -> Any:
-    """Return the object at `pose`. Its `surface` and `subframes` are in the object's own frame.
-
-    MoveIt multiplies the object's pose by the mesh's, so the mesh's stays the identity. ADD
-    replaces the shape, where MOVE would ignore it and REMOVE would forget allowed collisions.
-    """
-    kind = collision_type()
-    return kind(
-        header=header,
-        id=name,
-        operation=kind.ADD,
-        pose=pose_message(pose),
-        meshes=[deserialize_message(mesh_bytes(surface), Mesh)],
-        mesh_poses=[pose_message(Pose())],
-        subframe_names=list(subframes),
-        subframe_poses=[pose_message(subframe) for subframe in subframes.values()],
-    )

@@ -2,11 +2,11 @@
 
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -43,6 +43,8 @@ from deform_estimator.nodes.scope import Scope
 _SILENCE_S = 5.0
 _MOST_MISSED = 20  # frames that are kept while a search runs
 
+_View = Callable[[], Surroundings | None]
+
 
 class Workspace:
     """What a node's objects share: the robot, each other's places, and the cameras' whole views."""
@@ -50,18 +52,19 @@ class Workspace:
     def __init__(self, owner: BaseNode) -> None:
         self.grippers, self.neighbours = Grippers(owner), Neighbours()
         # What has only dropped out for a moment must not wait behind a search of the whole view.
-        self.searches, self.recoveries = (owner.closing(Searches(owner)) for _ in range(2))
-        self._views: dict[str, tuple[float, Picture]] = {}
+        self.searches, self.recoveries = Searches(owner), Searches(owner)
+        self._scenes: dict[str, tuple[float, Callable[[], Picture]]] = {}
         owner.subscribe(PointCloud2, "scene", self._on_scene)
 
-    def whole_view(self, seen: Observation) -> Picture | None:
-        """Return all that a camera showed at about the time of an observation."""
-        stamp, picture = self._views.get(seen.frame, (np.inf, None))
-        return picture if abs(seen.stamp - stamp) < TIMEOUT else None
+    def view(self, seen: Observation, result: Result) -> _View:
+        """Return what works out the object's surroundings in a camera, once a grasp needs them."""
+        stamp, whole = self._scenes.get(seen.frame, (np.inf, None))
+        whole = whole if abs(seen.stamp - stamp) < TIMEOUT else None
+        return cache(lambda: Surroundings.of(seen, result, whole() if whole else None))
 
     def _on_scene(self, cloud: PointCloud2) -> None:
-        picture = picture_of(read_cloud(cloud))
-        self._views[cloud.header.frame_id] = seconds(cloud.header.stamp), picture
+        picture = cache(partial(picture_of, read_cloud(cloud)))
+        self._scenes[cloud.header.frame_id] = seconds(cloud.header.stamp), picture
 
 
 class _Evidence(NamedTuple):
@@ -119,7 +122,7 @@ class FollowedObject:
         self._rests: dict[str, float] = {}  # until when each does not search
         self._fork: _Fork | None = None  # that searches, unless it has been overruled
         self._searches, self._updates = workspace.searches, 0
-        self._views: dict[str, tuple[float, Surroundings]] = {}  # by camera, with its stamp
+        self._views: dict[str, tuple[float, _View]] = {}  # by camera, with its stamp
         # Markers leave no choice among lookalikes.
         self._pointing = None if self._model.markers.on_object else Pointing(scope, self._restart)
         self._joiner, self._inputs = Joiner(self._published), {}
@@ -129,7 +132,7 @@ class FollowedObject:
                 scope.owner, scope.topic(topic), [PointCloud2], receive, queue=QUEUE
             )
         self._input = self._inputs[MARKERS if self._model.markers.all else PICTURE]  # to name
-        scope.owner.trigger(scope.topic("register"), self._register)
+        scope.owner.service(scope.topic("register"), self._register)
         scope.owner.every(TIMEOUT / 10, self._watch)
 
     def health(self) -> tuple[bytes, str]:
@@ -246,11 +249,13 @@ class FollowedObject:
             self._pointing.note(result.frame, centre if np.isfinite(centre).all() else None)
         self._frame = result.frame
         self._views = {k: v for k, v in self._views.items() if abs(seen.stamp - v[0]) < TIMEOUT}
-        if view := Surroundings.of(seen, result, self._workspace.whole_view(seen)):
-            self._views[seen.frame] = seen.stamp, view
-        now = Situation.of(result, grippers, (view for _, view in self._views.values()))
+        if result.comparison and result.estimate.status.usable:
+            self._views[seen.frame] = seen.stamp, self._workspace.view(seen, result)
+        latest = [view for _, view in self._views.values()]
+        now = Situation.of(result, grippers, ())
         robot = tuple(jaws.moved(pose.inverse()) for jaws in grippers)
-        self._publish(Shape(header, now, pose, moved, self._recorded, result.sigma_of_place, robot))
+        shape = Shape(header, now, pose, moved, self._recorded, result.sigma_of_place, robot)
+        self._publish(replace(shape, views=lambda: tuple(filter(None, (v() for v in latest)))))
 
     def _guide(self, header: Header) -> None:
         """Tell the camera that gave an observation where to look in its next image."""

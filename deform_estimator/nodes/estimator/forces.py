@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from typing import NamedTuple
 
 import numpy as np
+from rclpy.qos import DurabilityPolicy, QoSProfile
 from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import Float64MultiArray
 
@@ -18,7 +19,6 @@ from deform_estimator.errors import DeformError
 from deform_estimator.nodes.clouds import XYZ, make_cloud
 from deform_estimator.nodes.estimator.worker import Worker
 from deform_estimator.nodes.messages.conversions import seconds, wanted
-from deform_estimator.nodes.messages.modulus import LATCHED
 from deform_estimator.nodes.messages.shape import Shape
 from deform_estimator.nodes.scope import Scope
 
@@ -42,12 +42,13 @@ class Forces:
         owner, model = scope.owner, scope.model
         self._owner, self._has_fem = owner, find_spec("numba") is not None
         self.young_modulus = model.body.material.young_modulus
-        self._worker = owner.closing(Worker("force gauge", _gauge, model, gripper))
+        self._worker = Worker("force gauge", _gauge, model, gripper)
+        owner.at_end(self._worker.close)
         self._readings: deque[_Reading] = deque(maxlen=_MOST_READINGS)
         self._openings: dict[str, tuple[float, bool]] = {}  # the last, and if its shape was usable
         self._taken: Shape | None = None  # the shape whose pads' forces are being found
-        topic = scope.topic("modulus")
-        self._modulus = owner.node.create_publisher(Float64MultiArray, topic, LATCHED)
+        latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+        self._modulus = owner.publisher(Float64MultiArray, scope.topic("modulus"), latched)
         self._pads = scope.publisher(PointCloud2, "pad_forces")
         owner.every(0.05, self._collect)
 

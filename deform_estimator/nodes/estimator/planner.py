@@ -1,7 +1,7 @@
 """The topics that a grasp planner reads. They carry only shapes that a robot may act on."""
 
 from collections.abc import Callable
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from functools import partial
 from importlib.util import find_spec
 
@@ -12,13 +12,12 @@ from shape_msgs.msg import Mesh
 
 from deform_estimator.core.mesh import Surface
 from deform_estimator.core.model import Model
-from deform_estimator.errors import MissingExtraError
 from deform_estimator.grasping.landmarks import Landmarks
 from deform_estimator.grasping.planner import Grasp, GraspPlanner, Gripper
 from deform_estimator.grasping.situation import Situation
 from deform_estimator.grasping.surface import PlannerSurface
 from deform_estimator.nodes.clouds import XYZ, make_cloud
-from deform_estimator.nodes.estimator.collision import COLLISION_PARAMETERS, CollisionFeed
+from deform_estimator.nodes.estimator.collision import CollisionFeed
 from deform_estimator.nodes.estimator.forces import Forces
 from deform_estimator.nodes.estimator.worker import Worker
 from deform_estimator.nodes.grippers import SIZE_PARAMETERS, stated_gripper
@@ -26,6 +25,7 @@ from deform_estimator.nodes.messages.conversions import point, pose_array, vecto
 from deform_estimator.nodes.messages.shape import Shape
 from deform_estimator.nodes.messages.splicing import mesh_bytes
 from deform_estimator.nodes.parameters import Parameter
+from deform_estimator.nodes.process import require_extra
 from deform_estimator.nodes.scope import Scope
 from deform_estimator.nodes.transforms import FrameSender
 
@@ -50,19 +50,13 @@ PLANNER_PARAMETERS = (
         choices=("auto", "true", "false"),
     ),
     *SIZE_PARAMETERS,
-    *COLLISION_PARAMETERS,
+    Parameter(
+        "collision_period",
+        0.0,
+        "Seconds between collision objects; 0 sends one only on request",
+        limits=(0, 3600),
+    ),
 )
-
-
-def _plans_softly(choice: str, model: Model) -> bool:
-    installed = find_spec("numba") is not None
-    if choice == "true" and not installed:
-        raise MissingExtraError(
-            "soft_grasps:=true solves the FEM, which needs numba. Install the extra [steer] in the "
-            "checkout: pip install -c constraints.txt '.[steer]'. Beside a system's ROS, follow "
-            "docs/robot.md instead"
-        )
-    return choice == "true" or (choice == "auto" and installed and model.body.is_free)
 
 
 def grasp_planner(
@@ -96,14 +90,16 @@ class PlannerOutputs:
         self._object_frame = settings["object_name"] or namespaced
         self._fixed_frame = settings["fixed_frame"]
         self._surface, self._landmarks = PlannerSurface(model), Landmarks(model)
-        soft = _plans_softly(settings["soft_grasps"], model)
+        if soft := settings["soft_grasps"] == "true":
+            require_extra("steer", "soft_grasps:=true", "numba")
         worker = partial(
             Worker, "grasp planner", grasp_planner, model, self.gripper, settings["grasp_count"]
         )
         # The FEM's first plan takes seconds, or a minute while it compiles. Plain ones bridge it.
-        bridged = soft and settings["soft_grasps"] == "auto"
-        self._worker = owner.closing(worker(soft and not bridged))
-        self._successor = owner.closing(worker(True)) if bridged else None
+        bridged = settings["soft_grasps"] == "auto" and model.body.is_free and find_spec("numba")
+        self._worker, self._successor = worker(soft), worker(True) if bridged else None
+        for each in filter(None, (self._worker, self._successor)):
+            owner.at_end(each.close)
         self._planning: tuple[Shape, bool] | None = None  # and whether a planner may have it
         self._waiting: tuple[Shape, bool] | None = None  # the newest, until the worker is idle
         self._why_silent = "no observation has told its source"
@@ -162,7 +158,8 @@ class PlannerOutputs:
             if allowed:
                 self._publish_grasps(shape)
         if self._waiting is not None:
-            request = self._waiting[0].situation, self._forces.young_modulus
+            shape = self._waiting[0]
+            request = replace(shape.situation, views=shape.views()), self._forces.young_modulus
             if self._successor is not None:
                 if self._successor.collect() is None:
                     self._successor.offer(*request)

@@ -19,6 +19,7 @@ class Searches:
 
     def __init__(self, owner: BaseNode) -> None:
         self._thread = ThreadPoolExecutor(1)
+        owner.at_end(self._thread.shutdown)
         self._ended = owner.node.create_guard_condition(self._finish)
         self._running: tuple[Search, Future[Any]] | None = None
         self._waiting: dict[tuple[int, str], Callable[[], Search | None]] = {}
@@ -32,10 +33,6 @@ class Searches:
         """Drop the searches for an object that have not begun: one camera's, or else all."""
         for key in [key for key in self._waiting if key[0] == number and camera in (None, key[1])]:
             del self._waiting[key]
-
-    def close(self) -> None:
-        """Wait for the search that runs."""
-        self._thread.shutdown()
 
     def _begin_next(self) -> None:
         while self._waiting and self._running is None:

@@ -16,7 +16,6 @@ from deform_estimator.core.arrays import Floats
 from deform_estimator.core.estimate import Status
 from deform_estimator.core.pose import Pose
 from deform_estimator.errors import ObservationError
-from deform_estimator.simulation.stream import CAMERA_FRAME
 
 GRIPPERS = ("gripper_1", "gripper_2")
 LEVELS = {
@@ -25,11 +24,6 @@ LEVELS = {
     Status.UNRELIABLE: DiagnosticStatus.ERROR,
     Status.LOST: DiagnosticStatus.STALE,
 }
-
-
-def is_simulated(frame: str) -> bool:
-    """Whether data comes from the simulator. The frame's name tells, so it survives a bag."""
-    return frame.startswith(CAMERA_FRAME)
 
 
 def wanted(publisher: Any) -> bool:
@@ -49,7 +43,9 @@ def seconds(stamp: Time) -> float:
 
 def byte_array(values: NDArray[Any]) -> "array.array[int]":
     """Return the one form of `uint8[]` that rclpy takes without checking each byte."""
-    return array.array("B", values.tobytes())
+    data = array.array("B")
+    data.frombytes(values.ravel().view(np.uint8).data)
+    return data
 
 
 def point(position: Floats) -> geometry.Point:

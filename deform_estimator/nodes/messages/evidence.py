@@ -20,7 +20,7 @@ from deform_estimator.nodes.clouds import (
     read_observation,
     read_readings,
 )
-from deform_estimator.nodes.messages.conversions import byte_array
+from deform_estimator.nodes.messages.conversions import byte_array, seconds
 
 MARKERS, SURFACE, PICTURE, CUES = TOPICS = ("observations", "surface", "picture", "cues")
 
@@ -53,13 +53,18 @@ def evidence_clouds(header: Header, seen: Observation, markers: bool) -> dict[st
 
 def read_evidence(header: Header, clouds: Mapping[str, PointCloud2]) -> Observation:
     """Return the observation that any of the topics' `clouds` make up."""
-    seen = read_observation(clouds.get(MARKERS) or PointCloud2(header=header))
+    if MARKERS in clouds:
+        seen = read_observation(clouds[MARKERS])
+    else:
+        none, stamp = np.empty(0), seconds(header.stamp)
+        seen = Observation(none.astype(int), np.empty((0, 3)), none, none, stamp, header.frame_id)
     if SURFACE in clouds:
         seen = replace(seen, surface=read_readings(clouds[SURFACE]))
     if CUES not in clouds:
         return seen
     table = read_cloud(clouds[CUES], _CUE_FIELDS)
-    rows = {kind: table[(table[:, 4] == kind) & np.isfinite(table).all(axis=1)] for kind in Cue}
+    table = table[np.isfinite(table).all(axis=1)]
+    rows = {kind: table[table[:, 4] == kind.value] for kind in Cue}
     corners, near = rows[Cue.CORNER], rows[Cue.POINTED_AT]
     return replace(
         seen,

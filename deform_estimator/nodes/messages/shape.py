@@ -1,5 +1,6 @@
 """An estimate with the stamp and frame that its messages carry."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import compress
 
@@ -9,8 +10,7 @@ from deform_estimator.core.estimate import Estimate, Status
 from deform_estimator.core.model import Model
 from deform_estimator.core.observation import Jaws
 from deform_estimator.core.pose import Pose
-from deform_estimator.grasping.situation import Situation
-from deform_estimator.nodes.messages.conversions import is_simulated
+from deform_estimator.grasping.situation import Situation, Surroundings
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +24,7 @@ class Shape:
     recorded: bool = False  # from a bag that plays without /clock
     sigma_of_place: float = float("nan")
     grippers: tuple[Jaws, ...] = ()  # all that are reported, in the object's frame
+    views: Callable[[], tuple[Surroundings, ...]] = tuple  # worked out only to plan grasps
 
     @property
     def estimate(self) -> Estimate:
@@ -32,8 +33,8 @@ class Shape:
 
     @property
     def simulated(self) -> bool:
-        """Whether the observations came from the simulator."""
-        return is_simulated(self.header.frame_id)
+        """Whether the observations came from the simulator. The frame's name survives a bag."""
+        return bool(self.header.frame_id.startswith("simulated_camera"))
 
     def in_frame(self, fixed_frame: str) -> "Shape":
         """Return the same shape as if the sensor stood at `fixed_frame`, if one is named."""

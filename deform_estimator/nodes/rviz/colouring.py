@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from visualization_msgs.msg import Marker
 
 from deform_estimator.core.arrays import Floats
 from deform_estimator.core.estimate import Estimate
 from deform_estimator.core.mesh import normalised
 from deform_estimator.core.model import Model
 from deform_estimator.grasping.strain import Strain
-
-UNRELIABLE = np.array([0.75, 0.3, 0.3])
+from deform_estimator.nodes.messages.splicing import marker_bytes
 
 _RAMP = np.arange(256, dtype=np.uint8)[None]
 _VIRIDIS = cv2.applyColorMap(_RAMP, cv2.COLORMAP_VIRIDIS)[0, :, ::-1] / np.float32(255)
@@ -55,8 +55,8 @@ def palette(fractions: Floats) -> Floats:
     return np.asarray(_VIRIDIS[(255 * np.nan_to_num(fractions).clip(0, 1)).astype(int)])
 
 
-def shaded(corners: Floats, colours: Floats, alpha: float = 1.0) -> Floats:
-    """Return the RGBA (3 f, 4) of triangles (f, 3, 3) whose corners have RGB (f, 3, 3).
+def lit_mesh(template: Marker, corners: Floats, colours: Floats, alpha: float) -> bytes:
+    """Serialise `template` with triangles (f, 3, 3) whose corners have RGB (f, 3, 3).
 
     RViz does not light a mesh that has vertex colours, so the light is baked in.
     """
@@ -64,7 +64,7 @@ def shaded(corners: Floats, colours: Floats, alpha: float = 1.0) -> Floats:
     light = 0.5 + 0.5 * np.abs(normals @ _TOWARDS_LIGHT)
     rgba = np.full((len(corners), 3, 4), alpha, dtype=np.float32)
     rgba[..., :3] = colours * light.astype(np.float32)[:, None, None]
-    return rgba.reshape(-1, 4)
+    return marker_bytes(template, corners.reshape(-1, 3), rgba.reshape(-1, 4))
 
 
 def _rounded(value: float) -> float:

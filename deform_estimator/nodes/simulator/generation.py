@@ -1,22 +1,21 @@
 """The `generate_dataset` service: `deform-estimator generate` in the background."""
 
+import os
 import re
 import signal
 import subprocess
 import sys
-import threading
 import time
-from collections import deque
-from importlib.util import find_spec
 from pathlib import Path
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 
 from deform_estimator.core.resources import shipped
-from deform_estimator.errors import DeformError, FileError, MissingExtraError
+from deform_estimator.errors import DeformError, FileError
 from deform_estimator.nodes.base import BaseNode
 from deform_estimator.nodes.messages.conversions import report
 from deform_estimator.nodes.parameters import Parameter
+from deform_estimator.nodes.process import require_extra
 
 GENERATION_PARAMETERS = (
     Parameter("recipe", "", "The recipe for `generate_dataset`; empty for a shipped model's own"),
@@ -24,7 +23,6 @@ GENERATION_PARAMETERS = (
     Parameter("jobs", 1, "Processes that `generate_dataset` uses", limits=(1, 1024)),
 )
 
-_NEEDED = ("numba", "pydantic", "typer")
 _PROGRESS = re.compile(r"(.+): (\d+)/(\d+)")
 
 
@@ -34,15 +32,12 @@ class Generation:
     def __init__(self, owner: BaseNode) -> None:
         self._owner = owner
         self._publisher = owner.publisher(DiagnosticArray, "generation")
-        self._process: subprocess.Popen[str] | None = None
-        self._lines: deque[str] = deque()
-        self._values: dict[str, str] = {}
-        self._error = ""
-        owner.trigger("generate_dataset", self._begin)
+        self._process: subprocess.Popen[bytes] | None = None
+        owner.service("generate_dataset", self._begin)
         owner.every(0.5, self._report)
+        owner.at_end(self._interrupt)
 
-    def close(self) -> None:
-        """Interrupt a generation that still runs."""
+    def _interrupt(self) -> None:
         if self._process is not None:
             self._process.send_signal(signal.SIGINT)
             try:
@@ -53,22 +48,18 @@ class Generation:
     def _begin(self) -> str:
         if self._process is not None:
             raise DeformError(f"{self._values['dataset']} is still being generated")
-        if missing := [name for name in _NEEDED if find_spec(name) is None]:
-            raise MissingExtraError(
-                f"generating needs {', '.join(missing)}. Install the extra [build] in the "
-                "checkout: pip install -c constraints.txt '.[build]'"
-            )
+        require_extra("build", "generating", "numba", "pydantic", "typer")
         settings, recipe = self._owner.settings, self._recipe()
         name = settings["dataset"] or f"{recipe.stem}-{time.strftime('%Y%m%d-%H%M%S')}.dataset.npz"
         dataset = Path(name).expanduser().resolve()
         command = [sys.executable, "-m", "deform_estimator.cli.main"]
         command += ["generate", str(recipe), "--jobs", str(settings["jobs"]), "-o", str(dataset)]
-        self._process = subprocess.Popen(
-            command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, errors="replace"
-        )
-        self._reader = threading.Thread(target=self._read, args=(self._process,), daemon=True)
-        self._reader.start()
-        self._values, self._error = {"dataset": str(dataset)}, ""
+        self._process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+        assert self._process.stderr is not None
+        self._printed = self._process.stderr
+        os.set_blocking(self._printed.fileno(), False)
+        self._values: dict[str, str] = {"dataset": str(dataset)}
+        self._error, self._unfinished = "", b""
         return f"generating {dataset}; the progress is on {self._publisher.topic_name}"
 
     def _recipe(self) -> Path:
@@ -81,25 +72,21 @@ class Generation:
             raise FileError(f"the recipe {recipe} does not exist")
         return recipe
 
-    def _read(self, process: "subprocess.Popen[str]") -> None:
-        with process:
-            for line in process.stderr or ():
-                self._lines.append(line.strip())
-
     def _report(self) -> None:
         if self._process is None:
             return
-        ended = not self._reader.is_alive()
-        while self._lines:
-            line = self._lines.popleft()
+        code = self._process.poll()
+        *lines, self._unfinished = (self._unfinished + (self._printed.read() or b"")).split(b"\n")
+        for line in (each.decode(errors="replace").strip() for each in lines):
             self._owner.log.info(line)
             if found := _PROGRESS.fullmatch(line):
                 self._values.update(zip(("stage", "done", "total"), found.groups(), strict=True))
             elif self._error or line.startswith("error"):
                 self._error = f"{self._error} {line}".strip()
         level, state = DiagnosticStatus.OK, "running"
-        if ended:
-            code, self._process, state = self._process.returncode, None, "done"
+        if code is not None:
+            self._printed.close()
+            self._process, state = None, "done"
             if code:
                 level, state = DiagnosticStatus.ERROR, "failed"
                 self._values["reason"] = self._error or f"it ended with the code {code}"

@@ -2,7 +2,6 @@
 
 from dataclasses import Field, fields, replace
 from functools import partial
-from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -12,15 +11,15 @@ from rclpy.time import Time
 from sensor_msgs.msg import CameraInfo, Image, JointState, PointCloud2
 from std_msgs.msg import Header
 
-from deform_estimator.core.body import Body
 from deform_estimator.core.observation import Jaws
 from deform_estimator.core.storage import load_model
-from deform_estimator.errors import DeformError, MissingExtraError
+from deform_estimator.errors import DeformError
 from deform_estimator.nodes.base import BaseNode
 from deform_estimator.nodes.clouds import XYZ, make_cloud, observation_cloud
 from deform_estimator.nodes.messages.conversions import GRIPPERS, nanoseconds, pose_message, wanted
 from deform_estimator.nodes.messages.images import image_message, info_message
 from deform_estimator.nodes.parameters import MODEL, Parameter
+from deform_estimator.nodes.process import require_extra
 from deform_estimator.nodes.simulator.generation import GENERATION_PARAMETERS, Generation
 from deform_estimator.nodes.transforms import anchor
 from deform_estimator.simulation.settings import with_changes
@@ -70,9 +69,12 @@ class SimulatorNode(BaseNode):
         settings = StreamSettings(**{k: v for k, v in given.items() if v not in ([], ())})
         settings = with_changes(settings, self.settings["set"].split())
         model = load_model(self.settings["model"])
-        live = _live_motion(model.body) if self.settings["live"] else None
-        if live is not None:
-            settings = replace(settings, passing=False)
+        live = None
+        if self.settings["live"]:
+            require_extra("steer", "live:=true", "numba")
+            from deform_estimator.simulation.physics import LiveMotion
+
+            live, settings = LiveMotion(model.body), replace(settings, passing=False)
         self._stream, self._live = MockStream(model, settings, live), live
         self._index, self._origin = 0, self._stream.own_origin
         self._truth = self.publisher(PointCloud2, "ground_truth")
@@ -95,13 +97,9 @@ class SimulatorNode(BaseNode):
                 obey, qos = partial(self._obey, live, number), qos_profile_sensor_data
                 self.subscribe(TwistStamped, f"{name}/twist", obey, qos)
         anchor(self.node, self._stream.frame_id)
-        self.trigger("step", self._step)
+        self.service("step", self._step)
         if not self.settings["paused"]:
             self.node.create_timer(1 / settings.rate, self._tick)
-
-    def close(self) -> None:
-        if self._generation is not None:
-            self._generation.close()
 
     def _obey(self, live: "LiveMotion", number: int, message: TwistStamped) -> None:
         frame, twist = message.header.frame_id, message.twist
@@ -159,16 +157,3 @@ class SimulatorNode(BaseNode):
         for jaws, (pose, opening) in zip(grippers, self._grippers, strict=False):
             pose.publish(PoseStamped(header=header, pose=pose_message(jaws.pose)))
             opening.publish(JointState(header=header, name=["opening"], position=[jaws.opening]))
-
-
-def _live_motion(body: Body) -> "LiveMotion":
-    """Import the FEM only now: no other mode needs numba."""
-    if find_spec("numba") is None:
-        raise MissingExtraError(
-            "live:=true solves the FEM, which needs numba. Install the extra [steer] in the "
-            "checkout: pip install -c constraints.txt '.[steer]'. Beside a system's ROS, follow "
-            "docs/robot.md instead"
-        )
-    from deform_estimator.simulation.physics import LiveMotion
-
-    return LiveMotion(body)

@@ -7,7 +7,6 @@ import numpy as np
 from deform_estimator.core.arrays import Floats
 from deform_estimator.core.body import Body
 from deform_estimator.core.model import Model
-from deform_estimator.core.observation import Jaws
 from deform_estimator.errors import DeformError, SteeringError
 from deform_estimator.nodes.grippers import Grippers
 from deform_estimator.nodes.messages.conversions import GRIPPERS
@@ -41,7 +40,7 @@ class Holdings:
     def __init__(self, model: Model, grippers: Grippers, pad_radius: float) -> None:
         self._model, self._grippers, self._radius = model, grippers, pad_radius
         self._last: Holding | None = None
-        _compile(model)
+        compile_fem(model)
 
     @property
     def young_modulus(self) -> float:
@@ -58,7 +57,11 @@ class Holdings:
         patches, causes = {}, []
         for name in GRIPPERS:
             try:
-                patches[name] = self._patch(shape, self._grippers.jaws(name, shape.header))
+                jaws = self._grippers.jaws(name, shape.header)
+                pose = shape.sensor_from_object.inverse() @ jaws.pose
+                patches[name] = Patch.between_pads(
+                    self._model, shape.estimate, pose, jaws.opening, self._radius
+                )
             except DeformError as error:
                 causes.append(f"{name}: {error}")
         if not patches:
@@ -68,12 +71,8 @@ class Holdings:
             self._last = Holding(names, gravity, Predictor(self._model, held, gravity))
         return self._last
 
-    def _patch(self, shape: Shape, jaws: Jaws) -> Patch:
-        pose = shape.sensor_from_object.inverse() @ jaws.pose
-        return Patch.between_pads(self._model, shape.estimate, pose, jaws.opening, self._radius)
 
-
-def _compile(model: Model) -> None:
+def compile_fem(model: Model) -> None:
     """Solve once, so that the FEM is compiled before a robot waits for it."""
     mesh, fixed = model.body.mesh, model.body.fixed
     face = mesh.vertices[mesh.triangles[np.isin(mesh.triangles, fixed).sum(axis=1).argmin()]]

@@ -15,7 +15,7 @@ from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from geometry_msgs.msg import Twist, TwistStamped, WrenchStamped
 from rclpy.duration import Duration
 from scipy import constants
-from std_msgs.msg import Header
+from std_msgs.msg import Float64MultiArray, Header
 from std_srvs.srv import SetBool
 
 from deform_estimator.core.arrays import Floats
@@ -24,12 +24,11 @@ from deform_estimator.core.loading import Support
 from deform_estimator.core.observation import Jaws
 from deform_estimator.core.pose import Pose
 from deform_estimator.core.units import TABLE_FRICTION
-from deform_estimator.errors import DeformError, SteeringError
+from deform_estimator.errors import DeformError, ObservationError, SteeringError
 from deform_estimator.nodes.base import BaseNode
 from deform_estimator.nodes.grippers import GRIPPER_PARAMETERS, SIZE_PARAMETERS, Grippers
 from deform_estimator.nodes.inputs import Input
 from deform_estimator.nodes.messages.conversions import GRIPPERS, report, seconds, vector
-from deform_estimator.nodes.messages.modulus import on_modulus
 from deform_estimator.nodes.messages.shape import Shape
 from deform_estimator.nodes.parameters import MODELS, Parameter
 from deform_estimator.nodes.scope import load_scopes
@@ -38,15 +37,8 @@ from deform_estimator.nodes.steering.holding import Holding, Holdings
 from deform_estimator.nodes.steering.proposals import Proposals
 from deform_estimator.nodes.steering.shape_input import ShapeInput
 from deform_estimator.steering.predictor import Limits
-from deform_estimator.steering.servo import (
-    ON_A_ROBOT,
-    Command,
-    Servo,
-    ServoSettings,
-    State,
-    lies_on,
-)
-from deform_estimator.steering.supervisor import SAME_OPENING, SHORT_GAP, Supervisor
+from deform_estimator.steering.servo import ON_A_ROBOT, Servo, ServoSettings, lies_on
+from deform_estimator.steering.supervisor import SAME_OPENING, SHORT_GAP, Command, State, Supervisor
 
 _RATE = 30.0  # MoveIt Servo drops a command that is 0.1 s old
 _LONGEST_SOLVE = 0.05  # seconds for which a twist may hold while the FEM is busy
@@ -152,11 +144,12 @@ class SteeringNode(BaseNode):
             name: Input(self, f"{name}/wrench", [WrenchStamped], partial(self._on_wrench, name))
             for name in GRIPPERS
         }
-        on_modulus(scope, self._on_modulus)
-        self.node.create_service(SetBool, "enable_steering", self._on_enable)
+        Input(self, scope.topic("modulus"), [Float64MultiArray], self._on_modulus, history=True)
+        self.service("enable_steering", self._on_enable, SetBool)
+        self.at_end(self._send_last_zeros)
         self.every(1 / _RATE, partial(self.defer, self._tick))  # so it knows all that has come
 
-    def close(self) -> None:
+    def _send_last_zeros(self) -> None:
         if run := self._run:
             for _ in range(_LAST_ZEROS):
                 self._send(run, {})
@@ -173,23 +166,22 @@ class SteeringNode(BaseNode):
         force = message.wrench.force
         self._wrenches[name] = float(np.linalg.norm([force.x, force.y, force.z])), time.monotonic()
 
-    def _on_modulus(self, young_modulus: float, deviation: float) -> None:
+    def _on_modulus(self, message: Float64MultiArray) -> None:
         """A run's forces are those of the old modulus, so it stops if they are too small."""
+        values = list(message.data)
+        if len(values) != 2 or not (10 <= values[0] < 1e12 and 0 <= values[1] < 1e12):
+            raise ObservationError(f"`modulus` is {values}; it takes a modulus and its sigma in Pa")
+        young_modulus, deviation = values
         if self._run and young_modulus - deviation > self._holdings.young_modulus:
             self._run.servo.supervisor.stop("a squeeze shows that the object is stiffer")
         self._holdings.use_modulus(young_modulus)
 
-    def _on_enable(self, request: SetBool.Request, reply: SetBool.Response) -> SetBool.Response:
+    def _on_enable(self, wish: bool) -> str:
         if self._run:
             self._send(self._run, {})
         self._run = None
         self._goals.close()
-        try:
-            reply.message = self._enable() if request.data else "disabled"
-            reply.success = True
-        except DeformError as error:
-            reply.message = str(error)
-        return reply
+        return self._enable() if wish else "disabled"
 
     def _enable(self) -> str:
         settings, (shape, holding) = self.settings, self._idle_grasp()

@@ -16,9 +16,8 @@ from deform_estimator.nodes.clouds import XYZ, make_cloud
 from deform_estimator.nodes.grippers import Grippers
 from deform_estimator.nodes.messages.conversions import GRIPPERS, read_pose, vector
 from deform_estimator.nodes.messages.shape import Shape
-from deform_estimator.nodes.messages.splicing import marker_bytes
 from deform_estimator.nodes.rviz.annotations import new_marker
-from deform_estimator.nodes.rviz.colouring import shaded
+from deform_estimator.nodes.rviz.colouring import lit_mesh
 from deform_estimator.nodes.steering.holding import Holding
 from deform_estimator.steering.predictor import Prediction
 from deform_estimator.steering.supervisor import motions
@@ -83,8 +82,7 @@ class Proposals:
         corners = vertices[holding.predictor.model.body.mesh.triangles]
         marker = new_marker(header, "predicted_mesh", Marker.TRIANGLE_LIST)
         marker.lifetime = Duration(sec=10)
-        colours = shaded(corners, _COLOUR, alpha=0.5)
-        self._mesh.publish(marker_bytes(marker, corners.reshape(-1, 3), colours))
+        self._mesh.publish(lit_mesh(marker, corners, _COLOUR, alpha=0.5))
         forces = pose.rotate(found.forces)
         torques = pose.rotate(found.torques) + np.cross(pose.apply(found.centres), forces)
         for name, force, torque in zip(holding.names, forces, torques, strict=True):

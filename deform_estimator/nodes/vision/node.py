@@ -3,7 +3,6 @@
 from functools import partial
 from pathlib import Path
 
-import cv2
 import numpy as np
 from diagnostic_msgs.msg import DiagnosticStatus
 from sensor_msgs.msg import Image, PointCloud2
@@ -27,9 +26,7 @@ from deform_estimator.vision.locator import DEPTH_ERROR, DEPTH_ERROR_RANGE
 from deform_estimator.vision.tracker import Tracked, Tracker
 
 _MASK_AGE = 0.5  # seconds
-_SOUGHT_EVERY = (
-    0.09  # seconds between pictures of the whole view, beside an object that is followed
-)
+_SOUGHT_EVERY = 0.09  # seconds between whole views for a lost object, while another is followed
 
 
 class VisionNode(BaseNode):
@@ -63,7 +60,6 @@ class VisionNode(BaseNode):
     def start(self) -> None:
         scopes = load_scopes(self)
         trackers = [_tracker(scope) for scope in scopes]
-        cv2.setNumThreads(1)
         self._notices: list[str] = []
         CameraInput(self, self._track)
         self._overlay, self._scene = Overlay(scopes), SceneCloud(self)
