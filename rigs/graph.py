@@ -44,7 +44,7 @@ class Graph(Loopback):
 
     def repeat(self, act, until, every=0.1):
         """Act again and again, as a camera does, until something has happened."""
-        last = -every
+        last = -np.inf
 
         def poll():
             nonlocal last
@@ -95,6 +95,7 @@ class Tracker:
         def answers():
             return [status for status in self.statuses if status.header.stamp in stamps]
 
+        self.graph.wait_for(self.publisher.get_subscription_count, "a subscriber")
         self.statuses.clear()
         self.graph.repeat(publish, answers, every)
         return answers()[0]

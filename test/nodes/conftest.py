@@ -3,7 +3,9 @@ from pathlib import Path
 import pytest
 
 from deform_estimator.core.storage import load_model
+from deform_estimator.nodes import loopback
 from deform_estimator.simulation.stream import MockStream
+from rigs import forking
 from rigs.graph import Graph
 
 
@@ -20,6 +22,12 @@ def sponge():
 @pytest.fixture(scope="session")
 def stream(bar):
     return MockStream(bar)
+
+
+@pytest.fixture(autouse=True)
+def forked(monkeypatch):
+    """Nodes skip the libraries' imports. The launch files' tests start each in the usual way."""
+    monkeypatch.setattr(loopback, "Popen", forking.popen)
 
 
 @pytest.fixture

@@ -104,18 +104,26 @@ def test_the_capture_launch_waits_for_a_click_and_will_write_where_it_is_told(
 
 
 def test_the_sponge_is_lifted_in_rviz_with_grasps(graph, launch, tmp_path):
-    file = tmp_path / "params.yaml"  # slow enough for a busy machine
-    file.write_text("/**: {ros__parameters: {timeout: 30.0, max_delay: 30.0, rate: 10.0}}")
+    file = tmp_path / "params.yaml"  # frame by frame, however busy the machine is
+    file.write_text("/**: {ros__parameters: {timeout: 3600.0, paused: true, rate: 10.0}}")
     notes, clouds = (
         graph.listen(MarkerArray, "annotations"),
         graph.listen(PointCloud2, "object_points"),
     )
     shapes = graph.listen(PointCloud2, "displacements")
     launch("model:=sponge", f"params_file:={file}")
-    graph.wait_for(lambda: notes and any(marker.ns == "grasps" for marker in notes[-1].markers))
-    graph.wait_for(lambda: shapes and clouds)
+    graph.wait_for(lambda: all(map(graph.node.count_subscribers, ("image", "depth", "picture"))))
+
+    def play_until(happened):
+        while not happened():
+            count = len(shapes)
+            assert count < 200
+            graph.repeat(lambda: graph.call("step"), lambda n=count: len(shapes) > n, every=5)
+
+    play_until(lambda: shapes and clouds)
     start = read_cloud(shapes[0]).mean(axis=0)
-    graph.wait_for(lambda: np.linalg.norm(read_cloud(shapes[-1]).mean(axis=0) - start) > 0.03)
+    play_until(lambda: np.linalg.norm(read_cloud(shapes[-1]).mean(axis=0) - start) > 0.03)
+    play_until(lambda: any(marker.ns == "grasps" for each in notes for marker in each.markers))
     assert graph.stop("launch") == [0]
     assert not graph.says("launch", "Traceback")
 
@@ -146,23 +154,20 @@ def test_the_demo_steers_a_point_to_its_goal_through_camera_estimator_and_servo(
     assert not graph.says("launch", "Traceback")
 
 
-def test_a_realsense_is_connected_by_its_name_and_no_display_means_no_rviz(graph, launch):
-    launch("source:=camera", "camera:=realsense", "camera_info:=/own/info", "rviz:=True")
+@pytest.mark.parametrize(("own", "expected"), [("model: bar", 0.004), ("depth_error: 0.01", 0.01)])
+def test_a_realsense_is_connected_by_its_name_with_its_depth_error_unless_the_params_file_has_one(
+    graph, launch, tmp_path, own, expected
+):
+    file = tmp_path / "params.yaml"
+    file.write_text(f"/**: {{ros__parameters: {{{own}}}}}")
+    more = (f"params_file:={file}", "camera_info:=/own/info", "rviz:=True")
+    launch("source:=camera", "camera:=realsense", *more)
+    assert graph.parameter("vision_node", "depth_error") == expected
     topics = ("color/image_raw", "aligned_depth_to_color/image_raw")
     topics = ("/own/info", *(f"/camera/camera/{topic}" for topic in topics))
     graph.wait_for(lambda: all(map(graph.node.count_subscribers, topics)))
     assert graph.node.count_publishers("ground_truth") == 0
     assert graph.says("launch", "there is no display")
-
-
-@pytest.mark.parametrize(("own", "expected"), [("model: bar", 0.004), ("depth_error: 0.01", 0.01)])
-def test_a_realsenses_depth_error_applies_unless_the_params_file_has_one(
-    graph, launch, tmp_path, own, expected
-):
-    file = tmp_path / "params.yaml"
-    file.write_text(f"/**: {{ros__parameters: {{{own}}}}}")
-    launch("source:=camera", "camera:=realsense", f"params_file:={file}")
-    assert graph.parameter("vision_node", "depth_error") == expected
 
 
 @pytest.mark.parametrize("model", ["liver", "bar"])

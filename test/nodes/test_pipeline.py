@@ -12,14 +12,15 @@ pytestmark = pytest.mark.ros
 
 
 def test_the_benchmark_stream_is_estimated_to_a_millimetre_and_ctrl_c_is_quiet(stream):
-    with LocalRun("bar") as run:
-        frames = list(run.frames(450))
+    """Every fourth frame of its 15 s. `benchmarks.nodes` plays them all."""
+    with LocalRun("bar", simulator={"rate": 7.5}) as run:
+        frames = list(run.frames(113))
         assert run.stop("simulator", "vision", "estimator") == [0, 0, 0]
         assert not any("Traceback" in run.output(n) for n in ("simulator", "vision", "estimator"))
     truth = np.array([frame.truth for frame in frames])
     assert rmse(truth, stream.observation(0)[1]) >= 0.015
     assert (
-        np.mean([stream.scene.hidden(stream.scene.at(i / 30)).sum() >= 2 for i in range(450)])
+        np.mean([stream.scene.hidden(stream.scene.at(i / 7.5)).sum() >= 2 for i in range(113)])
         >= 0.2
     )
     assert all(frame.vertices is not None for frame in frames)
@@ -47,8 +48,8 @@ def test_the_simulator_can_publish_observations_in_place_of_images():
 @pytest.mark.parametrize("kind", ["dots", "natural"])
 def test_markers_without_a_number_are_named_by_the_estimators_prediction(bar, tmp_path, kind):
     save_model(with_marker_kind(bar, kind), tmp_path / "model.npz")
-    with LocalRun(str(tmp_path / "model.npz")) as run:
-        frames = list(run.frames(75))[15:]
+    with LocalRun(str(tmp_path / "model.npz"), simulator={"rate": 10}) as run:
+        frames = list(run.frames(26))[5:]
     truth = np.array([frame.truth for frame in frames])
     assert rmse(truth[-1], truth[0]) > 0.015
     assert rmse(np.array([frame.vertices for frame in frames]), truth) < 0.002

@@ -12,6 +12,7 @@ from std_msgs.msg import Header
 
 from deform_estimator.core.pose import Pose
 from deform_estimator.errors import ObservationError
+from deform_estimator.nodes import loopback
 from deform_estimator.nodes.clouds import XYZ, make_cloud, observation_cloud, read_readings
 from deform_estimator.nodes.messages.conversions import pose_message, report_values
 from rigs.graph import LATCHED, Tracker, transform
@@ -88,6 +89,7 @@ def test_without_numba_the_steering_node_says_what_to_install():
 
 def test_a_node_that_compiles_says_so_and_stops_on_ctrl_c(graph, monkeypatch, tmp_path):
     pytest.importorskip("numba")
+    monkeypatch.setattr(loopback, "Popen", subprocess.Popen)  # a fork has the FEM already
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
     graph.start("steering")
     graph.wait_for(lambda: graph.says("steering", "compiles the FEM"))

@@ -1,6 +1,6 @@
 """Several objects in one vision node and one estimator node."""
 
-import time
+from itertools import product
 
 import numpy as np
 import pytest
@@ -72,23 +72,36 @@ def test_a_mask_chooses_between_two_alike(graph, name):
         graph.listen(PointCloud2, "displacements"),
         graph.node.create_publisher(Image, "mask", 2),
     )
-    pictures = graph.listen(PointCloud2, "picture")
+    pictures, cues = (graph.listen(PointCloud2, f"own_{topic}") for topic in ("picture", "cues"))
     low, high = crowd.BOXES[name]
     rows, columns = np.indices((480, 640))
     points = CAMERA.rays(np.dstack([columns, rows])) * crowd.film()[0][1][..., None] / 1000
     points = crowd.CAMERA_FROM_WORLD.inverse().apply(points)
     mask = ((points > np.add(low, [-0.003, -0.003, 0.003])) & (points < np.add(high, 0.003))).all(2)
-    graph.start("vision", model="sponge")
+    graph.start("vision", model="sponge", remap=["picture:=own_picture", "cues:=own_cues"])
+    graph.start("estimator", model="sponge")
     camera = Camera(graph)
 
-    def send():
+    def film():
         masks.publish(image_message(graph.header(), np.dstack([mask] * 3).astype(np.uint8)))
-        time.sleep(0.3)  # a mask serves the next image, so it must arrive first
         camera.send()
 
-    graph.repeat(send, lambda: pictures and pictures[-1].data[7] < 255)
-    graph.start("estimator", model="sponge")
-    graph.repeat(send, lambda: shapes)
+    def masked():
+        pairs = product(pictures, cues)
+        return [(p, c) for p, c in pairs if p.header == c.header and p.data[7] < 255]
+
+    # An image may overtake its mask, so the estimator gets only a picture that has one.
+    graph.repeat(film, masked)
+    clouds = dict(zip(("picture", "cues"), masked()[0], strict=True))
+    publishers = {topic: graph.node.create_publisher(PointCloud2, topic, 2) for topic in clouds}
+
+    def forward():
+        header = graph.header()
+        for topic, cloud in clouds.items():
+            cloud.header = header
+            publishers[topic].publish(cloud)
+
+    graph.repeat(forward, lambda: shapes)
     np.testing.assert_allclose(middle(shapes), crowd.centre(name), atol=0.004)
 
 
@@ -115,7 +128,9 @@ def test_frames_of_a_followed_object_overtake_the_search_for_one_that_is_absent(
                 return True
         return False
 
-    graph.repeat(Camera(graph).send, overtaken, every=1 / 30)
+    camera, shapes = Camera(graph), graph.listen(PointCloud2, "sponge/displacements")
+    graph.repeat(camera.send, lambda: shapes, every=0.3)
+    graph.repeat(camera.send, overtaken, every=1 / 30)
 
 
 def test_a_second_camera_searches_beside_the_first_and_joins_once_it_finds_the_object(

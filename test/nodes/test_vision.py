@@ -202,15 +202,11 @@ def test_usb_cam_is_found_under_both_of_its_names_and_its_sample_calibration_ref
         camera.unplug()
 
 
-def test_a_wrong_topic_is_named_beside_those_that_exist(graph, stream):
-    graph.start("vision", remap=["image:=/typo"])
-    camera = Camera(graph, stream, topics=("colour/image_raw",))
-    camera.assert_told("nothing arrives on /typo", f"{graph.namespace}/colour/image_raw")
-
-
 def test_each_fault_of_a_camera_is_named_and_survived(graph, stream):
-    graph.start("vision")
-    camera = Camera(graph, stream)
+    graph.start("vision", remap=["image:=/typo"])
+    elsewhere = Camera(graph, stream, topics=("colour/image_raw",), info="colour/camera_info")
+    elsewhere.assert_told("nothing arrives on /typo", f"{graph.namespace}/colour/image_raw")
+    camera = Camera(graph, stream, topics=("/typo", "depth"))
     info, camera.info = camera.info, None
     camera.assert_told(f"nothing arrives on {graph.namespace}/camera_info")
     camera.info = CameraInfo(width=640, height=480)
