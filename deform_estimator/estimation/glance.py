@@ -10,13 +10,16 @@ import cv2
 import numpy as np
 
 from deform_estimator.core.arrays import Floats
+from deform_estimator.core.estimate import Expected
 from deform_estimator.core.mesh import cross, normalised
 from deform_estimator.core.observation import Observation, Picture
 from deform_estimator.core.pose import Pose
 from deform_estimator.estimation import tuning
+from deform_estimator.estimation.frame import Frame
 from deform_estimator.estimation.sight import PictureEvidence
-from deform_estimator.estimation.state import adjoint, twisted
-from deform_estimator.estimation.view import View
+from deform_estimator.estimation.state import State, adjoint, twisted
+from deform_estimator.estimation.subject import Subject
+from deform_estimator.estimation.view import OBJECT, Sensor, View
 from deform_estimator.estimation.window import grown
 
 _HALF, _SHIFT = 3, 4  # pixels: half of the colours' profile across an edge, and its search each way
@@ -30,15 +33,66 @@ Reading = Callable[[Observation, Floats, Pose], tuple[Floats, Floats]]
 """Gives the residuals (r,) of moved points (r, 3), NaN where unread, and their directions."""
 
 
+class Glances:
+    """Decides when a glance will do, and follows the object from the last whole frame by them."""
+
+    def __init__(self, subject: Subject) -> None:
+        self._subject = subject
+        self.stamp = self.found = -np.inf  # of the last glance, and of the last search
+        self._shape, self._since = subject.mesh.vertices, -np.inf  # of the last whole frame
+        self._calm: tuple[PictureEvidence, View] | None = None  # that frame, if glances may follow
+        self._key: Keyframe | None = None  # the same, once one has
+
+    def note(self, picture: PictureEvidence | None, view: View, stamp: float) -> None:
+        """Take a whole frame's fit. Glances may follow its `picture` if the shape has kept."""
+        change, seconds = np.abs(view.vertices - self._shape).max(), stamp - self._since
+        self._shape, self._since = view.vertices, stamp
+        steady = change * tuning.GLANCES < tuning.STEADY * self._subject.size * seconds
+        studied = stamp - self.found > tuning.STUDY
+        if steady and studied and picture is not None and picture.window.colours is not None:
+            self._calm = picture, view
+
+    def follow(self, frame: Frame) -> Pose | None:
+        """Return the object's motion since the last picture, if nothing else has happened."""
+        seen, age = frame.observation, frame.stamp - self._since
+        if self._calm is None or frame.picture is None or not 0 < age < tuning.GLANCES:
+            return None
+        told = frame.picture.mask is not None or seen.near is not None
+        if told or len(frame.ids) or frame.features or seen.grippers or seen.fault:
+            return None
+        self._key = self._key or Keyframe(*self._calm)
+        if not self._key.follow(seen):
+            return None
+        self.stamp = frame.stamp
+        return self._key.stride
+
+    def expected(self, camera: str) -> Expected | None:
+        """Return the vertices as the last glance read them, if it was that camera's."""
+        if (key := self._key) is None or key.view.sensor.frame != camera:
+            return None
+        return Expected(key.motion.apply(key.view.read_vertices), self.stamp)
+
+    def hand_over(self, state: State, sensor: Sensor) -> None:
+        """Let a whole frame of a `sensor` start from where the glances have the object."""
+        if (key := self._key) and self.stamp > self._since:
+            sensor = sensor if sensor.frame == key.view.sensor.frame else key.view.sensor
+            world_from_sensor = View(self._subject, state, sensor).sensor_from_world.inverse()
+            state.move(OBJECT, world_from_sensor @ key.next @ key.view.sensor_from_object)
+        self._calm = self._key = None
+
+
 class Keyframe:
-    """A picture's `evidence` and its fit, the `view`. `motion` is what has been seen since."""
+    """A picture's `evidence` and its fit, the `view`.
+
+    `motion` is what has been seen since, and `stride` the last picture's part of that.
+    """
 
     def __init__(self, evidence: PictureEvidence, view: View) -> None:
         comparison, window = evidence.compare(view), evidence.window
         depth, outline, _ = evidence.matched(view)
         inner = grown(comparison.own & comparison.covered, -1)
         picture, corners, noise = window.picture, evidence.corners, evidence.sight.noise
-        self.view, self.motion, self._stride = view, Pose(), Pose()
+        self.view, self.motion, self.stride = view, Pose(), Pose()
         self._seeing, self._gate = evidence.seeing, window.gate
 
         def cells(points: Floats) -> np.ndarray:
@@ -67,7 +121,7 @@ class Keyframe:
     @property
     def next(self) -> Pose:
         """The motion by the next picture, if the object goes on as it has."""
-        return self._stride @ self.motion
+        return self.stride @ self.motion
 
     def follow(self, seen: Observation) -> bool:
         """Find the `motion` to a later picture. Say whether that explains all that it shows."""
@@ -109,7 +163,7 @@ class Keyframe:
             or travel > farthest * subject.size
         ):
             return False
-        self.motion, self._stride = motion, motion @ self.motion.inverse()
+        self.motion, self.stride = motion, motion @ self.motion.inverse()
         return True
 
     def _depth(self, seen: Observation, points: Floats, motion: Pose) -> tuple[Floats, Floats]:

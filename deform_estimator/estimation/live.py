@@ -18,6 +18,7 @@ from deform_estimator.core.observation import Observation
 from deform_estimator.core.pose import Pose
 from deform_estimator.errors import CameraError, RegistrationError
 from deform_estimator.estimation import tuning
+from deform_estimator.estimation.bench import Bench
 from deform_estimator.estimation.comparison import Comparison
 from deform_estimator.estimation.evidence.markers import MarkerSites
 from deform_estimator.estimation.finder import Finder
@@ -28,7 +29,6 @@ from deform_estimator.estimation.registration_file import load_registration, sav
 from deform_estimator.estimation.rest_shape import RestShape
 from deform_estimator.estimation.rig import TIMEOUT, TOGETHER, UNCONFIRMED, Rig
 from deform_estimator.estimation.search import Standing
-from deform_estimator.estimation.start import Setup
 from deform_estimator.estimation.status import assess
 from deform_estimator.estimation.subject import Subject
 from deform_estimator.estimation.track import Track
@@ -77,7 +77,7 @@ class Result:
             stamp=frame.stamp,
             support=table,
             down=frame.down,
-            since=motion,
+            since=motion @ self.since,
         )
 
 
@@ -115,7 +115,7 @@ class LiveEstimator:
         saved = load_registration(registration, model, fixed_frame) if registration else None
         sites = MarkerSites(subject, saved.offsets if saved else None)
         bare = subject.free and not model.markers.on_object
-        self._setup = Setup(
+        self._bench = Bench(
             subject=subject,
             finder=Finder(subject),
             sites=sites,
@@ -133,10 +133,9 @@ class LiveEstimator:
     def reset(self) -> None:
         """Forget the past frames, but not a registration or a given pose."""
         self._rig.restart()
-        self._setup.finder.forget()
-        self._track = Track(self._setup)
+        self._bench.finder.forget()
+        self._track = Track(self._bench)
         self._result: Result | None = None
-        self._key: Result | None = None  # that of the last full frame, if it was usable
         self._gap, self._disputed = "", False
 
     def update(self, observation: Observation, fixed_from_sensor: Pose | None = None) -> Result:
@@ -160,9 +159,10 @@ class LiveEstimator:
                 Code.CAMERA_FAULT,
                 f"the news of {frame.sensor.frame!r} comes {late:.2f} s late",
             )
-        if self._key and len(self._rig.feeds) == 1 and (motion := self._track.glance(frame)):
+        last = self._result if len(self._rig.feeds) == 1 else None
+        if last and last.estimate.status.usable and (motion := self._track.glances.follow(frame)):
             self._rig.feeds[frame.sensor.frame].saw = frame.stamp
-            self._result = self._key.moved(motion, frame)
+            self._result = last.moved(motion, frame)
             return self._result
         try:
             result = self._follow(self._track, frame, notes)
@@ -172,28 +172,28 @@ class LiveEstimator:
             code = error.code if isinstance(error, LostError) else Code.NO_POSE
             return self._without(frame, code, self._gap + str(error))
         except np.linalg.LinAlgError:
-            self._track = Track(self._setup)
+            self._track = Track(self._bench)
             return self._without(frame, Code.NO_INPUT, "the observation is absurd")
-        self._gap, self._result = "", self._second_opinion(frame, notes, result)
-        self._key = self._result if self._result.estimate.status.usable else None
+        self._gap, self._result = "", self._restarted_if_stuck(frame, notes, result)
         return self._result
 
     def seeks(self, observation: Observation) -> bool:
         """Whether `update` may have to search this observation, which takes many frames' time."""
         track = self._track
         has_depth = observation.picture is not None or observation.surface is not None
-        followed = track.locked and track.view(observation.frame) is not None
+        followed = track.followed and track.view(observation.frame) is not None
         return has_depth and (not followed or track.has_lapsed(observation.stamp))
 
     def fork(self) -> "LiveEstimator":
         """Return a copy that one other thread may update, while this one goes on."""
         frames = (frame for feed in self._rig.feeds.values() for frame in feed.recent)
-        shared = self.model, self._subject, self._setup.finder, self._result, *frames
+        shared = self.model, self._subject, self._bench.finder, self._result, *frames
         return deepcopy(self, {id(each): each for each in shared})
 
     def predicted(self, frame: str) -> Floats:
         """Return where each marker (all, 3) is expected in a camera's frame; NaN without a pose."""
-        view, sites = self._track.view(frame), self._setup.sites
+        sites = self._bench.sites
+        view = self._track.view(frame) if len(sites.places) else None
         return np.full(sites.places.shape, np.nan) if view is None else sites.expected(view)
 
     def expected(self, frame: str) -> Expected | None:
@@ -223,7 +223,7 @@ class LiveEstimator:
         bend = max(bends, default=0.0)
         slip = np.abs(self._track.state.pose(OBJECT).apply(rest) - rest).max()
         by_fixture = any(
-            (frames[-1].ids >= self._setup.sites.count).any() for frames in still.values()
+            (frames[-1].ids >= self._bench.sites.count).any() for frames in still.values()
         )
         # A fixture may be anywhere, but hardly just where the object seems held in a trained bend.
         if by_fixture and bend > _SURELY_BENT * subject.size > 10 * slip and not self._warned:
@@ -241,17 +241,17 @@ class LiveEstimator:
                 "if it is, let go of it and register again"
             )
         sites = MarkerSites(subject, found.offsets)
-        self._setup = replace(self._setup, registration=found, sites=sites, given=None)
-        self._track = Track(self._setup)
+        self._bench = replace(self._bench, registration=found, sites=sites, given=None)
+        self._track = Track(self._bench)
         for feed in feeds.values():
             feed.stamp = np.nextafter(feed.stamp, -np.inf)  # its last frame may be given again
         return summary
 
     def save_registration(self, path: Path) -> None:
         """Write what `register` found."""
-        if self._setup.registration is None:
+        if self._bench.registration is None:
             raise RegistrationError("there is no registration to save; register first")
-        save_registration(path, self.model, self._setup.registration, self._fixed_frame)
+        save_registration(path, self.model, self._bench.registration, self._fixed_frame)
 
     @property
     def rest_vertices(self) -> Floats:
@@ -262,7 +262,7 @@ class LiveEstimator:
     def _follow(self, track: Track, frame: Frame, notes: list[Cause]) -> Result:
         """Step a `track` by one frame, and return the result for the output's frame."""
         rig, name = self._rig, frame.sensor.frame
-        findings = Findings(notes=list(notes), calibration=self._setup.calibration)
+        findings = Findings(notes=list(notes), calibration=self._bench.calibration)
         forgetful = not self._smooth and name == self._output(track, name)
         alone = not rig.others_see(frame, TIMEOUT)
         with np.errstate(all="ignore"):
@@ -290,36 +290,32 @@ class LiveEstimator:
                     codes=(Code.CAMERAS_DISAGREE,),
                 )
                 if not len(markers.ids):  # markers show a bump by themselves
-                    track.doubt_cameras()
-        latest = (
-            rig.feeds[output].recent[-1]
-            if rig.feeds.get(output) and rig.feeds[output].recent
-            else None
-        )
+                    track.cameras.doubt(track.state)
+        latest = feed.recent[-1] if (feed := rig.feeds.get(output)) and feed.recent else None
         return Result(
             estimate=estimate,
             sensor_from_object=found.sensor_from_object,
             frame=output,
             stamp=frame.stamp,
-            markers=self._setup.sites.expected(shown),
+            markers=self._bench.sites.expected(shown),
             sigma_in_object=found.sigma_in_object,
             sigma_of_place=found.sigma_of_place,
-            support=track.support(latest) if latest else None,
+            support=track.cameras.support(latest) if latest else None,
             down=latest.down if latest else None,
             held_by=track.robot.holders,
             comparison=findings.comparison,
         )
 
-    def _second_opinion(self, frame: Frame, notes: list[Cause], result: Result) -> Result:
+    def _restarted_if_stuck(self, frame: Frame, notes: list[Cause], result: Result) -> Result:
         """If markers enough for a fresh start contradict the track, and that start fits, take it.
 
         Otherwise one spell of wild readings could leave the state wrong for good.
         """
-        count = self._setup.sites.count * (not self._subject.free)
+        count = self._bench.sites.count * (not self._subject.free)
         enough = (frame.ids >= count).sum() >= 3 and len(self._rig.feeds) == 1
         if result.estimate.status != Status.UNRELIABLE or not enough:
             return result
-        fresh = Track(self._setup)
+        fresh = Track(self._bench)
         try:
             restarted = self._follow(fresh, frame, notes)
         except (RegistrationError, np.linalg.LinAlgError):
@@ -337,7 +333,7 @@ class LiveEstimator:
             if estimate.status == Status.OK:
                 estimate = replace(estimate, status=Status.DEGRADED, reason=reason, codes=(code,))
             return replace(last, estimate=estimate)
-        lost = Estimate.lost(len(self.model.rest), self._setup.sites.count, reason, code)
+        lost = Estimate.lost(len(self.model.rest), self._bench.sites.count, reason, code)
         output = self._output(self._track, frame.sensor.frame)
         view = None if self._subject.free else self._track.view(output)
         pose = view.sensor_from_world if view else None
@@ -348,8 +344,8 @@ class LiveEstimator:
             frame.stamp,
             self.predicted(output),
             lost.sigma,
-            comparison=self._setup.finder.refused if frame.has_depth else None,
-            standing=self._setup.finder.standing if frame.has_depth else None,
+            comparison=self._bench.finder.refused if frame.has_depth else None,
+            standing=self._bench.finder.standing if frame.has_depth else None,
         )
         return self._result
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from deform_estimator.core.arrays import Floats
-from deform_estimator.core.causes import Code
+from deform_estimator.core.causes import Code, LostError
 from deform_estimator.core.mesh import normalised
 from deform_estimator.estimation import tuning
 from deform_estimator.estimation.comparison import Comparison
@@ -99,7 +99,35 @@ def check_motion(picture: PictureEvidence, travel: float, jolt: float, findings:
         findings.note(Code.MOTION_UNSEEN, text)
 
 
-def check_guess(comparison: Comparison, guessed: Floats, findings: Findings) -> Floats:
+def check_table(picture: PictureEvidence, down: Floats, findings: Findings) -> None:
+    """An untouched body does not lie on a wall, so such a table means that a frame is wrong."""
+    if (table := picture.window.table) and picture.left_alone:
+        tilt = np.degrees(np.arccos(np.clip(-table.plane.up @ down, -1, 1)))
+        if tilt > tuning.STEEPEST:
+            text = f"the object's table is {tilt:.0f} degrees from level in the fixed frame"
+            findings.fault(Code.TABLE_TILTED, text)
+
+
+def why_unseen(shown: Comparison, camera: str) -> LostError:
+    """Return the cause that holds for the largest part of a mesh that the picture does not show."""
+    outside = ~shown.window.in_picture.take(shown.cells)
+    covered, unread = shown.hidden & ~shown.unlike, ~outside & np.isnan(shown.behind)
+    gone = f"the object is no longer where {camera!r} had it in view"
+    causes = [
+        (outside, Code.NOT_IN_VIEW, f"the object has left the view of {camera!r}"),
+        (shown.missing, Code.NOT_IN_VIEW, gone),
+        (
+            shown.unlike,
+            Code.OTHER_LOOK,
+            "something of other colours is in view where the object was",
+        ),
+        (covered, Code.COVERED, f"the object is covered from the view of {camera!r}"),
+        (unread, Code.NO_DEPTH, "the object is in view, but has no depth"),
+    ]
+    return LostError(*max(causes, key=lambda cause: shown.shares(cause[0]))[1:])
+
+
+def check_guess(comparison: Comparison, guessed: Floats | float, findings: Findings) -> Floats:
     """Return how far (n,) a body that was found bent may be off, where it has never been seen.
 
     That was `guessed` so far before. As much of its length may lie at one end as at the other.

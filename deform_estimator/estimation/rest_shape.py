@@ -79,13 +79,13 @@ class RestShape:
         """
         if starting or not left_alone or self._load < tuning.AT_REST:
             self._explained = stamp
-        if anew := stamp - self._explained > tuning.RESIZE[0] and SCALES in state.blocks:
+        if anew := stamp - self._explained > tuning.UNCAUSED and SCALES in state.blocks:
             for name in (SCALES, SHAPE):
                 values = state[name].copy()
                 state.forget(name)
                 state[name][:] = values
             span = state.blocks[SCALES].span
-            state.prior[span, span] = np.eye(4) / tuning.RESIZE[1] ** 2
+            state.prior[span, span] = np.eye(4) / tuning.RESIZE**2
             self._load, self._explained, self._studied = 0.0, stamp, 0.0
             self._doubts += 1
         at_rest = left_alone and self._load < tuning.AT_REST
