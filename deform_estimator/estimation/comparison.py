@@ -19,12 +19,6 @@ from deform_estimator.estimation.look import Look
 from deform_estimator.estimation.view import View
 from deform_estimator.estimation.window import Window, grown
 
-_REACH = 2  # cells by which the mesh may be drawn aside
-_FARTHEST = 16  # cells for which the object is followed beyond the mesh
-_HALO = 0.03  # radians
-_SURE = 2.5  # log odds at which a colour alone says what a cell is
-_MASK = 3.0  # log odds that a segmenter's mask is right at a cell
-_TOUCHED = 0.3  # the chance of a touch that counts as one
 _MOST_READINGS = 120  # of a kind, where distances to the skin are needed
 
 
@@ -45,8 +39,10 @@ class Comparison:
 
     def _sort_cells(self) -> None:
         window, depth, gate = self.window, self.window.depth, self.window.gate
-        nearest = cv2.erode(self.drawn, None, iterations=_REACH)
-        farthest = cv2.dilate(np.where(self.covered, self.drawn, 0), None, iterations=_REACH)
+        nearest = cv2.erode(self.drawn, None, iterations=tuning.DRAWN_ASIDE)
+        farthest = cv2.dilate(
+            np.where(self.covered, self.drawn, 0), None, iterations=tuning.DRAWN_ASIDE
+        )
         self._close = (depth > nearest - gate) & (depth < farthest + gate)
         miss = np.abs(depth - self.drawn)
         self._on_mesh = window.free & (miss < gate / 2) & grown(self.covered, -1)
@@ -60,7 +56,7 @@ class Comparison:
         mask = window.mask
         self.masked = mask is not None and mask[self._on_mesh].sum() > self._on_mesh.sum() / 2
         if mask is not None and self.masked:
-            by_mask = np.where(mask, np.float32(_MASK), np.float32(-_MASK))
+            by_mask = np.where(mask, np.float32(tuning.MASK), np.float32(-tuning.MASK))
             by_colour, self._against_all = by_colour + by_mask, self._against_all + by_mask
         by_depth = np.where(miss < gate / 2, 1.5, np.where(miss < gate, 0.2, -0.7))
         near = window.free & self._close & (by_depth + by_colour > 0)
@@ -73,7 +69,7 @@ class Comparison:
         if window.colours is None and window.claimed.any():  # a known gripper has an unknown arm
             about &= ~_spread(grown(window.claimed, 2), window.free & ~self._close, None)
         smooth = about & ~grown(window.seam) & self._familiar & (by_colour > -0.5)
-        vouched = about & (self._against_all > _SURE)
+        vouched = about & (self._against_all > tuning.SURE_COLOUR)
         self.own = near | grown(_spread(near & self._on_mesh, smooth)) & about & self._familiar
         self.own |= _spread(self.own, vouched)
         # Another thing leads away from the mesh. A patch that does not is the object's own.
@@ -103,7 +99,7 @@ class Comparison:
         self.missing = (beyond > gate) & (beyond < np.inf)
         self.missing &= (self.cosines > 0.5) | (self._against_all.take(cells) < 1)
         unread = ~(window.depth > 0) & window.in_picture
-        backdrop = (window.on_table | unread) & (self._against_all < -_SURE)
+        backdrop = (window.on_table | unread) & (self._against_all < -tuning.SURE_COLOUR)
         self.missing |= grown(backdrop, -1).take(cells)
         if window.table is not None:
             heights = points @ window.table.plane.up - window.table.plane.height
@@ -159,7 +155,9 @@ class Comparison:
         nearest = cv2.erode(self.drawn, None, iterations=5)
         about = self.foreign & (window.depth < heights.max() + window.gate)
         # A depth camera smears a halo around an object. A thing of its own reaches beyond that.
-        halo = grown(self.covered | self.own, max(1, round(_HALO * window.distance / window.cell)))
+        halo = grown(
+            self.covered | self.own, max(1, round(tuning.HALO * window.distance / window.cell))
+        )
         near = _spread(
             about & ~halo | about & (window.depth < nearest - window.gate), grown(about, -1), None
         )
@@ -188,7 +186,7 @@ class Comparison:
     @property
     def touched(self) -> bool:
         """Whether anything but the table may be at the mesh, be it unknown or known."""
-        return bool(self.touch.max() > _TOUCHED or (self.window.claimed & self._close).any())
+        return bool(self.touch.max() > tuning.TOUCHED or (self.window.claimed & self._close).any())
 
     @cached_property
     def lying(self) -> bool:
@@ -231,7 +229,7 @@ class Comparison:
         return self.look.learnt(points[own], colours[own], neighbours, around)
 
 
-def _spread(seeds: Bools, allowed: Bools, farthest: int | None = _FARTHEST) -> Bools:
+def _spread(seeds: Bools, allowed: Bools, farthest: int | None = tuning.BEYOND_THE_MESH) -> Bools:
     """Return the `allowed` cells that are joined to the `seeds`, and not far from them."""
     count, groups = cv2.connectedComponents(allowed.view(np.uint8), connectivity=4)
     joined = (np.bincount(groups[seeds & allowed], minlength=count) > 0)[groups]

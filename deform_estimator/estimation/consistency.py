@@ -5,10 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from deform_estimator.core.arrays import Floats
+from deform_estimator.estimation import tuning
 from deform_estimator.estimation.frame import Frame
-
-OVERLAP = 0.25  # seconds within which two cameras' frames are compared
-_FORGIVEN = 1.0  # seconds after which a disagreement that has not come back is forgotten
 
 
 @dataclass(eq=False)
@@ -40,7 +38,7 @@ class Consistency:
         name, own = frame.sensor.frame, self._records[frame.sensor.frame]
         earlier, own.vertices = own.vertices, vertices
         for other_name, other in self._records.items():
-            late = abs(other.stamp - frame.stamp) > OVERLAP
+            late = abs(other.stamp - frame.stamp) > tuning.OVERLAP
             if other is own or other.frozen or late or other.vertices is None or earlier is None:
                 continue
             detour = _rms(other.vertices - earlier) + _rms(vertices - other.vertices)
@@ -49,8 +47,8 @@ class Consistency:
             stiller, livelier = sorted((own, other), key=lambda record: record.frame.stamp)
             if (
                 livelier.frame.stamp > stiller.frame.stamp + 1e-3
-                and frame.stamp - livelier.frame.stamp < 2 * _FORGIVEN
-                and frame.stamp - stiller.frame.stamp > OVERLAP / 2
+                and frame.stamp - livelier.frame.stamp < 2 * tuning.FORGIVEN
+                and frame.stamp - stiller.frame.stamp > tuning.OVERLAP / 2
             ):
                 stiller.frozen, stiller.vertices, self._disputed = True, None, -np.inf
             else:
@@ -58,12 +56,14 @@ class Consistency:
                 self._disputed = frame.stamp
         if own.frozen:
             return f"the camera {name!r} has frozen"
-        return self._dispute if frame.stamp - self._disputed < OVERLAP else ""
+        return self._dispute if frame.stamp - self._disputed < tuning.OVERLAP else ""
 
     def frozen(self, stamp: float) -> list[str]:
         """Return the cameras that are left out now."""
         records = self._records.items()
-        return [name for name, each in records if each.frozen and stamp - each.stamp < _FORGIVEN]
+        return [
+            name for name, each in records if each.frozen and stamp - each.stamp < tuning.FORGIVEN
+        ]
 
 
 def unchanged(first: Frame, second: Frame) -> bool:

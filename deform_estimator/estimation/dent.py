@@ -13,11 +13,10 @@ from scipy.sparse.linalg import splu
 from deform_estimator.core.arrays import Floats
 from deform_estimator.core.body import Body
 from deform_estimator.core.mesh import normalised
+from deform_estimator.estimation import tuning
 from deform_estimator.geometry.elasticity import linear_elasticity
 from deform_estimator.geometry.embedding import Embedder
 
-_STEP = 0.04  # of the size: about the error of a pad's place, over which its slope is taken
-_GIVE = 0.01  # of the body's compliance, so that lines in one triangle share their force
 _BOWING = np.array([-0.5, -0.5, 1.0])  # the forces on the ends of a line, and on its middle
 
 
@@ -56,7 +55,7 @@ class Dent:
     """
 
     def __init__(self, elastic: Elastic, ends: Floats, sideways: Floats) -> None:
-        pinch, step = normalised(ends[::-1] - ends), _STEP * elastic.mesh.size
+        pinch, step = normalised(ends[::-1] - ends), tuning.DENT_STEP * elastic.mesh.size
         loads, moves = elastic.loaded(ends, pinch)
         slopes, bows = [], []
         for way in sideways:
@@ -70,7 +69,7 @@ class Dent:
         self._moves, self._bows = np.array([moves, *slopes]), np.array(bows)
         self._widths = np.linalg.norm(ends[1] - ends[0], axis=1)
         compliance = loads @ moves.T
-        give = _GIVE * compliance.diagonal().max() + 1e-12
+        give = tuning.DENT_GIVE * compliance.diagonal().max() + 1e-12
         self._root = np.linalg.cholesky(compliance + give * np.eye(len(loads)))
 
     def at(self, opening: float) -> Floats:

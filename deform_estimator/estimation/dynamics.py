@@ -10,9 +10,6 @@ from deform_estimator.estimation.state import State
 from deform_estimator.estimation.subject import Subject
 from deform_estimator.estimation.view import OBJECT, OFFSETS, SHAPE, Sensor
 
-_AGILITY = 2.0  # a block may stray from its last value by this many times its recent step
-_JITTER = 0.32  # noise alone keeps the square of the mean speed below this share of the mean square
-
 
 def initial_state(subject: Subject) -> State:
     """Return the state before anything is seen: any shape, in its clamp or anywhere."""
@@ -113,15 +110,17 @@ def predict(subject: Subject, state: State, sensor: Sensor, seconds: float, rest
             unit, drift = subject.twist(1), tuning.FREE_DRIFT * free
         squared_speed = np.square(state.velocity[span] * lengths).sum()
         steadiness = squared_speed / (state.activity[span] @ lengths**2 + 1e-30)
-        trust = float(np.clip(steadiness / _JITTER - 1, 0, 1))
-        stray = np.hypot(drift * seconds**0.5, _AGILITY * trust * squared_speed**0.5 * horizon)
+        trust = float(np.clip(steadiness / tuning.JITTER - 1, 0, 1))
+        stray = np.hypot(
+            drift * seconds**0.5, tuning.AGILITY * trust * squared_speed**0.5 * horizon
+        )
         deviations[span] = min(stray, 0.999) * unit
         if name == SHAPE:
             kept[span] = np.sqrt(1 - deviations[span] ** 2)
         if trust:
             stride = np.zeros(len(kept))
             stride[span] = trust * horizon * state.velocity[span]
-            strides.append(_AGILITY * stride)
+            strides.append(tuning.AGILITY * stride)
             state.values = state.values + stride  # where correspondences are first looked for
     state.widen(np.column_stack([np.diag(deviations)[:, deviations > 0], *strides]))
     state.fade(kept)

@@ -12,6 +12,7 @@ from deform_estimator.core.estimate import Estimate
 from deform_estimator.core.model import Model
 from deform_estimator.core.storage import load_model
 from deform_estimator.errors import ObservationError
+from deform_estimator.estimation import tuning
 from deform_estimator.estimation.dynamics import initial_state, pose_jump
 from deform_estimator.estimation.evidence.markers import Markers, MarkerSites
 from deform_estimator.estimation.filter import fit
@@ -23,7 +24,6 @@ from deform_estimator.geometry.alignment import rigid_fit
 from deform_estimator.geometry.pca import in_a_line
 
 _FARTHEST = 100.0  # object sizes; a marker beyond is as wrong as one there
-_SLIP = -9.0  # log odds of a slip in the clamp; with no past, only the prior speaks against one
 _FINEST = 1e-7  # of the size: no marker is believed to better than this
 
 
@@ -37,7 +37,11 @@ class Estimator:
         self._state = initial_state(subject)
         if not subject.free:  # the positions are in the clamp's own frame, so it has no play there
             self._state.information *= 100
-        self._events = [] if subject.free else [replace(pose_jump(subject, OBJECT), log_odds=_SLIP)]
+        self._events = (
+            []
+            if subject.free
+            else [replace(pose_jump(subject, OBJECT), log_odds=tuning.SLIP_WITHOUT_PAST)]
+        )
 
     @classmethod
     def load(cls, model: str | Path) -> "Estimator":

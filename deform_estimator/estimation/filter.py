@@ -30,8 +30,6 @@ from deform_estimator.estimation.state import State, cholesky
 from deform_estimator.estimation.subject import Subject
 from deform_estimator.estimation.view import DENTS, OFFSETS, RELIEF, SCALES, SHAPE, Sensor, View
 
-DOUBTFUL = -4.0  # log odds above which a marker that is kept may still be wrong
-_LINEAR = 0.002  # of the size: a smaller turn is as good as linear
 _MOST_EVENTS = 12  # in one frame
 LOADS = np.geomspace(0.03, 2, 12)
 """The sizes that a deformation may have, over the usual one of training."""
@@ -140,7 +138,7 @@ def fit(
             state.values = state.values - (1 - 1 / stride) * step
             view = View(subject, state, sensor)
         # What seemed wrong is tested again, now that the strain and so the model's error are known.
-        doubtful = markers.rejected.any() or result.suspicion.max(initial=-np.inf) > DOUBTFUL
+        doubtful = markers.rejected.any() or result.suspicion.max(initial=-np.inf) > tuning.DOUBTFUL
         testing = bool(doubtful or result.events)
         again = iteration == 0 and (doubtful or bool(set(result.events) - {SHAPE}))
         if _settled(subject, state, step, bool(evidence)) and not again:
@@ -304,7 +302,7 @@ def _settled(subject: Subject, state: State, step: Floats, searching: bool) -> b
     poses = [step[block.span] for block in state.blocks.values() if block.anchor is not None]
     moved = max(float(np.abs(twist / subject.twist(1)).max()) for twist in poses)
     if not searching:
-        return moved < _LINEAR
+        return moved < tuning.LINEAR
     return max(moved, _bend(subject, state, step)) < tuning.SETTLED
 
 

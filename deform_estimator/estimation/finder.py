@@ -25,11 +25,7 @@ from deform_estimator.estimation.window import Window
 
 _BENT_PER_SEARCH = 3
 _TRIED = 4  # of a search's candidates are fitted
-_HOPELESS, _BEHIND = -0.5, 0.4  # a score at first glance, and one behind the best
-_RESIZED = 0.7  # the search's score that shows a thing to be the mesh at another size
-_SAME_POSE = 0.12  # of the size: the RMS distance within which two fits are one hypothesis
 _SLIDES = np.arange(-8, 9) * 0.03  # of the size
-_FIRST = 3  # searches
 _BYSTANDER = Cause(Code.LOOKALIKE, "it stood beside the object from the start")
 
 
@@ -110,18 +106,7 @@ class Finder:
         if best is not None and anywhere and best.score.value > 0:
             trials += map(tried, self._rivals(best, frame, attempts, hint))
             best = max(trials, key=lambda trial: trial.rank)
-        # Where the user points or its colours vouch for it, it needs to be only likelier than not.
-        lenient = pointed or attempts.look.known or (best is not None and best.granted > 0)
-        least = tuning.LEAST_SCORE - lenient * tuning.HINTED / 2
-        stranger = not (lenient or first or frame.observation.grippers)
-        if best is not None and stranger and subject.free and not subject.slender:
-            # Almost anything fits a mesh that may bend, so a stranger's bend counts twice.
-            bend = np.sqrt(3 * np.mean(np.square(best.fit.view.bending))) / subject.size
-            cost, excused = tuning.COST_STRANGER
-            # What is held in the air from the start has had no chance to show its rest shape.
-            held = self._searches <= _FIRST and not best.comparison.lying
-            least += cost * max(bend - excused, 0) * (not (held or best.comparison.masked))
-        if best is None or best.score.value < least:
+        if best is None or best.score.value < self._least(best, frame, attempts.look, not first):
             self.refused = best.comparison if best else None
             raise self._refusal(best, cloud, pointed, anywhere and not attempts.look.known)
         if not subject.free and anywhere and subject.symmetries:
@@ -134,6 +119,15 @@ class Finder:
             best = replace(best, slack=way * (softmax(tuning.NATS * scores) @ _SLIDES**2) ** 0.5)
         return replace(best, rivalry=self._rivalry(best, trials))
 
+    def _least(self, best: Trial, frame: Frame, look: Look, new: bool) -> float:
+        """Return the score that a trial needs to be a find, of an object that may be `new`."""
+        seen, shown = frame.observation, best.comparison
+        if seen.near is not None or look.known or best.granted:  # likelier than not is enough
+            return tuning.LEAST_SCORE - tuning.HINTED / 2
+        # What is held in the air from the start has had no chance to show its rest shape.
+        held = seen.grippers or (self._searches <= tuning.EAGER_SEARCHES and not shown.lying)
+        return tuning.LEAST_SCORE + best.score.as_stranger * (new and not (held or shown.masked))
+
     def _refusal(self, best: Trial | None, cloud: Cloud, pointed: bool, new: bool) -> LostError:
         """Say what was seen. The mesh of an object that is `new` may be of the wrong size."""
         where = "where it was pointed at" if pointed else "of about its size"
@@ -143,7 +137,7 @@ class Finder:
             text = _match(best.fit.view.read_vertices.mean(axis=0), flaw)
         if new and 0 in self._templates and (best is None or best.score.value < 0):
             score, size, place = self._templates[0].resized(cloud)
-            if score > _RESIZED and abs(np.log(size)) > 0.12:
+            if score > tuning.OTHER_SIZE and abs(np.log(size)) > 0.12:
                 flaw = f"it has the wrong size: about {size:.2g} times the mesh's"
                 code, text = Code.OTHER_SIZE, _match(place, flaw)
         return LostError(code, f"the object is not in view: {text}")
@@ -169,7 +163,7 @@ class Finder:
                     self._templates[index] = Template(subject, examples[index])
                 found += self._templates[index].find(cloud, frame.observation.near, self._searches)
             found = sorted(found, key=lambda candidate: -candidate.score)[: 4 * _TRIED]
-            yield _likeliest(found, frame, attempts, _BEHIND)
+            yield _likeliest(found, frame, attempts, tuning.BEHIND_THE_BEST)
 
     def _rivals(
         self, best: Trial, frame: Frame, attempts: Attempts, hint: Candidate | None
@@ -223,7 +217,7 @@ class Finder:
                 apart = cKDTree(trial.fit.view.skin[0]).query(view.skin[0])[0].max()
                 gaps = np.full(len(own), apart**2)
             moved = np.linalg.norm(twins[0].mean(axis=0) - own.mean(axis=0))
-            if gaps.mean() > (_SAME_POSE * subject.size) ** 2 and moved < subject.size / 3:
+            if gaps.mean() > (tuning.SAME_POSE * subject.size) ** 2 and moved < subject.size / 3:
                 ranks.append(trial.rank)
                 squares.append(gaps)
         odds = softmax(tuning.NATS * np.array(ranks))
@@ -259,7 +253,10 @@ def _likeliest(
 ) -> list[Candidate]:
     """Return the few that are worth a fit, and at a glance at most so far `behind` the best."""
     scores = np.array([_glance(each, frame, attempts) for each in candidates])
-    least = max(scores.max(initial=-np.inf), _HOPELESS + _BEHIND) - behind
+    least = (
+        max(scores.max(initial=-np.inf), tuning.HOPELESS_AT_A_GLANCE + tuning.BEHIND_THE_BEST)
+        - behind
+    )
     return [candidates[index] for index in np.argsort(-scores)[:_TRIED] if scores[index] > least]
 
 

@@ -17,7 +17,6 @@ from deform_estimator.estimation.subject import Subject
 from deform_estimator.estimation.view import Sensor
 from deform_estimator.estimation.window import picture_of
 
-_BY_SIZE = 0.015  # of the range: a marker's size never tells it so well
 MOST_DEPTH_POINTS = 100_000  # of a cloud are used; a denser one is thinned
 
 
@@ -54,7 +53,7 @@ class Frame:
     def is_plain(self) -> bool:
         """Whether it has no depth, and knows its markers' ranges at best from their size."""
         seen = self.sightings
-        return not (self.has_depth or (seen.along < _BY_SIZE * seen.ranges).any())
+        return not (self.has_depth or (seen.along < tuning.RANGE_BY_SIZE * seen.ranges).any())
 
     def markers(self, sites: MarkerSites) -> Markers:
         """Return the markers' evidence."""

@@ -23,10 +23,7 @@ from deform_estimator.estimation.view import OBJECT, Sensor, View
 from deform_estimator.estimation.window import grown
 
 _HALF, _SHIFT = 3, 4  # pixels: half of the colours' profile across an edge, and its search each way
-_AROUND = 6  # cells about the mesh that must stay clear
 _STEPS = 4
-_VAGUEST = 0.005  # of the size: a step that is known less well needs the filter
-_OUTLIER = 3.0  # deviations
 _STILL = 12.6  # the 95th percentile of a chi-square of six: a smaller motion is noise
 
 Reading = Callable[[Observation, Floats, Pose], tuple[Floats, Floats]]
@@ -113,7 +110,7 @@ class Keyframe:
             (self._depth, skin[kept], noise["depth"].deviation, depth.share[kept]),
             (self._outline, edges, noise["outline"].deviation, outline.share),
         ]
-        near = grown(comparison.covered, _AROUND) & (window.depth > 0)
+        near = grown(comparison.covered, tuning.GLANCE_AROUND) & (window.depth > 0)
         near[1::2] = near[:, 1::2] = False
         nearest = cv2.erode(window.nearest, None, iterations=2)  # a depth camera's edges flicker
         self._front = window.points[near] * (nearest[near] / window.depth[near])[:, None]
@@ -128,7 +125,10 @@ class Keyframe:
         assert seen.picture is not None
         subject, motion = self.view.subject, self.next
         centre = self.view.read_vertices.mean(axis=0)
-        vaguest, about = np.diag(subject.twist(_VAGUEST) ** -2.0), adjoint(Pose(), centre)
+        vaguest, about = (
+            np.diag(subject.twist(tuning.GLANCE_VAGUEST) ** -2.0),
+            adjoint(Pose(), centre),
+        )
         for _ in range(_STEPS):
             information, gradient, unexplained = vaguest / 100, np.zeros(6), 0.0
             for read, places, deviation, share in self._kinds:
@@ -139,11 +139,11 @@ class Keyframe:
                 wrenches = np.hstack([cross(points, directions), directions])
                 slopes = (wrenches if read == self._corners else wrenches @ self._seeing) @ about
                 misses, unread = np.nan_to_num(misses / deviation), np.isnan(misses)
-                spread = max(_OUTLIER, 2 * np.abs(misses).mean())
+                spread = max(tuning.GLANCE_OUTLIER, 2 * np.abs(misses).mean())
                 weights = share * ~unread / (1 + (misses / spread) ** 2)
                 information += slopes.T * weights @ slopes / deviation**2
                 gradient += weights * misses @ slopes / deviation
-                wrong = (np.abs(misses) > _OUTLIER).sum() + unread.sum() / 3
+                wrong = (np.abs(misses) > tuning.GLANCE_OUTLIER).sum() + unread.sum() / 3
                 unexplained = max(unexplained, (wrong - 2) / len(places))
             twist = np.linalg.solve(information, gradient)
             if twist @ gradient < _STILL:
@@ -156,11 +156,10 @@ class Keyframe:
         front = motion.apply(self._front)
         covered = _depths(seen.picture, front) < front[:, 2] - self._gate
         travel = np.abs(motion.apply(self.view.read_vertices) - self.view.read_vertices).max()
-        most_unexplained, most_covered, farthest = tuning.GLANCE_LIMITS
         if (
-            unexplained > most_unexplained
-            or covered.mean() > most_covered
-            or travel > farthest * subject.size
+            unexplained > tuning.GLANCE_OUTLIERS
+            or covered.mean() > tuning.GLANCE_COVERED
+            or travel > tuning.GLANCE_TRAVEL * subject.size
         ):
             return False
         self.motion, self.stride = motion, motion @ self.motion.inverse()

@@ -27,14 +27,12 @@ from deform_estimator.estimation.frame import Frame, pictured
 from deform_estimator.estimation.registration import register
 from deform_estimator.estimation.registration_file import load_registration, save_registration
 from deform_estimator.estimation.rest_shape import RestShape
-from deform_estimator.estimation.rig import TIMEOUT, TOGETHER, UNCONFIRMED, Rig
+from deform_estimator.estimation.rig import Rig
 from deform_estimator.estimation.search import Standing
 from deform_estimator.estimation.status import assess
 from deform_estimator.estimation.subject import Subject
 from deform_estimator.estimation.track import Track
 from deform_estimator.estimation.view import OBJECT, Sensor, View
-
-_BENT, _SURELY_BENT = 0.03, 0.1  # of the size: bends that `register` warns of, and refuses
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,7 +150,7 @@ class LiveEstimator:
             self._gap = f"after {leap:.0f} s without input, " if leap > 0 else ""
         if refusal := self._rig.refusal(frame):
             return self._without(frame, Code.CAMERA_FAULT, refusal)
-        if self._rig.others_see(frame, TOGETHER) and self._track.outdates(frame):
+        if self._rig.others_see(frame, tuning.TOGETHER) and self._track.outdates(frame):
             late = self._track.stamp - frame.stamp
             return self._without(
                 frame,
@@ -210,7 +208,7 @@ class LiveEstimator:
         still = {
             name: frames
             for name, feed in feeds.items()
-            if newest - feed.stamp <= TIMEOUT
+            if newest - feed.stamp <= tuning.TIMEOUT
             and (frames := feed.still())
             and len(frames[-1].ids) + frames[-1].has_depth
         }
@@ -226,7 +224,7 @@ class LiveEstimator:
             (frames[-1].ids >= self._bench.sites.count).any() for frames in still.values()
         )
         # A fixture may be anywhere, but hardly just where the object seems held in a trained bend.
-        if by_fixture and bend > _SURELY_BENT * subject.size > 10 * slip and not self._warned:
+        if by_fixture and bend > tuning.SURELY_BENT * subject.size > 10 * slip and not self._warned:
             self._warned = True
             raise RegistrationError(
                 f"registration refused: residual {1e3 * bend:.0f} mm: by the fixture's markers, "
@@ -235,7 +233,7 @@ class LiveEstimator:
             )
         found, summary = register(subject, still, poses)
         self._warned = False
-        if bend > _BENT * subject.size:
+        if bend > tuning.BENT * subject.size:
             summary["message"] += (
                 f". The object had read as bent by {1e3 * bend:.0f} mm: "
                 "if it is, let go of it and register again"
@@ -264,7 +262,7 @@ class LiveEstimator:
         rig, name = self._rig, frame.sensor.frame
         findings = Findings(notes=list(notes), calibration=self._bench.calibration)
         forgetful = not self._smooth and name == self._output(track, name)
-        alone = not rig.others_see(frame, TIMEOUT)
+        alone = not rig.others_see(frame, tuning.TIMEOUT)
         with np.errstate(all="ignore"):
             fitted, markers = track.update(frame, findings, name == rig.primary, forgetful, alone)
         output = self._output(track, name)
@@ -327,7 +325,7 @@ class LiveEstimator:
     def _without(self, frame: Frame, code: Code, reason: str) -> Result:
         """Return the result for a frame that is of no use: the other cameras', or else `lost`."""
         last = self._result
-        if last is not None and self._rig.others_see(frame, TOGETHER):
+        if last is not None and self._rig.others_see(frame, tuning.TOGETHER):
             estimate, name = last.estimate, repr(frame.sensor.frame)
             reason = reason if name in reason else f"{name}: {reason}"
             if estimate.status == Status.OK:
@@ -354,4 +352,6 @@ class LiveEstimator:
         if self._rig.named or len(self._rig.feeds) == 1:
             return self._rig.primary
         placed = [name for name in self._rig.feeds if track.view(name)]
-        return next(iter([n for n in placed if track.age(n) <= UNCONFIRMED] or placed), newest)
+        return next(
+            iter([n for n in placed if track.age(n) <= tuning.UNCONFIRMED] or placed), newest
+        )

@@ -17,19 +17,14 @@ from scipy.spatial.distance import cdist
 from deform_estimator.core.arrays import Floats, Ints
 from deform_estimator.core.body import Body
 from deform_estimator.core.mesh import area_normals, vertex_normals
+from deform_estimator.estimation import tuning
 from deform_estimator.estimation.prior import ShapePrior, TurningPrior
 from deform_estimator.estimation.state import motion_jacobian
 from deform_estimator.geometry.elasticity import linear_stiffness, vertex_volumes
 from deform_estimator.geometry.sampling import spread_out
 
 PATCHES = 80
-STRAIN = 0.05  # RMS, before a scan shows how strained the body is
-_CLAMPED = 10.0  # times as stiff is an element at the clamp
 _MOST_POISSON = 0.49
-_OVERLAP = 0.7  # a patch's radius, over the distance between patches
-_FRICTION = 0.5  # the force along the surface, over that across it
-_EVENNESS = 0.75  # of a patch's stiffness, as a power: 0 gives equal forces, and 1 equal dents
-_TRAINED = 0.7  # of the trained modes' deviations
 
 
 def _stiffness(body: Body) -> sparse.csc_matrix:
@@ -39,7 +34,7 @@ def _stiffness(body: Body) -> sparse.csc_matrix:
     poisson = np.minimum(poisson, _MOST_POISSON)
     shear = young / body.material.young_modulus / (2 + 2 * poisson)
     lame = shear * np.maximum(2 * poisson / (1 - 2 * poisson), 1e-9)
-    shear[np.isin(body.mesh.tets, body.fixed).sum(axis=1) >= 3] *= _CLAMPED
+    shear[np.isin(body.mesh.tets, body.fixed).sum(axis=1) >= 3] *= tuning.STIFF_CLAMP
     return linear_stiffness(body.mesh, shear, lame)
 
 
@@ -70,7 +65,9 @@ def load_prior(body: Body, trained: ShapePrior, rest: Floats) -> LoadPrior:
     normals = vertex_normals(mesh.vertices, mesh.triangles)
     places = np.hstack([mesh.vertices, width / 2 * normals])
     centres = outer[spread_out(places[outer], PATCHES)]
-    patches = np.exp(-cdist(places, places[centres], "sqeuclidean") / (_OVERLAP * width) ** 2)
+    patches = np.exp(
+        -cdist(places, places[centres], "sqeuclidean") / (tuning.PATCH_RADIUS * width) ** 2
+    )
     forces = np.kron(patches * areas[:, None] / (areas @ patches), np.eye(3))
 
     masses = vertex_volumes(mesh)
@@ -83,12 +80,14 @@ def load_prior(body: Body, trained: ShapePrior, rest: Floats) -> LoadPrior:
     # Soft places bear less, or thin parts would take all the deformation.
     energies = (forces * modes).sum(axis=0).reshape(-1, 3).sum(axis=1)
     outward = normals[centres, :, None] * normals[centres, None]
-    spreads = (outward + _FRICTION * (np.eye(3) - outward)) / energies[:, None, None] ** _EVENNESS
+    spreads = (outward + tuning.FRICTION * (np.eye(3) - outward)) / energies[
+        :, None, None
+    ] ** tuning.EVENNESS
     modes = (spreads @ modes.T.reshape(len(centres), 3, -1)).reshape(-1, count, 3)
     modes *= 1e-4 * mesh.size / np.abs(modes).max()  # so small that their strain is linear
-    modes *= STRAIN / np.linalg.norm(trained.strain(mesh.vertices + modes))
+    modes *= tuning.LOAD_STRAIN / np.linalg.norm(trained.strain(mesh.vertices + modes))
 
-    modes = np.concatenate([modes, _TRAINED * trained.modes]).reshape(-1, 3 * count)
+    modes = np.concatenate([modes, tuning.TRAINED_SHARE * trained.modes]).reshape(-1, 3 * count)
     modes -= np.linalg.lstsq(rigid, modes.T, rcond=None)[0].T @ rigid.T
     return LoadPrior(
         mesh,

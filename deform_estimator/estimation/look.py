@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 
 from deform_estimator.core.arrays import Bools, Floats, Ints, Pixels
+from deform_estimator.estimation import tuning
 
 _LOGS = np.log(np.arange(256, dtype=np.float32) + 12)  # the offset keeps black from being noise
 BLACK = _LOGS[0] + 0.01  # a log brightness
@@ -19,12 +20,6 @@ _BLURS = [  # of a histogram: one step along each axis
     np.exp(-(np.subtract.outer(levels, levels) ** 2) / 1.5) / 2.17
     for levels in (np.arange(count, dtype=np.float32) for count in _LEVELS)
 ]
-_RARE = 1e-4  # the share of a bin below which a colour is unknown
-_ALIKE = np.array([0.9, 0.3, 0.3])  # how far one point's colour changes with the light
-_PLAIN = 0.05  # how far noise and shade vary a plain surface's colour
-_GRAIN, _APART = np.array([0.08, 0.025, 0.025]), 3.0  # the least spread of a table, and times that
-_MEMORY = 12  # lessons over which a point's colour is averaged
-_RATES = 0.15, 0.3  # a lesson, for the neighbours and the backdrop
 
 
 def colours_of(pixels: Pixels) -> Floats:
@@ -45,8 +40,8 @@ def unlike_most(colours: Floats, among: Bools) -> Bools:
     if not len(usual):
         return among
     low, high = np.quantile(usual[:: 1 + len(usual) // 1000], [0.25, 0.75], axis=0)
-    apart = (colours - (low + high) / 2) / np.hypot(high - low, _GRAIN)
-    return np.asarray(np.einsum("...c,...c->...", apart, apart) > _APART**2)
+    apart = (colours - (low + high) / 2) / np.hypot(high - low, tuning.TABLE_GRAIN)
+    return np.asarray(np.einsum("...c,...c->...", apart, apart) > tuning.OFF_THE_TABLE**2)
 
 
 class Look:
@@ -72,15 +67,19 @@ class Look:
 
         Also return the odds against anything around it, and whether the object has them at all.
         """
-        own, neighbours, backdrop = self._shares.take(bins, axis=1) + np.float32(_RARE)
+        own, neighbours, backdrop = self._shares.take(bins, axis=1) + np.float32(tuning.RARE_COLOUR)
         against_all = np.log(own / np.maximum(neighbours, backdrop))
-        return np.log(own / neighbours), against_all, (own > 1.5 * _RARE) | (not self.known)
+        return (
+            np.log(own / neighbours),
+            against_all,
+            (own > 1.5 * tuning.RARE_COLOUR) | (not self.known),
+        )
 
     def differs(self, points: Ints, colours: Floats) -> Bools:
         """Say which of the skin's `points` were seen before, in other `colours` than these."""
         hinted = (self._lessons[points] <= 1) & np.isfinite(self._given[points, 0])
         before = np.where(hinted[:, None], self._given[points], self.colours[points])
-        return np.asarray(np.square((colours - before) / _ALIKE).sum(axis=1) > 1)
+        return np.asarray(np.square((colours - before) / tuning.LIGHT).sum(axis=1) > 1)
 
     def likeness(self, points: Ints, colours: Floats) -> float:
         """Return from 0 to 1 how well `colours` show the pattern given to the skin's `points`."""
@@ -90,7 +89,7 @@ class Look:
         given, seen = (
             each - each.mean(axis=0) for each in (self._given[points][both], colours[both])
         )
-        plain = both.sum() * _PLAIN**2
+        plain = both.sum() * tuning.PLAIN_SURFACE**2
         scale = np.sqrt((np.vdot(given, given) + plain) * (np.vdot(seen, seen) + plain))
         return float(both.mean() * max(np.vdot(given, seen), 0) / scale)
 
@@ -99,12 +98,12 @@ class Look:
         look = copy(self)
         look.colours, look._lessons = self.colours.copy(), self._lessons.copy()
         look._around, look._frames = self._around.copy(), self._frames.copy()
-        look._lessons[points] = np.minimum(self._lessons[points] + 1, _MEMORY)
+        look._lessons[points] = np.minimum(self._lessons[points] + 1, tuning.LOOK_MEMORY)
         before = np.nan_to_num(self.colours[points])
         look.colours[points] = before + (colours - before) / look._lessons[points, None]
         for kind, bins in enumerate((neighbours, backdrop)):
             look._frames[kind] += 1
-            rate = max(_RATES[kind], 1 / look._frames[kind])
+            rate = max(tuning.SURROUNDINGS_RATES[kind], 1 / look._frames[kind])
             look._around[kind] += rate * (_histogram(bins) - self._around[kind])
         look._summarise()
         return look

@@ -18,9 +18,6 @@ from deform_estimator.estimation.sight import PictureEvidence
 from deform_estimator.estimation.subject import PARTS
 from deform_estimator.estimation.view import View
 
-_SPREAD = 0.15  # of the size: how far from a contradicted part the doubt reaches
-_SMALLEST_PART = 0.015  # of the side that faces the camera
-
 
 def part_at(place: Floats) -> str:
     """Name a part by its unloaded `place` (3,)."""
@@ -91,7 +88,9 @@ def check_motion(picture: PictureEvidence, travel: float, jolt: float, findings:
             for which in (comparison.seen, comparison.hidden)
         )
         beyond = to_seen.min(axis=1, initial=subject.size) - to_hidden.min(axis=1)
-        findings.variance += np.square(swing * np.clip(beyond / (2 * _SPREAD * subject.size), 0, 1))
+        findings.variance += np.square(
+            swing * np.clip(beyond / (2 * tuning.DOUBT_REACH * subject.size), 0, 1)
+        )
     variance = picture.unseen_motion(comparison, travel)
     findings.rivalry += variance
     if (unseen := np.mean(variance) ** 0.5) > tuning.WORST_OK * subject.size:
@@ -179,7 +178,7 @@ def _check_missing(comparison: Comparison, findings: Findings) -> None:
     sides, missing = (
         np.bincount(parts, comparison.share * each, PARTS) for each in (1, comparison.missing)
     )
-    wrong = (missing > tuning.PART_WRONG * sides) & (sides > _SMALLEST_PART)
+    wrong = (missing > tuning.PART_WRONG * sides) & (sides > tuning.SMALLEST_PART)
     if wrong.any():
         points = comparison.facing[comparison.missing & wrong[parts]]
         own = comparison.readings(comparison.own, 400)
@@ -194,7 +193,8 @@ def _doubt(comparison: Comparison, points: np.ndarray, gaps: Floats, findings: F
     subject = comparison.view.subject
     places = subject.skin.places[points]
     nearness = np.exp(
-        -cdist(subject.mesh.vertices, places, "sqeuclidean") / (_SPREAD * subject.size) ** 2
+        -cdist(subject.mesh.vertices, places, "sqeuclidean")
+        / (tuning.DOUBT_REACH * subject.size) ** 2
     )
     findings.variance += (nearness * gaps**2).max(axis=1)
     return part_at(places[gaps.argmax()])

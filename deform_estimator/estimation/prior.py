@@ -14,14 +14,12 @@ import numpy as np
 
 from deform_estimator.core.arrays import Bools, Floats, Ints
 from deform_estimator.core.mesh import TetMesh
+from deform_estimator.estimation import tuning
 from deform_estimator.geometry.embedding import Embedding
 from deform_estimator.geometry.turning import Turning
 
-MODEL_ERROR = 0.1
-"""How far a real object strays from its FEM, over RMS strain times the cube root of its volume."""
-
+MODEL_ERROR = tuning.MODEL_ERROR
 _BATCH = 16  # vertices
-_STALE = 0.005  # of the size: after a smaller bend, the slopes are as good as before
 _EDGES = 200  # on which the strain is measured
 
 
@@ -179,7 +177,9 @@ class ShapePrior:
 
     @cached_property
     def _per_strain(self) -> Floats:
-        per_strain: Floats = self.truncation + (MODEL_ERROR * self.mesh.volume ** (1 / 3)) ** 2
+        per_strain: Floats = (
+            self.truncation + (tuning.MODEL_ERROR * self.mesh.volume ** (1 / 3)) ** 2
+        )
         return per_strain
 
     @cached_property
@@ -213,7 +213,10 @@ class TurningPrior(ShapePrior):
     def tangent(self, coefficients: Floats) -> Tangent:
         """Return the slopes of the vertices in that shape."""
         for known, tangent in self._latest:
-            if np.linalg.norm((coefficients - known) * self.deviations) < _STALE * self.mesh.size:
+            if (
+                np.linalg.norm((coefficients - known) * self.deviations)
+                < tuning.STALE * self.mesh.size
+            ):
                 return tangent
         turning, points = _turning(self.mesh), self.vertices
         carry = partial(turning.carry, turning.rates(points.at(coefficients) - points.mean))

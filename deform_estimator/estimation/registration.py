@@ -31,11 +31,6 @@ from deform_estimator.estimation.view import OBJECT, OFFSETS, SHAPE, Sensor
 from deform_estimator.geometry.alignment import rigid_fit
 
 PER_CAMERA = 11  # unknowns: its pose and its calibration
-_FROM_PLAN = 0.010  # metres along the surface, within which a marker may be stuck
-_BY_HAND = 0.003  # metres: how far a careful person misses, and how far a marker may stand off
-_MOST_AVERAGED = 9  # frames; more would claim to average out what is a bias
-_MOST_SPILL = 0.08  # of the side that faces the camera
-_SCALE_TOLERANCE = 0.04
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,7 +145,7 @@ def _at_rest(
             continue
         comparison, residual = seen.compare(fitted.view), max(seen.misfit(fitted.view))
         missing = comparison.shares(comparison.missing)
-        if missing > _MOST_SPILL or residual > seen.window.gate / 2:
+        if missing > tuning.SPILL_AT_REST or residual > seen.window.gate / 2:
             raise RegistrationError(
                 f"registration refused in {name!r}: the depth image shows that the object is not "
                 f"at rest (residual {1e3 * residual:.1f} mm, and {missing:.0%} of "
@@ -171,9 +166,13 @@ def _averaged(frames: Sequence[Frame]) -> Frame:
     rays = normalised(np.column_stack([np.bincount(which, part) for part in rays.T]))
     sharpness = np.bincount(which, along**-2.0 + 1e-30)
     ranges = np.bincount(which, ranges * (along**-2.0 + 1e-30)) / sharpness
-    angles = np.sqrt(np.bincount(which, angles**2) / counts / np.minimum(counts, _MOST_AVERAGED))
+    angles = np.sqrt(
+        np.bincount(which, angles**2) / counts / np.minimum(counts, tuning.MOST_AVERAGED)
+    )
     along = np.sqrt(
-        counts / sharpness / (1 if frames[-1].has_depth else np.minimum(counts, _MOST_AVERAGED))
+        counts
+        / sharpness
+        / (1 if frames[-1].has_depth else np.minimum(counts, tuning.MOST_AVERAGED))
     )
     mean = copy(frames[-1])
     mean.ids, mean.sightings = (
@@ -185,7 +184,9 @@ def _averaged(frames: Sequence[Frame]) -> Frame:
 
 def _tolerance(subject: Subject, metres: float) -> float:
     """Return a length of the hand's work, kept in proportion to a very small or large object."""
-    return metres * float(np.clip(_BY_HAND, 0.015 * subject.size, 0.04 * subject.size)) / 0.004
+    return (
+        metres * float(np.clip(tuning.BY_HAND, 0.015 * subject.size, 0.04 * subject.size)) / 0.004
+    )
 
 
 def _pose(subject: Subject, sites: MarkerSites, frame: Frame, known: Pose | None) -> Pose:
@@ -198,9 +199,9 @@ def _pose(subject: Subject, sites: MarkerSites, frame: Frame, known: Pose | None
         own if own.sum() >= (3 if frame.sightings.ranged[own].sum() >= 3 else 4) else own | True
     )
     points, seen = at_rest[frame.ids[chosen]], frame.sightings[chosen]
-    pose, miss = pose_from_points(points, seen, _tolerance(subject, _BY_HAND) / 4)
+    pose, miss = pose_from_points(points, seen, _tolerance(subject, tuning.BY_HAND) / 4)
     markers = [subject.model.markers.all[index] for index in frame.ids]
-    if _symmetric(markers, _tolerance(subject, _BY_HAND)):
+    if _symmetric(markers, _tolerance(subject, tuning.BY_HAND)):
         raise RegistrationError(
             "the layout of the dots is symmetric, so the object may be turned round. "
             "Give one dot another colour, or add a tag"
@@ -211,7 +212,7 @@ def _pose(subject: Subject, sites: MarkerSites, frame: Frame, known: Pose | None
         turned = rigid_fit(planned, found).apply(planned)
         scale = float((turned * found).sum() / np.square(planned).sum())
         left = np.square(found - scale * turned).sum()
-        if abs(scale - 1) > _SCALE_TOLERANCE and left < np.square(found - turned).sum() / 4:
+        if abs(scale - 1) > tuning.SCALE_TOLERANCE and left < np.square(found - turned).sum() / 4:
             raise RegistrationError(
                 f"residual {1e3 * miss:.2f} mm: the markers seem {scale:.2f} times as far apart "
                 "as planned. Check the tag size, the depth's scale and the recipe's unit"
@@ -229,9 +230,9 @@ def _expected_offsets(
 
     The fixture's markers are at their plan, or together somewhere else, or each on its own.
     """
-    count, near = sites.count, _tolerance(subject, _BY_HAND)
+    count, near = sites.count, _tolerance(subject, tuning.BY_HAND)
     offsets, deviations = np.zeros_like(sites.places), np.full(len(sites.places), near / 2)
-    deviations[:count] = _tolerance(subject, _FROM_PLAN) / 2.5
+    deviations[:count] = _tolerance(subject, tuning.FROM_PLAN) / 2.5
     covariance = np.linalg.inv(sites.sticking(deviations)) if len(offsets) else np.zeros((0, 0))
     name = max(frames, key=lambda name: (frames[name].ids >= count).sum())
     frame, object_from_sensor = frames[name], poses[name].inverse()
@@ -266,9 +267,12 @@ def _check_offsets(subject: Subject, sites: MarkerSites, offsets: Floats, seen: 
     if not len(own):
         return 0.0
     off = np.abs(np.einsum("mc,mc->m", offsets[own], sites.normals[own]))
-    lengths, limit = np.linalg.norm(offsets[own], axis=1), _tolerance(subject, _BY_HAND) * 2 / 3
+    lengths, limit = (
+        np.linalg.norm(offsets[own], axis=1),
+        _tolerance(subject, tuning.BY_HAND) * 2 / 3,
+    )
     # The pose is fitted to the same markers, which can put one somewhat farther from its plan.
-    farthest = 1.5 * _tolerance(subject, _FROM_PLAN)
+    farthest = 1.5 * _tolerance(subject, tuning.FROM_PLAN)
     strayed = (off > 2 * limit) | (lengths > farthest)
     if strayed.sum() == 1:
         index = int(strayed.argmax())

@@ -60,8 +60,8 @@ class RestShape:
 
     def start(self, state: State) -> None:
         """Give the state a rest shape of which nothing is known yet, or make it so again."""
-        (scale, relief), self._first = tuning.REST_AT_FIRST, None
-        self._studied, self._doubts = 0.0, 0
+        scale, relief = tuning.SCALE_AT_FIRST, tuning.RELIEF_AT_FIRST
+        self._first, self._studied, self._doubts = None, 0.0, 0
         variances = np.full(4, scale**2), (relief * self._bulk) ** 2 + self._guessed
         for (name, fields), variance in zip(self._fields.items(), variances, strict=True):
             state.remove(name)
@@ -125,7 +125,7 @@ class RestShape:
         needed = np.where(fit.second.mean[span] < 0, *tuning.LENGTH_SEEN)
         vagueness = before * (1 / known - 1) / needed**2
         found = np.square(fit.second.mean[span] / known) / (1 + vagueness**2)
-        bias = tuning.BIAS[0] * noise / np.append(self.lengths, self._size)
+        bias = tuning.LENGTH_BIAS * noise / np.append(self.lengths, self._size)
         state.prior[span, span] = np.diag(1 / np.maximum(found - bias**2, tuning.LEAST_SCALE**2))
         if RELIEF in state.blocks and not state.blocks[RELIEF].held:
             span, before, known = _learnt(fit, RELIEF)
@@ -137,7 +137,7 @@ class RestShape:
         """Take the mesh as exact if its relief is no more than a camera of this `noise` shows."""
         if RELIEF in state.blocks:
             variances = 1 / state.prior.diagonal()[state.blocks[RELIEF].span]
-            if variances.mean() < (tuning.BIAS[1] * noise) ** 2:
+            if variances.mean() < (tuning.RELIEF_BIAS * noise) ** 2:
                 state.remove(RELIEF)
 
 

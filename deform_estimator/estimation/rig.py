@@ -7,20 +7,15 @@ import numpy as np
 from deform_estimator.core.arrays import Ints
 from deform_estimator.core.causes import Code
 from deform_estimator.errors import ObservationError
+from deform_estimator.estimation import tuning
 from deform_estimator.estimation.consistency import Consistency, unchanged
 from deform_estimator.estimation.findings import Findings
 from deform_estimator.estimation.frame import Frame
 from deform_estimator.estimation.subject import Subject
 from deform_estimator.optics.repeats import Repeats
 
-TIMEOUT = 0.5
-"""Seconds. A longer step back in time starts a new scene, and older news is none."""
-
+TIMEOUT = tuning.TIMEOUT
 MAX_CAMERAS = 16
-LONG_GAP = 5.0  # seconds without input, after which only a stated pose is kept
-UNCONFIRMED = 3.0  # seconds after which a camera's pose, with nothing to confirm it, is unreliable
-TOGETHER = 0.1  # seconds within which one camera's view speaks for another's
-_DRIFT = 0.01  # of the object's size a second, by which an unconfirmed pose may be off
 _RECENT = 24  # frames, for `register`
 
 
@@ -68,9 +63,9 @@ class Rig:
             self.feeds[name] = Feed(self._subject.size)
         step = frame.stamp - self.feeds[name].stamp
         gap = frame.stamp - self._stamp
-        if step < -TIMEOUT:
+        if step < -tuning.TIMEOUT:
             return step
-        return gap if min(step, gap) > LONG_GAP and step < np.inf else 0.0
+        return gap if min(step, gap) > tuning.LONG_GAP and step < np.inf else 0.0
 
     def refusal(self, frame: Frame) -> str:
         """Take a frame, and say why it is no evidence, if it is none."""
@@ -85,8 +80,8 @@ class Rig:
         follower = self._newest not in (None, name) and name != self.primary
         if (
             follower
-            and abs(offset) > TIMEOUT
-            and not TIMEOUT < step < np.inf
+            and abs(offset) > tuning.TIMEOUT
+            and not tuning.TIMEOUT < step < np.inf
             and heard != self._stamp
         ):
             return f"the clock of {name!r} is {offset:+.1f} s from that of {self._newest!r}"
@@ -102,7 +97,7 @@ class Rig:
     def others_see(self, frame: Frame, within: float) -> bool:
         """Whether another camera has seen the object `within` seconds of the newest evidence."""
         others = (feed for name, feed in self.feeds.items() if name != frame.sensor.frame)
-        return any(-TIMEOUT <= self._stamp - feed.saw <= within for feed in others)
+        return any(-tuning.TIMEOUT <= self._stamp - feed.saw <= within for feed in others)
 
     def describe(self, frame: Frame, ages: dict[str, float], findings: Findings) -> None:
         """Add what the other cameras see, and the `ages` of the poses that the result rests on.
@@ -110,13 +105,19 @@ class Rig:
         A bump that the object's markers can pass off as a bend grows likelier with time.
         """
         findings.seen_by_others = [
-            feed.markers for feed in self.feeds.values() if abs(feed.saw - frame.stamp) < TOGETHER
+            feed.markers
+            for feed in self.feeds.values()
+            if abs(feed.saw - frame.stamp) < tuning.TOGETHER
         ]
         for name, age in ages.items():
-            if age > TIMEOUT:
-                drift = _DRIFT * self._subject.size * min(age - TIMEOUT, UNCONFIRMED)
+            if age > tuning.TIMEOUT:
+                drift = (
+                    tuning.POSE_DRIFT
+                    * self._subject.size
+                    * min(age - tuning.TIMEOUT, tuning.UNCONFIRMED)
+                )
                 findings.variance += drift**2
                 text = f"no fixture marker has confirmed the pose in {name!r} for {age:.1f} s"
-                findings.note(Code.POSE_UNCONFIRMED, text, fault=age > UNCONFIRMED)
+                findings.note(Code.POSE_UNCONFIRMED, text, fault=age > tuning.UNCONFIRMED)
         for name in self.consistency.frozen(frame.stamp):
             findings.note(Code.CAMERA_FAULT, f"the camera {name!r} has frozen, and is left out")

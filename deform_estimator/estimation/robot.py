@@ -37,10 +37,7 @@ from deform_estimator.estimation.view import SHAPE, View
 
 MAX_GRIPPERS = 8
 _WIDEST = 1.0  # metres: a wider opening is in another unit
-_FORGOTTEN = 0.3  # seconds without a report, after which a grasp is no longer known
-_SETTLING = 0.09  # seconds after the object is found, in which its estimate may still slide
-_DISCREDITED = 0.4  # seconds of contradiction, after which a gripper must let go to be heard
-_SLIPPED, _CONTRADICTED = chdtri(6, [1e-3, 1e-2])  # a grip tells about as much as a pose
+_SLIPPED, _CONTRADICTED = chdtri(6, tuning.FALSE_GRIP_ALARMS)  # a grip tells as much as a pose
 _SHIFTS = np.array([(x, y, 0) for x in range(-4, 5) for y in range(-4, 5)]) / 2  # deviations
 _CORNERS = np.array(list(product((-1.0, 1.0), repeat=3)))  # of a box
 _FACES = np.array(
@@ -128,7 +125,9 @@ class Robot:
             for name, deviations in ((hand.hand_eye, hand_eye), (hand.grasp, grasp)):
                 if name not in state.blocks:
                     state.add(name, np.diag(np.power(deviations, -2.0)))
-        self._grasps = {n: g for n, g in self._grasps.items() if frame.stamp - g.stamp < _FORGOTTEN}
+        self._grasps = {
+            n: g for n, g in self._grasps.items() if frame.stamp - g.stamp < tuning.FORGOTTEN
+        }
         held = {each.hand.grasp for each in self._grasps.values()}
         for name in [name for name in state.blocks if name not in held]:
             _drop_dent(state, name)
@@ -141,8 +140,8 @@ class Robot:
         findings: Findings,
     ) -> Fit:
         """Return what `solve` makes of the `state` and of the grips that stand their test."""
-        if frame.stamp - self._stamp > _FORGOTTEN:
-            self._settled = frame.stamp + _SETTLING
+        if frame.stamp - self._stamp > tuning.FORGOTTEN:
+            self._settled = frame.stamp + tuning.SETTLING
         self._stamp = frame.stamp
         steps = {hand: self._step(hand, frame) for hand in self._hands(frame.observation)}
         self._stir(state, [step for hand, step in steps.items() if hand.jaws.name in self.holders])
@@ -150,7 +149,7 @@ class Robot:
         for grip in list(grips):
             name = grip.hand.jaws.name
             first, last = self._doubts.get(name, (0.0, 0.0))
-            if last - first > _DISCREDITED and name in self._grasps:
+            if last - first > tuning.DISCREDITED and name in self._grasps:
                 grips.remove(grip)
                 self._leave_out(grip.hand, frame.stamp, state, findings)
         while True:

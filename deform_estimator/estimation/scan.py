@@ -39,29 +39,7 @@ from deform_estimator.geometry.alignment import rigid_fit
 from deform_estimator.geometry.clouds import oriented, thinned, without_strays
 from deform_estimator.geometry.pca import in_a_line
 
-# Lengths are shares of the mesh's diagonal.
-_START = (0.3, 0.08)  # radians and length: one deviation of the stated pose, about each axis
-_PICKED = 0.01  # one deviation of a landmark
-_CELL = 0.006  # over which the scan is smoothed
-_PATCH = 0.07  # the side of a piece of the scan that errs as one, while searching
-_RIPPLE = 0.04  # the distance over which the scan's errors are alike
-_FINEST = 0.0025  # the least noise: two scans of one surface never agree better
-_NEAR = 0.03  # a part of the mesh this near to the scan is seen
-_TOUCHED = 0.5  # the load on a patch that is seen, over that on a hidden one
-_OWN_BELIEF, _COMMON_BELIEF = 3.0, 8.0  # readings that a patch's usual load is worth, and all's
-_SLIDING = 2.0  # the error along the surface that goes with each unit of misfit across it
-_WIDER = 1.1  # the likeliest factor on sigma in simulation, where the stiffness is uneven
-_DISTINCT = 0.015  # the mean distance between two fits that are rivals
-
-# Beyond these, the scan is not one of this object.
 _FEWEST_POINTS = 30
-_SPAN = (0.08, 1.6)
-_LEAST_SEEN = 0.07  # of the surface
-_LEAST_MATCHED = 0.75  # of the scan
-_ROUGHEST = 0.006
-_MOST_STRAIN = 0.15
-_SUSPECT = 0.04  # a larger RMS deformation may be that of a scan of another size
-_OTHER_SIZES, _ODDS_OF_SIZE = (0.7, 0.8, 0.9, 1.1, 1.25), 8.0  # and the log odds against each
 
 
 @dataclass(frozen=True)
@@ -163,12 +141,12 @@ class ScanEstimator:
         found, cost = self._fitted(scan, normals)
         own = found.in_object_frame
         moved = np.sqrt(3 * np.mean(own.displacements**2))
-        if own.status.usable and moved < _SUSPECT * self._subject.size:
+        if own.status.usable and moved < tuning.SCAN_SUSPECT * self._subject.size:
             return found
-        rivals = [(size, *self._fitted(scan.shrunk(size), normals)) for size in _OTHER_SIZES]
+        rivals = [(size, *self._fitted(scan.shrunk(size), normals)) for size in tuning.OTHER_SIZES]
         usable = [each for each in rivals if each[1].in_scan_frame.status.usable]
         size, _, least = min(usable, key=lambda each: each[2], default=(1, found, cost))
-        if least < cost - _ODDS_OF_SIZE:
+        if least < cost - tuning.ODDS_OF_SIZE:
             text = f"the scan fits only if it is about {size} times the mesh's size"
             return found.refused(Code.OTHER_SIZE, text)
         return found
@@ -185,7 +163,7 @@ class ScanEstimator:
                 _search(scan, self._state(subject, scan), each, stage, subject, mixes)
                 for each in guesses
             ]
-            guesses = _distinct(tried, _DISTINCT * size)[: stage.kept]
+            guesses = _distinct(tried, tuning.SCAN_DISTINCT * size)[: stage.kept]
         fitted = self._refined(scan, guesses[0])
         odds = softmax([-each.cost for each in guesses])
         shapes = np.array([each.vertices for each in guesses])
@@ -194,7 +172,7 @@ class ScanEstimator:
 
     @property
     def _start_deviations(self) -> Floats:
-        return np.repeat([_START[0], _START[1] * self._subject.size], 3)
+        return np.repeat([tuning.SCAN_START[0], tuning.SCAN_START[1] * self._subject.size], 3)
 
     def _state(self, subject: Subject, scan: _Scan) -> State:
         state = State()
@@ -212,7 +190,7 @@ class ScanEstimator:
         if len(cloud) < _FEWEST_POINTS:
             raise ObservationError(f"the scan has {len(cloud)} points, and needs {_FEWEST_POINTS}")
         span = np.linalg.norm(np.ptp(np.quantile(cloud, [0.01, 0.99], axis=0), axis=0))
-        if not _SPAN[0] < span / size < _SPAN[1]:
+        if not tuning.SCAN_SPAN[0] < span / size < tuning.SCAN_SPAN[1]:
             other = "show more than the object" if span > size else "be too small to fix the pose"
             raise ObservationError(
                 f"the scan spans {1e3 * span:.4g} mm, and the object {1e3 * size:.4g} mm. "
@@ -225,7 +203,7 @@ class ScanEstimator:
             positions = checked("the landmarks on the scan", landmarks[1], places.shape)
             if not len(places) or not np.isfinite([places, positions]).all():
                 raise ObservationError("the landmarks must be finite, and at least one")
-            picked = Features(places, positions, *np.full((2, len(places)), _PICKED * size))
+            picked = Features(places, positions, *np.full((2, len(places)), tuning.PICKED * size))
             shift = (positions - pose.rotate(places)).mean(axis=0)
             pose = Pose(pose.rotation, shift) if in_a_line(places) else rigid_fit(places, positions)
         gap = np.median(cKDTree(pose.apply(subject.mesh.vertices)).query(cloud[::20])[0])
@@ -234,7 +212,7 @@ class ScanEstimator:
                 f"the scan lies {1e3 * gap:.4g} mm from the object. Check its unit, "
                 "and give a rough pose or three landmarks"
             )
-        cloud, normals, area = thinned(cloud, _CELL * size, _POINTS)
+        cloud, normals, area = thinned(cloud, tuning.SCAN_CELL * size, _POINTS)
         return _Scan(cloud, area, pose, picked), oriented(
             cloud, normals, pose.apply(subject.centre)
         )
@@ -245,23 +223,28 @@ class ScanEstimator:
         state = self._state(subject, scan)
         state.values, shape = guess.values, state.blocks[SHAPE].span
         assert guess.vertices is not None
-        seen = cKDTree(scan.points).query(guess.vertices[centres])[0] < _NEAR * size
+        seen = cKDTree(scan.points).query(guess.vertices[centres])[0] < tuning.SCAN_NEAR * size
         # The trained modes come after the patches, and form one more group.
         groups = np.minimum(np.arange(shape.stop) // 3, len(centres))
-        variances = usual = np.append(np.where(seen, _TOUCHED**2, 1.0), 1.0)[groups]
-        noise = Noise(_SEARCH[-1].noises[-1] * size, _FINEST * size)
+        variances = usual = np.append(np.where(seen, tuning.SEEN_LOAD**2, 1.0), 1.0)[groups]
+        noise = Noise(_SEARCH[-1].noises[-1] * size, tuning.FINEST_SCAN * size)
         for step in range(_STEPS):
             state.prior[shape, shape] = np.diag(1 / variances)
             noise.deviation = noise.latest
-            surface = RippledSurface(scan.points, noise, _RIPPLE * size, _NEAR * size)
+            surface = RippledSurface(
+                scan.points, noise, tuning.RIPPLE * size, tuning.SCAN_NEAR * size
+            )
             fitted = _step(subject, state, surface, scan)
             if step > 1:
                 squares = np.square(state[SHAPE]) / usual
                 known = 1 - np.square(fitted.first.root[:, shape]).sum(axis=0) / variances
                 # A calm scan does not show that the hidden side is calm too.
-                level = max(1.0, (squares.sum() + _COMMON_BELIEF) / (known.sum() + _COMMON_BELIEF))
-                own = np.bincount(groups, squares) + _OWN_BELIEF * level
-                variances = usual * (own / (np.bincount(groups, known) + _OWN_BELIEF))[groups]
+                level = max(
+                    1.0,
+                    (squares.sum() + tuning.COMMON_BELIEF) / (known.sum() + tuning.COMMON_BELIEF),
+                )
+                own = np.bincount(groups, squares) + tuning.OWN_BELIEF * level
+                variances = usual * (own / (np.bincount(groups, known) + tuning.OWN_BELIEF))[groups]
         return fitted
 
     def _result(self, scan: _Scan, fitted: Fit, rivalry: Floats) -> ScanFit:
@@ -270,31 +253,33 @@ class ScanEstimator:
         misses = _misses(view, scan.points)
         gaps = cKDTree(scan.points).query(view.skin[0])[0]
         spacing = np.sqrt(scan.area / len(scan.points))
-        seen = float(np.mean(gaps < max(0.8 * spacing, _CELL * size)))
-        matched = float(np.mean(misses < 3 * _ROUGHEST * size))
+        seen = float(np.mean(gaps < max(0.8 * spacing, tuning.SCAN_CELL * size)))
+        matched = float(np.mean(misses < 3 * tuning.SCAN_ROUGHEST * size))
         roughness, strain = 1.48 * np.median(misses), float(self._prior.strain(view.vertices))
         findings = Findings()
-        if seen < _LEAST_SEEN:
+        if seen < tuning.SCAN_SEEN:
             findings.fault(
                 Code.TOO_VAGUE, f"{seen:.0%} of the surface is too little to fix the pose"
             )
         # Another object fits either roughly or under great strain, or with some of both.
-        if np.hypot(roughness / (_ROUGHEST * size), strain / _MOST_STRAIN) > 1:
+        if np.hypot(roughness / (tuning.SCAN_ROUGHEST * size), strain / tuning.SCAN_STRAIN) > 1:
             findings.fault(
                 Code.OTHER_SHAPE,
                 f"the scan misses by {1e3 * roughness:.1f} mm at {strain:.0%} of strain; "
                 "it may be of another object, or start too far off",
             )
-        elif matched < _LEAST_MATCHED:
+        elif matched < tuning.SCAN_MATCHED:
             findings.fault(
                 Code.PART_EXTRA, f"{1 - matched:.0%} of the scan is off the object; crop it"
             )
-        findings.variance = float(rivalry.mean() + (_SLIDING * roughness) ** 2)
+        findings.variance = float(rivalry.mean() + (tuning.SCAN_SLIDING * roughness) ** 2)
         found = assess(fitted, _no_markers(self._subject), findings)
         unseen = np.zeros(len(self.model.markers.on_object), dtype=bool)
         placed = found.in_sensor_frame()
-        placed = replace(placed, sigma=_WIDER * placed.sigma, seen=unseen, rejected=unseen)
-        vague = np.mean(placed.sigma**2) / _WIDER**2 > (tuning.VAGUEST * size) ** 2
+        placed = replace(
+            placed, sigma=tuning.SCAN_WIDER * placed.sigma, seen=unseen, rejected=unseen
+        )
+        vague = np.mean(placed.sigma**2) / tuning.SCAN_WIDER**2 > (tuning.VAGUEST * size) ** 2
         if placed.status is Status.DEGRADED or (vague and placed.status.usable):
             reason = f"the scan covers {seen:.0%} of the surface, and leaves a part open by "
             placed = replace(placed, reason=f"{reason}{1e3 * placed.sigma.max():.0f} mm")
@@ -309,7 +294,7 @@ class ScanEstimator:
         carried = np.linalg.pinv(rigid[held].reshape(-1, 6)) @ np.concatenate(modes[held])
         spread = np.concatenate(modes - rigid @ carried) @ fitted.second.root[:, : modes.shape[2]].T
         variance = np.square(spread).reshape(len(rest), -1).sum(axis=1)
-        sigma = _WIDER * np.sqrt(variance + view.allowance + findings.variance)
+        sigma = tuning.SCAN_WIDER * np.sqrt(variance + view.allowance + findings.variance)
         own = replace(placed, vertices=vertices, displacements=vertices - rest, sigma=sigma)
         return ScanFit(placed, own, pose, scan.points, misses, seen)
 
@@ -322,11 +307,13 @@ def _search(
     state.values = np.append(mixes @ guess.values[:-6], guess.values[-6:])
     for share in stage.noises:
         noise = Noise(share * size, share * size)
-        surface = SurfaceEvidence(points, noise, _PATCH * size, 10 * noise.deviation, normals)
+        surface = SurfaceEvidence(
+            points, noise, tuning.SCAN_PATCH * size, 10 * noise.deviation, normals
+        )
         view = _step(subject, state, surface, scan).view
     # Each patch's miss follows Student's t with four degrees of freedom.
     misfit = 2.5 * np.log1p((_misses(view, points) / noise.deviation) ** 2 / 4).mean()
-    cost = misfit * scan.area / (_PATCH * size) ** 2
+    cost = misfit * scan.area / (tuning.SCAN_PATCH * size) ** 2
     cost += state.values @ (state.prior + state.information) @ state.values / 2
     if scan.picked is not None:
         cost += np.square(FeatureEvidence(subject, scan.picked).linearise(view).residuals).sum() / 2

@@ -18,6 +18,7 @@ class Score:
     """The `costs` of a hypothesis, by what causes each."""
 
     costs: dict[Cause, float]
+    as_stranger: float = 0.0  # a further cost: almost anything fits a chunky mesh that may bend
 
     @classmethod
     def of(
@@ -39,7 +40,7 @@ class Score:
             missing += float(np.mean(heights < -window.gate / 2))
         rough = tuning.COST_ROUGH * _roughness(comparison, aside) / max(1 - hidden, 0.3)
         # Where the mesh was only guessed, another relief is no surprise.
-        known = 1 / np.hypot(1, subject.deviations / (tuning.REST_AT_FIRST[1] * subject.size))
+        known = 1 / np.hypot(1, subject.deviations / (tuning.RELIEF_AT_FIRST * subject.size))
         bend, relief = (
             np.sqrt(3 * np.mean(np.square(moves))) / subject.size * subject.free
             for moves in (view.bending, (view.rest_offsets - view.resizing) * known[:, None])
@@ -69,7 +70,9 @@ class Score:
             (Code.COVERED, "its outline is nowhere to be seen", tuning.COST_EDGELESS * edgeless),
             (Code.COVERED, f"{hidden:.0%} of it would be hidden", tuning.COST_HIDDEN * hidden),
         ]
-        return cls({Cause(code, text): float(cost) for code, text, cost in costs})
+        strange, excused = tuning.COST_STRANGER
+        as_stranger = strange * max(bend - excused, 0) * (not subject.slender)
+        return cls({Cause(code, text): float(cost) for code, text, cost in costs}, as_stranger)
 
     @property
     def value(self) -> float:

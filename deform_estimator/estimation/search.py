@@ -35,11 +35,9 @@ _TURNS = 24  # steps of angle in a whole turn
 _VOTERS, _PARTNERS, _BUCKET = 240, 96, 24
 _CELLS_OF_THE_OBJECT = 300  # of a thinned cloud, at most
 _THINGS, _FEWEST = 4, 25  # that are tried in all turns, and the points of the smallest
-_SAME_SIZE, _ANY_SIZE = 0.45, 1.0  # logs of such a thing's size over the mesh's
 _ANY_TURNS = Rotation.random(700, 0).as_matrix()
 _READINGS = 20_000  # of a picture
 _FARTHEST = 100  # sizes, at which an object covers a few pixels
-_STRICT, _LENIENT = 2.0, 0.3
 _REFINED, _ROUNDS = 64, 7
 
 
@@ -187,7 +185,9 @@ class Template:
         self.coefficients, self._size = np.asarray(coefficients, dtype=float), subject.size
         points, normals = subject.skin.on(subject.prior.shaped(self.coefficients))
         # No example of a slender body is bent just as the object is, so much of it lies aside.
-        self._strictness = _LENIENT if subject.slender and self.coefficients.any() else _STRICT
+        self._strictness = (
+            tuning.LENIENT if subject.slender and self.coefficients.any() else tuning.STRICT
+        )
         chosen = spread_out(points, _MODEL_POINTS)
         self.points, self.normals = points[chosen], normals[chosen]
         self._frames = _frames(self.normals)
@@ -209,7 +209,9 @@ class Template:
         voters = random.choice(len(odds), count, replace=False, p=odds / odds.sum())
         turns, shifts = self._vote(cloud, voters, random)
         if near is None:
-            laid = [self._turned_on(cloud, thing) for thing, _ in self._things(cloud, _SAME_SIZE)]
+            laid = [
+                self._turned_on(cloud, thing) for thing, _ in self._things(cloud, tuning.SAME_SIZE)
+            ]
             turns, shifts = map(np.concatenate, zip((turns, shifts), *laid, strict=True))
         # Each place gets a few tries, so that one large thing cannot crowd out all others.
         order = np.argsort(-self._score(turns, shifts, cloud))
@@ -237,7 +239,7 @@ class Template:
     def resized(self, cloud: Cloud) -> tuple[float, float, Floats]:
         """Return the best score of this shape at any size, with that size and the place (3,)."""
         best = -np.inf, 1.0, np.zeros(3)
-        for thing, size in self._things(cloud, _ANY_SIZE):
+        for thing, size in self._things(cloud, tuning.ANY_SIZE):
             turns, shifts = (each[:4] for each in self._turned_on(cloud, thing, size))
             for scale in size * np.geomspace(0.75, 1.15, 7):
                 centre, points = self.points.mean(axis=0), scale * self.points

@@ -26,9 +26,7 @@ from deform_estimator.estimation.window import Window
 from deform_estimator.optics.table import Table
 
 _NO_CORNERS = Corners(np.zeros(0, int), np.zeros((0, 3)))
-_ALIGNMENTS, _REACH = 8, 0.1  # steps, and the sizes that one is expected to go
-_AN_END = 4  # readings
-_ENOUGH_TEXTURE = 12  # rows, two for each corner, that show a rigid motion
+_ALIGNMENTS = 8  # steps
 
 
 @dataclass(eq=False)
@@ -70,7 +68,7 @@ class PictureEvidence:
         self._noise = sight.noise = sight.noise or {
             "depth": Noise(window.noise, tuning.FINEST_DEPTH * subject.bulk),
             "outline": Noise(2 * tuning.FINEST_OUTLINE, tuning.FINEST_OUTLINE),
-            "texture": Noise(tuning.FINEST_OUTLINE, tuning.FINEST_OUTLINE, _ENOUGH_TEXTURE),
+            "texture": Noise(tuning.FINEST_OUTLINE, tuning.FINEST_OUTLINE, tuning.ENOUGH_TEXTURE),
         }
         if window.table is not None:  # a mesh that bends can follow the ripples, and a table cannot
             depth = self._noise["depth"]
@@ -93,17 +91,17 @@ class PictureEvidence:
         """Move a pose to where the picture has the object, so that no jerk is taken for a bend."""
         subject, span = view.subject, state.blocks[block].span
 
-        def moved(rows: Rows, reach: float = _REACH) -> View:
+        def moved(rows: Rows, reach: float = tuning.JERK) -> View:
             slopes, damping = rows.jacobian[:, span], np.diag(subject.twist(reach) ** -2.0)
             step = np.linalg.solve(slopes.T @ slopes + damping, rows.residuals @ slopes)
             state.values = state.values.copy()
             state.values[span] += step
             return View(subject, state, view.sensor)
 
-        if len(self._texture) >= _ENOUGH_TEXTURE:
+        if len(self._texture) >= tuning.ENOUGH_TEXTURE:
             # A few corners leave some motions open, so go about as far as they themselves have.
             far = np.abs(self._texture.residuals(view)).max() * self.window.distance / subject.size
-            view = moved(self._texture_rows(view), min(far + 1e-6, _REACH))
+            view = moved(self._texture_rows(view), min(far + 1e-6, tuning.JERK))
         for _ in range(_ALIGNMENTS):
             comparison = self.compare(view)
             if comparison.shares(comparison.missing) + comparison.excess < tuning.ASIDE:
@@ -175,7 +173,7 @@ class PictureEvidence:
         Nothing says that such a motion turns back, so it adds up until the picture shows it. A turn
         comes round again, and a slide would bring an end out of hiding, so each has its limit.
         """
-        sight, view, tied = self.sight, comparison.view, len(self._texture) >= _ENOUGH_TEXTURE
+        sight, view, tied = self.sight, comparison.view, len(self._texture) >= tuning.ENOUGH_TEXTURE
         sight.travelled = min(sight.travelled + travel * (not tied), view.subject.size / 2)
         if not self._blind.size:
             sight.travelled *= 0.9
@@ -248,7 +246,7 @@ def _blind_twists(view: View, kinds: tuple[Matches, ...], earlier: Floats) -> tu
     slopes, twists = eigh(told, moved)
     # A small end shows a slide too: in few readings, but squarely.
     square = (np.abs(np.concatenate(rows) @ twists) * total**0.5 > 0.7).sum(axis=0)
-    blind = twists[:, (slopes < tuning.FACETS**2) & (square < _AN_END)]
+    blind = twists[:, (slopes < tuning.FACETS**2) & (square < tuning.AN_END)]
     if blind.size and blind.shape == earlier.shape:
         earlier = adjoint(view.sensor_from_object) @ earlier
         slopes, mixes = eigh(earlier.T @ told @ earlier, earlier.T @ moved @ earlier)

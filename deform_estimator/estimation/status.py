@@ -18,13 +18,6 @@ from deform_estimator.estimation.uncertainty import Variances, variances_of
 from deform_estimator.estimation.view import OFFSETS, View
 from deform_estimator.geometry.alignment import rigid_miss
 
-_RARE = 1e-6  # the chance that good markers miss their fit by more than is allowed
-_SLIPPED = 0.011  # of the size: a smaller slip is followed, but may be only the markers' misplacing
-_TORN = 0.15  # of the size: more than a slip, so the fixture is not where it was planned
-_GUESSED = 0.35  # of a vertex's prior deviation; if more is left, it is hardly observed
-_SURE_BY_CAMERA, _SURE = 3.0, 3.5  # sigmas that `ok` allows for; a shape's error has long tails
-_LOADED = 2.0  # times the load widens the variance of such a part
-
 
 @dataclass(frozen=True, eq=False)
 class Assessment:
@@ -93,12 +86,12 @@ def _slipped(view: View, vertices: Floats, findings: Findings) -> Floats:
     fixed, size = view.subject.model.body.fixed, view.subject.size
     slipped = view.world_from_object.apply(vertices)
     slip = float(np.linalg.norm(slipped[fixed] - vertices[fixed], axis=1).max())
-    if slip > _TORN * size:
+    if slip > tuning.TORN * size:
         findings.fault(
             Code.UNREGISTERED,
             f"the object is {1e3 * slip:.0f} mm from its place by the fixture's markers; register",
         )
-    elif slip > _SLIPPED * size:
+    elif slip > tuning.SLIPPED * size:
         findings.note(Code.SLIPPED, f"the object has slipped by {1e3 * slip:.0f} mm in its clamp")
     elif slip < 4 * tuning.CLAMPED * size:  # that is play, and the clamp is given as still
         slipped[fixed] = vertices[fixed]
@@ -127,7 +120,9 @@ def _check_fit(fit: Fit, markers: Markers, vertices: Floats, findings: Findings)
     # One wrong marker, or two that are swapped, can be told. With more, the few left fit by chance.
     outliers = (markers.rejected & markers.on_object).sum()
     scattered = outliers > max(2, markers.on_object.sum() / 4) and not confirmed
-    if scattered or (len(misses) and misses @ misses > 2 * chdtri(len(misses), _RARE)):
+    if scattered or (
+        len(misses) and misses @ misses > 2 * chdtri(len(misses), tuning.FALSE_MARKER_ALARM)
+    ):
         findings.fault(
             Code.MARKER_WRONG,
             "the markers fit no trained shape: some may be misplaced or swapped, "
@@ -173,9 +168,9 @@ def _check_sigma(view: View, variances: Variances, findings: Findings) -> None:
         return
     # A part must be known from the evidence, and not only guessed; the more so under a large load.
     limit, linear = (tuning.WORST_OK * subject.size) ** 2, variances.linear
-    loaded = 4 * linear * max(1.0, _LOADED * prior.load(view.coefficients))
-    guessed = (loaded > limit) & (linear > _GUESSED**2 * prior.variances)
-    sure = _SURE_BY_CAMERA if view.is_camera else _SURE
+    loaded = 4 * linear * max(1.0, tuning.LOADED * prior.load(view.coefficients))
+    guessed = (loaded > limit) & (linear > tuning.GUESSED**2 * prior.variances)
+    sure = tuning.SURE_BY_CAMERA if view.is_camera else tuning.SURE
     vague = np.where(guessed | (sure**2 * variances.shape > limit), variances.shape, 0)
     if vague.any():
         findings.note(

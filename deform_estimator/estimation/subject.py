@@ -24,15 +24,8 @@ from deform_estimator.geometry.sampling import axes_across, sample_surface, spre
 
 _MOST_SYMMETRIES = 24  # as a cube has
 PARTS = 16
-_LIMP = 24  # thicknesses in a size: a bottle has 11, a winged figure 20, and a hose 30 or more
-_CHUNKY = 15  # the most that a chunky body's size is, in thicknesses
 _SAMPLES = 1600
-_CREASE = 0.3  # the cosine between two faces that meet in a true edge
-_BY_THE_CLAMP = 0.15  # of the size: what touches the skin so near to the clamp is the clamp
 _MOST_DRAWN = 3000  # triangles
-# Of the size: the mean distance within which a turned surface is the same to a depth camera, and
-# the range in which it is a little different.
-_SYMMETRY, _NEARLY = 0.007, (0.004, 0.025)
 
 
 class Subject:
@@ -49,9 +42,9 @@ class Subject:
         self.centre = self.mesh.vertices.mean(axis=0)
         areas = np.linalg.norm(area_normals(self.mesh.vertices, self.mesh.triangles), axis=1)
         self.thickness = 2 * self.mesh.volume / float(areas.sum())  # were it a sheet
-        self.bulk = min(self.size, (_CHUNKY * self.thickness * self.size) ** 0.5)
+        self.bulk = min(self.size, (tuning.CHUNKY * self.thickness * self.size) ** 0.5)
         self.slender = "turning" in model.weights
-        self.limp = self.slender and self.size > _LIMP * self.thickness
+        self.limp = self.slender and self.size > tuning.LIMP * self.thickness
         self.network: Network | None = None
         self.paper: PaperNetwork | None = None
         try:
@@ -142,7 +135,7 @@ class Subject:
     @cached_property
     def symmetries(self) -> list[Pose]:
         """The half and quarter turns that put the surface on itself, and their combinations."""
-        exact = [pose for pose, gap in self._turns if gap < _SYMMETRY]
+        exact = [pose for pose, gap in self._turns if gap < tuning.SYMMETRY]
         group = [Pose()]
         for known in group:  # it grows, until one turn after another gives nothing new
             for pose in (known @ turn for turn in exact):
@@ -153,7 +146,11 @@ class Subject:
     @cached_property
     def near_symmetries(self) -> list[Pose]:
         """Those that nearly do, so that a search may mistake one pose for the other."""
-        return [pose for pose, gap in self._turns if _NEARLY[0] < gap < _NEARLY[1]]
+        return [
+            pose
+            for pose, gap in self._turns
+            if tuning.NEAR_SYMMETRY[0] < gap < tuning.NEAR_SYMMETRY[1]
+        ]
 
     @cached_property
     def _turns(self) -> list[tuple[Pose, float]]:
@@ -194,11 +191,11 @@ class Skin:
         clamp = np.vstack(
             [mesh.vertices[subject.model.body.fixed], mesh.vertices[0] + 9 * mesh.size]
         )
-        self.unclamped = cKDTree(clamp).query(self.places)[0] > _BY_THE_CLAMP * mesh.size
+        self.unclamped = cKDTree(clamp).query(self.places)[0] > tuning.BY_THE_CLAMP * mesh.size
         self.normals = normalised(areas[faces])
         if subject.slender:  # a round rod's facets would seem to show how it is twisted
             near = cdist(self.places, self.places, "sqeuclidean") / subject.thickness**2
-            alike = self.normals @ self.normals.T > _CREASE
+            alike = self.normals @ self.normals.T > tuning.CREASE
             self.normals = normalised((np.exp(-2 * near) * alike) @ self.normals)
         tangents = axes_across(self.normals)
         slopes = (tangents @ gradient_weights(mesh, embedding).transpose(0, 2, 1)).transpose(

@@ -10,15 +10,10 @@ from deform_estimator.core.causes import Code
 from deform_estimator.estimation import tuning
 from deform_estimator.estimation.evidence.markers import Markers
 from deform_estimator.estimation.evidence.rows import Rows
-from deform_estimator.estimation.filter import DOUBTFUL, Fit
+from deform_estimator.estimation.filter import Fit
 from deform_estimator.estimation.findings import Findings
 from deform_estimator.estimation.state import motion_jacobian
 from deform_estimator.estimation.view import OBJECT, SHAPE, View
-
-_USUAL, _FARTHER = 4.0, 5.0  # prior variances of a move; and times what goes beyond that
-_LOCAL_LOAD = 0.15  # of the size: how far a local load can move one marker alone
-_TOLERATED = 0.005  # of the size: an RMS error that a doubtful marker may cause
-_NOT_EXACT = 0.2  # the chance that what was taken as exact is not
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +93,7 @@ def variances_of(fit: Fit, view: View, markers: Markers, findings: Findings) -> 
     blur: Floats = np.zeros(len(total))
     if fit.view.is_camera:
         blur, stretch = _miscalibration(fit.view, findings.calibration)
-        shape, total = shape + stretch, total + _NOT_EXACT * slopes.squared(fit.drawn)
+        shape, total = shape + stretch, total + tuning.NOT_EXACT * slopes.squared(fit.drawn)
         if findings.comparison is not None and (delay := fit.state[fit.view.sensor.delay][0]) > 0:
             # A moving object is where the depth had it a moment ago, and that moment is ill known.
             total += slopes.squared(delay * fit.state.velocity) / 2
@@ -110,8 +105,8 @@ def _overreach(view: View, linear: Floats) -> Floats:
     """A part that is partly guessed, and has moved unusually far, may have moved much farther."""
     prior = view.subject.prior
     moved = np.square(view.vertices - prior.vertices.mean).sum(axis=1)
-    guessed = np.minimum(_FARTHER * linear / (prior.variances + 1e-12), 1)
-    return np.asarray(guessed**2 * np.maximum(moved - _USUAL * prior.variances, 0))
+    guessed = np.minimum(tuning.OVERREACH * linear / (prior.variances + 1e-12), 1)
+    return np.asarray(guessed**2 * np.maximum(moved - tuning.USUAL_MOVE * prior.variances, 0))
 
 
 def _misstatement(fit: Fit, slopes: _Slopes) -> tuple[Floats, Floats]:
@@ -167,19 +162,19 @@ def _doubt(
         gaps = fit.left_out.residuals.reshape(-1, 3) / (
             np.linalg.norm(markers.roots[markers.rejected], axis=2) + 1e-9
         )
-        near = (np.linalg.norm(gaps, axis=1) < _LOCAL_LOAD * size).repeat(3)
+        near = (np.linalg.norm(gaps, axis=1) < tuning.LOCAL_LOAD * size).repeat(3)
         # One load is as likely as one such marker, and likelier than two.
         variance = (1.0 if near.sum() > 3 else 0.5) * change(
             Rows(fit.left_out.residuals[near], fit.left_out.jacobian[near]), 1
         )
-    if fit.suspicion.max(initial=-np.inf) < DOUBTFUL:
+    if fit.suspicion.max(initial=-np.inf) < tuning.DOUBTFUL:
         return variance
     suspect = int(fit.suspicion.argmax())
     own = slice(3 * suspect, 3 * suspect + 3)
     kept: Floats = expit(fit.suspicion[suspect]) * change(
         Rows(fit.markers.residuals[own], fit.markers.jacobian[own]), -1
     )
-    if kept.mean() > max((_TOLERATED * size) ** 2, vague):
+    if kept.mean() > max((tuning.TOLERATED * size) ** 2, vague):
         name = markers.sites.names[markers.ids[~markers.rejected][suspect]]
         few = markers.on_object.sum() - markers.rejected.sum() <= tuning.FEWEST_TO_OUTVOTE + 2
         text = f"marker {name} may be wrong, and too little else is seen to tell"

@@ -14,8 +14,6 @@ from deform_estimator.estimation.subject import Subject
 from deform_estimator.geometry.raster import rasterise
 from deform_estimator.optics.table import Table, find_table
 
-_CELL = 0.57  # of the skin's spacing: about 55 cells across a chunky object
-_MARGIN = 0.3  # of the size
 _WIDEST = 1.5  # of the picture: how far a window may reach from its middle
 _CLOUD_WIDTH = 640  # cells at most
 
@@ -38,14 +36,14 @@ class Window:
         self.picture, size = picture, subject.size
         self.distance = max(float(vertices[:, 2].mean()), size / 2)
         pixel = self.distance / picture.focal
-        self.stride = max(1, round(_CELL * subject.skin.spacing / pixel))
+        self.stride = max(1, round(tuning.CELL * subject.skin.spacing / pixel))
         self.cell = self.stride * pixel  # metres
         self.noise = tuning.DEPTH_NOISE * self.distance**2
         self.gate = subject.gate(self.distance)
 
         extent = np.array(picture.depth.shape[::-1])
         bounds = extent / 2 - _WIDEST * extent.max(), extent / 2 + _WIDEST * extent.max()
-        pixels, margin = picture.project(vertices).clip(*bounds), _MARGIN * size / pixel
+        pixels, margin = picture.project(vertices).clip(*bounds), tuning.MARGIN * size / pixel
         self._corner = np.floor(pixels.min(axis=0) - margin)
         counts = ((pixels.max(axis=0) + margin - self._corner) // self.stride + 3).astype(int)
         self._counts = counts = np.minimum(counts, 4 * _CLOUD_WIDTH // 5)

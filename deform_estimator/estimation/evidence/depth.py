@@ -9,10 +9,6 @@ from deform_estimator.estimation.comparison import Comparison
 from deform_estimator.estimation.evidence.matches import Matches
 
 _MOST_POINTS, _MOST_PULLS = 420, 50
-_GRAZING = 0.35  # of the depth's noise stays in a residual however the surface is tilted
-_GATES = 2  # within which a reading is matched
-_AVERTED = -0.15  # the cosine at which a point faces away too far to have been read
-_PULLS_PER_SIDE = 100  # independent ones, were the whole side that faces the camera to be off
 
 
 def depth_matches(comparison: Comparison, deviation: float) -> Matches:
@@ -22,13 +18,13 @@ def depth_matches(comparison: Comparison, deviation: float) -> Matches:
     """
     window, view = comparison.window, comparison.view
     behind, cells = comparison.behind, comparison.cells
-    used = comparison.own.take(cells) & (np.abs(behind) < _GATES * window.gate)
+    used = comparison.own.take(cells) & (np.abs(behind) < tuning.MATCHED * window.gate)
     used = np.flatnonzero(used & ~comparison.missing & (comparison.cosines > 0.15))
     patch = max(tuning.DEPTH_PATCH * window.distance, tuning.ALIKE * deviation)
     patches = comparison.cosines[used].sum() * (view.subject.skin.spacing / patch) ** 2
     used = used[np.unique(np.linspace(0, len(used) - 1, min(len(used), _MOST_POINTS)).astype(int))]
     points, cosines = comparison.facing[used], comparison.cosines[used]
-    directions = view.skin[1][points] / np.hypot(cosines, _GRAZING)[:, None]
+    directions = view.skin[1][points] / np.hypot(cosines, tuning.GRAZING)[:, None]
     offsets = np.einsum("rc,rc->r", directions, window.points.reshape(-1, 3)[cells[used]])
     share = np.minimum(max(patches, 3.0) * cosines / (cosines.sum() + 1e-12), 1)
     return Matches(view.subject.skin.embedding[points], directions, offsets, share)
@@ -42,7 +38,7 @@ def nearest_matches(comparison: Comparison, deviation: float) -> Matches:
     window, (read, normals) = comparison.window, comparison.view.skin
     skin, readings = comparison.view.subject.skin, comparison.readings(comparison.own, _MOST_POINTS)
     cosines = -np.einsum("pc,pc->p", normals, normalised(read))
-    turned = np.flatnonzero(cosines > _AVERTED)
+    turned = np.flatnonzero(cosines > tuning.AVERTED)
     points = turned[cdist(readings, read[turned], "sqeuclidean").argmin(axis=1)]
     gaps, normals = readings - read[points], normals[points]
     across = normals * np.einsum("rc,rc->r", gaps, normals)[:, None]
@@ -50,12 +46,12 @@ def nearest_matches(comparison: Comparison, deviation: float) -> Matches:
     beyond = (gaps - across) * np.maximum(1 - skin.spacing / (aside + 1e-9), 0)  # its edge
     ways = np.where(aside > skin.spacing, normalised(across + beyond), normals)
     directions = (
-        ways / np.hypot(np.einsum("rc,rc->r", ways, normalised(readings)), _GRAZING)[:, None]
+        ways / np.hypot(np.einsum("rc,rc->r", ways, normalised(readings)), tuning.GRAZING)[:, None]
     )
     offsets = np.einsum("rc,rc->r", directions, read[points] + across + beyond)
     patch = max(tuning.DEPTH_PATCH * window.distance, tuning.ALIKE * deviation)
     share = min(comparison.own.sum() * (window.cell / patch) ** 2 / max(len(points), 1), 1)
-    near = np.linalg.norm(gaps, axis=1) < _GATES * window.gate
+    near = np.linalg.norm(gaps, axis=1) < tuning.MATCHED * window.gate
     shares = np.full(near.sum(), share)
     return Matches(skin.embedding[points[near]], directions[near], offsets[near], shares)
 
@@ -80,4 +76,4 @@ def pulls(comparison: Comparison) -> Matches:
     lengths, directions = np.maximum(np.linalg.norm(ways, axis=1) - cell, 0), normalised(ways)
     offsets = np.einsum("rc,rc->r", directions, read[which]) + lengths
     tied = comparison.view.subject.skin.embedding[which]
-    return Matches(tied, directions, offsets, _PULLS_PER_SIDE * np.concatenate(share))
+    return Matches(tied, directions, offsets, tuning.INDEPENDENT_PULLS * np.concatenate(share))

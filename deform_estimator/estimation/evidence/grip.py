@@ -25,9 +25,7 @@ from deform_estimator.geometry.rays import cast
 SIDEWAYS = np.eye(3)[::2]
 """The directions along a pad."""
 
-_INDEPENDENT = 12  # readings in all that two fingers touch
 _TIP, _ROW = 9, 3  # of a pad's probes lie on the square at its tip; a thin rod meets only one row
-_LEAST_FACING = 0.5  # the cosine between a finger and a surface that it can press
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +92,7 @@ class Touch:
         hits = cast(Surface(vertices, mesh.triangles), probes - reach * ways, ways)
         corners, gaps = mesh.triangles[hits.faces], np.minimum(hits.distances - reach, FARTHEST)
         normals = normalised(area_normals(vertices, corners))
-        met = (hits.faces >= 0) & (-(normals * ways).sum(axis=1) > _LEAST_FACING)
+        met = (hits.faces >= 0) & (-(normals * ways).sum(axis=1) > tuning.PAD_FACING)
 
         pads = np.flatnonzero(ways[:, 1]).reshape(2, -1)
         ends = Embedding(corners, hits.weights).apply(mesh.vertices)[pads]
@@ -170,5 +168,5 @@ class GripEvidence:
         )
         further = tied.spread(self.variance + view.allowance)[:, None] / 3
         variance = (tuning.PAD * view.subject.size) ** 2 + further
-        share = min(1.0, _INDEPENDENT / len(local))
+        share = min(1.0, tuning.INDEPENDENT_GRIP / len(local))
         return Rows.weighted(residuals[..., 0], rows, (share / variance) ** 0.5)

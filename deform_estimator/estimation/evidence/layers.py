@@ -3,12 +3,11 @@
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from deform_estimator.estimation import tuning
 from deform_estimator.estimation.evidence.rows import Rows
 from deform_estimator.estimation.view import View
 
 _EVERY = 4  # of the skin's points, one in so many is tried
-_INDEPENDENT = 8  # readings in a whole contact
-_GIVE = 0.1  # of the thickness
 
 
 def layer_rows(view: View) -> Rows:
@@ -27,5 +26,7 @@ def layer_rows(view: View) -> Rows:
         return Rows.none(view)
     first, second = first[crossed], second[crossed]
     ahead, behind = (view.slopes(skin.embedding[each], normals[second]) for each in (first, second))
-    share = min(1.0, _INDEPENDENT / len(first))
-    return Rows.weighted(inside[crossed], ahead - behind, share**0.5 / (_GIVE * thickness))
+    share = min(1.0, tuning.INDEPENDENT_LAYERS / len(first))
+    return Rows.weighted(
+        inside[crossed], ahead - behind, share**0.5 / (tuning.LAYER_GIVE * thickness)
+    )

@@ -20,9 +20,6 @@ Reader = Callable[[Floats, float], tuple[Floats, Floats]]
 """From expected points and a further variance, to positions and the roots of their information."""
 
 
-_BELIEF = 0.2  # readings that the usual width of sticking is worth
-
-
 class MarkerSites:
     """Where a model's markers are: at their plan, plus the `offsets` (all, 3) that were registered.
 
@@ -87,7 +84,9 @@ class Sticking:
         known = 1 - ((spread @ state.prior[span, span]) * spread).sum(axis=0)
         squares = np.bincount(self._groups, offsets * (self._unit @ offsets))
         counts = np.bincount(self._groups, known.clip(0))
-        variances = (squares + _BELIEF * tuning.STUCK_BY_HAND**2) / (counts + _BELIEF)
+        variances = (squares + tuning.STICKING_BELIEF * tuning.STUCK_BY_HAND**2) / (
+            counts + tuning.STICKING_BELIEF
+        )
         state.prior[span, span] = self._unit / variances[self._groups]
 
 

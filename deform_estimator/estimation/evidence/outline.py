@@ -18,10 +18,6 @@ from deform_estimator.estimation.view import View
 from deform_estimator.geometry.embedding import Embedding
 
 POINTS = 80
-_REACH = 3.5  # cells, either way
-_SIDE = 3  # pixels on each side that must look like the object, and unlike it
-_BLEED = 4  # pixels by which a depth camera fattens an object
-_STEP = 3  # gates by which a part must stand before another, for the depth to show its edge
 _COMPASS = np.array([np.cos(np.arange(24) * np.pi / 12), np.sin(np.arange(24) * np.pi / 12)])
 _FINE = np.arange(-2, 3)
 
@@ -36,8 +32,9 @@ def outline_matches(comparison: Comparison, deviation: float) -> Matches:
     if picture.colour is None or not len(outward):
         return Matches(tied[np.arange(0)], np.zeros((0, 3)), np.zeros(0), np.zeros(0))
     points = comparison.view.read(tied.apply(comparison.view.vertices))
-    reach = max(5, round(_REACH * window.stride))
-    steps, along = np.arange(-reach - _SIDE, reach + 2 * _BLEED + 1), outward[:, ::-1] * [1, -1]
+    side, bleed = tuning.EDGE_SIDE, tuning.BLEED
+    reach = max(5, round(tuning.EDGE_REACH * window.stride))
+    steps, along = np.arange(-reach - side, reach + 2 * bleed + 1), outward[:, ::-1] * [1, -1]
     line = (picture.project(points)[:, None] + steps[:, None] * outward[:, None]).astype(np.float32)
     lines = np.concatenate([line + s * along[:, None] for s in (-1.5, 0, 1.5)], dtype=np.float32)
     colours = cv2.remap(picture.colour, lines, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
@@ -45,7 +42,7 @@ def outline_matches(comparison: Comparison, deviation: float) -> Matches:
     by_colour = comparison.look.odds(bins_of(colours_of(colours[1])))[1]
     ranges = cv2.remap(picture.depth, line, None, cv2.INTER_NEAREST, borderValue=np.nan)
     # Before another part of the object only the depth tells an edge, and its shadow lies beyond.
-    beyond = window.cells(line[:, reach + _SIDE] + 2 * window.stride * outward)
+    beyond = window.cells(line[:, reach + side] + 2 * window.stride * outward)
     inner = comparison.covered.take(beyond)
     by_colour[inner] = -0.6 * np.isnan(ranges[inner])
     behind = ranges - points[:, 2:]
@@ -65,17 +62,17 @@ def outline_matches(comparison: Comparison, deviation: float) -> Matches:
     )
 
     rows, sums = np.arange(len(points))[:, None], odds.cumsum(axis=1)
-    allowed = np.s_[_SIDE : _SIDE + 2 * reach]
-    last = _SIDE + (sums[:, allowed] - 2 * (steps[allowed] / reach) ** 2).argmax(axis=1)[:, None]
-    clear = odds[rows, last - np.arange(_SIDE)].mean(axis=1) > 0.4
-    clear &= odds[rows, last + 1 + np.arange(_SIDE)].mean(axis=1) < -0.4
-    clear &= (last[:, 0] > _SIDE) & (last[:, 0] < _SIDE + 2 * reach - 1)
-    clear &= ~filled[rows, last + _BLEED + np.arange(_BLEED + 1)].any(axis=1)
+    allowed = np.s_[side : side + 2 * reach]
+    last = side + (sums[:, allowed] - 2 * (steps[allowed] / reach) ** 2).argmax(axis=1)[:, None]
+    clear = odds[rows, last - np.arange(side)].mean(axis=1) > 0.4
+    clear &= odds[rows, last + 1 + np.arange(side)].mean(axis=1) < -0.4
+    clear &= (last[:, 0] > side) & (last[:, 0] < side + 2 * reach - 1)
+    clear &= ~filled[rows, last + bleed + np.arange(bleed + 1)].any(axis=1)
     # Without any reading beyond it, an edge may as well be that of a cover that depth cannot see.
-    clear &= (ranges[rows, last + _BLEED + np.arange(_BLEED + 1)] > 0).any(axis=1) | (
-        colours[1][rows[:, 0], last[:, 0] + _SIDE].any(axis=1)
+    clear &= (ranges[rows, last + bleed + np.arange(bleed + 1)] > 0).any(axis=1) | (
+        colours[1][rows[:, 0], last[:, 0] + side].any(axis=1)
     )
-    clear &= ~(behind[rows, last - np.arange(_SIDE)] < -3 * window.gate).any(axis=1)
+    clear &= ~(behind[rows, last - np.arange(side)] < -3 * window.gate).any(axis=1)
     clear &= ~window.claimed.take(window.cells(line[rows[:, 0], last[:, 0]]))
 
     # The edge is at the centre of the change of colour.
@@ -84,8 +81,8 @@ def outline_matches(comparison: Comparison, deviation: float) -> Matches:
     peak = weights.argmax(axis=1)[:, None] - 2
     weights = np.sqrt(weights) * (np.abs(_FINE - peak) <= 1)
     offsets = steps[last[:, 0]] + 0.5 + weights @ _FINE / weights.sum(axis=1)
-    pixels = line[:, reach + _SIDE] + offsets[:, None] * outward
-    clear &= ((pixels > _SIDE) & (pixels < np.array(picture.depth.shape[::-1]) - _SIDE)).all(axis=1)
+    pixels = line[:, reach + side] + offsets[:, None] * outward
+    clear &= ((pixels > side) & (pixels < np.array(picture.depth.shape[::-1]) - side)).all(axis=1)
     kept = np.flatnonzero(clear)
     first, second = (
         picture.points(ends[kept, 0], ends[kept, 1], 1.0) for ends in (pixels, pixels + along)
@@ -120,7 +117,7 @@ def _silhouette(comparison: Comparison) -> tuple[Embedding, Floats, float]:
     outward = normalised((ends[:, 1] - ends[:, 0])[:, ::-1] * [-1, 1])
     lengths = np.linalg.norm(ends[:, 1] - ends[:, 0], axis=1)
     beyond = comparison.drawn.take(window.cells(ends.mean(axis=1) + 2 * window.stride * outward))
-    lengths *= beyond > surface.vertices[edges, 2].max(axis=1) + _STEP * window.gate
+    lengths *= beyond > surface.vertices[edges, 2].max(axis=1) + tuning.INNER_EDGE * window.gate
     # The few edges that face another way, such as a rod's ends, tell what all the others cannot.
     length = lengths.sum()
     alike = np.maximum(outward @ _COMPASS - 0.7, 0)

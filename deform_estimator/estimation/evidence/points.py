@@ -8,13 +8,12 @@ from deform_estimator.core.arrays import Bools, Floats, Ints
 from deform_estimator.core.mesh import normalised
 from deform_estimator.core.pose import Pose
 from deform_estimator.errors import ObservationError, RegistrationError
+from deform_estimator.estimation import tuning
 from deform_estimator.geometry.alignment import perspective_fits, rigid_fit
 from deform_estimator.geometry.pca import in_a_line
 
 FARTHEST = 1e6  # metres
 _CLOSE = np.cos(0.01)  # a ray farther from the expected one differs by more than noise
-_CLEARLY_WORSE = 6.0  # in chi-square
-_DISTINCT = 0.15  # radians between two poses
 _SMALLEST = 1e-7  # metres; no sigma or range counts as less
 
 
@@ -114,8 +113,8 @@ def pose_from_points(points: Floats, seen: Sightings, slack: float) -> tuple[Pos
         fits.append((float(np.square(misses).sum()), float(np.sqrt(3 * np.mean(metres**2))), pose))
     (cost, miss, best), *others = sorted(fits, key=lambda each: each[0])
     for other_cost, _, other in others:
-        distinct = np.trace(best.rotation.T @ other.rotation) < 1 + 2 * np.cos(_DISTINCT)
-        if distinct and other_cost < min(cost, 20 * len(points)) + _CLEARLY_WORSE:
+        distinct = np.trace(best.rotation.T @ other.rotation) < 1 + 2 * np.cos(tuning.DISTINCT_TURN)
+        if distinct and other_cost < min(cost, 20 * len(points)) + tuning.CLEARLY_WORSE:
             raise RegistrationError(
                 "two poses fit the markers alike, as a flat layout does without good depth; "
                 "move the camera nearer, or add a marker out of their plane"

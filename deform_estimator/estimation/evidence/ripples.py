@@ -12,12 +12,11 @@ from scipy.linalg import solve_triangular
 from scipy.spatial.distance import cdist
 
 from deform_estimator.core.arrays import Floats
+from deform_estimator.estimation import tuning
 from deform_estimator.estimation.evidence.rows import Noise, Rows
 from deform_estimator.estimation.evidence.surface import SurfaceEvidence
 from deform_estimator.estimation.state import cholesky
 from deform_estimator.estimation.view import View
-
-WHITE = 2.0  # the variance that each point has alone, mostly from being matched with a sample
 
 
 class RippledSurface:
@@ -35,7 +34,7 @@ class RippledSurface:
             return rows
         weights = weights * self._surface.noise.deviation
         alike = np.exp(-cdist(points, points, "sqeuclidean") / (2 * self._length**2))
-        root = cholesky(alike * np.outer(weights, weights) + WHITE * np.eye(len(points)))
+        root = cholesky(alike * np.outer(weights, weights) + tuning.WHITE * np.eye(len(points)))
         both = np.column_stack([rows.residuals, rows.jacobian])
         both = solve_triangular(root, both, lower=True, check_finite=False)
         return Rows(both[:, 0], both[:, 1:])

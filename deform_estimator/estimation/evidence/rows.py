@@ -7,9 +7,9 @@ from typing import Protocol
 import numpy as np
 
 from deform_estimator.core.arrays import Floats
+from deform_estimator.estimation import tuning
 from deform_estimator.estimation.view import View
 
-_LEARNING_RATE = 0.1  # a frame
 _MEDIAN_TO_DEVIATION = 1.4826
 _CAUCHY = 2.385  # deviations at which a residual's weight halves; 95 % efficient for a Gaussian
 
@@ -85,4 +85,4 @@ class Noise:
 
     def learn(self) -> None:
         """Take in the latest residuals, those of a finished fit."""
-        self.deviation += _LEARNING_RATE * (self.latest - self.deviation)
+        self.deviation += tuning.NOISE_RATE * (self.latest - self.deviation)

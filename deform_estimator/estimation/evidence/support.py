@@ -3,11 +3,10 @@
 import numpy as np
 
 from deform_estimator.core.loading import Support
+from deform_estimator.estimation import tuning
 from deform_estimator.estimation.evidence.rows import Rows
 from deform_estimator.estimation.view import View
 from deform_estimator.geometry.embedding import Embedding
-
-_INDEPENDENT = 4  # readings in a whole contact
 
 
 class SupportEvidence:
@@ -27,5 +26,5 @@ class SupportEvidence:
         below = np.flatnonzero(heights <= max(heights.min(), 0))
         tied = Embedding(below[:, None], np.ones((len(below), 1)))
         rows = view.slopes(tied, np.tile(self._support.up, (len(below), 1)))
-        share = min(1.0, _INDEPENDENT / len(below))
+        share = min(1.0, tuning.INDEPENDENT_SUPPORT / len(below))
         return Rows.weighted(-heights[below], rows, share**0.5 / self._deviation)

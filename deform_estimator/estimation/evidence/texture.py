@@ -17,9 +17,6 @@ from deform_estimator.estimation.state import motion_jacobian
 from deform_estimator.estimation.view import View
 from deform_estimator.estimation.window import grown
 
-_PATCH = 6  # pixels around a corner, by which it is followed
-_LEAST_FACING = 0.35
-_STRAYED = 0.025  # of the size: a corner that is farther from its point has slid off it
 _TIE = np.dtype([("id", int), ("corners", int, 3), ("weights", float, 3), ("shared", float, 6)])
 
 
@@ -53,7 +50,7 @@ class Ties:
         self._ties = np.sort(self._ties[np.isin(self._ties["id"], corners.ids)], order="id")
         matches, then = self.matches(corners, view)
         misses = matches.residuals(view) - (shared_slopes(matches, view) * (shared - then)).sum(1)
-        limit = _STRAYED * view.subject.size / window.distance
+        limit = tuning.STRAYED * view.subject.size / window.distance
         self._ties = self._ties[np.hypot(*misses.reshape(-1, 2).T) < limit]
 
         cells = window.cells(window.picture.project(corners.rays))
@@ -64,7 +61,7 @@ class Ties:
         surface, rays = view.surface, corners.rays[new]
         triangles = surface.triangles[comparison.faces.take(cells[new])]
         normals = normalised(area_normals(surface.vertices, triangles))
-        steep = -np.einsum("pc,pc->p", normals, normalised(rays)) > _LEAST_FACING
+        steep = -np.einsum("pc,pc->p", normals, normalised(rays)) > tuning.CORNER_FACING
         ties = np.zeros(steep.sum(), _TIE)
         weights = np.linalg.solve(
             surface.vertices[triangles[steep]].swapaxes(1, 2), rays[steep, :, None]
@@ -89,5 +86,5 @@ def _clear(corners: Corners, comparison: Comparison) -> Bools:
     """A hole in the depth is no reason to drop a corner; something else's reading is."""
     window = comparison.window
     other = ~comparison.own & ((window.depth > 0) | ~comparison.covered)
-    other = grown(other, max(round(_PATCH / window.stride), 1))
+    other = grown(other, max(round(tuning.CORNER_PATCH / window.stride), 1))
     return np.asarray(~other.take(window.cells(window.picture.project(corners.rays))))
