@@ -143,12 +143,12 @@ def jolt(subject: Subject, state: State) -> float:
 def absorb(fit: Fit, seconds: float, fresh: Bools) -> State:
     """Return the state that carries a frame's evidence, which came `seconds` after the last.
 
-    Only the markers' `fresh` rows (r,) err anew in each frame. All other evidence errs much
+    Only the markers' `fresh` rows (m, 3) err anew in each frame. All other evidence errs much
     as it did before, so it counts only as far as it is news: once in `tuning.PERSISTENCE`, and less
     the more is known already. Watching a still scene then does not make it certain.
     """
-    state, (information, gradient) = fit.state, fit.evidence
-    rows, misses = fit.markers.jacobian[fresh], fit.markers.residuals[fresh]
+    state, information, gradient = fit.state, fit.equations.information, fit.equations.gradient
+    rows, misses = fit.equations.slopes[fresh], fit.misses[fresh]
     new_information, new_gradient = rows.T @ rows, (misses + rows @ fit.first.mean) @ rows
     lasting = fit.first.root @ (information - new_information)
     news = lasting.T @ fit.first.root  # the share of each direction that this frame tells

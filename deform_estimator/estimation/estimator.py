@@ -19,7 +19,7 @@ from deform_estimator.estimation.filter import fit
 from deform_estimator.estimation.findings import Findings
 from deform_estimator.estimation.status import assess
 from deform_estimator.estimation.subject import Subject
-from deform_estimator.estimation.view import OBJECT, Sensor
+from deform_estimator.estimation.view import OBJECT, WORLD
 from deform_estimator.geometry.alignment import rigid_fit
 from deform_estimator.geometry.pca import in_a_line
 
@@ -34,6 +34,11 @@ class Estimator:
         self.model = model
         self._subject = subject = Subject(model)
         self._sites = MarkerSites(subject)
+        count = self._sites.count
+        self._usual = (
+            np.full((count, 3), model.markers.noise**-2.0),
+            np.tile(np.eye(3), (count, 1, 1)),
+        )
         self._state = initial_state(subject)
         if not subject.free:  # the positions are in the clamp's own frame, so it has no play there
             self._state.information *= 100
@@ -58,8 +63,7 @@ class Estimator:
         subject, count = self._subject, self._sites.count
         places = _array(positions, (count, 3), "positions")
         seen = np.asarray(np.isfinite(places).all(axis=1))
-        axes: Floats = np.broadcast_to(np.eye(3), (count, 3, 3))
-        sharpness: Floats = np.full((count, 3), self.model.markers.noise**-2.0)
+        sharpness, axes = self._usual
         if information is not None:
             sharpness, axes = _principal(_array(information, (count, 3, 3), "information"), seen)
             seen &= sharpness.any(axis=1)
@@ -81,7 +85,7 @@ class Estimator:
             return places, axes * np.sqrt(sharpness / (1 + slack * sharpness))[..., None]
 
         markers = Markers(self._sites, ids, read)
-        fitted = fit(subject, state, Sensor(), markers, events=self._events)
+        fitted = fit(subject, state, WORLD, markers, events=self._events)
         found = assess(fitted, markers, Findings())
         return found.in_sensor_frame() if subject.free else found.estimate
 

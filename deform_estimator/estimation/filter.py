@@ -10,25 +10,34 @@ let u = J'e and S = H - H P H. The evidence favours a further covariance W in so
     log odds = u' (S + W^-1)^-1 u / 2 - log det(I + W S) / 2.
 
 The likeliest event is accepted, and the test is repeated: a jump of the shape, a bump of the
-camera, a slip in the clamp, or a marker that is not where it should be.
+camera, a slip in the clamp, or a marker that is not where it should be. No event can explain more
+than the whole innovation, so markers whose innovation is small are not tested.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy.linalg import lapack
 from scipy.special import expit, softmax
 
-from deform_estimator.core.arrays import Floats
+from deform_estimator.core.arrays import Bools, Floats
 from deform_estimator.estimation import tuning
 from deform_estimator.estimation.evidence.markers import Markers
 from deform_estimator.estimation.evidence.rows import Evidence, Rows
 from deform_estimator.estimation.network import Proposal
 from deform_estimator.estimation.state import State, cholesky
 from deform_estimator.estimation.subject import Subject
-from deform_estimator.estimation.view import DENTS, OFFSETS, RELIEF, SCALES, SHAPE, Sensor, View
+from deform_estimator.estimation.view import (
+    DENTS,
+    OFFSETS,
+    RELIEF,
+    SCALES,
+    SHAPE,
+    WORLD,
+    Sensor,
+    View,
+)
 
 _MOST_EVENTS = 12  # in one frame
 LOADS = np.geomspace(0.03, 2, 12)
@@ -70,29 +79,60 @@ class Solve:
         return float(density), unroot.T @ (axes.T @ self.root), axes
 
 
+class Equations:
+    """One linearisation of a frame's evidence: its `information`, and that times its mean.
+
+    The markers' own `slopes` (m, 3, d) and `targets` (m, 3) are kept, so that one can be left out.
+    """
+
+    def __init__(self, markers: Rows, others: Sequence[Rows], values: Floats) -> None:
+        every = Rows.joined([markers, *others]) if others else markers
+        self.information: Floats = every.jacobian.T @ every.jacobian
+        self.gradient: Floats = every.residuals @ every.jacobian + self.information @ values
+        self.slopes = markers.jacobian.reshape(-1, 3, len(values))
+        self.targets = markers.residuals.reshape(-1, 3) + self.slopes @ values
+        self.only_markers, self._residuals = not others, markers.residuals
+
+    def misses(self, solve: Solve) -> Floats:
+        """Return the markers' residuals (m, 3) at a solve's mean."""
+        return self.targets - self.slopes @ solve.mean
+
+    def are_calm(self, solve: Solve) -> bool:
+        """Whether markers are all the evidence, and their innovation leaves room for no event."""
+        innovation = np.vdot(self._residuals, self.misses(solve))
+        return self.only_markers and bool(innovation < tuning.CALM_INNOVATION * self.targets.size)
+
+    def leave_out(self, slopes: Floats, targets: Floats) -> None:
+        """Take some rows out of the sums."""
+        self.information -= slopes.T @ slopes
+        self.gradient -= targets @ slopes
+
+
 @dataclass(eq=False)
 class Fit:
-    """One frame's result. The `state` holds the second solve's values, but not this evidence."""
+    """One frame's result. Its `view` has the second solve's values, but not this evidence."""
 
-    state: State
     view: View
+    equations: Equations
     first: Solve
     second: Solve
     drawn: Floats  # (d,) from the second solve to the state, for what is likely exact or at rest
     proposal: Proposal | None
-    evidence: tuple[Floats, Floats]  # its information, and that times its mean
-    markers: Rows  # three rows for each that was kept, at the first solve's mean
-    left_out: Rows  # the same for those that were rejected
+    misses: Floats  # (m, 3) of the markers, at the first solve's mean
+    wrong_odds: Floats  # (m,) the log odds that each kept marker is wrong; else minus infinity
     events: list[str]  # the blocks that jumped
-    suspicion: Floats  # the log odds that each kept marker is wrong
-    load: float = 1.0  # the size of the deformation, over the usual one of training
+    load: float  # the size of the deformation, over the usual one of training
+    strange: bool  # whether the shape is unlike all that training saw
 
-    @cached_property
-    def strange(self) -> bool:
-        """Whether the shape is unlike all that training saw."""
-        prior, shape = self.view.subject.prior, self.state.blocks[SHAPE].span
-        deviation = np.sqrt(np.square(self.first.root[:, shape]).sum(axis=0))
-        return bool(prior.strangeness(self.first.mean[shape], deviation) > prior.strangest)
+    @property
+    def state(self) -> State:
+        """The state that the view shows."""
+        return self.view.state
+
+    def marker_rows(self, which: Bools | list[int]) -> Rows:
+        """Return three rows for each of some markers, at the first solve's mean."""
+        slopes = self.equations.slopes[which]
+        return Rows(self.misses[which].ravel(), slopes.reshape(-1, slopes.shape[2]))
 
 
 def log_odds(pull: Floats, curvature: Floats, deviations: Floats) -> Floats:
@@ -103,10 +143,10 @@ def log_odds(pull: Floats, curvature: Floats, deviations: Floats) -> Floats:
     joined[..., :-1, :-1] = curvature * deviations[..., None] * deviations[..., None, :]
     joined[..., -1, :-1] = joined[..., :-1, -1] = pull
     joined[..., -1, -1] = 1e300
-    diagonal = np.einsum("...ii->...i", joined)[..., :-1]
+    diagonal = _diagonal(joined)[..., :-1]
     diagonal += 1 + 1e-9 * np.abs(diagonal)
     factor = np.linalg.cholesky(joined)
-    roots, whitened = np.einsum("...ii->...i", factor)[..., :-1], factor[..., -1, :-1]
+    roots, whitened = _diagonal(factor)[..., :-1], factor[..., -1, :-1]
     odds: Floats = (whitened * whitened / 2 - np.log(roots)).sum(axis=-1)
     return odds
 
@@ -130,18 +170,19 @@ def fit(
     for iteration in range(iterations):
         state = predicted.copy()
         state.values = view.state.values
-        rows = [each.linearise(view) for each in evidence]
-        result = _step(view, state, markers, rows, events if testing else (), loads)
-        step, view = result.state.values - view.state.values, result.view
-        stride = _bend(subject, state, step) / tuning.STRIDE
-        if subject.slender and stride > 1 and iteration + 1 < iterations:
+        others = [each.linearise(view) for each in evidence]
+        equations = Equations(markers.linearise(view), others, state.values)
+        result = _step(view, state, equations, markers, events if testing else (), loads)
+        step, view = state.values - view.state.values, result.view
+        stride = subject.slender and _bend(subject, state, step) / tuning.STRIDE
+        if stride > 1 and iteration + 1 < iterations:
             state.values = state.values - (1 - 1 / stride) * step
             view = View(subject, state, sensor)
         # What seemed wrong is tested again, now that the strain and so the model's error are known.
-        doubtful = markers.rejected.any() or result.suspicion.max(initial=-np.inf) > tuning.DOUBTFUL
+        doubtful = (markers.rejected | (result.wrong_odds > tuning.DOUBTFUL)).any()
         testing = bool(doubtful or result.events)
         again = iteration == 0 and (doubtful or bool(set(result.events) - {SHAPE}))
-        if _settled(subject, state, step, bool(evidence)) and not again:
+        if not again and _settled(subject, state, step, bool(evidence)):
             break
     return result
 
@@ -149,79 +190,87 @@ def fit(
 def _step(
     view: View,
     state: State,
+    equations: Equations,
     markers: Markers,
-    others: list[Rows],
     events: Sequence[Event],
     loads: Floats | None,
 ) -> Fit:
-    subject, start = view.subject, state.values
-    rows = markers.linearise(
-        view, float(view.allowance.mean()) / 3 if len(markers.ids) and start.any() else 0.0
-    )
-    slopes = rows.jacobian.reshape(-1, 3, len(start))
-    targets = (rows.residuals + rows.jacobian @ start).reshape(-1, 3)
-    every = np.concatenate([rows.jacobian, *(each.jacobian for each in others)])
-    information = every.T @ every
-    gradient = np.concatenate([each.residuals for each in (rows, *others)]) @ every
-    gradient += information @ start
-
-    # Under a large load every mode is larger than usual, so the tests get a prior as much wider.
-    shape = state.blocks[SHAPE].span
-    load = subject.prior.load(start[shape])
-    wider = np.zeros(len(start))
-    wider[shape] = (1 / max(1.0, tuning.LOAD * load) - 1) * state.prior.diagonal()[shape]
-    markers.rejected[:] = False
-    happened: list[str] = []
-    while True:
-        known, pull = state.information + state.prior + information, state.gradient + gradient
-        first = Solve.of(known + np.diag(wider), pull)
-        misses = targets - slopes @ first.mean
-        suspicion = _wrong_marker_odds(subject, first, slopes, misses, markers)
-        suspect = int(suspicion.argmax()) if len(suspicion) else -1
-        doubt = float(suspicion.max(initial=-np.inf))
-        odds, block, deviations = _likeliest(events, state, first, information, gradient)
-        outvoted = doubt > max(odds, 0) and _outvoted(markers, suspect, bool(others))
-        if len(happened) + markers.rejected.sum() >= _MOST_EVENTS or not (outvoted or odds > 0):
-            break
-        if outvoted:
-            markers.rejected[suspect] = True
-            information = information - slopes[suspect].T @ slopes[suspect]
-            gradient = gradient - targets[suspect] @ slopes[suspect]
-        else:
-            state.loosen(block, deviations)
-            happened.append(block)
-            events = [event for event in events if event.block != block]
-
-    if wider.any():
-        first = Solve.of(known, pull)
-        misses = targets - slopes @ first.mean
-    proposal, surprise, second = None, 0.0, first
+    """Solve, ask the network and solve again. The `state` takes the new values."""
+    subject, start, shape = view.subject, state.values, state.blocks[SHAPE].span
+    first, wrong_odds, happened = _first_solve(subject, state, equations, markers, events)
     load = 1.0 if loads is None else _load(first, shape, subject.rest, loads)
-    deviation = np.sqrt(np.einsum("dk,dk->k", first.root[:, shape], first.root[:, shape]))
-    mean, precision = np.zeros_like(deviation), np.ones_like(deviation)
+    variances = np.einsum("dk,dk->k", first.root[:, shape], first.root[:, shape])
+    found, deviation = first.mean[shape], np.sqrt(variances)
+
+    proposal, second, mean, precision = None, first, 0 * found, 1.0 + 0 * found
     if subject.network is not None:
         dents = view.coefficients - start[shape]  # the network reads the whole shape
-        proposal = subject.network(first.mean[shape] + dents, deviation)
+        proposal = subject.network(found + dents, deviation)
         mean, precision = proposal.mean - dents, proposal.precision / max(load, 1) ** 2
     if proposal is not None or loads is not None:
-        surprise, slight = float(pull @ first.mean + precision @ mean**2), max(load**-2 - 1, 0)
-        known[shape, shape] += np.diag(precision + slight - 1.0)
+        known, pull = _with_past(state, equations)
+        before, slight = pull @ first.mean + precision @ mean**2, max(load**-2 - 1, 0)
+        _diagonal(known)[shape] += precision + (slight - 1.0)
         pull[shape] += precision * mean + slight * subject.rest
         second = Solve.of(known, pull)
-        # By how much the least sum of squares has grown, beyond one for each mode that is observed.
-        surprise -= float(pull @ second.mean + (1 - deviation**2).sum())
+        if equations.only_markers:  # those that only an unlikely shape explains are more in doubt
+            # The least sum of squares is expected to grow by one for each mode that is observed.
+            wrong_odds += max(before - pull @ second.mean - len(found) + variances.sum(), 0) / 2
+
     state.values = _mostly_exact(state, second, view.sensor, markers.loose)
     for span in (each.span for each in state.blocks.values() if each.held):
         second.mean[span] = state.values[span] = start[span]
-    kept, left_out = (
-        Rows(misses[which].ravel(), slopes[which].reshape(-1, len(start)))
-        for which in (~markers.rejected, markers.rejected)
-    )
-    view, evidence = View(subject, state, view.sensor), (information, gradient)
-    # Markers that only an unlikely shape explains are the more suspect, if nothing else is seen.
-    suspicion = suspicion[~markers.rejected] + (not others) * max(surprise, 0) / 2
+    strange = bool(subject.prior.strangeness(found, deviation) > subject.prior.strangest)
+    view, misses = View(subject, state, view.sensor), equations.misses(first)
     solves = first, second, state.values - second.mean
-    return Fit(state, view, *solves, proposal, evidence, kept, left_out, happened, suspicion, load)
+    return Fit(view, equations, *solves, proposal, misses, wrong_odds, happened, load, strange)
+
+
+def _first_solve(
+    subject: Subject, state: State, equations: Equations, markers: Markers, events: Sequence[Event]
+) -> tuple[Solve, Floats, list[str]]:
+    """Accept the likeliest surprise until none is left, and then solve under the plain prior.
+
+    Also return each marker's log odds of being wrong, and the blocks that have jumped.
+    """
+    # Under a large load every mode is larger than usual, so the tests get a prior as much wider.
+    shape, happened = state.blocks[SHAPE].span, list[str]()
+    wider = max(1.0, tuning.LOAD * subject.prior.load(state.values[shape]))
+    markers.rejected[:] = False
+    while True:
+        known, pull = _with_past(state, equations)
+        if wider > 1:
+            _diagonal(known)[shape] += (1 / wider - 1) * state.prior.diagonal()[shape]
+        first, wrong_odds = Solve.of(known, pull), np.full(len(markers.ids), -np.inf)
+        if not (happened or markers.rejected.any()) and equations.are_calm(first):
+            break
+        if len(markers.ids):
+            wrong_odds = _wrong_marker_odds(subject, first, equations, markers)
+        odds, block, deviations = _likeliest(events, state, first, equations)
+        doubted = wrong_odds.max(initial=-np.inf) > max(odds, 0)
+        if len(happened) + markers.rejected.sum() >= _MOST_EVENTS:
+            break
+        if doubted and _outvoted(markers, worst := int(wrong_odds.argmax()), equations):
+            markers.rejected[worst] = True
+            equations.leave_out(equations.slopes[worst], equations.targets[worst])
+        elif odds > 0:
+            state.loosen(block, deviations)
+            happened.append(block)
+            events = [event for event in events if event.block != block]
+        else:
+            break
+    return Solve.of(*_with_past(state, equations)) if wider > 1 else first, wrong_odds, happened
+
+
+def _with_past(state: State, equations: Equations) -> tuple[Floats, Floats]:
+    information = state.information + state.prior
+    information += equations.information
+    return information, state.gradient + equations.gradient
+
+
+def _diagonal(matrix: Floats) -> Floats:
+    """Return the diagonal as a view that can be written to."""
+    return np.asarray(np.einsum("...ii->...i", matrix))
 
 
 def _load(first: Solve, shape: slice, rest: Floats, beforehand: Floats) -> float:
@@ -248,7 +297,7 @@ def _mostly_exact(state: State, solve: Solve, sensor: Sensor, loose: bool) -> Fl
     """
     for name, block in reversed(state.blocks.items()):
         span = block.span
-        learnt = name in (SHAPE, SCALES, RELIEF, DENTS) or name.startswith(Sensor().ties)
+        learnt = name in (SHAPE, SCALES, RELIEF, DENTS) or name.startswith(WORLD.ties)
         if learnt or (loose and name == OFFSETS) or not state.prior.diagonal()[span].any():
             continue
         density, gain, axes = solve.pinned(span, 0.0)
@@ -261,46 +310,46 @@ def _mostly_exact(state: State, solve: Solve, sensor: Sensor, loose: bool) -> Fl
 
 
 def _wrong_marker_odds(
-    subject: Subject, first: Solve, slopes: Floats, misses: Floats, markers: Markers
+    subject: Subject, first: Solve, equations: Equations, markers: Markers
 ) -> Floats:
     """Return each marker's log odds (m,) of being wrong: the test on its leave-one-out residual."""
     prior_odds, sizes = tuning.WRONG_MARKER
-    if not len(misses):
-        return np.zeros(0)
-    explained = (slopes * ~markers.rejected[:, None, None]) @ first.root.T
+    explained = equations.slopes @ first.root.T
+    explained[markers.rejected] = 0
     curvature = np.eye(3) - explained @ explained.transpose(0, 2, 1)
-    shift = np.sqrt(np.einsum("mrc,mrc->mr", markers.roots, markers.roots))
-    odds = log_odds(misses, curvature, np.multiply.outer(np.array(sizes) * subject.size, shift))
+    shift = np.sqrt(np.einsum("mrc,mrc->mr", markers.roots, markers.roots)) * subject.size
+    odds = log_odds(equations.misses(first), curvature, np.multiply.outer(sizes, shift))
     return np.where(markers.rejected, -np.inf, odds.max(axis=0) + prior_odds)
 
 
-def _outvoted(markers: Markers, suspect: int, other_evidence: bool) -> bool:
+def _outvoted(markers: Markers, marker: int, equations: Equations) -> bool:
     """Whether enough is left, on the object or on the fixture, to leave a marker out."""
-    peers = (markers.on_object == markers.on_object[suspect]) & ~markers.rejected
-    fewest = tuning.FEWEST_TO_OUTVOTE - (not markers.on_object[suspect])
-    return not markers.trusted and (other_evidence or bool(peers.sum() > fewest))
+    peers = (markers.on_object == markers.on_object[marker]) & ~markers.rejected
+    fewest = tuning.FEWEST_TO_OUTVOTE - (not markers.on_object[marker])
+    return not markers.trusted and (not equations.only_markers or bool(peers.sum() > fewest))
 
 
 def _likeliest(
-    events: Sequence[Event], state: State, first: Solve, information: Floats, gradient: Floats
+    events: Sequence[Event], state: State, first: Solve, equations: Equations
 ) -> tuple[float, str, Floats]:
     """Return the log odds, the block and the deviations of the likeliest event."""
     best: tuple[float, str, Floats] = -np.inf, "", np.zeros(0)
     for event in events:
         span = state.blocks[event.block].span
-        explained = first.root @ information[:, span]
-        curvature = information[span, span] - explained.T @ explained
-        pull = gradient[span] - information[span] @ first.mean
+        information = equations.information[span]
+        explained = information @ first.root.T
+        curvature = information[:, span] - explained @ explained.T
+        pull = equations.gradient[span] - information @ first.mean
         odds = event.log_odds + log_odds(pull, curvature, event.deviations)
-        if odds.max() > best[0]:
-            best = float(odds.max()), event.block, event.deviations[odds.argmax()]
+        if odds[size := odds.argmax()] > best[0]:
+            best = float(odds[size]), event.block, event.deviations[size]
     return best
 
 
 def _settled(subject: Subject, state: State, step: Floats, searching: bool) -> bool:
     """Whether another step would change little. Known points are linear in all but the turns."""
     poses = [step[block.span] for block in state.blocks.values() if block.anchor is not None]
-    moved = max(float(np.abs(twist / subject.twist(1)).max()) for twist in poses)
+    moved = float(np.abs(poses / subject.twist(1)).max())
     if not searching:
         return moved < tuning.LINEAR
     return max(moved, _bend(subject, state, step)) < tuning.SETTLED

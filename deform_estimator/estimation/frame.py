@@ -60,12 +60,11 @@ class Frame:
         return Markers(sites, self.ids, self.sightings.near)
 
     def fresh(self, markers: Markers) -> Bools:
-        """Say which rows of the kept `markers` err anew in each frame. Ordinary depth does not."""
-        seen = self.sightings[~markers.rejected]
-        fresh = np.ones((len(seen.along), 3), dtype=bool)
+        """Say which rows (m, 3) of kept `markers` err anew in each frame. Depth seldom does."""
+        seen, fresh = self.sightings, np.tile(~markers.rejected[:, None], 3)
         if self.is_camera:
-            fresh[:, 2] = (not self.has_depth) & (seen.along < tuning.FINE_RANGE * seen.ranges)
-        return fresh.ravel()
+            fresh[:, 2] &= (not self.has_depth) & (seen.along < tuning.FINE_RANGE * seen.ranges)
+        return fresh
 
 
 def pictured(observation: Observation) -> Observation:

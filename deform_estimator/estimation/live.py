@@ -32,7 +32,7 @@ from deform_estimator.estimation.search import Standing
 from deform_estimator.estimation.status import assess
 from deform_estimator.estimation.subject import Subject
 from deform_estimator.estimation.track import Track
-from deform_estimator.estimation.view import OBJECT, Sensor, View
+from deform_estimator.estimation.view import OBJECT, WORLD, View
 
 
 @dataclass(frozen=True, eq=False)
@@ -254,7 +254,7 @@ class LiveEstimator:
     @property
     def rest_vertices(self) -> Floats:
         """The mesh's unloaded vertices (n, 3), as far as the object's own have been learnt."""
-        view = View(self._subject, self._track.state, Sensor())
+        view = View(self._subject, self._track.state, WORLD)
         return self._subject.mesh.vertices + view.rest_offsets
 
     def _follow(self, track: Track, frame: Frame, notes: list[Cause]) -> Result:

@@ -27,7 +27,7 @@ class Proposal:
 
 def network_inputs(mean: Floats, deviation: Floats) -> Floats:
     """Return the inputs (..., 3 k): each mode's mean, significance and log deviation."""
-    inputs = [mean, np.arcsinh(mean / deviation), np.broadcast_to(np.log(deviation), mean.shape)]
+    inputs = [mean, np.arcsinh(mean / deviation), np.log(deviation) + 0 * mean]
     return np.concatenate(inputs, axis=-1, dtype=np.float32)
 
 

@@ -50,10 +50,13 @@ class Tangent:
         self.modes, self._carry = modes, carry
         # In single precision, and in batches that BLAS keeps on one thread: waking its other
         # threads can take milliseconds.
-        padded = np.pad(modes.astype(np.float32), [(0, -len(modes) % _BATCH), (0, 0), (0, 0)])
-        self._batches = np.ascontiguousarray(padded).reshape(-1, 3 * _BATCH, modes.shape[2])
-        self.flat = self._batches.reshape(-1, modes.shape[2])[: 3 * len(modes)]
-        self.centre = modes.mean(axis=0)
+        count, _, width = modes.shape
+        padded = np.zeros((count + -count % _BATCH, 3, width), np.float32)
+        padded[:count] = modes
+        self._batches, self.flat = (
+            padded.reshape(-1, 3 * _BATCH, width),
+            padded[:count].reshape(-1, width),
+        )
 
     def carry(self, fields: Floats) -> Floats:
         """Return what small `fields` (n, 3, b) on the unloaded body are on this shape."""
@@ -64,10 +67,15 @@ class Tangent:
         moves: Floats = self._batches @ coefficients.astype(np.float32)
         return moves.reshape(-1, 3, moves.shape[2])[: len(self.modes)]
 
-    def spread(self, covariance: Floats) -> Floats:
-        """Return the vertices' variances (n,), for a `covariance` (k, k) of the coefficients."""
-        moves = self.displace(covariance).reshape(len(self.modes), 1, -1)
-        return np.asarray(moves @ self.flat.reshape(len(moves), -1, 1), dtype=float).ravel()
+    def spread(self, covariance: Floats, first: int = 0) -> Floats:
+        """Return the vertices' variances (n,), for a `covariance` (k, k) of the coefficients.
+
+        With `first`, return only what the coefficients from that one on add to the earlier ones.
+        """
+        shared = covariance[:, first:].copy()
+        shared[:first] *= 2
+        moves = self.displace(shared).reshape(len(self.modes), 1, -1)
+        return np.asarray(moves @ self.flat[:, first:].reshape(len(moves), -1, 1), float).ravel()
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,9 +157,8 @@ class ShapePrior:
 
     def load(self, coefficients: Floats) -> float:
         """Return the squared size of a deformation, over that of the prior's average one."""
-        return float(
-            np.square(coefficients * self.deviations).sum() / np.square(self.deviations).sum()
-        )
+        moves = coefficients * self.deviations
+        return float(moves @ moves / (self.deviations @ self.deviations))
 
     @staticmethod
     def strangeness(mean: Floats, deviation: Floats) -> Floats:
@@ -163,7 +170,7 @@ class ShapePrior:
         """Return the RMS strain (...) of the edges of deformed `vertices` (..., n, 3)."""
         start, end, lengths = self._edges
         edges = vertices.take(end, axis=-2) - vertices.take(start, axis=-2)
-        stretch = np.sqrt((edges * edges).sum(axis=-1)) - lengths
+        stretch = np.sqrt((edges * edges) @ np.ones(3)) - lengths
         strain: Floats = np.sqrt((stretch * stretch).sum(axis=-1) / (lengths @ lengths))
         return strain
 

@@ -138,8 +138,8 @@ def _at_rest(
             seen.sight.look = seen.compare(fitted.view).learnt_look()
             fitted = fit(subject, state, sensor, markers, [RestEvidence(), seen])
         state = fitted.state
-        state.information += fitted.evidence[0]
-        state.gradient += fitted.evidence[1]
+        state.information += fitted.equations.information
+        state.gradient += fitted.equations.gradient
         state.recentre()
         if seen is None:
             continue

@@ -143,7 +143,8 @@ class RestShape:
 
 def _take_at_rest(fit: Fit) -> None:
     """Let a fit's evidence count for the rest shape alone, and not for a deformation too."""
-    (information, gradient), shape = fit.evidence, fit.state.blocks[SHAPE].span
+    information, gradient = fit.equations.information, fit.equations.gradient
+    shape = fit.state.blocks[SHAPE].span
     gradient -= information[:, shape] @ fit.state.values[shape]
     information[shape] = information[:, shape] = gradient[shape] = 0
     fit.first = fit.second

@@ -300,9 +300,9 @@ def _bend(state: State, change: Floats) -> None:
 def _leave_no_trace(fit: Fit, grip: GripEvidence) -> None:
     """Keep a grip's mere bounds out of the past evidence, where they would count as contacts."""
     if grip.contact:
-        bounds, (information, gradient) = ~grip.contact.pressed, fit.evidence
+        bounds = ~grip.contact.pressed
         rows, misses = grip.touching.jacobian[bounds], grip.touching.residuals[bounds]
-        fit.evidence = information - rows.T @ rows, gradient - (misses + rows @ grip.values) @ rows
+        fit.equations.leave_out(rows, misses + rows @ grip.values)
 
 
 def _in_view(features: Features, hand: Hand, gripper_from_sensor: Pose) -> Features:

@@ -34,7 +34,7 @@ from deform_estimator.estimation.loads import load_prior
 from deform_estimator.estimation.state import State, motion_jacobian
 from deform_estimator.estimation.status import assess
 from deform_estimator.estimation.subject import Subject
-from deform_estimator.estimation.view import OBJECT, SHAPE, Sensor, View
+from deform_estimator.estimation.view import OBJECT, SHAPE, WORLD, View
 from deform_estimator.geometry.alignment import rigid_fit
 from deform_estimator.geometry.clouds import oriented, thinned, without_strays
 from deform_estimator.geometry.pca import in_a_line
@@ -324,7 +324,7 @@ def _search(
 def _step(subject: Subject, state: State, surface: Evidence, scan: _Scan) -> Fit:
     """Move the `state` by one step of the filter."""
     picked = [] if scan.picked is None else [FeatureEvidence(subject, scan.picked)]
-    fitted = fit(subject, state, Sensor(), _no_markers(subject), [surface, *picked], iterations=1)
+    fitted = fit(subject, state, WORLD, _no_markers(subject), [surface, *picked], iterations=1)
     state.values = fitted.state.values
     return fitted
 

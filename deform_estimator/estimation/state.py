@@ -6,7 +6,6 @@ the shape's prior in every frame, and no prior is ever counted twice.
 """
 
 from collections.abc import Iterable
-from copy import copy
 from dataclasses import dataclass, field, replace
 
 import cv2
@@ -88,7 +87,7 @@ class State:
 
     def copy(self) -> "State":
         """Return a state that can be changed on its own."""
-        twin = copy(self)
+        twin = State.__new__(State)
         vars(twin).update({name: part.copy() for name, part in vars(self).items()})
         return twin
 

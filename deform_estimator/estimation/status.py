@@ -115,7 +115,11 @@ def _by_the_paper(view: View, markers: Markers, findings: Findings) -> tuple[Flo
 
 def _check_fit(fit: Fit, markers: Markers, vertices: Floats, findings: Findings) -> None:
     """Find whether the evidence contradicts the mesh, or the mesh all that was trained."""
-    subject, misses, picture = fit.view.subject, fit.markers.residuals, findings.comparison
+    subject, misses, picture = (
+        fit.view.subject,
+        fit.misses[~markers.rejected].ravel(),
+        findings.comparison,
+    )
     confirmed = picture is not None and picture.shares(picture.seen) > 0.5
     # One wrong marker, or two that are swapped, can be told. With more, the few left fit by chance.
     outliers = (markers.rejected & markers.on_object).sum()

@@ -12,6 +12,7 @@ from deform_estimator.estimation.evidence.markers import Markers
 from deform_estimator.estimation.evidence.rows import Rows
 from deform_estimator.estimation.filter import Fit
 from deform_estimator.estimation.findings import Findings
+from deform_estimator.estimation.prior import Tangent
 from deform_estimator.estimation.state import motion_jacobian
 from deform_estimator.estimation.view import OBJECT, SHAPE, View
 
@@ -28,65 +29,54 @@ class Variances:
 
 
 class _Slopes:
-    """How the vertices follow the shape's `modes`, and the `others`: `details`, and then poses."""
+    """How the vertices follow the state's unknowns: the modes, any details, and then the poses."""
 
     def __init__(self, view: View) -> None:
-        blocks, self._tangent = view.state.blocks, view.tangent
-        names = [name for name in (OBJECT, view.sensor.pose) if name in blocks]
-        every = np.arange(len(view.state.values))
-        spans, self.modes = [every[span] for span, _, _ in view.detailing], blocks[SHAPE].span
-        self.others, self.details = (
-            np.concatenate([*spans, view.state.indices(names)]),
-            sum(map(len, spans)),
-        )
-        details = [view.tangent.carry(fields) for _, fields, _ in view.detailing]
-        self._slopes = np.dstack([*details, view.moves(names)])
+        blocks, tangent = view.state.blocks, view.tangent
+        poses = [name for name in (OBJECT, view.sensor.pose) if name in blocks]
+        details = {name: each.fields for name, each in blocks.items() if each.fields is not None}
+        self._unknowns = view.state.indices([SHAPE, *details, *poses])
+        slopes = [
+            tangent.flat.reshape(tangent.modes.shape),
+            *map(tangent.carry, details.values()),
+            view.moves(poses),
+        ]
+        self._every = Tangent(np.concatenate(slopes, axis=2, dtype=np.float32))
+        # A clamped body's slip belongs to its shape.
+        self._own = len(self._unknowns) - 6 * (len(poses) - (not view.subject.free))
 
     def moves(self, change: Floats) -> Floats:
         """Return each vertex's move (n, 3) for a `change` (d,) of the state."""
-        bent = self._tangent.displace(change[self.modes, None])[..., 0]
-        return np.asarray(bent + self._slopes @ change[self.others])
+        return self._every.displace(change[self._unknowns, None])[..., 0]
 
     def squared(self, change: Floats) -> Floats:
         """Return the squares (n,) of those."""
-        return np.asarray(np.square(self.moves(change)).sum(axis=1))
+        return np.asarray(np.square(self.moves(change), dtype=float).sum(axis=1))
 
-    def by_shape(self, root: Floats) -> Floats:
-        """Return the variances (n,) that the shape causes, for a covariance of root' root."""
-        return self._tangent.spread(root[:, self.modes].T @ root[:, self.modes])
-
-    def by_others(self, root: Floats, count: int) -> Floats:
-        """Return what the first `count` of the others add to those; it may be negative."""
-        own, slopes = root[:, self.others[:count]], self._slopes[..., :count].reshape(-1, count)
-        shared = self._tangent.displace(root[:, self.modes].T @ own).reshape(-1, count)
-        rows = len(self._slopes), -1
-        sums = (slopes @ (own.T @ own) + 2 * shared).reshape(rows)
-        return np.asarray(np.einsum("pk,pk->p", sums, slopes.reshape(rows)))
-
-    def of_centre(self, root: Floats) -> float:
-        """Return the variance of the vertices' mean."""
-        bending, placing = self._tangent.centre, self._slopes.mean(axis=0)
-        moves = root[:, self.modes] @ bending.T + root[:, self.others] @ placing.T
-        return float(np.square(moves).sum())
+    def variances(self, root: Floats) -> tuple[Floats, Floats, float]:
+        """Return those (n,) of the shape, of shape and place, and that of the vertices' mean."""
+        root, own = root[:, self._unknowns], self._own
+        covariance = root.T @ root
+        total = self._every.spread(covariance)
+        if own == len(covariance):
+            return total, total, 0.0
+        centre = root @ self._every.modes.mean(axis=0).T
+        return total - self._every.spread(covariance, own), total, float(np.vdot(centre, centre))
 
 
 def variances_of(fit: Fit, view: View, markers: Markers, findings: Findings) -> Variances:
     """Return the variances of a `fit` as a sensor's `view` shows it, and add to the `findings`."""
-    subject, slopes, root = view.subject, _Slopes(view), fit.second.root
-    linear = slopes.by_shape(fit.first.root) * min(fit.load, 1) ** 2
-    bent = slopes.by_shape(root) + view.allowance + findings.variance
-    bent += _doubt(fit, markers, slopes, float(linear.mean()), findings)
+    subject, slopes = view.subject, _Slopes(view)
+    first = fit.first.root[:, view.state.blocks[SHAPE].span]
+    linear = view.tangent.spread(first.T @ first) * min(fit.load, 1) ** 2
+    bent = view.allowance + findings.variance + _doubt(fit, markers, slopes, linear, findings)
     bent += (1 - tuning.SMOOTH_GUESS) * subject.deviations**2
     if subject.slender:
         bent += tuning.MISBENT**2 * np.square(view.bending).sum(axis=1).mean()
     if fit.proposal is not None:
         bent += tuning.FALLIBLE * linear + _overreach(view, linear)
-    own = slopes.details + 6 * (not subject.free)
-    shape = np.maximum(bent + slopes.by_others(root, own), 0) if own else bent
-    total, place = shape, 0.0
-    if len(slopes.others) > own:
-        total = np.maximum(bent + slopes.by_others(root, len(slopes.others)), 0)
-        place = slopes.of_centre(root)
+    shape, total, place = slopes.variances(fit.second.root)
+    shape, total = np.maximum(bent + shape, 0), np.maximum(bent + total, 0)
     if findings.stated:
         bending, moving = _misstatement(fit, slopes)
         shape, total = shape + bending, total + moving
@@ -140,12 +130,12 @@ def _doubt(
     fit: Fit,
     markers: Markers,
     slopes: _Slopes,
-    vague: float,
+    linear: Floats,
     findings: Findings,
 ) -> Floats | float:
     """Return the variance (n,) from having kept a wrong marker, or left out a right one.
 
-    `vague` is the vertices' mean variance without it.
+    `linear` (n,) is the first solve's variance without it.
     """
     root = fit.first.root
     variance: Floats | float = 0.0
@@ -159,23 +149,16 @@ def _doubt(
     size = fit.view.subject.size
     if markers.rejected.any() and findings.comparison is None:
         # A marker that is far beyond any local load is wrong for sure.
-        gaps = fit.left_out.residuals.reshape(-1, 3) / (
-            np.linalg.norm(markers.roots[markers.rejected], axis=2) + 1e-9
-        )
-        near = (np.linalg.norm(gaps, axis=1) < tuning.LOCAL_LOAD * size).repeat(3)
+        gaps = fit.misses / (np.linalg.norm(markers.roots, axis=2) + 1e-9)
+        near = markers.rejected & (np.linalg.norm(gaps, axis=1) < tuning.LOCAL_LOAD * size)
         # One load is as likely as one such marker, and likelier than two.
-        variance = (1.0 if near.sum() > 3 else 0.5) * change(
-            Rows(fit.left_out.residuals[near], fit.left_out.jacobian[near]), 1
-        )
-    if fit.suspicion.max(initial=-np.inf) < tuning.DOUBTFUL:
+        variance = (1.0 if near.sum() > 1 else 0.5) * change(fit.marker_rows(near), 1)
+    if not (fit.wrong_odds > tuning.DOUBTFUL).any():
         return variance
-    suspect = int(fit.suspicion.argmax())
-    own = slice(3 * suspect, 3 * suspect + 3)
-    kept: Floats = expit(fit.suspicion[suspect]) * change(
-        Rows(fit.markers.residuals[own], fit.markers.jacobian[own]), -1
-    )
-    if kept.mean() > max((tuning.TOLERATED * size) ** 2, vague):
-        name = markers.sites.names[markers.ids[~markers.rejected][suspect]]
+    worst = int(fit.wrong_odds.argmax())
+    kept: Floats = expit(fit.wrong_odds[worst]) * change(fit.marker_rows([worst]), -1)
+    if kept.mean() > max((tuning.TOLERATED * size) ** 2, linear.mean()):
+        name = markers.sites.names[markers.ids[worst]]
         few = markers.on_object.sum() - markers.rejected.sum() <= tuning.FEWEST_TO_OUTVOTE + 2
         text = f"marker {name} may be wrong, and too little else is seen to tell"
         findings.note(Code.MARKER_WRONG, text, fault=bool(few))

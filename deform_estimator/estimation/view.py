@@ -68,6 +68,10 @@ class Sensor:
         return self.scale, self.tilt, self.delay
 
 
+WORLD = Sensor()
+"""The sensor that reads true places in the world's own frame."""
+
+
 class View:
     """Holds for the state's values at the time when it is made."""
 

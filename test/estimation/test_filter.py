@@ -92,7 +92,7 @@ def evidence_of(kind, view, sites):
     if kind == "markers":
         seen = replace(Watcher(bar()).see(rest(bar())), positions=sites.expected(view))
         markers = Frame(subject, seen).markers(sites)
-        return lambda view: markers.linearise(view, 0.0)
+        return markers.linearise
     if kind == "features":
         return FeatureEvidence(subject, Features(places, points, sigma, 3 * sigma)).linearise
     if kind == "matches":  # the form of a picture's depth, outline, pulls and texture

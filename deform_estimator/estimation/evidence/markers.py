@@ -56,14 +56,12 @@ class MarkerSites:
         gradients[: self.count] = view.vertices[self._corners].transpose(0, 2, 1) @ self._slopes
         return places + (gradients @ view.state[OFFSETS].reshape(-1, 3, 1))[..., 0], gradients
 
-    def expected(self, view: View, local: Floats | None = None) -> Floats:
+    def expected(self, view: View) -> Floats:
         """Return where the sensor should read each marker (all, 3)."""
-        local = self.local(view)[0] if local is None else local
-        if len(local) == self.count:
-            return view.read(local)
-        return np.concatenate(
-            [view.read(local[: self.count]), view.read(local[self.count :], True)]
-        )
+        if not len(self.places):
+            return self.places
+        own, fixed = np.split(self.local(view)[0], [self.count])
+        return np.concatenate([view.read(own), view.read(fixed, on_fixture=True)])
 
 
 class Sticking:
@@ -123,20 +121,24 @@ class Markers:
         self.trusted = False  # if so, none is left out
         self.roots: Floats = np.zeros((len(ids), 3, 3))
 
-    def linearise(self, view: View, slack: float) -> Rows:
-        """Return three rows for each marker, with a further variance `slack` a coordinate."""
+    def linearise(self, view: View) -> Rows:
+        """Return three rows for each marker. Strain leaves its place open by the model's error."""
         if not len(self.ids):
             return Rows.none(view)
+        slack = view.allowance.sum() / view.vertices.size if view.state.values.any() else 0.0
         sites, ids, split = self.sites, self.ids, int(self.on_object.sum())
         local, gradients = sites.local(view)
-        expected = sites.expected(view, local)[ids]
+        own, fixed = local[ids[:split]], local[ids[split:]]
+        expected = view.read(own)
+        if len(fixed):
+            expected = np.concatenate([expected, view.read(fixed, on_fixture=True)])
         positions, roots = self._reader(expected, slack)
         self.roots = roots
         residuals = (roots @ (positions - expected)[..., None])[..., 0]
-        own, modes = local[ids[:split]], sites.points.slopes(view.coefficients)[ids[:split]]
+        modes = sites.points.slopes(view.coefficients)[ids[:split]]
         rows = view.jacobian(own, modes, roots[:split])
-        if split < len(ids):
-            rows = np.concatenate([rows, view.jacobian(local[ids[split:]], None, roots[split:])])
+        if len(fixed):
+            rows = np.concatenate([rows, view.jacobian(fixed, None, roots[split:])])
         if gradients is not None:
             turns = view.sensor_from_object.rotation, view.sensor_from_world.rotation
             slopes = roots @ np.where(self.on_object[:, None, None], *turns) @ gradients[ids]
