@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-for threads in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):  # each core has a worker already
-    os.environ.setdefault(threads, "1")
+for threads in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"):
+    os.environ.setdefault(threads, "1")  # each core has a worker already
 os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
 os.environ["ROS_DOMAIN_ID"] = str(1 + os.getpid() % 100)
 

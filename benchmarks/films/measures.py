@@ -19,7 +19,7 @@ _INVERTED = 0.01  # of its elements: with more, MuJoCo's frame is no truth
 
 
 def rms(values):
-    return float(np.sqrt(np.mean(np.square(values))))
+    return float(np.sqrt(np.mean(np.square(values)))) if len(values) else np.nan
 
 
 def shape_misses(vertices, truth):

@@ -35,7 +35,7 @@ class Estimator:
         self._subject = subject = Subject(model)
         self._sites = MarkerSites(subject)
         count = self._sites.count
-        self._usual = (
+        self._usual: tuple[Floats, Floats] = (
             np.full((count, 3), model.markers.noise**-2.0),
             np.tile(np.eye(3), (count, 1, 1)),
         )

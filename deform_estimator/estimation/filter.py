@@ -97,10 +97,9 @@ class Equations:
         """Return the markers' residuals (m, 3) at a solve's mean."""
         return self.targets - self.slopes @ solve.mean
 
-    def are_calm(self, solve: Solve) -> bool:
-        """Whether markers are all the evidence, and their innovation leaves room for no event."""
-        innovation = np.vdot(self._residuals, self.misses(solve))
-        return self.only_markers and bool(innovation < tuning.CALM_INNOVATION * self.targets.size)
+    def innovation(self, solve: Solve) -> float:
+        """Return the markers' chi-square a reading, if the `values` were the prediction."""
+        return float(np.vdot(self._residuals, self.misses(solve)) / max(self.targets.size, 1))
 
     def leave_out(self, slopes: Floats, targets: Floats) -> None:
         """Take some rows out of the sums."""
@@ -172,7 +171,9 @@ def fit(
         state.values = view.state.values
         others = [each.linearise(view) for each in evidence]
         equations = Equations(markers.linearise(view), others, state.values)
-        result = _step(view, state, equations, markers, events if testing else (), loads)
+        gated = iteration == 0 and not others
+        tested = _first_solve(subject, state, equations, markers, events if testing else (), gated)
+        result = _second_solve(view, state, equations, tested, loads, markers.loose)
         step, view = state.values - view.state.values, result.view
         stride = subject.slender and _bend(subject, state, step) / tuning.STRIDE
         if stride > 1 and iteration + 1 < iterations:
@@ -187,17 +188,60 @@ def fit(
     return result
 
 
-def _step(
-    view: View,
+def _first_solve(
+    subject: Subject,
     state: State,
     equations: Equations,
     markers: Markers,
     events: Sequence[Event],
+    gated: bool,
+) -> tuple[Solve, Floats, list[str]]:
+    """Accept the likeliest surprise until none is left, and then solve under the plain prior.
+
+    Also return each marker's log odds of being wrong, and the blocks that have jumped. If `gated`,
+    a small innovation spares the tests.
+    """
+    # Under a large load every mode is larger than usual, so the tests get a prior as much wider.
+    shape, happened = state.blocks[SHAPE].span, list[str]()
+    wider = max(1.0, tuning.LOAD * subject.prior.load(state.values[shape]))
+    markers.rejected[:] = False
+    while True:
+        known, pull = _with_past(state, equations)
+        if wider > 1:
+            _diagonal(known)[shape] += (1 / wider - 1) * state.prior.diagonal()[shape]
+        first, wrong_odds = Solve.of(known, pull), np.full(len(markers.ids), -np.inf)
+        if gated and equations.innovation(first) < tuning.CALM_INNOVATION:
+            break
+        gated = False
+        if len(markers.ids):
+            wrong_odds = _wrong_marker_odds(subject, first, equations, markers)
+        odds, block, deviations = _likeliest(events, state, first, equations)
+        doubted = wrong_odds.max(initial=-np.inf) > max(odds, 0)
+        if len(happened) + markers.rejected.sum() >= _MOST_EVENTS:
+            break
+        if doubted and _outvoted(markers, worst := int(wrong_odds.argmax()), equations):
+            markers.rejected[worst] = True
+            equations.leave_out(equations.slopes[worst], equations.targets[worst])
+        elif odds > 0:
+            state.loosen(block, deviations)
+            happened.append(block)
+            events = [event for event in events if event.block != block]
+        else:
+            break
+    return Solve.of(*_with_past(state, equations)) if wider > 1 else first, wrong_odds, happened
+
+
+def _second_solve(
+    view: View,
+    state: State,
+    equations: Equations,
+    tested: tuple[Solve, Floats, list[str]],
     loads: Floats | None,
+    loose: bool,
 ) -> Fit:
-    """Solve, ask the network and solve again. The `state` takes the new values."""
+    """Ask the network for a sharper prior, and solve again. The `state` takes the new values."""
     subject, start, shape = view.subject, state.values, state.blocks[SHAPE].span
-    first, wrong_odds, happened = _first_solve(subject, state, equations, markers, events)
+    first, wrong_odds, happened = tested
     load = 1.0 if loads is None else _load(first, shape, subject.rest, loads)
     variances = np.einsum("dk,dk->k", first.root[:, shape], first.root[:, shape])
     found, deviation = first.mean[shape], np.sqrt(variances)
@@ -217,49 +261,13 @@ def _step(
             # The least sum of squares is expected to grow by one for each mode that is observed.
             wrong_odds += max(before - pull @ second.mean - len(found) + variances.sum(), 0) / 2
 
-    state.values = _mostly_exact(state, second, view.sensor, markers.loose)
+    state.values = _mostly_exact(state, second, view.sensor, loose)
     for span in (each.span for each in state.blocks.values() if each.held):
         second.mean[span] = state.values[span] = start[span]
     strange = bool(subject.prior.strangeness(found, deviation) > subject.prior.strangest)
     view, misses = View(subject, state, view.sensor), equations.misses(first)
     solves = first, second, state.values - second.mean
     return Fit(view, equations, *solves, proposal, misses, wrong_odds, happened, load, strange)
-
-
-def _first_solve(
-    subject: Subject, state: State, equations: Equations, markers: Markers, events: Sequence[Event]
-) -> tuple[Solve, Floats, list[str]]:
-    """Accept the likeliest surprise until none is left, and then solve under the plain prior.
-
-    Also return each marker's log odds of being wrong, and the blocks that have jumped.
-    """
-    # Under a large load every mode is larger than usual, so the tests get a prior as much wider.
-    shape, happened = state.blocks[SHAPE].span, list[str]()
-    wider = max(1.0, tuning.LOAD * subject.prior.load(state.values[shape]))
-    markers.rejected[:] = False
-    while True:
-        known, pull = _with_past(state, equations)
-        if wider > 1:
-            _diagonal(known)[shape] += (1 / wider - 1) * state.prior.diagonal()[shape]
-        first, wrong_odds = Solve.of(known, pull), np.full(len(markers.ids), -np.inf)
-        if not (happened or markers.rejected.any()) and equations.are_calm(first):
-            break
-        if len(markers.ids):
-            wrong_odds = _wrong_marker_odds(subject, first, equations, markers)
-        odds, block, deviations = _likeliest(events, state, first, equations)
-        doubted = wrong_odds.max(initial=-np.inf) > max(odds, 0)
-        if len(happened) + markers.rejected.sum() >= _MOST_EVENTS:
-            break
-        if doubted and _outvoted(markers, worst := int(wrong_odds.argmax()), equations):
-            markers.rejected[worst] = True
-            equations.leave_out(equations.slopes[worst], equations.targets[worst])
-        elif odds > 0:
-            state.loosen(block, deviations)
-            happened.append(block)
-            events = [event for event in events if event.block != block]
-        else:
-            break
-    return Solve.of(*_with_past(state, equations)) if wider > 1 else first, wrong_odds, happened
 
 
 def _with_past(state: State, equations: Equations) -> tuple[Floats, Floats]:

@@ -63,19 +63,20 @@ class Tangent:
         return fields if self._carry is None else self._carry(fields)
 
     def displace(self, coefficients: Floats) -> Floats:
-        """Return the vertices' moves (n, 3, c) for each column of `coefficients` (k, c)."""
-        moves: Floats = self._batches @ coefficients.astype(np.float32)
+        """Return the vertices' moves (n, 3, c) for each column of the first `coefficients` (k, c)."""
+        moves: Floats = self._batches[..., : len(coefficients)] @ coefficients.astype(np.float32)
         return moves.reshape(-1, 3, moves.shape[2])[: len(self.modes)]
 
     def spread(self, covariance: Floats, first: int = 0) -> Floats:
-        """Return the vertices' variances (n,), for a `covariance` (k, k) of the coefficients.
+        """Return the vertices' variances (n,), for a `covariance` (k, k) of the first modes.
 
-        With `first`, return only what the coefficients from that one on add to the earlier ones.
+        With `first`, return only what the modes from that one on add to the earlier ones.
         """
         shared = covariance[:, first:].copy()
         shared[:first] *= 2
         moves = self.displace(shared).reshape(len(self.modes), 1, -1)
-        return np.asarray(moves @ self.flat[:, first:].reshape(len(moves), -1, 1), float).ravel()
+        own = self.flat[:, first : len(covariance)].reshape(len(moves), -1, 1)
+        return np.asarray(moves @ own, dtype=float).ravel()
 
 
 @dataclass(frozen=True, eq=False)

@@ -57,11 +57,11 @@ class _Slopes:
         """Return those (n,) of the shape, of shape and place, and that of the vertices' mean."""
         root, own = root[:, self._unknowns], self._own
         covariance = root.T @ root
-        total = self._every.spread(covariance)
+        shape = self._every.spread(covariance[:own, :own])
         if own == len(covariance):
-            return total, total, 0.0
+            return shape, shape, 0.0
         centre = root @ self._every.modes.mean(axis=0).T
-        return total - self._every.spread(covariance, own), total, float(np.vdot(centre, centre))
+        return shape, shape + self._every.spread(covariance, own), float(np.vdot(centre, centre))
 
 
 def variances_of(fit: Fit, view: View, markers: Markers, findings: Findings) -> Variances:
