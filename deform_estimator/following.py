@@ -256,7 +256,8 @@ class Scene:
         stamp = self._stamp + _PERIOD if stamp is None else stamp
         # Those that are followed go first, so that a search leaves their new places alone.
         placed = self._neighbours
-        for index in sorted(range(count), key=lambda i: (not placed.has(i, ""), pixels[i] is None)):
+        unhinted = [pixels[i] is None and masks[i] is None for i in range(count)]
+        for index in sorted(range(count), key=lambda i: (not placed.has(i, ""), unhinted[i])):
             shapes[index] = shape = self.followers[index].update(
                 colour,
                 depth,

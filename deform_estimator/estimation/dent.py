@@ -6,8 +6,8 @@ out, and the modes are left with the rest of the shape.
 """
 
 import numpy as np
+import scipy  # which loads optimize only when it is used
 from scipy import sparse
-from scipy.optimize import nnls
 from scipy.sparse.linalg import splu
 
 from deform_estimator.core.arrays import Floats
@@ -78,6 +78,8 @@ class Dent:
         The forces only push, and are those of least energy that leave no line wider than it.
         """
         overlaps = self._widths - opening
-        forces = nnls(self._root.T, np.linalg.solve(self._root, overlaps), maxiter=1000)[0]
+        forces = scipy.optimize.nnls(
+            self._root.T, np.linalg.solve(self._root, overlaps), maxiter=1000
+        )[0]
         fields = np.vstack([forces @ self._moves, overlaps.max(initial=0) * self._bows])
         return fields.reshape(len(fields), -1, 3)

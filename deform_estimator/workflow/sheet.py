@@ -14,6 +14,7 @@ from typing import TextIO
 import numpy as np
 
 from deform_estimator.core.arrays import Floats
+from deform_estimator.core.text import as_text
 from deform_estimator.core.units import METRES_PER_UNIT, metres_per
 from deform_estimator.errors import FileError
 
@@ -219,7 +220,7 @@ def _text(path: Path) -> Iterator[TextIO]:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise FileError(f"{path} is over the limit of {MAX_BYTES // 10**6:,} MB; split it")
-        with path.open(encoding="utf-8-sig") as file:
+        with as_text(path.open("rb")) as file:
             yield file
     except OSError as error:
         raise FileError(f"cannot read {path}: {error.strerror}") from error

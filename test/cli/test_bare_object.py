@@ -136,13 +136,13 @@ def test_a_second_pose_is_the_further_objects_and_chooses_among_its_symmetries(t
     assert rms(placed - turned.apply(rest)) < 0.002
 
 
-@pytest.mark.parametrize("order", [1, -1])
-def test_each_objects_mask_chooses_it_among_lookalikes(tmp_path, capsys, order):
+@pytest.mark.parametrize(("order", "first"), [(1, "a.png"), (-1, "none")])
+def test_each_objects_mask_chooses_it_among_lookalikes(tmp_path, capsys, order, first):
     video, centres = folders(tmp_path, lookalike=True), lookalikes()[::order]
     for name, centre in zip("ab", centres, strict=True):
         pixel = filmed(lookalike=True)[0].project(centre).astype(int).tolist()
         cv2.imwrite(f"{name}.png", cv2.circle(np.zeros((480, 640), "u1"), pixel, 70, 255, -1))
-    given = "--mask", "a.png", "--also", "sponge", "--mask", "b.png", "--in-input-frame"
+    given = "--mask", first, "--also", "sponge", "--mask", "b.png", "--in-input-frame"
     placed = estimate(tmp_path, capsys, *video, *given)[1]
     assert np.linalg.norm(placed.mean(axis=0) - centres[1]) < 0.015
 

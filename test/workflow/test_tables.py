@@ -20,6 +20,7 @@ def table(tmp_path):
     "text",
     [
         "point,x,y,z\ntip,1.5,-2,30\n007,0,0.25,4\n",
+        "point\tx\ty\tz\r\ntip\t1.5\t-2\t30\r\n007\t0\t0.25\t4\r\n".encode("utf-16"),
         "\ufeffPoint;X;Y;Z\r\ntip;1,5;-2;30\r\n;;;\r\n007;0;0,25;4",
         'Beam, take 2\n\nPOINT , x, y, z,\n"tip", "1,5", \u22122, 3E1,\n\n007, 0, "0,25", +4,\n',
         "sep=\t\rz\tname\ty\tx\tnote\r30\ttip\t-2\t1.5\tleft\r4\t007\t.25\t0\r",
