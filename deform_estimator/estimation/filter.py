@@ -173,7 +173,7 @@ def fit(
         equations = Equations(markers.linearise(view), others, state.values)
         gated = iteration == 0 and not others
         tested = _first_solve(subject, state, equations, markers, events if testing else (), gated)
-        result = _second_solve(view, state, equations, tested, loads, markers.loose)
+        result = _second_solve(view, state, equations, tested, loads, markers)
         step, view = state.values - view.state.values, result.view
         stride = subject.slender and _bend(subject, state, step) / tuning.STRIDE
         if stride > 1 and iteration + 1 < iterations:
@@ -237,7 +237,7 @@ def _second_solve(
     equations: Equations,
     tested: tuple[Solve, Floats, list[str]],
     loads: Floats | None,
-    loose: bool,
+    markers: Markers,
 ) -> Fit:
     """Ask the network for a sharper prior, and solve again. The `state` takes the new values."""
     subject, start, shape = view.subject, state.values, state.blocks[SHAPE].span
@@ -259,9 +259,12 @@ def _second_solve(
         second = Solve.of(known, pull)
         if equations.only_markers:  # those that only an unlikely shape explains are more in doubt
             # The least sum of squares is expected to grow by one for each mode that is observed.
-            wrong_odds += max(before - pull @ second.mean - len(found) + variances.sum(), 0) / 2
+            surprise = before - pull @ second.mean - len(found) + variances.sum()
+            if surprise > tuning.CALM_SURPRISE and np.isinf(wrong_odds).all():  # not tested yet
+                wrong_odds = _wrong_marker_odds(subject, first, equations, markers)
+            wrong_odds += max(surprise, 0) / 2
 
-    state.values = _mostly_exact(state, second, view.sensor, loose)
+    state.values = _mostly_exact(state, second, view.sensor, markers.loose)
     for span in (each.span for each in state.blocks.values() if each.held):
         second.mean[span] = state.values[span] = start[span]
     strange = bool(subject.prior.strangeness(found, deviation) > subject.prior.strangest)

@@ -63,7 +63,7 @@ class Tangent:
         return fields if self._carry is None else self._carry(fields)
 
     def displace(self, coefficients: Floats) -> Floats:
-        """Return the vertices' moves (n, 3, c) for each column of the first `coefficients` (k, c)."""
+        """Return the vertices' moves (n, 3, c) for `coefficients` (k, c) of the first modes."""
         moves: Floats = self._batches[..., : len(coefficients)] @ coefficients.astype(np.float32)
         return moves.reshape(-1, 3, moves.shape[2])[: len(self.modes)]
 

@@ -80,7 +80,8 @@ CAMERA_JUMP = (-7.5, (0.004, 0.04, 0.4))  # sizes
 SLIP = (-8.0, (0.004, 0.04, 0.4))  # sizes
 SLIP_WITHOUT_PAST = -9.0  # in a single set of markers, only the prior speaks against one
 WRONG_MARKER = (-4.0, (0.025, 0.2))  # sizes
-CALM_INNOVATION = 0.8  # chi-square a reading: below it, 1 in 100 doubtful markers is overlooked
+CALM_INNOVATION = 0.7  # chi-square a reading: markers that surprise less are not tested
+CALM_SURPRISE = 2.0  # chi-square: unless the network's prior adds more than this
 DOUBTFUL = -4.0  # log odds above which a marker that is kept may still be wrong
 LOAD = 1.4  # times the load's square, in prior variances: the width of the prior in these tests
 

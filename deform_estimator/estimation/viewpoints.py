@@ -47,7 +47,8 @@ class Viewpoints:
         else:
             pose = bench.given if new and primary else None
         if pose is not None:
-            state.place(sensor.pose, pose, subject.centre, subject.twist(tuning.STATED_POSE))
+            pivot = sensor.mount.inverse().translation if subject.free else subject.centre
+            state.place(sensor.pose, pose, pivot, subject.twist(tuning.STATED_POSE))
             self.stated.add(sensor.frame)
 
     def confirm(self, frame: Frame, fitted: Fit, markers: Markers, findings: Findings) -> None:
