@@ -255,14 +255,6 @@ def test_a_params_file_is_not_hidden_by_the_arguments_defaults(graph, launch, tm
     assert graph.says("launch", "rviz2 is not installed")
 
 
-def test_the_rviz_view_shows_topics_that_the_reference_lists():
-    view = yaml.safe_load((ROOT / "config/estimate.rviz").read_text())
-    reference = (ROOT / "docs/nodes.md").read_text()
-    for display in view["Visualization Manager"]["Displays"]:
-        kind = display["Class"].rpartition("/")[2]
-        assert f"| `{display['Topic']['Value']}` | out | {kind} |" in reference
-
-
 def test_a_symlink_install_finds_the_shipped_model(graph, launch, tmp_path_factory):
     linked = colcon_build(tmp_path_factory.mktemp("linked"), "--symlink-install")
     clouds = graph.listen(PointCloud2, "displacements")

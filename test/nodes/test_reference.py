@@ -7,9 +7,11 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+import yaml
 from rcl_interfaces.srv import DescribeParameters, ListParameters
 from sensor_msgs.msg import Image
 
+from deform_estimator.nodes.capture import CaptureNode
 from deform_estimator.nodes.estimator.collision import CollisionObject
 from deform_estimator.nodes.estimator.node import EstimatorNode
 from deform_estimator.nodes.simulator.node import SimulatorNode
@@ -23,6 +25,7 @@ if find_spec("numba"):
 
 pytestmark = pytest.mark.ros
 
+NODES = [VisionNode, EstimatorNode, SimulatorNode, CaptureNode, *STEERING]
 ROOT = Path(__file__).resolve().parents[2]
 REFERENCE = (ROOT / "docs/nodes.md").read_text()
 TF = {(topic, "out", "TFMessage") for topic in ("/tf", "/tf_static")}
@@ -33,15 +36,40 @@ def section(heading):
     return REFERENCE.split(f"\n## {heading}\n")[1].split("\n## ")[0]
 
 
-def rows(node, width):
-    text = section(node.NAME) + section("Grippers") * (node in (EstimatorNode, *STEERING))
-    cells = [line[2:-2].split(" | ") for line in text.splitlines() if line.startswith("| `")]
-    chosen = [row for row in cells if (row[1] in ("in", "out", "service")) == (width == 3)]
+def rows(node):
+    """The cells of the node's tables, with a row for each name."""
+    shared = {"Camera": (VisionNode, CaptureNode), "Grippers": (EstimatorNode, *STEERING)}
+    text = section(node.NAME) + "".join(section(name) for name in shared if node in shared[name])
+    lines = (line.strip("|").split("|") for line in text.splitlines() if line.startswith("| `"))
     return {
-        (row[0].strip("`").replace("_N", number), *row[1:width])
-        for row in chosen
+        (name.replace("_N", number), *map(str.strip, cells))
+        for names, *cells in lines
+        for name in re.findall("`(.+?)`", names)
         for number in ("_1", "_2")
     }
+
+
+def row_of(parameter):
+    default = str(parameter.default).lower().strip("()")
+    others = ", ".join(choice for choice in parameter.choices if choice != default)
+    return parameter.name, default + f" (or {others})" * bool(others), parameter.description
+
+
+@pytest.mark.parametrize("node", NODES)
+def test_the_reference_gives_each_parameters_default_choices_and_meaning(node):
+    """`model` stands at the top of the page, and the stream's settings on the simulator's."""
+    elsewhere = {"model"}
+    if node is SimulatorNode:
+        elsewhere |= set(re.findall("`(.+?)`", section(node.NAME).split("parameters too:")[1]))
+        assert elsewhere <= {each.name for each in node.PARAMETERS}
+    declared = {row_of(each) for each in node.PARAMETERS if each.name not in elsewhere}
+    assert {row for row in rows(node) if len(row) == 3} == declared
+
+
+def test_the_reference_names_the_parameters_that_can_change():
+    named = re.findall("`(.+?)`", re.search(r"(?s)Only (.+?) can change", REFERENCE)[1])
+    live = {each.name for node in NODES for each in node.PARAMETERS if each.live}
+    assert set(named) - (set() if STEERING else {"landmark", "point"}) == live
 
 
 def test_the_reference_lists_each_launch_argument():
@@ -53,6 +81,13 @@ def test_the_reference_lists_each_launch_argument():
     names = re.findall("`(.+?)`", " ".join(re.findall(r"^\| (.+?) \|", table, re.MULTILINE)))
     listed = {name.replace("_N", number) for name in names for number in ("_1", "_2")}
     assert listed == set(tables["ARGUMENTS"])
+
+
+def test_the_rviz_view_shows_topics_that_the_reference_lists():
+    view = yaml.safe_load((ROOT / "config/estimate.rviz").read_text())
+    listed = {row[:3] for node in NODES for row in rows(node)}
+    for display in view["Visualization Manager"]["Displays"]:
+        assert (display["Topic"]["Value"], "out", display["Class"].rpartition("/")[2]) in listed
 
 
 def connections(graph, name):
@@ -69,22 +104,24 @@ def connections(graph, name):
     }
 
 
-@pytest.mark.parametrize("node", [VisionNode, EstimatorNode, SimulatorNode, *STEERING])
-def test_the_reference_lists_each_topic_service_and_parameter(graph, node):
-    graph.start(node.NAME.removesuffix("_node"), paused=True)
+@pytest.mark.parametrize("node", NODES)
+def test_a_running_node_has_just_the_listed_topics_services_and_parameters(graph, node, tmp_path):
+    if node is CaptureNode:
+        pytest.importorskip("trimesh")
+    graph.start(node.NAME.removesuffix("_node"), paused=True, output=tmp_path / "part.yaml")
     graph.listen(Image, "overlay")  # without a viewer, the vision node does not hear `status`
     names = graph.call(f"{node.NAME}/list_parameters", kind=ListParameters).result.names
     request = DescribeParameters.Request(names=[n for n in names if not BUILT_IN.search(n)])
     described = graph.call(f"{node.NAME}/describe_parameters", request, DescribeParameters)
-    defaults = {parameter.name: str(parameter.default).lower() for parameter in node.PARAMETERS}
-    assert sorted(rows(node, 4)) == sorted(
-        (each.name, defaults[each.name].strip("()"), each.additional_constraints, each.description)
-        for each in described.descriptors
-    )
+    assert {(d.name, d.additional_constraints, d.description) for d in described.descriptors} == {
+        (each.name, each.allowed, each.description) for each in node.PARAMETERS
+    }
 
-    listed = rows(node, 3) | {("/diagnostics", "out", "DiagnosticArray")}
+    listed = {row[:3] for row in rows(node) if len(row) == 4}
+    listed |= {("/diagnostics", "out", "DiagnosticArray")}
     listed -= {("observations", "out", "PointCloud2")} if node is SimulatorNode else set()
-    listed -= {("/clicked_point", "in", "PointStamped")}  # the bar has markers
+    if node is EstimatorNode:  # the bar has markers
+        listed.remove(("/clicked_point", "in", "PointStamped"))
     listed -= set() if CollisionObject else {("collision_object", "out", "CollisionObject")}
     graph.wait_for(
         lambda: (node.NAME, graph.namespace) in graph.node.get_node_names_and_namespaces()
