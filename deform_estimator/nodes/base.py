@@ -98,7 +98,7 @@ class BaseNode:
         def tick() -> None:
             self._calls += 1
             for each in tuple(self._periodic[seconds]):
-                self._survive(each)
+                self.survive(each)
 
         if seconds not in self._periodic:
             self.node.create_timer(seconds, tick, clock=self._steady)
@@ -136,6 +136,15 @@ class BaseNode:
     def header(self, frame: str = "") -> Header:
         """Return a header for the present moment."""
         return Header(stamp=self.node.get_clock().now().to_msg(), frame_id=frame)
+
+    def survive(self, call: Callable[[], None]) -> None:
+        """Call, and complain of an error in place of raising it."""
+        try:
+            call()
+        except DeformError as error:
+            self.complain(str(error))
+        except Exception:  # one message must not take the mesh from a running robot
+            self.complain(traceback.format_exc())
 
     def complain(self, problem: str) -> None:
         """Show a problem in the diagnostics, and log it unless its like was just logged."""
@@ -202,7 +211,7 @@ class BaseNode:
             if not stopping():
                 self.check_in()
             while not stopping():
-                self._survive(partial(self._turn, executor))
+                self.survive(partial(self._turn, executor))
 
     def _turn(self, executor: SingleThreadedExecutor) -> None:
         if not self._deferred:
@@ -211,19 +220,11 @@ class BaseNode:
         busy = False  # the executor also returns without a call at the end of each batch
         for _ in range(_MOST_DRAINED):
             before = self._calls
-            self._survive(partial(executor.spin_once, timeout_sec=0))
+            self.survive(partial(executor.spin_once, timeout_sec=0))
             if self._calls == before and not busy:
                 break
             busy = self._calls != before
         self._deferred.pop(0)()
-
-    def _survive(self, call: Callable[[], None]) -> None:
-        try:
-            call()
-        except DeformError as error:
-            self.complain(str(error))
-        except Exception:  # one message must not take the mesh from a running robot
-            self.complain(traceback.format_exc())
 
 
 class _ToRosLog(logging.Handler):

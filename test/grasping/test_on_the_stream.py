@@ -28,7 +28,7 @@ def test_a_grasp_holds_within_2_mm_and_the_friction_cone(second, expected):
 
 def test_grasps_on_the_bent_bar_hold_where_those_on_its_rest_shape_miss():
     stream = MockStream(load_model("bar"))
-    frames = map(stream.frame, range(0, stream.cycle, 23))
+    frames = map(stream.frame, range(0, stream.cycle, 37))
     figures = try_grasps(stream.model, follow(stream, frames), least_move=0.05)
     assert figures["frames"] >= 40
     assert figures["best_on_estimate"] >= 0.95

@@ -1,6 +1,9 @@
 """What a planner and RViz receive from the estimator node."""
 
+import os
+import signal
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -184,3 +187,23 @@ def test_simulated_data_reaches_a_planner_when_asked_for(graph, stream):
     tracker, seen = Tracker(graph), stream.observation(0)[0]
     graph.repeat(lambda: tracker.observe(seen, seen.frame), lambda: points)
     assert points[0].header.frame_id == seen.frame
+
+
+def test_a_grasp_planner_that_dies_is_replaced_and_costs_no_estimate(graph, stream):
+    grasps, seen = graph.listen(PoseArray, "grasps"), stream.observation(0)[0]
+    graph.start("estimator")
+    tracker, statuses = Tracker(graph), []
+
+    def observe():
+        statuses.append(tracker.observe(seen)[0])
+
+    graph.repeat(observe, lambda: grasps and grasps[-1].poses)
+    node = graph.processes["estimator"].pid
+    for child in Path(f"/proc/{node}/task/{node}/children").read_text().split():
+        if "spawn_main" in Path(f"/proc/{child}/cmdline").read_text():
+            os.kill(int(child), signal.SIGKILL)
+    graph.repeat(observe, lambda: graph.says("estimator", "process ended"), every=0)
+    grasps.clear()
+    graph.repeat(observe, lambda: len(grasps) > 2 and grasps[-1].poses)
+    assert "lost" not in statuses
+    assert not graph.says("estimator", "was refused")

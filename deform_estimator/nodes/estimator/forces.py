@@ -73,7 +73,7 @@ class Forces:
             if self._openings.get(jaws.name) != (jaws.opening, usable):
                 self._openings[jaws.name] = jaws.opening, usable
                 self._readings.append((shape.estimate, jaws, stamp))
-        self._collect()
+        self._owner.survive(self._collect)
         if self._worker.offer(self._readings, stamp, shape.estimate, holders):
             self._readings.clear()
             self._taken = shape if holders else None

@@ -82,7 +82,7 @@ class PlannerOutputs:
 
     def __init__(self, scope: Scope) -> None:
         owner, model, settings = scope.owner, scope.model, scope.settings
-        self.gripper = stated_gripper(settings)
+        self._owner, self.gripper = owner, stated_gripper(settings)
         self.grasps: list[Grasp] = []  # the newest, in the object's frame
         self._mode, name = settings["planner_outputs"], scope.name or model.name
         # TF is shared by all namespaces, and two of them may run the same model.
@@ -139,7 +139,7 @@ class PlannerOutputs:
             )
         asked = grasps_drawn or (allowed and (wanted(self._grasps) or wanted(self._details)))
         self._waiting = (shape, allowed) if asked else None
-        self._collect_grasps()
+        self._owner.survive(self._collect_grasps)  # a worker's end is no fault of the observation
 
     def _note_source(self, shape: Shape) -> None:
         if self._mode != "auto":
