@@ -16,7 +16,12 @@ from benchmarks.films.measures import is_wrong, rms
 from benchmarks.films.solids import block
 from deform_estimator import Follower
 from deform_estimator.core.mesh import Surface, TetMesh
+from deform_estimator.core.pose import Pose
 from deform_estimator.core.storage import load_model
+from deform_estimator.estimation.glance import Keyframe
+from deform_estimator.estimation.sight import PictureEvidence, Sight
+from deform_estimator.estimation.state import twisted
+from deform_estimator.simulation.stream import MockStream
 from deform_estimator.workflow.twins import Twins
 from rigs.things import CAMERA, box, drawn, filmed, looking, solid
 
@@ -215,6 +220,24 @@ def test_a_thing_that_keeps_its_shape_is_followed_by_glances():
         assert error(shape, pose.apply(lying())) < 0.0015
         apart = shape.result.read_surface.vertices.mean(axis=0) - shape.vertices.mean(axis=0)
         assert np.linalg.norm(apart) < 0.003
+
+
+@pytest.mark.parametrize("kind", ["corners", "depth", "outline"])
+def test_the_slopes_of_a_glance_match_finite_differences(kind):
+    stream = MockStream(sponge())
+    follower = Follower(sponge(), stream.camera)
+    shape = [follower.update(shot.image, shot.depth) for shot in stream.frames(2)][-1]
+    seen, comparison = shape.tracked.observation, shape.result.comparison
+    evidence = PictureEvidence(seen, Sight(comparison.look), comparison.view)
+    key = Keyframe(evidence, comparison.view)
+    linearise = key.kinds[["corners", "depth", "outline"].index(kind)].linearise
+    slopes = linearise(seen, Pose()).jacobian
+    # The pictures are read in whole pixels, so the step is about two of them.
+    for twist in np.diag(comparison.view.subject.twist(0.01)):
+        behind, ahead = (linearise(seen, twisted(way * twist, key.centre)) for way in (-1, 1))
+        change, expected = (behind.residuals - ahead.residuals) / 2, slopes @ twist
+        read = np.isfinite(change)
+        assert change[read] @ expected[read] == pytest.approx(np.sum(expected[read] ** 2), rel=0.15)
 
 
 @pytest.mark.parametrize(

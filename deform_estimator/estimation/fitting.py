@@ -49,8 +49,7 @@ class Fitting:
         picture = PictureEvidence(frame.observation, sight, view)
         if subject.free and not len(frame.ids):
             view = picture.align(state, view, OBJECT)
-        if not sight.look.known:
-            sight.look = picture.compare(view).learnt_look()
+        picture.take_first_look(view)
         comparison = picture.compare(view)
         if not self._bench.sites.count:
             allow_dents(state, view, comparison.touch)

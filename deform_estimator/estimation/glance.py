@@ -5,19 +5,22 @@ errors of the mesh cancel. Whatever a rigid motion does not explain calls for a 
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
-from deform_estimator.core.arrays import Floats
+from deform_estimator.core.arrays import Floats, Ints
 from deform_estimator.core.estimate import Expected
-from deform_estimator.core.mesh import cross, normalised
+from deform_estimator.core.mesh import normalised
 from deform_estimator.core.observation import Observation, Picture
 from deform_estimator.core.pose import Pose
 from deform_estimator.estimation import tuning
+from deform_estimator.estimation.evidence.rows import Rows
+from deform_estimator.estimation.evidence.texture import planes_through, rows_of
 from deform_estimator.estimation.frame import Frame
 from deform_estimator.estimation.sight import PictureEvidence
-from deform_estimator.estimation.state import State, adjoint, twisted
+from deform_estimator.estimation.state import State, adjoint, twisted, wrenches
 from deform_estimator.estimation.subject import Subject
 from deform_estimator.estimation.view import OBJECT, Sensor, View
 from deform_estimator.estimation.window import grown
@@ -25,9 +28,29 @@ from deform_estimator.estimation.window import grown
 _HALF, _SHIFT = 3, 4  # pixels: half of the colours' profile across an edge, and its search each way
 _STEPS = 4
 _STILL = 12.6  # the 95th percentile of a chi-square of six: a smaller motion is noise
+_SHIFTED = np.add.outer(np.arange(2 * _SHIFT + 1), np.arange(2 * _HALF + 1))
 
-Reading = Callable[[Observation, Floats, Pose], tuple[Floats, Floats]]
-"""Gives the residuals (r,) of moved points (r, 3), NaN where unread, and their directions."""
+
+@dataclass(frozen=True, eq=False)
+class _Kind:
+    """One kind of evidence at the keyframe's `places` (r, 3), each the `share` of a reading.
+
+    `read` gives the residuals (r,) of the moved places, NaN where unread, and their directions.
+    `twists` (6, 6) are the motions about the sensor that it shows of each about the object.
+    """
+
+    read: Callable[[Observation, Floats, Pose], tuple[Floats, Floats]]
+    places: Floats
+    twists: Floats
+    deviation: float
+    share: Floats | float
+
+    def linearise(self, seen: Observation, motion: Pose) -> Rows:
+        """Return the readings after a `motion`, with their slopes by a further twist."""
+        points = motion.apply(self.places)
+        misses, directions = self.read(seen, points, motion)
+        slopes = wrenches(points, directions) @ (self.twists / self.deviation)
+        return Rows(misses / self.deviation, slopes)
 
 
 class Glances:
@@ -86,13 +109,15 @@ class Keyframe:
 
     def __init__(self, evidence: PictureEvidence, view: View) -> None:
         comparison, window = evidence.compare(view), evidence.window
-        depth, outline, _ = evidence.matched(view)
+        depth, outline = evidence.matched(view)
         inner = grown(comparison.own & comparison.covered, -1)
         picture, corners, noise = window.picture, evidence.corners, evidence.sight.noise
         self.view, self.motion, self.stride = view, Pose(), Pose()
-        self._seeing, self._gate = evidence.seeing, window.gate
+        self._gate, self.centre = window.gate, view.read_vertices.mean(axis=0)
+        about = adjoint(Pose(), self.centre)
+        seeing = evidence.seeing @ about
 
-        def cells(points: Floats) -> np.ndarray:
+        def cells(points: Floats) -> Ints:
             return window.cells(picture.project(points))
 
         skin = view.read(depth.tied.apply(view.vertices))
@@ -105,11 +130,12 @@ class Keyframe:
         tied = inner.take(cells(corners.rays))
         self._ids, rays = corners.ids[tied], corners.rays[tied]
         spots = (rays * comparison.drawn.take(cells(rays))[:, None]).repeat(2, axis=0)
-        self._kinds: list[tuple[Reading, Floats, float, Floats]] = [
-            (self._corners, spots, noise["texture"].deviation, np.ones(len(spots))),
-            (self._depth, skin[kept], noise["depth"].deviation, depth.share[kept]),
-            (self._outline, edges, noise["outline"].deviation, outline.share),
+        kinds = [
+            _Kind(self._corners, spots, about, noise["texture"].deviation, 1.0),
+            _Kind(self._depth, skin[kept], seeing, noise["depth"].deviation, depth.share[kept]),
+            _Kind(self._outline, edges, seeing, noise["outline"].deviation, outline.share),
         ]
+        self.kinds = [kind for kind in kinds if len(kind.places)]
         near = grown(comparison.covered, tuning.GLANCE_AROUND) & (window.depth > 0)
         near[1::2] = near[:, 1::2] = False
         nearest = cv2.erode(window.nearest, None, iterations=2)  # a depth camera's edges flicker
@@ -123,47 +149,40 @@ class Keyframe:
     def follow(self, seen: Observation) -> bool:
         """Find the `motion` to a later picture. Say whether that explains all that it shows."""
         assert seen.picture is not None
-        subject, motion = self.view.subject, self.next
-        centre = self.view.read_vertices.mean(axis=0)
-        vaguest, about = (
-            np.diag(subject.twist(tuning.GLANCE_VAGUEST) ** -2.0),
-            adjoint(Pose(), centre),
-        )
-        for _ in range(_STEPS):
-            information, gradient, unexplained = vaguest / 100, np.zeros(6), 0.0
-            for read, places, deviation, share in self._kinds:
-                if not len(places):
-                    continue
-                points = motion.apply(places)
-                misses, directions = read(seen, points, motion)
-                wrenches = np.hstack([cross(points, directions), directions])
-                slopes = (wrenches if read == self._corners else wrenches @ self._seeing) @ about
-                misses, unread = np.nan_to_num(misses / deviation), np.isnan(misses)
-                spread = max(tuning.GLANCE_OUTLIER, 2 * np.abs(misses).mean())
-                weights = share * ~unread / (1 + (misses / spread) ** 2)
-                information += slopes.T * weights @ slopes / deviation**2
-                gradient += weights * misses @ slopes / deviation
-                wrong = (np.abs(misses) > tuning.GLANCE_OUTLIER).sum() + unread.sum() / 3
-                unexplained = max(unexplained, (wrong - 2) / len(places))
-            twist = np.linalg.solve(information, gradient)
-            if twist @ gradient < _STILL:
-                break
-            if twist @ vaguest @ twist > twist @ gradient:
-                return False
-            motion = twisted(twist, centre) @ motion
-        else:
+        if (motion := self._fitted(seen)) is None:
             return False
-        front = motion.apply(self._front)
-        covered = _depths(seen.picture, front) < front[:, 2] - self._gate
-        travel = np.abs(motion.apply(self.view.read_vertices) - self.view.read_vertices).max()
-        if (
-            unexplained > tuning.GLANCE_OUTLIERS
-            or covered.mean() > tuning.GLANCE_COVERED
-            or travel > tuning.GLANCE_TRAVEL * subject.size
-        ):
+        front, vertices = motion.apply(self._front), self.view.read_vertices
+        covered = (_depths(seen.picture, front) < front[:, 2] - self._gate).mean()
+        travel = np.abs(motion.apply(vertices) - vertices).max() / self.view.subject.size
+        if covered > tuning.GLANCE_COVERED or travel > tuning.GLANCE_TRAVEL:
             return False
         self.motion, self.stride = motion, motion @ self.motion.inverse()
         return True
+
+    def _fitted(self, seen: Observation) -> Pose | None:
+        """Return the motion by Gauss-Newton, if it is well known and leaves few outliers."""
+        motion = self.next
+        vaguest = np.diag(self.view.subject.twist(tuning.GLANCE_VAGUEST) ** -2.0)
+        for _ in range(_STEPS):
+            information, gradient, unexplained = vaguest / 100, np.zeros(6), 0.0
+            for kind in self.kinds:
+                rows = kind.linearise(seen, motion)
+                unread = np.isnan(rows.residuals)
+                misses = np.where(unread, 0, rows.residuals)
+                sizes = np.abs(misses)
+                spread = max(tuning.GLANCE_OUTLIER, 2 * sizes.sum() / len(sizes))
+                weighted = rows.jacobian.T * (kind.share * ~unread / (1 + (misses / spread) ** 2))
+                information += weighted @ rows.jacobian
+                gradient += weighted @ misses
+                wrong = (sizes > tuning.GLANCE_OUTLIER).sum() + unread.sum() / 3
+                unexplained = max(unexplained, (wrong - 2) / len(sizes))
+            twist = np.linalg.solve(information, gradient)
+            if twist @ gradient < _STILL:
+                return motion if unexplained <= tuning.GLANCE_OUTLIERS else None
+            if twist @ vaguest @ twist > twist @ gradient:
+                break
+            motion = twisted(twist, self.centre) @ motion
+        return None
 
     def _depth(self, seen: Observation, points: Floats, motion: Pose) -> tuple[Floats, Floats]:
         assert seen.picture is not None
@@ -173,22 +192,21 @@ class Keyframe:
     def _outline(self, seen: Observation, points: Floats, motion: Pose) -> tuple[Floats, Floats]:
         assert seen.picture is not None
         wide = _profiles(seen.picture, points, self._planes, _HALF + _SHIFT)
-        shifted = np.lib.stride_tricks.sliding_window_view(wide, 2 * _HALF + 1, axis=1)
-        gaps = shifted - self._profiles.swapaxes(1, 2)[:, None]
-        costs = np.einsum("rsck,rsck->rs", gaps, gaps)
-        best = costs[:, 1:-1].argmin(axis=1)[:, None]
-        before, at, after = np.take_along_axis(costs, best + np.arange(3), axis=1).T
+        gaps = wide.take(_SHIFTED, axis=1) - self._profiles[:, None]
+        costs = np.einsum("rskc,rskc->rs", gaps, gaps)
+        best = costs[:, 1:-1].argmin(axis=1)
+        before, at, after = costs[np.arange(len(best)), best + np.arange(3)[:, None]]
         fine = ((before - after) / (2 * (before + after - 2 * at) + 1e-6)).clip(-1, 1)
-        return (best[:, 0] + 1 - _SHIFT + fine) / seen.picture.focal, self._planes
+        return (best + 1 - _SHIFT + fine) / seen.picture.focal, self._planes
 
     def _corners(self, seen: Observation, points: Floats, motion: Pose) -> tuple[Floats, Floats]:
-        rays = np.full((len(self._ids), 2), np.nan)
+        rays, found = points[::2] / points[::2, 2:], np.zeros(len(self._ids), bool)
         if seen.corners is not None:
-            _, old, new = np.intersect1d(self._ids, seen.corners.ids, True, return_indices=True)
-            rays[old] = seen.corners.rays[new, :2]
-        directions = np.column_stack([np.tile(np.eye(2), (len(rays), 1)), -rays.ravel()])
-        directions = np.nan_to_num(directions) / points[:, 2:]
-        return rays.ravel() - (points[::2, :2] / points[::2, 2:]).ravel(), directions
+            found, rows = rows_of(self._ids, seen.corners)
+            rays[found] = seen.corners.rays[rows]
+        directions = planes_through(rays) / points[:, 2:]
+        misses = -np.einsum("rc,rc->r", directions, points)
+        return np.where(found.repeat(2), misses, np.nan), directions
 
 
 def _depths(picture: Picture, points: Floats) -> Floats:

@@ -16,6 +16,7 @@ _LOGS = np.log(np.arange(256, dtype=np.float32) + 12)  # the offset keeps black 
 BLACK = _LOGS[0] + 0.01  # a log brightness
 _AXES = np.array([[1 / 3, 1 / 3, 1 / 3], [0, -1, 1], [1, -0.5, -0.5]], np.float32)  # from BGR
 _LEVELS, _LOWEST, _STEPS = (14, 28, 28), np.array([2.5, -1.4, -1.7]), np.array([0.22, 0.11, 0.11])
+_TO_STEPS = np.column_stack([1 / _STEPS, -_LOWEST / _STEPS]).astype(np.float32)
 _BLURS = [  # of a histogram: one step along each axis
     np.exp(-(np.subtract.outer(levels, levels) ** 2) / 1.5) / 2.17
     for levels in (np.arange(count, dtype=np.float32) for count in _LEVELS)
@@ -29,9 +30,8 @@ def colours_of(pixels: Pixels) -> Floats:
 
 def bins_of(colours: Floats) -> Ints:
     """Return the bins (...) of `colours` (..., 3)."""
-    steps = ((colours - _LOWEST.astype(np.float32)) / _STEPS.astype(np.float32)).astype(np.intp)
-    bins = np.ravel_multi_index(tuple(np.moveaxis(steps, -1, 0)), _LEVELS, mode="clip")
-    return np.asarray(bins)
+    steps = (_TO_STEPS[:, :1] * colours.reshape(-1, 3).T + _TO_STEPS[:, 1:]).astype(np.intp)
+    return np.ravel_multi_index(tuple(steps), _LEVELS, mode="clip").reshape(colours.shape[:-1])
 
 
 def unlike_most(colours: Floats, among: Bools) -> Bools:

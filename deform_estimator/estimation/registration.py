@@ -135,7 +135,7 @@ def _at_rest(
         if frame.picture is not None:
             state.values = fitted.state.values
             seen = PictureEvidence(frame.observation, Sight.of(subject), fitted.view)
-            seen.sight.look = seen.compare(fitted.view).learnt_look()
+            seen.take_first_look(fitted.view)
             fitted = fit(subject, state, sensor, markers, [RestEvidence(), seen])
         state = fitted.state
         state.information += fitted.equations.information

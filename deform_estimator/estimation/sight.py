@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.linalg import eigh
+from scipy.linalg import lapack
 
 from deform_estimator.core.arrays import Floats
 from deform_estimator.core.mesh import normalised
@@ -19,7 +19,7 @@ from deform_estimator.estimation.evidence.support import SupportEvidence
 from deform_estimator.estimation.evidence.texture import Ties, shared_slopes
 from deform_estimator.estimation.look import Look, colours_of
 from deform_estimator.estimation.score import Score
-from deform_estimator.estimation.state import State, adjoint, motion_jacobian
+from deform_estimator.estimation.state import State, adjoint, motion_jacobian, wrenches
 from deform_estimator.estimation.subject import Subject
 from deform_estimator.estimation.view import View
 from deform_estimator.estimation.window import Window
@@ -75,6 +75,7 @@ class PictureEvidence:
             depth.deviation = max(depth.deviation, min(window.table.thickness / 2.5, window.noise))
         self._texture, self._tied_at = sight.ties.matches(self.corners, view)
         self._comparison: Comparison | None = None
+        self._look = sight.look
         self.left_alone = False  # whether nothing but the table acts on the object
         self._blind: Floats = np.zeros((6, 0))  # the motions that depth and outline do not show
 
@@ -82,10 +83,16 @@ class PictureEvidence:
         """Return a comparison with a mesh that is `within` so many cells of the `view`'s."""
         last = self._comparison
         moved = np.abs(view.read_vertices - last.view.read_vertices).max() if last else np.inf
-        if last is None or last.look is not self.sight.look or moved > within * self.window.cell:
-            last = self._comparison = Comparison(self.window, view, self.sight.look)
-            self._matches: tuple[Matches, Matches, Matches] | None = None
+        if last is None or moved > within * self.window.cell:
+            last = self._comparison = Comparison(self.window, view, self._look)
+            self._matches: tuple[Matches, Matches] | None = None
         return last
+
+    def take_first_look(self, view: View) -> None:
+        """Learn the object's colours from this picture itself, unless they are known."""
+        if not self._look.known:
+            self._look = self.sight.look = self.compare(view).learnt_look()
+            self._comparison = None
 
     def align(self, state: State, view: View, block: str) -> View:
         """Move a pose to where the picture has the object, so that no jerk is taken for a bend."""
@@ -118,7 +125,7 @@ class PictureEvidence:
 
     def linearise(self, view: View) -> Rows:
         """Return the rows of the depth, the outline, the pulls, the texture and the table."""
-        depth, outline, pulled = self.matched(view)
+        depth, outline = self.matched(view)
         subject, window, noise = view.subject, self.window, self._noise
         slack = self._slack
         slopes = view.slopes(depth.tied, depth.directions, self.seeing)
@@ -131,7 +138,7 @@ class PictureEvidence:
             weights = noise["outline"].weights(misses, slack / window.distance) * outline.share**0.5
             slopes = view.slopes(outline.tied, rounded(outline, view), self.seeing)
             rows.append(Rows.weighted(misses, slopes, weights).sharing(tuning.BLUR * weights))
-        if len(pulled) and not self._led:
+        if not self._led and len(pulled := pulls(self.compare(view))):
             misses, slopes = pulled.residuals(view), view.slopes(pulled.tied, pulled.directions)
             weights = pulled.share**0.5 / np.hypot(window.cell, misses / 4)
             rows.append(Rows.weighted(misses, slopes, weights))
@@ -148,7 +155,7 @@ class PictureEvidence:
 
     def misfit(self, view: View) -> tuple[float, float]:
         """Return the deviations of the depth and of the outline from a mesh, in metres."""
-        depth, outline, _ = self.matched(view)
+        depth, outline = self.matched(view)
         across, aside = (
             1.48 * np.median(np.abs(each.residuals(view))) if len(each) > 5 else 0.0
             for each in (depth, outline)
@@ -196,8 +203,8 @@ class PictureEvidence:
         edges = edges if self.window.colours is not None else 1.0
         return Score.of(comparison, self.misfit(view)[1], edges, held)
 
-    def matched(self, view: View) -> tuple[Matches, Matches, Matches]:
-        """Return the matches of the depth, of the outline, and the pulls."""
+    def matched(self, view: View) -> tuple[Matches, Matches]:
+        """Return the matches of the depth and of the outline."""
         comparison = self.compare(view)
         if self._matches is None:
             self._matches = (
@@ -205,10 +212,9 @@ class PictureEvidence:
                     comparison, self._noise["depth"].deviation
                 ),
                 outline_matches(comparison, self._noise["outline"].deviation),
-                pulls(comparison),
             )
             self._blind, self.seeing = _blind_twists(
-                comparison.view, self._matches[:2], self.sight.blind
+                comparison.view, self._matches, self.sight.blind
             )
             if len(self._texture) and comparison.shares(comparison.missing) < tuning.ASIDE:
                 self.sight.ties.keep_clear(self.corners, comparison)
@@ -236,19 +242,19 @@ def _blind_twists(view: View, kinds: tuple[Matches, ...], earlier: Floats) -> tu
     """
     told, moved, rows = np.zeros((6, 6)), 1e-12 * np.eye(6), [np.zeros((0, 6))]
     for matches in filter(len, kinds):
-        moves = motion_jacobian(view.read(matches.tied.apply(view.vertices)))
-        across = (normalised(matches.directions)[:, None] @ moves)[:, 0]
+        points = view.read(matches.tied.apply(view.vertices))
+        moves, across = motion_jacobian(points), wrenches(points, normalised(matches.directions))
         rows.append(across)
         told += across.T * matches.share @ across
         moved += moves.reshape(-1, 6).T * matches.share.repeat(3) @ moves.reshape(-1, 6)
     total = sum(matches.share.sum() for matches in kinds) + 1e-12
     moved += 1e-9 * total * np.eye(6)
-    slopes, twists = eigh(told, moved)
+    slopes, twists, _ = lapack.dsygv(told, moved)
     # A small end shows a slide too: in few readings, but squarely.
     square = (np.abs(np.concatenate(rows) @ twists) * total**0.5 > 0.7).sum(axis=0)
     blind = twists[:, (slopes < tuning.FACETS**2) & (square < tuning.AN_END)]
     if blind.size and blind.shape == earlier.shape:
         earlier = adjoint(view.sensor_from_object) @ earlier
-        slopes, mixes = eigh(earlier.T @ told @ earlier, earlier.T @ moved @ earlier)
+        slopes, mixes, _ = lapack.dsygv(earlier.T @ told @ earlier, earlier.T @ moved @ earlier)
         blind = earlier @ mixes if slopes.max() < tuning.FACETS**2 else blind
     return blind * total**0.5, np.eye(6) - blind @ blind.T @ moved

@@ -13,6 +13,7 @@ import numpy as np
 from scipy.linalg import block_diag, lapack
 
 from deform_estimator.core.arrays import Floats, Ints
+from deform_estimator.core.mesh import cross
 from deform_estimator.core.pose import Pose
 
 # _TURNS @ p is the derivative of p by a rotation vector.
@@ -27,6 +28,11 @@ def motion_jacobian(levers: Floats) -> Floats:
     jacobian[:, :, :3] = (levers @ _TURNS.T).reshape(-1, 3, 3)
     jacobian[:, :, 3:] = np.eye(3)
     return jacobian
+
+
+def wrenches(points: Floats, directions: Floats) -> Floats:
+    """Return the slopes (r, 6) of `points` (r, 3) along `directions` by a small turn and shift."""
+    return np.concatenate([cross(points, directions).T, directions.T]).T
 
 
 def adjoint(pose: Pose, pivot: Floats = _ORIGIN) -> Floats:

@@ -14,10 +14,10 @@ import numpy as np
 from scipy.sparse import csr_matrix
 
 from deform_estimator.core.arrays import Floats
-from deform_estimator.core.mesh import Surface, cross
+from deform_estimator.core.mesh import Surface
 from deform_estimator.core.pose import Pose
 from deform_estimator.estimation.prior import Tangent
-from deform_estimator.estimation.state import State, adjoint, motion_jacobian
+from deform_estimator.estimation.state import State, adjoint, motion_jacobian, wrenches
 from deform_estimator.estimation.subject import Subject
 from deform_estimator.geometry.embedding import Embedding
 
@@ -217,11 +217,12 @@ class View:
     ) -> Floats:
         """Return the slopes (r, d) of `points` (r, 3), whose slopes by the modes are `bending`."""
         blocks, rows = self.state.blocks, np.zeros((len(points), len(self.state.values)))
-        wrenches = np.concatenate([cross(points, directions).T, directions.T]).T
-        wrenches = wrenches if seeing is None else wrenches @ seeing
+        rigid = wrenches(points, directions)
         for name, from_wrench in self.from_wrench.items():
             if bending is not None or name != OBJECT:
-                rows[:, blocks[name].span] = wrenches @ from_wrench
+                rows[:, blocks[name].span] = rigid @ (
+                    from_wrench if seeing is None else seeing @ from_wrench
+                )
         if bending is not None:
             rows[:, blocks[SHAPE].span] = bending
             for span, bends in self._bending:

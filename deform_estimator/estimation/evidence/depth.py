@@ -22,7 +22,8 @@ def depth_matches(comparison: Comparison, deviation: float) -> Matches:
     used = np.flatnonzero(used & ~comparison.missing & (comparison.cosines > 0.15))
     patch = max(tuning.DEPTH_PATCH * window.distance, tuning.ALIKE * deviation)
     patches = comparison.cosines[used].sum() * (view.subject.skin.spacing / patch) ** 2
-    used = used[np.unique(np.linspace(0, len(used) - 1, min(len(used), _MOST_POINTS)).astype(int))]
+    if len(used) > _MOST_POINTS:
+        used = used[np.arange(_MOST_POINTS) * (len(used) - 1) // (_MOST_POINTS - 1)]
     points, cosines = comparison.facing[used], comparison.cosines[used]
     directions = view.skin[1][points] / np.hypot(cosines, tuning.GRAZING)[:, None]
     offsets = np.einsum("rc,rc->r", directions, window.points.reshape(-1, 3)[cells[used]])

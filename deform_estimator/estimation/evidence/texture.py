@@ -7,13 +7,13 @@ and never where it is.
 
 import numpy as np
 
-from deform_estimator.core.arrays import Bools, Floats
+from deform_estimator.core.arrays import Bools, Floats, Ints
 from deform_estimator.core.mesh import area_normals, normalised
 from deform_estimator.core.observation import Corners
 from deform_estimator.estimation import tuning
 from deform_estimator.estimation.comparison import Comparison
 from deform_estimator.estimation.evidence.matches import Matches
-from deform_estimator.estimation.state import motion_jacobian
+from deform_estimator.estimation.state import wrenches
 from deform_estimator.estimation.view import View
 from deform_estimator.estimation.window import grown
 
@@ -28,34 +28,32 @@ class Ties:
 
     def matches(self, corners: Corners, view: View) -> tuple[Matches, Floats]:
         """Return two matches for each tied corner, as angles, and its shared error then (r, 6)."""
-        _, tied, seen = np.intersect1d(self._ties["id"], corners.ids, return_indices=True)
-        ties, rays = self._ties[tied].repeat(2), corners.rays[seen]
-        directions = np.zeros((len(rays), 2, 3))
-        directions[:, 0, 0] = directions[:, 1, 1] = 1
-        directions[:, :, 2] = -rays[:, :2]
+        found, rows = rows_of(self._ties["id"], corners)
+        ties, rays = self._ties[found].repeat(2), corners.rays[rows]
         points = view.subject.shell.between(ties["corners"], ties["weights"])
-        directions = directions.reshape(-1, 3) / view.read(points.apply(view.vertices))[:, 2:]
+        directions = planes_through(rays) / view.read(points.apply(view.vertices))[:, 2:]
         share = np.full(len(ties), min(1.0, tuning.INDEPENDENT_FEATURES / max(len(rays), 1)))
         return Matches(points, directions, np.zeros(len(ties)), share), ties["shared"]
 
     def keep_clear(self, corners: Corners, comparison: Comparison) -> None:
         """Drop the ties of corners that have come near to something else."""
-        self._ties = self._ties[np.isin(self._ties["id"], corners.ids[_clear(corners, comparison)])]
+        found, rows = rows_of(self._ties["id"], corners)
+        self._ties = self._ties[found][_clear(corners, comparison)[rows]]
 
     def renew(self, corners: Corners, comparison: Comparison, view: View) -> None:
         """Drop the ties that a finished fit contradicts, and tie new corners to it."""
         if not len(corners.ids):
             return
         window, shared = comparison.window, view.state[view.sensor.ties]
-        self._ties = np.sort(self._ties[np.isin(self._ties["id"], corners.ids)], order="id")
+        self._ties = self._ties[rows_of(self._ties["id"], corners)[0]]
         matches, then = self.matches(corners, view)
         misses = matches.residuals(view) - (shared_slopes(matches, view) * (shared - then)).sum(1)
         limit = tuning.STRAYED * view.subject.size / window.distance
         self._ties = self._ties[np.hypot(*misses.reshape(-1, 2).T) < limit]
 
         cells = window.cells(window.picture.project(corners.rays))
-        new = _clear(corners, comparison) & ~np.isin(corners.ids, self._ties["id"])
-        new &= comparison.own.take(cells) & comparison.covered.take(cells)
+        new = _clear(corners, comparison) & (comparison.own & comparison.covered).take(cells)
+        new &= ~np.isin(corners.ids, self._ties["id"])
         if not new.any():
             return
         surface, rays = view.surface, corners.rays[new]
@@ -78,8 +76,22 @@ class Ties:
 def shared_slopes(matches: Matches, view: View) -> Floats:
     """Return the slopes (r, 6) of tied points by their shared error, a twist of the object."""
     levers = matches.tied.apply(view.vertices) - view.subject.centre
-    own = matches.directions @ view.sensor_from_object.rotation
-    return np.asarray((own[:, None] @ motion_jacobian(levers))[:, 0])
+    return wrenches(levers, matches.directions @ view.sensor_from_object.rotation)
+
+
+def rows_of(ids: Ints, corners: Corners) -> tuple[Bools, Ints]:
+    """Say which of some `ids` are among the `corners`, and in which rows those are."""
+    order = corners.ids.argsort()
+    first, end = (corners.ids.searchsorted(ids, side, order) for side in ("left", "right"))
+    return first < end, order[first[first < end]]
+
+
+def planes_through(rays: Floats) -> Floats:
+    """Return the normals (2 r, 3) of the image's column and row through each of `rays` (r, 3)."""
+    normals = np.zeros((len(rays), 2, 3))
+    normals[:, 0, 0] = normals[:, 1, 1] = 1
+    normals[:, :, 2] = -rays[:, :2]
+    return normals.reshape(-1, 3)
 
 
 def _clear(corners: Corners, comparison: Comparison) -> Bools:
