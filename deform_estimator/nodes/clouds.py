@@ -1,7 +1,6 @@
 """PointCloud2 messages to and from arrays."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -23,10 +22,11 @@ _TYPES = dict(enumerate(("i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8"), start=
 
 def make_cloud(header: Header, names: Sequence[str], table: NDArray[Any]) -> PointCloud2:
     """Return the cloud of a `table` (n, len(names)), in float32 but for `id` and `rgb`."""
-    fields = _fields(names)
-    rows = np.array(table, "<f4", order="C").reshape(len(table), len(names))
-    for place, field in enumerate(fields):
-        if field.datatype == PointField.UINT32:
+    rows, fields = np.array(table, "<f4", order="C").reshape(len(table), len(names)), []
+    for place, name in enumerate(names):
+        kind = PointField.UINT32 if name in ("id", "rgb") else PointField.FLOAT32
+        fields.append(PointField(name=name, offset=4 * place, datatype=kind, count=1))
+        if kind == PointField.UINT32:
             rows.view("<u4")[:, place] = table[:, place]
     return PointCloud2(
         header=header,
@@ -38,14 +38,6 @@ def make_cloud(header: Header, names: Sequence[str], table: NDArray[Any]) -> Poi
         data=byte_array(rows),
         is_dense=bool(np.isfinite(table[:, :3]).all()),
     )
-
-
-def _fields(names: Sequence[str]) -> list[PointField]:
-    kinds = [PointField.UINT32 if name in ("id", "rgb") else PointField.FLOAT32 for name in names]
-    return [
-        PointField(name=name, offset=4 * place, datatype=kinds[place], count=1)
-        for place, name in enumerate(names)
-    ]
 
 
 def read_cloud(cloud: PointCloud2, names: Sequence[str] = XYZ) -> Floats:
@@ -64,14 +56,17 @@ def read_cloud(cloud: PointCloud2, names: Sequence[str] = XYZ) -> Floats:
             f"the cloud's data is cut short: {len(cloud.data)} bytes for "
             f"{cloud.width * cloud.height} points of {cloud.point_step} bytes"
         )
-    layout = tuple((fields[name].datatype, fields[name].offset, name) for name in names)
-    kind = _point_type(layout, cloud.point_step, cloud.is_bigendian)
     shape, strides = (cloud.height, cloud.width), (row_step, cloud.point_step)
-    points = np.ndarray(shape, kind, cloud.data, 0, strides)
-    table = np.empty((*shape, len(names)))
-    for place, name in enumerate(names):
-        table[..., place] = points[name]
-    return table.reshape(-1, len(names))
+    columns = []
+    for name in names:
+        field = fields[name]
+        if field.datatype not in _TYPES:
+            raise ObservationError(f"the field {name} has the unknown datatype {field.datatype}")
+        kind = np.dtype("<>"[cloud.is_bigendian] + _TYPES[field.datatype])
+        if field.offset + kind.itemsize > cloud.point_step:
+            raise ObservationError(f"the field {name} does not fit the cloud's point_step")
+        columns.append(np.ndarray(shape, kind, cloud.data, field.offset, strides))
+    return np.stack(columns, axis=-1, dtype=float).reshape(-1, len(names))
 
 
 def read_readings(cloud: PointCloud2) -> Floats:
@@ -86,23 +81,6 @@ def read_readings(cloud: PointCloud2) -> Floats:
             "transform the cloud into the camera's optical frame"
         )
     return points
-
-
-@lru_cache(maxsize=32)
-def _point_type(layout: tuple[tuple[int, int, str], ...], step: int, big_endian: bool) -> Any:
-    """Return the type of a point whose fields have the `layout` (datatype, offset, name)."""
-    fields = {}
-    for datatype, offset, name in layout:
-        if datatype not in _TYPES:
-            raise ObservationError(f"the field {name} has the unknown datatype {datatype}")
-        kind = np.dtype((">" if big_endian else "<") + _TYPES[datatype])
-        if offset + kind.itemsize > step:
-            raise ObservationError(
-                f"the field {name} does not fit the cloud's point_step of {step}"
-            )
-        fields[name] = kind, offset
-    formats, offsets = zip(*fields.values(), strict=True)
-    return np.dtype({"names": [*fields], "formats": formats, "offsets": offsets})
 
 
 def observation_cloud(header: Header, seen: Observation) -> PointCloud2:

@@ -13,7 +13,7 @@ from std_msgs.msg import Header
 
 from deform_estimator.core.pose import Pose
 from deform_estimator.errors import MissingExtraError, RegistrationError
-from deform_estimator.nodes.messages.conversions import pose_from_numbers, pose_message, vector
+from deform_estimator.nodes.messages.conversions import checked_pose, pose_message, vector
 
 try:
     import tf2_ros
@@ -86,7 +86,7 @@ def _buffer() -> Any:
 
 def _pose(transform: Transform) -> Pose:
     move, turn = transform.translation, transform.rotation
-    return pose_from_numbers((move.x, move.y, move.z), (turn.x, turn.y, turn.z, turn.w))
+    return checked_pose([move.x, move.y, move.z, turn.x, turn.y, turn.z, turn.w], "a transform")
 
 
 class Frames:

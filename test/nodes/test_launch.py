@@ -133,7 +133,7 @@ def test_the_demo_steers_a_point_to_its_goal_through_camera_estimator_and_servo(
 ):
     pytest.importorskip("numba")
     file = tmp_path / "params.yaml"  # a busy machine must not make the loop stop
-    file.write_text("/**: {ros__parameters: {timeout: 30.0, max_delay: 30.0}}")
+    file.write_text("/**: {ros__parameters: {timeout: 30.0, max_delay: 30.0, rate: 10.0}}")
     reports, goals = (
         graph.listen(DiagnosticArray, "steering_status"),
         graph.listen(PointCloud2, "goal_shape"),

@@ -20,8 +20,8 @@ from deform_estimator.core.storage import save_model
 from deform_estimator.nodes.clouds import observation_cloud, read_cloud
 from deform_estimator.nodes.estimator.collision import CollisionObject
 from deform_estimator.nodes.messages.conversions import (
+    checked_pose,
     pose_array,
-    pose_from_numbers,
     report_values,
 )
 from rigs.graph import LATCHED, Tracker, bent, rmse, transform, without_fixture
@@ -50,9 +50,7 @@ def test_moveit_gets_a_padded_object_posed_once_and_nothing_while_it_is_held(gra
     sent = json.loads(objects[-1].data)
     assert (sent["frame"], sent["id"], sent["operation"]) == ("camera", "bar", 0)
     assert sent["mesh_poses"] == [[0, 0, 0, 0, 0, 0, 1]]
-    placed = pose_from_numbers(sent["pose"][:3], sent["pose"][3:]).apply(
-        np.array(sent["vertices"][0])
-    )
+    placed = checked_pose(sent["pose"], "the pose").apply(np.array(sent["vertices"][0]))
     surface = truth[bar.body.mesh.surface_vertices]
     assert rmse(placed, surface) < 0.005
     assert (np.ptp(placed, axis=0) > np.ptp(surface, axis=0)).all()

@@ -2,12 +2,9 @@
 
 from pathlib import Path
 
-import numpy as np
 from diagnostic_msgs.msg import DiagnosticArray
 
 from deform_estimator.core.estimate import Status
-from deform_estimator.core.pose import Pose
-from deform_estimator.errors import RegistrationError
 from deform_estimator.estimation import tuning
 from deform_estimator.estimation.live import LiveEstimator
 from deform_estimator.estimation.rig import TIMEOUT
@@ -15,7 +12,7 @@ from deform_estimator.nodes.base import BaseNode
 from deform_estimator.nodes.estimator.followed import FollowedObject, Workspace
 from deform_estimator.nodes.estimator.planner import PLANNER_PARAMETERS
 from deform_estimator.nodes.grippers import GRIPPER_PARAMETERS, stated_gripper
-from deform_estimator.nodes.messages.conversions import LEVELS, pose_from_numbers, report
+from deform_estimator.nodes.messages.conversions import LEVELS, checked_pose, report
 from deform_estimator.nodes.parameters import MODELS, Parameter
 from deform_estimator.nodes.rviz.view import VIEW_PARAMETERS
 from deform_estimator.nodes.scope import Scope, load_scopes
@@ -95,7 +92,7 @@ def _estimator(scope: Scope) -> LiveEstimator:
     file = Path(settings["registration"]).expanduser()
     return LiveEstimator(
         scope.model,
-        _given_pose(settings["pose"]),
+        checked_pose(settings["pose"], "the parameter pose") if settings["pose"] else None,
         file if settings["registration"] and file.exists() else None,
         settings["smooth"],
         frame=settings["frame"],
@@ -103,15 +100,3 @@ def _estimator(scope: Scope) -> LiveEstimator:
         gripper=stated_gripper(settings),
         calibration_error=settings["calibration_error"],
     )
-
-
-def _given_pose(numbers: list[float]) -> Pose | None:
-    if not numbers:
-        return None
-    whole = len(numbers) == 7 and np.isfinite(numbers).all()
-    if not whole or abs(np.linalg.norm(numbers[3:]) - 1) > 0.01:
-        raise RegistrationError(
-            f"the parameter pose is {numbers}; it takes x, y, z in metres and a unit quaternion "
-            "qx, qy, qz, qw"
-        )
-    return pose_from_numbers(numbers[:3], numbers[3:])

@@ -1,7 +1,7 @@
 """Small conversions between the package's types and standard messages."""
 
 import array
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -87,16 +87,16 @@ def report_values(message: DiagnosticArray) -> dict[str, str]:
 
 
 def read_pose(message: geometry.Pose, topic: str) -> Pose:
-    """Return the pose of a message, which must have a position and a unit quaternion."""
+    """Return the pose of a message on `topic`."""
     at, turn = message.position, message.orientation
-    numbers = np.array([at.x, at.y, at.z, turn.x, turn.y, turn.z, turn.w])
-    if not np.isfinite(numbers).all():
-        raise ObservationError(f"the pose on {topic} is not finite")
-    if abs(np.linalg.norm(numbers[3:]) - 1) > 0.01:
-        raise ObservationError(f"the orientation on {topic} is no unit quaternion")
-    return pose_from_numbers(numbers[:3], numbers[3:])
+    return checked_pose([at.x, at.y, at.z, turn.x, turn.y, turn.z, turn.w], f"the pose on {topic}")
 
 
-def pose_from_numbers(translation: Iterable[float], quaternion: Iterable[float]) -> Pose:
-    """Return the pose of a translation and a quaternion in the order x, y, z, w."""
-    return Pose(Rotation.from_quat(list(quaternion)).as_matrix(), np.array(list(translation)))
+def checked_pose(numbers: Sequence[float], name: str) -> Pose:
+    """Return the pose of a position and a unit quaternion. An error gives its `name`."""
+    whole = len(numbers) == 7 and np.isfinite(numbers).all()
+    if not whole or abs(np.linalg.norm(numbers[3:]) - 1) > 0.01:
+        raise ObservationError(
+            f"{name} is {numbers}; it takes x, y, z in metres and a unit quaternion qx, qy, qz, qw"
+        )
+    return Pose(Rotation.from_quat(numbers[3:]).as_matrix(), np.array(numbers[:3]))
