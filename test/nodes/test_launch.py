@@ -105,7 +105,7 @@ def test_the_capture_launch_waits_for_a_click_and_will_write_where_it_is_told(
 
 def test_the_sponge_is_lifted_in_rviz_with_grasps(graph, launch, tmp_path):
     file = tmp_path / "params.yaml"  # frame by frame, however busy the machine is
-    file.write_text("/**: {ros__parameters: {timeout: 3600.0, paused: true, rate: 10.0}}")
+    file.write_text("/**: {ros__parameters: {timeout: 3600.0, paused: true, rate: 5.0}}")
     notes, clouds = (
         graph.listen(MarkerArray, "annotations"),
         graph.listen(PointCloud2, "object_points"),

@@ -37,9 +37,13 @@ def section(heading):
 
 
 def rows(node):
-    """The cells of the node's tables, with a row for each name."""
+    """The rows of the node's own tables, and of those that it shares."""
     shared = {"Camera": (VisionNode, CaptureNode), "Grippers": (EstimatorNode, *STEERING)}
-    text = section(node.NAME) + "".join(section(name) for name in shared if node in shared[name])
+    return cells("".join(section(n) for n in (node.NAME, *shared) if node in shared.get(n, [node])))
+
+
+def cells(text):
+    """The rows of all tables, with one for each name."""
     lines = (line.strip("|").split("|") for line in text.splitlines() if line.startswith("| `"))
     return {
         (name.replace("_N", number), *map(str.strip, cells))
@@ -85,7 +89,7 @@ def test_the_reference_lists_each_launch_argument():
 
 def test_the_rviz_view_shows_topics_that_the_reference_lists():
     view = yaml.safe_load((ROOT / "config/estimate.rviz").read_text())
-    listed = {row[:3] for node in NODES for row in rows(node)}
+    listed = {row[:3] for row in cells(REFERENCE)}
     for display in view["Visualization Manager"]["Displays"]:
         assert (display["Topic"]["Value"], "out", display["Class"].rpartition("/")[2]) in listed
 
