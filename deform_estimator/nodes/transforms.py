@@ -146,6 +146,7 @@ class Frames:
         if not header.frame_id:
             raise RegistrationError(f"it names no frame, so TF does not place it in {parent}")
         self.listen()
+        pose = self.pose(parent, header)  # first, since the static links may come while it waits
         for child, link in list(self._buffer.static.items()):
             if link.header.frame_id == header.frame_id and np.allclose(
                 _pose(link.transform).rotation.T, _OPTICAL_FROM_BODY, atol=0.05
@@ -155,7 +156,7 @@ class Frames:
                     f"forward, as {child} has. Set the vision node's optical_frame to {child}, "
                     "or Gazebo's optical_frame_id"
                 )
-        return self.pose(parent, header)
+        return pose
 
     def root(self, frame: str) -> str:
         """Return the frame at the top of the tree that holds `frame`."""

@@ -101,8 +101,9 @@ def test_a_node_that_compiles_says_so_and_stops_on_ctrl_c(graph, monkeypatch, tm
 def test_a_gazebo_camera_whose_frame_has_x_forward_is_refused_by_name(graph, stream):
     graph.start("estimator", fixed_frame="base")
     tracker, seen = Tracker(graph), stream.observation(0)[0]
-    hang(graph, ("base", "camera_link", Pose()), ("camera_link", "optical", BODY_FROM_OPTICAL))
+    hang(graph, ("camera_link", "optical", BODY_FROM_OPTICAL), ("base", "camera_link", Pose()))
     graph.wait_for(lambda: "has x forward" in tracker.observe(seen, "camera_link")[1]["reason"])
+    assert not tracker.clouds
     status, values = tracker.observe(seen, "camera_link")
     assert status == "lost"
     assert "optical_frame to optical" in values["reason"]
