@@ -4,11 +4,14 @@ micromamba create -p PEERS -c conda-forge fenics-dolfinx 'scikit-sparse<0.5' c-c
 PEERS/bin/pip install felupe
 python -m benchmarks.fem_peer PEERS/bin/python               linear elements; --peers picks some
 python -m benchmarks.fem_peer PEERS/bin/python --quadratic   the default element, and its error
+python -m benchmarks.fem_peer PEERS/bin/python --command R   `generate` on the recipe R, whole
 """
 
 import argparse
 import os
+import resource
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -19,10 +22,12 @@ from scipy.spatial import KDTree
 from benchmarks.fem_speed import LINEAR, paper_bar
 from deform_estimator.core.body import SolverSettings
 from deform_estimator.core.loading import Grip
+from deform_estimator.core.storage import load_dataset
 from deform_estimator.fem.material import moduli
 from deform_estimator.fem.solver import Solver
 from deform_estimator.fem.sweep import TOLERANCE, Sweep
 from deform_estimator.scenarios.plan import plan_paths
+from deform_estimator.workflow.recipes.recipe import load_recipe
 
 # Cells along each axis, and the grid's steps either way on each.
 LINEAR_BARS = ((10, 2, 2), (2, 2, 20)), ((20, 3, 3), (1, 1, 20)), ((36, 8, 8), (0, 1, 20))
@@ -43,7 +48,16 @@ def run_ours(body, settings, paths):
     return min(seconds), samples
 
 
-def run_peer(python, name, body, settings, paths):
+def timed(command, environment=None):
+    """Return the CPU seconds and the wall seconds of a process."""
+    before, began = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
+    subprocess.run(command, check=True, env=environment, capture_output=True)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return sum(after[:2]) - sum(before[:2]), time.perf_counter() - began
+
+
+def run_peer(python, name, body, settings, paths, whole=False):
+    """Return a peer's best sweep; if `whole`, also the times of a process that does only that."""
     shear, pointwise, averaged = moduli(body.material)
     with tempfile.TemporaryDirectory() as folder:
         task, result = Path(folder, "task.npz"), Path(folder, "result.npz")
@@ -62,8 +76,13 @@ def run_peer(python, name, body, settings, paths):
         environment = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
         environment["PATH"] = f"{python.absolute().parent}{os.pathsep}{environment['PATH']}"
         script = Path(__file__).with_name("fem_peer_solvers.py")
-        subprocess.run([python, script, name, task, result], check=True, env=environment)
-        return dict(np.load(result))
+        command = [python, script, name, task, result]
+        subprocess.run(command, check=True, env=environment)
+        found = dict(np.load(result))
+        if whole:
+            tuned = command + found["settings"].tolist()
+            found["whole"] = np.min([timed(tuned, environment) for _ in range(REPEATS)], axis=0)
+        return found
 
 
 def compare(python, peers, body, settings):
@@ -74,15 +93,41 @@ def compare(python, peers, body, settings):
     print(f"{len(body.mesh.vertices)} vertices, {count} samples: {1e3 * ours / count:.3g} ms each")
     for name in peers:
         theirs = run_peer(python, name, body, settings, paths)
-        gap = np.abs(theirs["shapes"] - samples.displacements).max()
+        gap = agreed(name, theirs["shapes"], samples, body)
         print(
             f"  {name} {1e3 * theirs['seconds'] / count:.3g} ms, {theirs['seconds'] / ours:.1f} "
-            f"times ours ({theirs['settings']}); the shapes differ by {1e3 * gap:.1g} mm",
+            f"times ours (tuned to {theirs['settings']}); the shapes differ by {1e3 * gap:.1g} mm",
             flush=True,
         )
-        if not gap < AGREEMENT * body.mesh.size:
-            raise SystemExit(f"{name} and this solver disagree")
     return samples
+
+
+def agreed(name, shapes, samples, body):
+    """Return how far a peer's `shapes` are from our samples; stop if that is too far."""
+    gap = np.abs(shapes - samples.displacements).max()
+    if not gap < AGREEMENT * body.mesh.size:
+        raise SystemExit(f"{name} and this solver disagree")
+    return gap
+
+
+def compare_command(python, recipe):
+    """Time `generate` from start to exit, on the recipe of a bar whose tip moves on a grid."""
+    with tempfile.TemporaryDirectory() as folder:
+        output = Path(folder, "bar.dataset.npz")
+        command = [sys.executable, "-m", "deform_estimator.cli.main", "generate", recipe, "-o"]
+        ours = np.min([timed([*command, output]) for _ in range(1 + REPEATS)], axis=0)
+        dataset = load_dataset(output)
+    body, paths = dataset.body, plan_paths(dataset.body, None, 0, dataset.rest)
+    theirs = run_peer(python, "FEniCSx", body, load_recipe(recipe).solver, paths, whole=True)
+    gap = agreed("FEniCSx", theirs["shapes"], dataset.samples, body)
+    print(f"{len(dataset.samples)} samples, whose shapes differ by {1e3 * gap:.1g} mm")
+    print(f"generate, start-up included: {ours[0]:.2f} CPU s, {ours[1]:.2f} s of wall time")
+    for what, times in (("start-up included", "whole"), ("its solves alone", "seconds")):
+        cpu, wall = np.broadcast_to(theirs[times], 2)
+        print(
+            f"FEniCSx, {what}: {cpu:.2f} CPU s, which is {cpu / ours[0]:.1f} times ours, and "
+            f"{wall / ours[1]:.1f} times in wall time"
+        )
 
 
 def compare_quadratic(python):
@@ -101,9 +146,12 @@ def main():
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("python", type=Path)
     parser.add_argument("--quadratic", action="store_true")
+    parser.add_argument("--command", type=Path, metavar="RECIPE")
     parser.add_argument("--peers", nargs="+", choices=PEERS, default=PEERS)
     options = parser.parse_args()
-    if options.quadratic:
+    if options.command:
+        compare_command(options.python, options.command)
+    elif options.quadratic:
         compare_quadratic(options.python)
     else:
         for bar in LINEAR_BARS:

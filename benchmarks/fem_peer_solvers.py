@@ -2,6 +2,7 @@
 
 It runs in the peers' own environment, without this package. Both get extrapolated starts and a
 CHOLMOD factor that is analysed once and kept while it serves. The best of their settings counts.
+Given those three settings as further arguments, it sweeps once and tries no others.
 """
 
 import sys
@@ -15,6 +16,8 @@ from sksparse import cholmod
 
 ORDERS = (3, 4, 5)  # of the extrapolation
 PATIENCES = (2, 3, 4, 6)  # iterations before the factor is renewed
+TUNED_PATHS = 170  # at most, on which the settings are tried
+APPROACH = 16  # load steps to the grid's first corner
 COMPILER = {"cffi_extra_compile_args": ["-O3", "-march=native", "-ffast-math"]}
 
 
@@ -137,29 +140,35 @@ class Sweep:
             for known in range(order + 1)
         ]
         began, shapes = time.process_time(), []
+        approach = np.linspace(0, 1, APPROACH + 1)[1:, None] * paths[0][0]
+        start = self.follow(self.rest, approach, weights, 1)[-1]
         for moves in paths:
-            shapes.append(
-                self.follow(shapes[-1][0] if shapes else self.rest, moves, weights, patience)
-            )
+            shapes.append(self.follow(start, moves, weights, patience))
+            start = shapes[-1][0]
         return time.process_time() - began, np.concatenate(shapes)
 
 
-def main(name, task_file, result_file):
+def tune(sweep, paths):
+    """Return the fastest mode of the factor, order and patience."""
+    best = ["supernodal", 4, 3]
+    for place, choices in enumerate([("supernodal", "simplicial"), ORDERS, PATIENCES]):
+        trials = [[*best[:place], choice, *best[place + 1 :]] for choice in choices]
+        best = min(trials, key=lambda trial: min(sweep.run(paths, *trial)[0] for _ in range(2)))
+    return best
+
+
+def main(name, task_file, result_file, *given):
     task = np.load(task_file)
     peer = {"FEniCSx": Fenicsx, "FElupe": Felupe}[name](task)
     sweep = Sweep(peer, float(task["tolerance"]))
     paths = np.split(task["moves"], task["ends"][:-1])
-    few = paths[: len(paths) // 3]
-    best = ["supernodal", 4, 3]
-    for place, choices in enumerate([("supernodal", "simplicial"), ORDERS, PATIENCES]):
-        trials = [[*best[:place], choice, *best[place + 1 :]] for choice in choices]
-        best = min(trials, key=lambda trial: min(sweep.run(few, *trial)[0] for _ in range(2)))
-    runs = (sweep.run(paths, *best) for _ in range(task["repeats"]))
+    few = paths[: min(len(paths) // 3, TUNED_PATHS)]
+    best = [given[0], *map(int, given[1:])] if given else tune(sweep, few)
+    runs = (sweep.run(paths, *best) for _ in range(1 if given else task["repeats"]))
     seconds, shapes = min(runs, key=lambda run: run[0])
     vertices = KDTree(peer.positions).query(task["vertices"])[1]
     shapes = shapes.reshape(len(shapes), -1, 3)[:, vertices]
-    settings = "{}, order {}, patience {}".format(*best)
-    np.savez(result_file, seconds=seconds, shapes=shapes, settings=settings)
+    np.savez(result_file, seconds=seconds, shapes=shapes, settings=[*map(str, best)])
 
 
 if __name__ == "__main__":
