@@ -10,7 +10,8 @@ from math import comb
 import numpy as np
 
 from deform_estimator.core.arrays import Floats
-from deform_estimator.fem.iteration import PathRecord, extend, load_at
+from deform_estimator.fem.equations import LoadedState
+from deform_estimator.fem.iteration import PathRecord, extend
 from deform_estimator.fem.newton import advance
 from deform_estimator.fem.system import System
 
@@ -41,8 +42,8 @@ def follow(
         least = _FAR_STEP if leap else _STEP
         if optional:  # Half a path is worth some effort, and the rest of it one try.
             least = 1 / 4 if done < total / 2 else 1
-        last = system.state(track.shapes[done], load_at(track, done))
-        load, own = load_at(track, done + 1), leap or done > 0  # the factor is that of `last`
+        last = _state(system, track, done)
+        load, own = _load(track, done + 1), leap or done > 0  # the factor is that of `last`
         grip = track.grips[done]
         state = last and advance(system, last, grip, load, tolerance, least, own, bold=optional)
         if state is None:
@@ -65,8 +66,17 @@ def stable_part(system: System, track: PathRecord, done: int) -> int:
 
 
 def _is_stable(system: System, track: PathRecord, row: int) -> bool:
-    state = system.state(track.shapes[row], load_at(track, row))
+    state = _state(system, track, row)
     return state is not None and system.is_stable(state)
+
+
+def _state(system: System, track: PathRecord, row: int) -> LoadedState | None:
+    return system.state(track.shapes[row], _load(track, row))
+
+
+def _load(track: PathRecord, row: int) -> Floats:
+    load: Floats = track.loads[min(row, len(track.loads) - 1)]
+    return load
 
 
 @lru_cache(maxsize=256)

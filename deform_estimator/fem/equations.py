@@ -40,6 +40,7 @@ class Secants(NamedTuple):
     moves: Floats  # (m, nodes, 3)
     changes: Floats  # (m, nodes, 3) of the residual
     curvatures: Floats  # (m,) their products
+    shares: Floats  # (m,) room
     taken: Ints  # (1,) how many there have been
 
 
@@ -54,6 +55,8 @@ class Equations(NamedTuple):
     slots: Ints  # (p, pairs, LANES) of the elements' blocks in the factor
     warp: Warp
     secants: Secants
+    vectors: Floats  # (6, nodes, 3) room: four for `iteration`'s steps, a residual and a probe
+    tensions: Floats  # (2, p, q, LANES) room: for a sample, and for a linearised one
     probe: float  # the length of a finite difference
     factor_cost: float  # in iterations; counted, never timed, so that every run gives the same
 
@@ -84,7 +87,7 @@ def linearise(
     equations: Equations, state: LoadedState, step: Floats, residual: Floats, tension: Floats
 ) -> bool:
     """Set `residual` and `tension` to those after `step` (nodes, 3), to first order."""
-    near, longest = np.empty(step.shape), equations.probe
+    near, longest = equations.vectors[5], equations.probe
     for i in range(step.size):
         longest = max(longest, float(abs(step.flat[i])))
     scale = equations.probe / longest
@@ -102,7 +105,7 @@ def factorise_tangent(
     equations: Equations, factor: Factor, u: Floats, before: Floats, tension: Floats
 ) -> bool:
     """Set `factor` to that of the tangent at `u`. Return False if it is not positive definite."""
-    packs, springs, held, ranks, pattern, slots, warp, secants, _, _ = equations
+    packs, springs, held, ranks, pattern, slots, warp, secants = equations[:8]
     secants.taken[0] = 0
     warp_from(warp, packs, u)
     clear(factor, pattern, held)

@@ -16,7 +16,7 @@ from deform_estimator.fem.equations import (
     linearise,
     out_of_balance,
 )
-from deform_estimator.fem.kernels.compiled import compiled, either, inlined
+from deform_estimator.fem.kernels.compiled import compiled, inlined
 from deform_estimator.fem.kernels.warping import map_vectors, warp_to
 from deform_estimator.fem.linalg.cholesky import Factor, correct
 
@@ -51,7 +51,7 @@ def iterate(
     It is a failure to leave the branch of the `last` equilibrium (nodes, 3), as in buckling.
     """
     u, load, residual, tension = state
-    room = np.empty((4, *u.shape))
+    room = equations.vectors
     slope, new_slope, direction, step = room[0], room[1], room[2], room[3]
     warp_to(equations.warp, equations.packs, u)
     if not out_of_balance(equations, u, load, residual, tension):
@@ -93,8 +93,8 @@ def iterate(
 @inlined
 def _descend(equations: Equations, factor: Factor, slope: Floats, direction: Floats) -> None:
     """Set `direction` to the quasi-Newton step, by the two loops of L-BFGS."""
-    moves, changes, curvatures, counter = equations.secants
-    shares, room = np.empty(len(moves)), len(moves)
+    moves, changes, curvatures, shares, counter = equations.secants
+    room = len(moves)
     direction.fill(0)
     _add(1.0, slope, direction)
     for age in range(min(counter[0], room)):
@@ -111,7 +111,7 @@ def _descend(equations: Equations, factor: Factor, slope: Floats, direction: Flo
 def _remember(
     equations: Equations, length: float, way: Floats, before: Floats, after: Floats, bend: float
 ) -> None:
-    moves, changes, curvatures, counter = equations.secants
+    moves, changes, curvatures, _, counter = equations.secants
     k = counter[0] % len(moves)
     move, change = moves[k], changes[k]
     for i in range(way.size):
@@ -161,12 +161,12 @@ def move_grips(
 ) -> bool:
     """Put the `gripped` nodes of `state.u` at `grip` (g, 3); the others follow to first order."""
     u, load, residual, tension = state
-    jump = np.zeros(u.shape)
+    jump, step, unused = equations.vectors[0], equations.vectors[1], equations.tensions[1]
+    jump.fill(0)
     for k, node in enumerate(gripped):
         for c in range(3):
             jump[node, c] = grip[k, c] - u[node, c]
     if not _within(jump, _SMALL_JUMP * tolerance):
-        step, unused = np.empty(u.shape), np.empty(tension.shape)
         if not (
             out_of_balance(equations, u, load, residual, tension)
             and linearise(equations, state, jump, step, unused)
@@ -190,10 +190,11 @@ def extend(
     Return the last row that was reached, and whether that is the end and the factor still serves.
     """
     shapes, cost = track.shapes, equations.factor_cost
-    residual, tension = np.empty(shapes[0].shape), np.empty(equations.packs.weights.shape)
+    residual, tension = equations.vectors[4], equations.tensions[0]
     spent, served = cost, 0
     for row in range(done + 1, len(shapes)):
-        state = LoadedState(shapes[row], load_at(track, row), residual, tension)
+        load = track.loads[min(row, len(track.loads) - 1)]
+        state = LoadedState(shapes[row], load, residual, tension)
         _extrapolate(track, row)
         moved = move_grips(equations, factor, state, track.gripped, track.grips[row - 1], tolerance)
         count = iterate(equations, factor, state, shapes[row - 1], tolerance) if moved else 0
@@ -216,13 +217,6 @@ def extend(
         if not stable:
             return row, False
     return len(shapes) - 1, True
-
-
-@either
-def load_at(track: PathRecord, row: int) -> Floats:
-    """Return the applied forces (nodes, 3) of a row."""
-    load: Floats = track.loads[min(row, len(track.loads) - 1)]
-    return load
 
 
 @inlined

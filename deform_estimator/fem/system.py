@@ -15,6 +15,7 @@ from deform_estimator.fem.equations import (
     out_of_balance,
 )
 from deform_estimator.fem.kernels.assembly import in_packs, pack
+from deform_estimator.fem.kernels.compiled import aligned
 from deform_estimator.fem.kernels.warping import make_warp
 from deform_estimator.fem.linalg.cholesky import correct, make_factor
 from deform_estimator.fem.linalg.ordering import dissect
@@ -48,7 +49,8 @@ class System:
         self.factor = self._double = self._rough = make_factor(self.pattern, np.float64)
         self._warp = make_warp(elements)
         moves, changes = np.empty((2, _SECANTS, *self.positions.shape))
-        self._secants = Secants(moves, changes, np.empty(_SECANTS), np.zeros(1, np.int64))
+        self._secants = Secants(moves, changes, *np.empty((2, _SECANTS)), np.zeros(1, np.int64))
+        self._room = np.empty((6, *self.positions.shape)), aligned((2, *self.packs.weights.shape))
         self._cost = 4 + 0.7 * self.pattern.products / len(self.pattern.ranks)
         self._ranks = np.zeros(len(self.positions))
         self._ranks[order] = 1 + np.arange(len(order))
@@ -101,6 +103,7 @@ class System:
             self._slots,
             self._warp,
             self._secants,
+            *self._room,
             _PROBE * self.size,
             self._cost,
         )

@@ -73,15 +73,16 @@ def pack(elements: Elements) -> Packs:
 
 
 @inlined
-def set_moves(packs: Packs, u: Floats) -> None:
+def set_moves(packs: Packs, u: Floats, moves: Floats) -> None:
+    """Set `moves` (nodes, QUAD) to the displacements from the stress-free shape."""
     for node in range(len(u)):
         for c in range(3):
-            packs.moves[node, c] = u[node, c] + packs.sag[node, c]
+            moves[node, c] = u[node, c] + packs.sag[node, c]
 
 
 @inlined
 def gather_moves(packs: Packs, p: int, nodal: Floats) -> None:
-    """Set `nodal` (1, a, 3, LANES) to the displacements of pack `p`, as left by `set_moves`."""
+    """Set `nodal` (1, a, 3, LANES) to the displacements of pack `p`, from `packs.moves`."""
     for a in range(len(packs.nodes)):
         store_vector(nodal, (0, a), gather(packs.moves, packs.places, (p, a)))
 
@@ -113,7 +114,7 @@ def push_point(packs: Packs, p: int, q: int, nodal: Floats, pushed: Floats) -> L
 def push_forward(packs: Packs, u: Floats, jacobians: Floats) -> None:
     """Make the shape at `u` the packs' unloaded one, and set `jacobians` (p, q, LANES)."""
     nodal = vector_room((0,), packs.nodes)
-    set_moves(packs, u)
+    set_moves(packs, u, packs.moves)
     for p in range(len(packs.places)):
         gather_moves(packs, p, nodal)
         for q in range(len(packs.points)):
@@ -132,7 +133,7 @@ def element_forces(
     """
     weights, zero = packs.weights, zeros_like(load(packs.weights, (0, 0)))
     nodal, local = vector_room((0,), packs.nodes), vector_room(packs.points, (0, 1, 2))
-    set_moves(packs, u)
+    set_moves(packs, u, packs.moves)
     packs.forces.fill(0)
     for p in range(len(weights)):
         gather_moves(packs, p, nodal)
@@ -193,9 +194,9 @@ def add_tangent(
     nodal, pushed = vector_room((0,), packs.nodes), vector_room(packs.points, packs.nodes)
     sums, rows = vector_room((0,), packs.nodes), (values, values[1:], values[2:])
     earlier, stressed = vector_room((0,), packs.nodes), vector_room(packs.points, packs.nodes)
-    set_moves(packs, before)
-    starts = packs.moves.copy()
-    set_moves(packs, u)
+    starts = packs.forces  # idle here
+    set_moves(packs, before, starts)
+    set_moves(packs, u, packs.moves)
     for p in range(len(weights)):
         gather_moves(packs, p, nodal)
         for a in range(len(packs.nodes)):

@@ -11,7 +11,6 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core.cgutils import alloca_once, unpack_tuple
-from numba.np.arrayobj import populate_array
 
 from deform_estimator.fem.kernels.lanes import (
     INT,
@@ -154,6 +153,8 @@ def vector_room(_: Any, outer: Any, inner: Any) -> Any:
     kind, shape = types.Array(types.float64, 4, "C"), (len(outer), len(inner), 3, LANES)
 
     def emit(context: Any, builder: Any, call: Any, values: Any) -> Any:
+        from numba.np.arrayobj import populate_array  # slow, and needed only to compile
+
         data = alloca_once(builder, ir.DoubleType(), size=prod(shape))
         data.align = 8 * LANES
         array, strides = context.make_array(kind)(context, builder), np.empty(shape).strides

@@ -61,7 +61,7 @@ def make_warp(elements: Elements) -> Warp:
 @compiled
 def warp_from(warp: Warp, packs: Packs, u: Floats) -> None:
     """Make `u` (nodes, 3) the shape of the factor."""
-    set_moves(packs, u)
+    set_moves(packs, u, packs.moves)
     for p in range(len(warp.places)):
         store_matrix(warp.origin, p, inverse_columns(_deformation(warp, packs, p)))
 
@@ -69,12 +69,12 @@ def warp_from(warp: Warp, packs: Packs, u: Floats) -> None:
 @compiled
 def warp_to(warp: Warp, packs: Packs, u: Floats) -> None:
     """Make `u` (nodes, 3) the shape that the factor is to serve."""
-    set_moves(packs, u)
+    set_moves(packs, u, packs.moves)
     for p in range(len(warp.places)):
         rows, (x, y, z) = _deformation(warp, packs, p), load_matrix(warp.origin, p)
         for i in range(3):
             store_vector(warp.maps, (p, i), (dot(rows[i], x), dot(rows[i], y), dot(rows[i], z)))
-    maps = warp.maps.ravel()
+    maps = warp.maps.flat
     for node in range(len(u)):
         first, second = warp.ends[node, 0], warp.ends[node, 1]
         for k in range(9):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from deform_estimator.core.arrays import Bools, Floats
+from deform_estimator.core.arrays import Bools, Floats, Ints
 from deform_estimator.fem.kernels.algebra import Vector, plus
 from deform_estimator.fem.kernels.compiled import aligned, compiled, inlined
 from deform_estimator.fem.kernels.lanes import ROW, Lanes, total, transposed, zeros_like
@@ -26,6 +26,7 @@ class Factor(NamedTuple):
     sums: Floats  # (3 ranks, ROW) room for sums whose lanes are not yet added up
     halfway: Floats  # (strips, ROW) room for the solution with the lower triangle
     solution: Floats  # (3 ranks,) room
+    places: Ints  # (ranks,) room for the block that each rank has in one strip
 
 
 def make_factor(pattern: Pattern, dtype: type[np.floating[Any]]) -> Factor:
@@ -33,7 +34,8 @@ def make_factor(pattern: Pattern, dtype: type[np.floating[Any]]) -> Factor:
     strips = len(pattern.starts) - 1
     heights = 3 * len(pattern.ranks) + 3, ROW, _COLUMNS * strips, strips
     values, square, sums, halfway = (aligned((height, ROW), dtype) for height in heights)
-    return Factor(values, square, sums, halfway, np.empty(len(sums), dtype))
+    solution, places = np.empty(len(sums), dtype), np.empty(WIDTH * strips, np.uint32)
+    return Factor(values, square, sums, halfway, solution, places)
 
 
 @compiled
@@ -58,8 +60,8 @@ def add_to_diagonal(factor: Factor, pattern: Pattern, rank: int, i: int, j: int,
 @compiled
 def factorise(factor: Factor, pattern: Pattern) -> bool:
     """Factorise in place. Return False if the matrix is not positive definite."""
-    values, square, ranks, starts = factor.values, factor.square, pattern.ranks, pattern.starts
-    places = np.empty(WIDTH * len(starts), np.uint32)
+    values, square, places = factor.values, factor.square, factor.places
+    ranks, starts = pattern.ranks, pattern.starts
     for strip in range(len(starts) - 1):
         top = 3 * starts[strip]
         for i in range(_COLUMNS):
@@ -131,7 +133,7 @@ def _invert_root(values: Floats, top: int, square: Floats) -> bool:
 @compiled
 def correct(factor: Factor, pattern: Pattern, held: Bools, residual: Floats, step: Floats) -> None:
     """Set `step` (nodes, 3) to what cancels `residual` where not `held`. They may be one array."""
-    values, _, sums, halfway, solution = factor
+    values, _, sums, halfway, solution, _ = factor
     order, ranks, starts = pattern.order, pattern.ranks, pattern.starts
     zero = zeros_like(load_row(values, 0))
     solution[3 * len(order) :] = 0
