@@ -95,8 +95,8 @@ def _descend(equations: Equations, factor: Factor, slope: Floats, direction: Flo
     """Set `direction` to the quasi-Newton step, by the two loops of L-BFGS."""
     moves, changes, curvatures, shares, counter = equations.secants
     room = len(moves)
-    direction.fill(0)
-    _add(1.0, slope, direction)
+    for i in range(slope.size):
+        direction.flat[i] = slope.flat[i]
     for age in range(min(counter[0], room)):
         k = (counter[0] - 1 - age) % room
         shares[k] = _dot(moves[k], direction) / curvatures[k]
@@ -173,9 +173,10 @@ def move_grips(
         ):
             return False
         warp_to(equations.warp, equations.packs, u)
-        map_vectors(equations.warp, step, True, step)
-        correct(factor, equations.pattern, equations.held, step, step)
-        map_vectors(equations.warp, step, False, step)
+        warped = equations.vectors[2]
+        map_vectors(equations.warp, step, True, warped)
+        correct(factor, equations.pattern, equations.held, warped, warped)
+        map_vectors(equations.warp, warped, False, step)
         _add(1.0, step, u)
     _add(1.0, jump, u)
     return True

@@ -10,8 +10,6 @@ from deform_estimator.fem.kernels.memory import load, store
 Vector = tuple[Lanes, Lanes, Lanes]
 Matrix = tuple[Vector, Vector, Vector]
 
-_SERIES = tuple(2 / k for k in range(19, 0, -2))  # of 2 artanh(s) / s, in s^2
-
 
 @inlined
 def cross(a: Vector, b: Vector) -> Vector:
@@ -80,10 +78,14 @@ def logarithm(x: Lanes) -> Lanes:
     """Return ln x of positive numbers, to within rounding."""
     rest, power = split_exponent(x)
     s = (rest - 1.0) / (rest + 1.0)
-    series = zeros_like(s)
-    for term in _SERIES:
-        series = series * (s * s) + term
-    return s * series + np.log(2.0) * power
+    # The series of artanh(s) / s, in pairs of terms that do not wait for each other.
+    s2 = s * s
+    s4 = s2 * s2
+    s8 = s4 * s4
+    low = (1.0 + s2 * (1 / 3)) + s4 * (1 / 5 + s2 * (1 / 7))
+    high = (1 / 9 + s2 * (1 / 11)) + s4 * (1 / 13 + s2 * (1 / 15))
+    series = low + s8 * (high + s8 * (1 / 17 + s2 * (1 / 19)))
+    return 2.0 * s * series + np.log(2.0) * power
 
 
 @inlined

@@ -1,4 +1,7 @@
-"""The element loops for the internal forces and the tangent, one element to each SIMD lane."""
+"""The element loops for the internal forces and the tangent, one element to each SIMD lane.
+
+Loops over nodes index `flat`, since the compiler vectorises them only where it knows the stride.
+"""
 
 from typing import Literal, NamedTuple
 
@@ -77,7 +80,7 @@ def set_moves(packs: Packs, u: Floats, moves: Floats) -> None:
     """Set `moves` (nodes, QUAD) to the displacements from the stress-free shape."""
     for node in range(len(u)):
         for c in range(3):
-            moves[node, c] = u[node, c] + packs.sag[node, c]
+            moves.flat[QUAD * node + c] = u.flat[3 * node + c] + packs.sag.flat[3 * node + c]
 
 
 @inlined
@@ -168,7 +171,8 @@ def element_forces(
             scatter_add(packs.forces, packs.places, (p, a), force)
     for node in range(len(u)):
         for c in range(3):
-            residual[node, c] = packs.forces[node, c] - applied[node, c]
+            k = 3 * node + c
+            residual.flat[k] = packs.forces.flat[QUAD * node + c] - applied.flat[k]
     return True
 
 

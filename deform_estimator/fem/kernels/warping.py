@@ -35,7 +35,7 @@ class Warp(NamedTuple):
     ends: Ints  # (nodes, 2) where the vertices on each side of a node start in the flat `maps`
     origin: Floats  # (p, 3, 3, LANES) the columns of F0^-1
     maps: Floats  # (p, 3, 3, LANES) G at the vertices
-    nodal: Floats  # (nodes, 9) G at the nodes
+    nodal: Floats  # (9, nodes) G at the nodes
 
 
 def make_warp(elements: Elements) -> Warp:
@@ -55,7 +55,7 @@ def make_warp(elements: Elements) -> Warp:
     lanes, packs = np.divmod(elements.ends, len(places))
     origin, maps = (aligned((len(places), 3, 3, LANES)) for _ in range(2))
     ends = (9 * LANES * packs + lanes).astype(np.uint32)
-    return Warp(places, in_packs(slopes), ends, origin, maps, np.empty((len(ends), 9)))
+    return Warp(places, in_packs(slopes), ends, origin, maps, np.empty((9, len(ends))))
 
 
 @compiled
@@ -79,19 +79,19 @@ def warp_to(warp: Warp, packs: Packs, u: Floats) -> None:
         first, second = warp.ends[node, 0], warp.ends[node, 1]
         for k in range(9):
             both = maps[np.uint64(first + LANES * k)] + maps[np.uint64(second + LANES * k)]
-            warp.nodal[node, k] = 0.5 * both
+            warp.nodal[k, node] = 0.5 * both
 
 
 @inlined
 def map_vectors(warp: Warp, vectors: Floats, transposed: bool, result: Floats) -> None:
-    """Set `result` to G, or G^T, times `vectors` (nodes, 3). They may be one array."""
+    """Set `result` to G, or G^T, times `vectors` (nodes, 3)."""
     maps, (down, across) = warp.nodal, (1, 3) if transposed else (3, 1)
     for node in range(len(vectors)):
-        x, y, z = vectors[node, 0], vectors[node, 1], vectors[node, 2]
+        x, y, z = vectors.flat[3 * node], vectors.flat[3 * node + 1], vectors.flat[3 * node + 2]
         for i in range(3):
             k = down * i
-            result[node, i] = (
-                maps[node, k] * x + maps[node, k + across] * y + maps[node, k + 2 * across] * z
+            result.flat[3 * node + i] = (
+                maps[k, node] * x + maps[k + across, node] * y + maps[k + 2 * across, node] * z
             )
 
 
