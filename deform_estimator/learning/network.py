@@ -12,7 +12,8 @@ likelihood of z under the second solve, which keeps its covariance honest.
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg.blas import dtrsv
+from scipy.linalg.lapack import dpotrf
 
 from deform_estimator.core.arrays import Floats, Ints
 from deform_estimator.core.progress import Progress
@@ -53,15 +54,16 @@ class Batches:
     ) -> None:
         self.rng = np.random.default_rng(seed)
         self.information, self._at_rest, self._blended = information, at_rest, blended
-        values, axes = np.linalg.eigh(information)
-        values, axes = values.clip(0)[..., None], axes.transpose(0, 2, 1)
-        # With P = (H + I)^-1, the first solve's error is -P z + P H^(1/2) noise.
-        covariance = axes.transpose(0, 2, 1) @ (axes / (1 + values))
-        noise = axes * (np.sqrt(values) / (1 + values))
-        self._shapes, self._pushes, self._tail, self._misstated, self._covariance, self._noise = (
-            values.astype(np.float32, order="C")
-            for values in (shapes, pushes, tail, misstated, covariance, noise)
+        self._shapes, self._pushes, self._tail, self._misstated = (
+            values.astype(np.float32, order="C") for values in (shapes, pushes, tail, misstated)
         )
+        # With P = (H + I)^-1, the first solve's error is -P z + P H^(1/2) noise.
+        self._covariance, self._noise = np.empty((2, *information.shape), np.float32)
+        for sensor, matrix in enumerate(information):
+            values, axes = np.linalg.eigh(matrix)
+            values = values.clip(0)
+            self._covariance[sensor] = axes / (1 + values) @ axes.T
+            self._noise[sensor] = (axes * (np.sqrt(values) / (1 + values))).T
         self.deviation = np.sqrt(self._covariance.diagonal(0, 1, 2))
 
     def draw(
@@ -119,8 +121,9 @@ def train_network(
         wanted, weights = (shapes - first) / deviation, squares * deviation**2
         log_variance = outputs[..., k : 2 * k].clip(*LOG_VARIANCE_RANGE)
         if step >= second_solve:
-            units = deviation.astype(float)
-            information = batches.information[pool] * (units * units.transpose(0, 2, 1))
+            information = batches.information[pool]
+            information *= deviation
+            information *= deviation.transpose(0, 2, 1)
             slopes = second_solve_slopes(
                 information, first * deviation, outputs[..., :k], log_variance, wanted, weights,
                 batches.rng,
@@ -191,11 +194,12 @@ def second_solve_slopes(
     factors = np.repeat(information, mean.shape[1], axis=0)
     factors.reshape(-1, k * k)[:, :: k + 1] += precision.reshape(-1, k)
     for factor in factors:  # transposed, it is in LAPACK's order and so is factorised in place
-        lapack.dpotrf(factor.T, lower=True, clean=False, overwrite_a=True)
+        dpotrf(factor.T, lower=True, clean=False, overwrite_a=True)
 
     def solve(right: Floats) -> Floats:
         pairs = zip(factors, right.reshape(-1, k), strict=True)
-        return np.reshape([lapack.dpotrs(f.T, row, lower=True)[0] for f, row in pairs], mean.shape)
+        rows = [dtrsv(f.T, dtrsv(f.T, row, lower=True), lower=True, trans=1) for f, row in pairs]
+        return np.reshape(rows, mean.shape)
 
     probe = rng.choice([-1.0, 1.0], mean.shape) * np.sqrt(precision)
     estimate = solve(shrinkage + precision * mean)

@@ -39,7 +39,7 @@ def train_robust(
     """
     settings, mesh = settings or TrainingSettings(), body.mesh
     # Moderate grasps are the commonest use of a clamped body, so they count twice.
-    training = Samples.join([training, training.take(training.action == Action.GRASP)])
+    training = training.take(np.r_[: len(training), np.flatnonzero(training.action == Action.GRASP)])
     exact = bool(layout.on_object) and layout.noise < _EXACT * mesh.size
     modes = round(settings.modes * (1.4 if exact else 1))
     prior, shapes, tail = fit_prior(body, rest, training.displacements, modes, layout.noise)
@@ -49,8 +49,10 @@ def train_robust(
     if layout.on_object and np.abs(at_markers).max() <= 1e-6 * mesh.size:
         raise DeformError("no marker moves in the data set; put the markers away from the clamp")
     sensors, rng = Sensors(body, prior, layout), np.random.default_rng(settings.seed)
-    drawn = [sensors.any(rng) for _ in range(min(_MOST_SENSORS, 2 * settings.steps))]
-    information, misstated = map(np.array, zip(*drawn, strict=True))
+    pool, k = min(_MOST_SENSORS, 2 * settings.steps), len(prior.modes)
+    information, misstated = np.empty((pool, k, k)), np.empty(pool)
+    for sensor in range(pool):
+        information[sensor], misstated[sensor] = sensors.any(rng)
 
     # The force that the recipe's modulus would give, since a shape cannot tell the modulus.
     forces = training.force * body.material.young_modulus / training.material[:, :1]
@@ -64,8 +66,8 @@ def train_robust(
     weights = train_network(batches, prior.deviations, settings, progress)
     weights["matrix2"][:, -6:-3] *= spread
     weights["bias2"][-6:-3] = weights["bias2"][-6:-3] * spread + centre
-    pool, _, first, pushes = batches.draw(512, 16, novel=False)
-    strangest = 2 * np.quantile(prior.strangeness(first, batches.deviation[pool, None]), 0.998)
+    drawn, _, first, _ = batches.draw(512, 16, novel=False)
+    strangest = 2 * np.quantile(prior.strangeness(first, batches.deviation[drawn, None]), 0.998)
     limits = {"force_scale": np.array(force_scale), "strangest": np.array(strangest)}
     return prior.weights | weights | limits
 
