@@ -38,13 +38,12 @@ def train_robust(
     What the modes miss of the `held_out` samples goes into sigma.
     """
     settings, mesh = settings or TrainingSettings(), body.mesh
-    # Moderate grasps are the commonest use of a clamped body, so they count twice.
-    training = training.take(np.r_[: len(training), np.flatnonzero(training.action == Action.GRASP)])
+    training = _as_met(training)
     exact = bool(layout.on_object) and layout.noise < _EXACT * mesh.size
     modes = round(settings.modes * (1.4 if exact else 1))
     prior, shapes, tail = fit_prior(body, rest, training.displacements, modes, layout.noise)
     if held_out:
-        prior = _widened(prior, own_displacements(body, held_out.displacements))
+        prior = _widened(prior, own_displacements(body, _as_met(held_out).displacements))
     at_markers = prior.points(marker_embedding(mesh, layout)).modes
     if layout.on_object and np.abs(at_markers).max() <= 1e-6 * mesh.size:
         raise DeformError("no marker moves in the data set; put the markers away from the clamp")
@@ -70,6 +69,11 @@ def train_robust(
     strangest = 2 * np.quantile(prior.strangeness(first, batches.deviation[drawn, None]), 0.998)
     limits = {"force_scale": np.array(force_scale), "strangest": np.array(strangest)}
     return prior.weights | weights | limits
+
+
+def _as_met(samples: Samples) -> Samples:
+    """Count moderate grasps twice, since they are the commonest use of a clamped body."""
+    return samples.take(np.r_[: len(samples), np.flatnonzero(samples.action == Action.GRASP)])
 
 
 def _widened(prior: ShapePrior, own: Floats) -> ShapePrior:
