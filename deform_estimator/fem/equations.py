@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from deform_estimator.core.arrays import Bools, Floats, Ints
 from deform_estimator.fem.kernels.assembly import Packs, add_tangent, element_forces
 from deform_estimator.fem.kernels.compiled import compiled, inlined
