@@ -11,7 +11,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
 from deform_estimator.nodes.base import BaseNode
 
-LOOK_EVERY_S = 0.25
+_LOOK_EVERY_S = 0.25
 
 
 class _Offer(NamedTuple):
@@ -50,7 +50,7 @@ class Input:
         self._offer = _Offer(self._node.resolve_topic_name(self._topics()[0]), kinds[0])
         self._subscription: Any = None
         self._adapt()
-        owner.every(LOOK_EVERY_S, self._adapt)
+        owner.every(_LOOK_EVERY_S, self._adapt)
 
     @property
     def topic(self) -> str:

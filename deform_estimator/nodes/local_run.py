@@ -114,7 +114,6 @@ class LocalRun(Loopback):
             self._step.service_is_ready()
             and all(map(self.node.count_publishers, [*self._topics, *between]))
             and all(map(self.node.count_subscribers, between))
-            and self.node.count_subscribers("status") > ("overlay" in self._topics)
         )
 
     def _frame_is_back(self) -> bool:

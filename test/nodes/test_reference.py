@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 import yaml
 from rcl_interfaces.srv import DescribeParameters, ListParameters
-from sensor_msgs.msg import Image
 
 from deform_estimator.nodes.capture import CaptureNode
 from deform_estimator.nodes.estimator.collision import CollisionObject
@@ -113,7 +112,6 @@ def test_a_running_node_has_just_the_listed_topics_services_and_parameters(graph
     if node is CaptureNode:
         pytest.importorskip("trimesh")
     graph.start(node.NAME.removesuffix("_node"), paused=True, output=tmp_path / "part.yaml")
-    graph.listen(Image, "overlay")  # without a viewer, the vision node does not hear `status`
     names = graph.call(f"{node.NAME}/list_parameters", kind=ListParameters).result.names
     request = DescribeParameters.Request(names=[n for n in names if not BUILT_IN.search(n)])
     described = graph.call(f"{node.NAME}/describe_parameters", request, DescribeParameters)

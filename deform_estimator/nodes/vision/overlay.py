@@ -3,14 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray
 from sensor_msgs.msg import Image
 from std_msgs.msg import Header
 
 from deform_estimator.core.arrays import Floats
-from deform_estimator.nodes.inputs import LOOK_EVERY_S
 from deform_estimator.nodes.messages.conversions import nanoseconds, wanted
 from deform_estimator.nodes.messages.images import image_message
 from deform_estimator.nodes.scope import Scope
@@ -37,20 +35,14 @@ class Overlay:
         self._scopes, owner = scopes, scopes[0].owner
         self._publisher = owner.publisher(Image, "overlay")
         self._waiting: dict[int, _Waiting] = {}
-        self._statuses: list[Any] = []
-        owner.every(LOOK_EVERY_S, self._listen)
-
-    def _listen(self) -> None:
-        """Each message costs a turn of the executor, so statuses are heard only for a viewer."""
-        if not self._statuses and wanted(self._publisher):
-            for each in self._scopes:
-                receive = partial(self._on_status, each)
-                heard = each.owner.subscribe(DiagnosticArray, each.topic("status"), receive)
-                self._statuses.append(heard)
+        self._statuses = [
+            owner.subscribe(DiagnosticArray, each.topic("status"), partial(self._on_status, each))
+            for each in scopes
+        ]
 
     def add(self, frame: CameraFrame, tracked: Tracked) -> None:
         """Keep an image until its estimates come, or until it is clear that they will not."""
-        if not (self._statuses and wanted(self._publisher)):
+        if not wanted(self._publisher):
             self._waiting.clear()
             return
         self._waiting[nanoseconds(frame.header.stamp)] = _Waiting(frame, tracked)
