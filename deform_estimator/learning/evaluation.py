@@ -47,17 +47,17 @@ def solve_twice(
 ) -> tuple[Floats, Floats, Floats]:
     """Return both solves' means (s, k) for one sensor's `information` (k, k) and `evidence` (s, k).
 
-    Also return the second solve's information for the first of them.
+    Also return the covariance (k, k) of the first of them, which allows for a mistaken network.
     """
     identity = np.eye(len(information))
     covariance = np.linalg.inv(information + identity)
     first = evidence @ covariance
     if network is None:
-        return first, first, information + identity
+        return first, first, covariance
     proposal = network(first, np.sqrt(covariance.diagonal()))
     sharper = information + proposal.precision[:, None] * identity
     second = np.linalg.solve(sharper, (evidence + proposal.precision * proposal.mean)[..., None])
-    return first, second[..., 0], sharper[0]
+    return first, second[..., 0], np.linalg.inv(sharper[0]) + tuning.FALLIBLE * covariance
 
 
 class Evaluator:
@@ -111,13 +111,12 @@ class Evaluator:
                 information + 1e-12 * (1 + information.trace()) * np.eye(len(modes))
             )
             evidence = true @ information + rng.standard_normal(true.shape) @ root.T
-            *means, sharper = solve_twice(self._subject.network, information, evidence)
+            *means, covariance = solve_twice(self._subject.network, information, evidence)
             found = (np.array(means, np.float32) @ modes).reshape(2, *truth.shape) + prior.mean
             found = np.array([own_displacements(body, prior.large(each)) for each in found])
             first, second = np.square(found - truth) @ np.ones(3)
-            variance = _variance(sharper, modes)
-            if self._subject.network is not None:
-                variance += tuning.FALLIBLE * _variance(information + np.eye(len(modes)), modes)
+            spread = (covariance.astype(np.float32) @ modes * modes).sum(axis=0)
+            variance = spread.reshape(-1, 3).sum(axis=1)
             variance += prior.allowance(body.mesh.vertices + found[1, 0])
             squares.append(second.mean(axis=0))
             linear.append(first.mean())
@@ -208,12 +207,6 @@ def evaluate(model: Model, samples: Samples, noise: float | None = None) -> dict
             for n in few
         ],
     }
-
-
-def _variance(information: Floats, modes: Floats) -> Floats:
-    """Return each vertex's variance (n,) for the `information` (k, k) on the `modes` (k, 3 n)."""
-    spread = np.linalg.inv(np.linalg.cholesky(information)).astype(np.float32) @ modes
-    return np.asarray(np.square(spread).sum(axis=0).reshape(-1, 3).sum(axis=1))
 
 
 def _millimetres(square: float) -> float:

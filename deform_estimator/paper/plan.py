@@ -31,6 +31,7 @@ class Effort:
     scheme_steps: int = 1000
     regions_left_out: int = 2
     schedule_cap: int | None = None  # on the epochs, and on the steps a batch
+    study_steps: int | None = None  # of `robust` outside the cross-validation, if fewer
     robust: TrainingSettings = TrainingSettings(steps=2000)  # noqa: RUF009
 
 
@@ -42,6 +43,7 @@ QUICK = Effort(
     scheme_steps=20,
     regions_left_out=1,
     schedule_cap=4,
+    study_steps=50,
     robust=TrainingSettings(steps=500, batch=384, width=64, modes=54, rate=0.02),
 )
 
@@ -79,6 +81,8 @@ def plan_trials(paper_set: PaperSet, contacts: int, effort: Effort) -> list[Expe
         if cap := effort.schedule_cap:
             schedule = replace(schedule, epochs=cap, steps_per_batch=cap)
         settings = replace(effort.robust, seed=FOLDS * repeat + fold)
+        if effort.study_steps and study != "folds":
+            settings = replace(settings, steps=effort.study_steps)
         return Experiment(paper_set.name, study, network, schedule, settings, repeat, fold)
 
     rounds = product(CONTENDERS, range(effort.repeats), range(effort.folds))

@@ -1,36 +1,36 @@
 import json
-import subprocess
-import sys
 
 import numpy as np
 import pytest
+from filming import run
 
 from rigs.measured import read_positions
 
 pytest.importorskip("numba")
 
 
-def run(*arguments):
-    command = [sys.executable, "-m", "deform_estimator.cli.main", *map(str, arguments)]
-    result = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert result.returncode == 0, result.stderr
-    return result.stdout
+def test_three_beads_predict_the_other_340_to_a_millimetre(shared, tmp_path, capsys):
+    def printed(*arguments):
+        assert run(*arguments) == 0
+        return capsys.readouterr().out
 
-
-def test_three_beads_predict_the_other_340_to_a_millimetre(shared, tmp_path):
     recipe, model = tmp_path / "cube.yaml", tmp_path / "cube.npz"
     text = (shared / "recipes" / "truth_cube.yaml").read_text()
     recipe.write_text(text + "\ntraining: {samples: 640}\n")
-    built = json.loads(run("build", recipe, "-o", model, "--steps", 300, "--json"))
+    built = json.loads(printed("build", recipe, "-o", model, "--steps", 300, "--json"))
     assert built["samples"] + built["failed"] == 640
 
     beads = shared / "data" / "truth_cube" / "beads.csv"
     frames = read_positions(beads, "frame")
-    names = sorted(frames["0",].keys() - json.loads(run("info", model, "--json"))["markers"].keys())
+    names = sorted(
+        frames["0",].keys() - json.loads(printed("info", model, "--json"))["markers"].keys()
+    )
     points = tmp_path / "points.csv"
     rows = [",".join([name, *map(str, 1000 * frames["0",][name])]) for name in names]
     points.write_text("\n".join(["point,x,y,z", *rows]))
-    table = [line.split(",") for line in run("estimate", model, beads, "--at", points).splitlines()]
+    table = [
+        line.split(",") for line in printed("estimate", model, beads, "--at", points).splitlines()
+    ]
 
     last = [row for row in table if row[0] == "2"]
     misses = [np.array(row[2:5], dtype=float) - 1000 * frames["2",][row[1]] for row in last]

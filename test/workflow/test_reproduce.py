@@ -1,9 +1,8 @@
 import csv
-import subprocess
-import sys
 
 import numpy as np
 import pytest
+from filming import run
 
 from rigs.toy import toy_body, toy_layout, toy_samples
 
@@ -16,11 +15,6 @@ from deform_estimator.paper.scoring import rmse, run_trial
 from deform_estimator.paper.sets import SETS, find_set
 from deform_estimator.scenarios.plan import plan_paths
 from deform_estimator.workflow.recipes.body import make_body
-
-
-def reproduce(*arguments):
-    command = [sys.executable, "-m", "deform_estimator.cli.main", "reproduce", *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True)
 
 
 @pytest.mark.parametrize(
@@ -68,8 +62,7 @@ def test_a_method_of_one_s_own_is_scored_on_a_region_that_it_never_saw(monkeypat
 
 
 def test_a_quick_run_writes_everything_and_resumes(tmp_path):
-    run = reproduce("--quick", "-o", tmp_path)
-    assert run.returncode == 0, run.stderr
+    assert run("reproduce", "--quick", "--jobs=1", "-o", tmp_path) == 0
     table = (tmp_path / "table.csv").read_text()
     rows = {(row["set"], row["network"]): row for row in csv.DictReader(table.splitlines())}
     assert list(rows) == [(s.name, name) for s in SETS for name in ("paper", "linear", "robust")]
@@ -85,9 +78,10 @@ def test_a_quick_run_writes_everything_and_resumes(tmp_path):
         "schemes",
     }
 
-    next(tmp_path.glob("work/RPP6-*/folds-linear-*")).unlink()
+    for network in ("linear", "paper"):
+        next(tmp_path.glob(f"work/RPP6-*/folds-{network}-*")).unlink()
     kept = {path: path.stat().st_mtime_ns for path in tmp_path.glob("work/*/*")}
-    assert reproduce("--quick", "--set", "RPP6", "-o", tmp_path).returncode == 0
+    assert run("reproduce", "--quick", "--jobs=2", "--set", "RPP6", "-o", tmp_path) == 0
     assert kept == {path: path.stat().st_mtime_ns for path in kept}
-    assert len(list(tmp_path.glob("work/*/*"))) == len(kept) + 1
+    assert len(list(tmp_path.glob("work/*/*"))) == len(kept) + 2
     assert set((tmp_path / "table.csv").read_text().splitlines()) < set(table.splitlines())
