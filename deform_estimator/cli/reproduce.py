@@ -29,7 +29,7 @@ def command(
     as_json: JsonFlag = False,
 ) -> None:
     """Rerun the experiments of arXiv 1711.10157, and write its table and figures."""
-    from deform_estimator.learning.device import choose_device
+    from deform_estimator.learning.paper import choose_device
     from deform_estimator.paper.figures import write_figures
     from deform_estimator.paper.plan import FOLDS, QUICK, Effort
     from deform_estimator.paper.run import reproduce

@@ -103,11 +103,8 @@ def curve_weights(motions: Floats, size: float, from_rest: bool, tolerance: floa
     points = np.vstack([0 * points[0] if from_rest else points[0], points])
     # The weights sum to one, so the kernel's constant part drops out, and its rounding with it.
     kernel = np.expm1(-np.sum((points[:, None] - points) ** 2, axis=2))
-    rows, nugget = (
-        np.arange(1, len(points))[:, None],
-        (_NOISE * tolerance / size / _SMOOTHNESS) ** 2,
-    )
-    nugget = max(nugget, 1e-14)  # above the rounding of the kernel
+    nugget = max((_NOISE * tolerance / size / _SMOOTHNESS) ** 2, 1e-14)  # above its rounding
+    rows = np.arange(1, len(points))[:, None]
     before = np.maximum(rows - MEMORY + np.arange(MEMORY), 0)
     left, right = np.ones((len(rows), MEMORY + 1, MEMORY + 1)), np.ones((len(rows), MEMORY + 1, 1))
     left[:, :-1, :-1] = kernel[before[:, :, None], before[:, None]] + nugget * np.eye(MEMORY)

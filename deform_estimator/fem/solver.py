@@ -29,8 +29,7 @@ _DEFAULT_SETTINGS = SolverSettings()
 class Solution:
     """A stable equilibrium under `loading`, which has g grips.
 
-    Forces and torques act on the body. A grip's torque is about its centre as it is now, and the
-    clamp's is about the mean of its vertices.
+    Forces and torques act on the body. A grip's torque is about its centre as it is now.
     """
 
     loading: Loading
@@ -38,7 +37,6 @@ class Solution:
     centres: Floats  # (g, 3)
     forces: Floats  # (g, 3) newtons
     torques: Floats  # (g, 3) newton metres
-    clamp: Floats  # (6,) force and torque
     state: LoadedState = field(repr=False)
 
 
@@ -114,12 +112,8 @@ class Solver:
             moved = centres[index] + grip.move
             centres[index] = moved if grip.force is None else shape[grip.vertices].mean(axis=0)
         wrenches = self._wrenches(loading, centres, state)
-        clamp: Floats = np.zeros(6)
-        if not self.body.is_free:
-            arms = shape[system.clamped] - shape[self.body.fixed].mean(axis=0)
-            clamp = _wrench(arms, state.residual[system.clamped])
         self._factorised = Solution(
-            loading, state.u[:count], centres, wrenches[:, :3], wrenches[:, 3:], clamp, state
+            loading, state.u[:count], centres, wrenches[:, :3], wrenches[:, 3:], state
         )
         return self._factorised
 

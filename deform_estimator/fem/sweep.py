@@ -64,7 +64,7 @@ class Sweep:
                 nodes = [self.system.elements.nodes_among(f.vertices) for f in group[0].fingers]
                 parts.append(self._samples(group, first, nodes, self._solve(group, nodes)))
                 first += len(group)
-        return parts[0] if len(parts) == 1 else Samples.join(parts)
+        return Samples.join(parts) if len(parts) > 1 else parts[0]
 
     def _untouched(self) -> LoadedState | None:
         """Return the state that paths start from: the sag, or a free body's stress-free shape."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
+from torch.nn.functional import linear, pad
 from torch.optim import Adam
 
 from deform_estimator.core.arrays import Floats
@@ -15,10 +15,11 @@ from deform_estimator.core.body import Body
 from deform_estimator.core.dataset import Samples
 from deform_estimator.core.markers import MarkerLayout
 from deform_estimator.core.progress import Progress, silent
+from deform_estimator.errors import DeformError
 from deform_estimator.geometry.embedding import marker_embedding
-from deform_estimator.learning.device import dense
 
 RATE_DECAY = 50
+_WORTH_CONVERTING = 1_000_000  # multiplications
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,16 @@ class Schedule:
 
 Watcher = Callable[[int, Callable[[], dict[str, Floats]]], None]
 """Called after each mini-batch with the steps so far, and a way to get the weights."""
+
+
+def choose_device(name: str) -> torch.device:
+    """Return the device called `name`; `auto` is CUDA where it is present."""
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    present = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
+    if name not in present and f"{name}:0" not in present:
+        raise DeformError(f"there is no device {name!r}; use auto, {', '.join(present)}")
+    return torch.device(name)
 
 
 def train_paper(
@@ -109,11 +120,22 @@ def paper_loss(network: torch.nn.Sequential, inputs: Tensor, outputs: Tensor) ->
     The square is expanded, which spares every array that is as wide as the outputs.
     """
     first, second, last = _linear(network)
-    hidden = dense(*_live(dense(inputs, first.weight, first.bias), second.weight), second.bias)
+    hidden = _dense(*_live(_dense(inputs, first.weight, first.bias), second.weight), second.bias)
     hidden, weight = _live(hidden, last.weight)
     hidden, weight = pad(hidden, (0, 1), value=1.0), torch.column_stack([weight, last.bias])
     squares = ((hidden.T @ hidden) * (weight.T @ weight)).sum()
-    return (squares / 2 - (hidden * dense(outputs, weight.T)).sum()) / len(inputs)
+    return (squares / 2 - (hidden * _dense(outputs, weight.T)).sum()) / len(inputs)
+
+
+def _dense(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """Return `inputs` (n, a) times the transposed `weight` (b, a), plus `bias` (b,).
+
+    On AMD processors, oneDNN is twice as fast as the BLAS that torch would use.
+    """
+    large = len(inputs) * weight.numel() > _WORTH_CONVERTING
+    if large and inputs.is_cpu and torch.backends.mkldnn.is_available():
+        return linear(inputs.to_mkldnn(), weight, bias).to_dense()
+    return linear(inputs, weight, bias)
 
 
 def _live(values: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:

@@ -15,8 +15,7 @@ from deform_estimator.core.arrays import Floats
 from deform_estimator.core.files import whole_file
 from deform_estimator.core.mesh import TetMesh
 from deform_estimator.paper.contenders import CONTENDERS
-from deform_estimator.paper.results import Results
-from deform_estimator.paper.scoring import rmse
+from deform_estimator.paper.scoring import Results, rmse
 
 _MM_PER_COORDINATE = 1000 / 3**0.5  # from a vertex RMSE in metres
 _PANEL = 3.2  # inches

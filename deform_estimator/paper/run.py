@@ -4,7 +4,7 @@ import hashlib
 import shutil
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -18,8 +18,7 @@ from deform_estimator.core.markers import MarkerLayout
 from deform_estimator.core.progress import Progress, silent
 from deform_estimator.core.storage import load_dataset, save_dataset
 from deform_estimator.paper.plan import Effort, Experiment, plan_trials
-from deform_estimator.paper.results import Results
-from deform_estimator.paper.scoring import FoldErrors, run_trial
+from deform_estimator.paper.scoring import FoldErrors, Results, run_trial
 from deform_estimator.paper.sets import PaperSet, thinned
 from deform_estimator.storage.archive import read_archive, write_archive
 from deform_estimator.workflow.generate import generate
@@ -52,9 +51,7 @@ def reproduce(
         for done, _ in enumerate(runs, start=len(tasks) - len(missing) + 1):
             progress("training", done, len(tasks))
     return [
-        replace(
-            results, scores={t.trial: FoldErrors(**read_archive(t.score, "score")[1]) for t in own}
-        )
+        replace(results, scores={task.trial: _kept(task.score) for task in own})
         for results, own in prepared
     ]
 
@@ -105,6 +102,11 @@ def _run(device: str, task: _Training) -> None:
     score = run_trial(task.trial, load_dataset(task.data), task.layout, device)
     arrays = {name: np.asarray(value, np.float32) for name, value in vars(score).items()}
     write_archive(task.score, "score", {}, arrays)
+
+
+def _kept(path: Path) -> FoldErrors:
+    arrays = read_archive(path, "score")[1]
+    return FoldErrors(*(arrays[field.name] for field in fields(FoldErrors)))
 
 
 def _digest(*settings: object) -> str:

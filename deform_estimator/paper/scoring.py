@@ -1,6 +1,5 @@
-"""Running one trial, and what is kept of it."""
+"""Running one trial, and the results of a set's trials."""
 
-import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -11,7 +10,7 @@ from deform_estimator.core.dataset import Dataset
 from deform_estimator.core.markers import MarkerLayout
 from deform_estimator.geometry.embedding import marker_embedding
 from deform_estimator.paper.contenders import CONTENDERS, FOR_NOISE, Lesson, Predictor
-from deform_estimator.paper.plan import Experiment
+from deform_estimator.paper.plan import Experiment, Study
 
 NOISES = (0.0001, 0.0005, 0.001)
 
@@ -30,7 +29,27 @@ class FoldErrors:
     disturbed: Floats  # (4,) vertex RMSE with each of NOISES, then with one marker hidden
     curve: Floats  # (k, 2) steps and vertex RMSE; it is only drawn, and steers nothing
     examples: Floats  # (3, 2, vertices, 3) true and estimated displacements
-    seconds: Floats  # () of CPU time in training
+
+
+@dataclass(frozen=True, eq=False)
+class Results:
+    """A set's data and scores. `schemes` holds the same few targets, solved by each scheme."""
+
+    name: str
+    dataset: Dataset
+    layout: MarkerLayout
+    schemes: dict[str, Dataset]
+    scores: dict[Experiment, FoldErrors]
+
+    @property
+    def largest_move(self) -> float:
+        """The contact's largest move in metres, of which percentages are shares."""
+        return float(np.linalg.norm(self.dataset.samples.motion[:, :3], axis=1).max())
+
+    def of(self, study: Study, network: str) -> list[FoldErrors]:
+        """Return one network's scores in one study, in the order of the folds."""
+        wanted = (study, network)
+        return [score for key, score in self.scores.items() if (key.study, key.network) == wanted]
 
 
 def rmse(scores: Iterable[FoldErrors]) -> float:
@@ -63,9 +82,7 @@ def run_trial(
     lesson = Lesson(
         body, layout, training, trial.schedule, trial.settings, watch if watched else None, device
     )
-    start = time.process_time()
     predict = (CONTENDERS | FOR_NOISE)[trial.network](lesson)
-    seconds = time.process_time() - start
 
     random = np.random.default_rng(trial.fold)
     disturbed: list[Floats] = [moves + random.normal(0, noise, moves.shape) for noise in NOISES]
@@ -82,5 +99,4 @@ def run_trial(
         disturbed=np.array([rms(predict, seen) for seen in disturbed]),
         curve=np.array(curve).reshape(-1, 2),
         examples=np.stack([truth[shown], predict(moves[shown])], axis=1),
-        seconds=np.array(seconds),
     )

@@ -8,8 +8,7 @@ from scipy.spatial import KDTree
 
 from deform_estimator.core.files import whole_file
 from deform_estimator.paper.contenders import CONTENDERS, FOR_NOISE
-from deform_estimator.paper.results import Results
-from deform_estimator.paper.scoring import NOISES, rmse
+from deform_estimator.paper.scoring import NOISES, Results, rmse
 from deform_estimator.workflow.tables import write_table
 
 Row = dict[str, str | int | float]

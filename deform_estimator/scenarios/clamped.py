@@ -1,15 +1,19 @@
 """The paths of a clamped body that may be touched anywhere, by one gripper or by two."""
 
+from dataclasses import dataclass
 from itertools import cycle
 
 import numpy as np
+from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 from deform_estimator.core.arrays import Floats, Ints
 from deform_estimator.core.body import Body
 from deform_estimator.core.dataset import Action
-from deform_estimator.core.mesh import normalised
-from deform_estimator.geometry.sampling import axes_across
+from deform_estimator.core.mesh import Surface, area_normals, normalised
+from deform_estimator.errors import ShapeError
+from deform_estimator.geometry.rays import cast
+from deform_estimator.geometry.sampling import axes_across, spread_out
 from deform_estimator.scenarios.folds import Folds
 from deform_estimator.scenarios.motions import (
     arm_to,
@@ -19,7 +23,6 @@ from deform_estimator.scenarios.motions import (
     swinging_gravity,
 )
 from deform_estimator.scenarios.paths import STEPS, Path, finger_on, varied
-from deform_estimator.scenarios.places import FINGER_RADIUS, Place, find_places
 from deform_estimator.scenarios.rods import rod_motions
 
 GRASP_ACROSS, GRASP_ALONG = 0.3, 0.05  # of the distance from the clamp's centre
@@ -29,6 +32,21 @@ _OTHER_ACTIONS = (
     *(Action.TURN, Action.COMBINED, Action.PINCH, Action.PAIR, Action.TILT),
 )
 _PAIR_REACH = 0.2  # of the gap between two grasps, or between one of them and the clamp
+_GRASP_RADII, _FINGER_RADIUS = (0.06, 0.14), 0.06  # of the body's size
+_ROUNDS = 4  # over the faces, with grippers of other sizes
+_NEAREST_GAP = 0.18  # of the largest gap between the surface and the clamp
+
+
+@dataclass(frozen=True, eq=False)
+class Place:
+    """A point of the surface, and the vertices that each kind of touch there holds."""
+
+    centre: Floats
+    normal: Floats  # outward
+    gap: float  # to the nearest fixed vertex
+    grasped: Ints
+    finger: Ints
+    opposite: Ints  # a second finger across the body; empty where there is no room for one
 
 
 class ClampedScenarios:
@@ -36,7 +54,7 @@ class ClampedScenarios:
 
     def __init__(self, body: Body, count: int, random: np.random.Generator) -> None:
         self._body, self._random, self._others = body, random, cycle(_OTHER_ACTIONS)
-        self._places = find_places(body, -(-count // _PATHS_A_PLACE), random)
+        self._places = _find_places(body, -(-count // _PATHS_A_PLACE), random)
         self._folds = Folds(body, random)
 
     def path(self, number: int) -> Path:
@@ -74,6 +92,51 @@ class ClampedScenarios:
 def can_tilt(body: Body) -> bool:
     """Return whether turning the clamp over changes the shape, and leaves no support behind."""
     return not body.is_free and bool(body.gravity.any()) and len(body.supported) == 0
+
+
+def _find_places(body: Body, count: int, random: np.random.Generator) -> list[Place]:
+    """Return up to `count` places, spread evenly. No two grasp the same vertices."""
+    mesh = body.mesh
+    centres = mesh.vertices[mesh.triangles].mean(axis=1)
+    normals = normalised(area_normals(mesh.vertices, mesh.triangles))
+    gaps = KDTree(mesh.vertices[body.fixed]).query(mesh.vertices)[0]
+    face_gaps = gaps[mesh.triangles].min(axis=1)
+    if face_gaps.max() == 0:
+        raise ShapeError(
+            "every face of the surface touches the clamp, so there is no place for a contact. "
+            "Shrink the fixed region, or ask for more vertices."
+        )
+    nearest = _NEAREST_GAP * face_gaps.max()
+    surface = np.isin(np.arange(len(gaps)), mesh.surface_vertices)
+
+    def around(face: int, radius: float) -> Ints:
+        near = np.linalg.norm(mesh.vertices - centres[face], axis=1) < radius * mesh.size
+        near &= surface & (gaps >= 0.75 * face_gaps[face])
+        return np.union1d(np.flatnonzero(near), mesh.triangles[face])
+
+    places: dict[bytes, Place] = {}
+    faces = np.flatnonzero(face_gaps >= nearest)
+    faces = faces[
+        spread_out(centres[faces], min(count, len(faces)), int(random.integers(len(faces))))
+    ]
+    exits = cast(
+        Surface(mesh.vertices, mesh.triangles), centres[faces], -normals[faces], leaving=True
+    )
+    opposites = dict(zip(faces, exits.faces, strict=True))
+    for face in np.tile(faces, _ROUNDS):
+        if len(places) == count:
+            break
+        grasped, finger = around(face, random.uniform(*_GRASP_RADII)), around(face, _FINGER_RADIUS)
+        opposite = finger[:0]
+        across = int(opposites[face])
+        if across >= 0 and face_gaps[across] >= nearest:
+            opposite = around(across, _FINGER_RADIUS)
+        if np.isin(opposite, finger).any():
+            opposite = finger[:0]
+        gap = float(gaps[grasped].min())
+        place = Place(centres[face], normals[face], gap, grasped, finger, opposite)
+        places.setdefault(grasped.tobytes(), place)
+    return list(places.values())
 
 
 def _gap(body: Body, first: Place, second: Place) -> float:
@@ -116,7 +179,7 @@ def _touch(
     strength = random.uniform(0.5, 1) * rise(STEPS)
     if action == Action.PINCH:
         span = vertices[place.opposite].mean(axis=0) - vertices[place.finger].mean(axis=0)
-        depth = min(0.12 * float(np.linalg.norm(span)), 0.5 * FINGER_RADIUS * body.mesh.size)
+        depth = min(0.12 * float(np.linalg.norm(span)), 0.5 * _FINGER_RADIUS * body.mesh.size)
         squeeze, carry = depth * strength * normalised(span), 0.5 * place.gap * wobble
         return [
             (place.finger, np.hstack([carry + squeeze, 0 * wobble])),

@@ -76,7 +76,7 @@ def train(
 def check_device(name: str) -> None:
     """Refuse a device that is absent. Only the `paper` network is large enough to use one."""
     if name not in ("auto", "cpu"):  # torch takes seconds to load
-        from deform_estimator.learning.device import choose_device
+        from deform_estimator.learning.paper import choose_device
 
         choose_device(name)
 
@@ -85,8 +85,7 @@ def _paper_weights(
     model: Model, layout: MarkerLayout, parts: Split, seed: int, device: str, progress: Progress
 ) -> dict[str, Floats]:
     """Train the paper's network. Its sigma is each vertex's error on the validation samples."""
-    from deform_estimator.learning.device import choose_device
-    from deform_estimator.learning.paper import train_paper
+    from deform_estimator.learning.paper import choose_device, train_paper
 
     weights = train_paper(
         model.body,

@@ -32,8 +32,9 @@ def test_the_wrenches_of_grips_and_clamp_balance_the_weight():
     body = beam(gravity=DOWN)
     middle = np.flatnonzero(np.isclose(body.mesh.vertices[:, 0], 0.1))
     grips = Grip(tip(body), 0.02 * UP, np.array([0.3, 0, 0])), Grip(middle, -0.02 * UP)
-    solution = Solver(body).solve(body.loading(*grips))
-    total = solution.forces.sum(axis=0) + solution.clamp[:3]
+    solver = Solver(body)
+    solution = solver.solve(body.loading(*grips))
+    total = np.vstack([solution.forces, solution.state.residual[solver.system.clamped]]).sum(axis=0)
     np.testing.assert_allclose(total, -1000 * body.mesh.volume * DOWN, atol=1e-5)
 
 

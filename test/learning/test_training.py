@@ -122,7 +122,7 @@ def test_exact_markers_give_the_shape_to_hundredths_of_a_millimetre():
 
 def test_a_missing_device_is_refused_by_name():
     pytest.importorskip("torch")
-    from deform_estimator.learning.device import choose_device
+    from deform_estimator.learning.paper import choose_device
 
     with pytest.raises(DeformError, match="no device 'cuda:99'; use auto, cpu"):
         choose_device("cuda:99")
