@@ -57,7 +57,7 @@ def timed(command, environment=None):
 
 
 def run_peer(python, name, body, settings, paths, whole=False):
-    """Return a peer's best sweep; if `whole`, also the times of a process that does only that."""
+    """Return a peer's best sweep; if `whole`, also the time of a process that does only that."""
     shear, pointwise, averaged = moduli(body.material)
     with tempfile.TemporaryDirectory() as folder:
         task, result = Path(folder, "task.npz"), Path(folder, "result.npz")
@@ -81,7 +81,7 @@ def run_peer(python, name, body, settings, paths, whole=False):
         found = dict(np.load(result))
         if whole:
             tuned = command + found["settings"].tolist()
-            found["whole"] = np.min([timed(tuned, environment) for _ in range(REPEATS)], axis=0)
+            found["whole"] = min(timed(tuned, environment)[0] for _ in range(REPEATS))
         return found
 
 
@@ -113,20 +113,19 @@ def agreed(name, shapes, samples, body):
 def compare_command(python, recipe):
     """Time `generate` from start to exit, on the recipe of a bar whose tip moves on a grid."""
     with tempfile.TemporaryDirectory() as folder:
-        output = Path(folder, "bar.dataset.npz")
+        outputs = [Path(folder, f"{run}.npz") for run in range(1 + REPEATS)]  # one may compile
         command = [sys.executable, "-m", "deform_estimator.cli.main", "generate", recipe, "-o"]
-        ours = np.min([timed([*command, output]) for _ in range(1 + REPEATS)], axis=0)
-        dataset = load_dataset(output)
+        ours = np.min([timed([*command, output]) for output in outputs], axis=0)
+        dataset = load_dataset(outputs[-1])
     body, paths = dataset.body, plan_paths(dataset.body, None, 0, dataset.rest)
     theirs = run_peer(python, "FEniCSx", body, load_recipe(recipe).solver, paths, whole=True)
     gap = agreed("FEniCSx", theirs["shapes"], dataset.samples, body)
     print(f"{len(dataset.samples)} samples, whose shapes differ by {1e3 * gap:.1g} mm")
     print(f"generate, start-up included: {ours[0]:.2f} CPU s, {ours[1]:.2f} s of wall time")
-    for what, times in (("start-up included", "whole"), ("its solves alone", "seconds")):
-        cpu, wall = np.broadcast_to(theirs[times], 2)
-        print(
-            f"FEniCSx, {what}: {cpu:.2f} CPU s, which is {cpu / ours[0]:.1f} times ours, and "
-            f"{wall / ours[1]:.1f} times in wall time"
+    for what, cpu in (("start-up included", theirs["whole"]), ("solves alone", theirs["seconds"])):
+        print(  # It uses one core, so its wall time on an idle machine is its CPU time.
+            f"FEniCSx, {what}: {cpu:.2f} CPU s, which is {cpu / ours[0]:.1f} times our CPU time "
+            f"and {cpu / ours[1]:.1f} times our wall time"
         )
 
 

@@ -164,7 +164,7 @@ def evaluate(model: Model, samples: Samples, noise: float | None = None) -> dict
             else evaluator.surface(shapes, each)
         )
 
-    best = usual(shapes, 25 if markers else 10)
+    best = usual(shapes, 25)
     errors: dict[str, Any] = {
         "samples": len(chosen),
         "motions": sorted(Action(action).name.lower() for action in np.unique(chosen.action)),
