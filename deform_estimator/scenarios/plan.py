@@ -22,8 +22,9 @@ _SAMPLES_PER_TILT = 160  # of named contacts, for each path that turns the body 
 def default_samples(body: Body) -> int:
     """Return how many samples to make where the recipe does not say; fewer on a large mesh."""
     tets, ratio = len(body.mesh.tets), body.material.poisson_ratio
-    if body.is_free:  # A body that keeps its volume takes more iterations.
-        wanted = min(2_400, 6.2e5 / len(body.mesh.vertices)) * (0.7 if ratio > 0.42 else 1)
+    if body.is_free:
+        # A factor's cost grows faster than the mesh. Keeping the volume takes more iterations.
+        wanted = min(2_400, 2_000 * (1_100 / tets) ** 1.25) * (0.7 if ratio > 0.42 else 1)
         return int(max(round(wanted, -2), 500))
     usual, budget = 6_000 * len(body.contacts) or 8_000, 4.5e6 if ratio > 0.45 else 6.5e6
     return int(np.clip(round(budget / tets, -2), 2_000, usual))

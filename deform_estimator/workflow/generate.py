@@ -26,7 +26,7 @@ from deform_estimator.workflow.workers import run_tasks
 _STAGE = "FEM samples"
 _LARGEST_BATCH = 4_000
 _KIND = "batch of samples"
-_REVISION = 16  # Raise it when the paths or their results change, to make kept batches stale.
+_REVISION = 17  # Raise it when the paths or their results change, to make kept batches stale.
 _log = logging.getLogger(__name__)
 _idle: dict[str, list[Sweep]] = {}  # the solvers of the latest body that no thread is using
 
