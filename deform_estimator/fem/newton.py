@@ -101,9 +101,13 @@ def newton(
     left = _BOLD_FACTORS if bold else _FACTORS
     while state and left > 0:
         left -= 1
-        if not system.factorise(state.u, tension, bold, before):
-            left -= 1
-            if not (bold and system.factorise(state.u, 0 * tension, bold)):
+        if not system.factorise(state.u, tension, True, before):
+            if bold:
+                left -= 1
+                definite = system.factorise(state.u, 0 * tension, True)
+            else:  # Single precision can find a soft tangent indefinite.
+                definite = system.factorise(state.u, tension, False, before)
+            if not definite:
                 return None
         step = system.correction(state.residual)
         if np.abs(step).max() < tolerance:
