@@ -9,7 +9,8 @@ from deform_estimator.core.arrays import Floats, Ints
 from deform_estimator.core.markers import MarkerLayout
 from deform_estimator.core.mesh import TetMesh
 
-_PAIRS_PER_CHUNK = 100_000
+_PAIRS_PER_CHUNK = 10_000
+_AT_FIRST = 6  # tetrahedra; most points lie in one of so many
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,23 +45,27 @@ class Embedder:
     def __init__(self, mesh: TetMesh, candidates: int = 64) -> None:
         self._tets, self._centre = mesh.tets, mesh.vertices.mean(axis=0)
         corners = mesh.vertices[mesh.tets] - self._centre
-        self._to_weights = np.linalg.inv(np.dstack([corners, np.ones((len(corners), 4))]))
+        homogeneous = np.dstack([corners, np.ones((len(corners), 4))])
+        self._to_weights = np.linalg.inv(homogeneous.swapaxes(1, 2))
         self._tree = cKDTree(corners.mean(axis=1))
-        self._ranks = list(range(1, 1 + min(candidates, len(corners))))
+        self._candidates = min(candidates, len(corners))
 
     def __call__(self, points: Floats) -> Embedding:
         """Tie unloaded `points` (p, 3). One outside follows the tetrahedron that suits it best."""
         homogeneous = np.column_stack([points - self._centre, np.ones(len(points))])
-        chosen = np.empty(len(points), dtype=np.int64)
-        step = _PAIRS_PER_CHUNK // len(self._ranks)
-        for start in range(0, len(points), step):
-            some = homogeneous[start : start + step]
-            near = self._tree.query(some[:, :3], self._ranks)[1]
-            weights = np.einsum("pi,ptik->ptk", some, self._to_weights[near])
-            best = (np.abs(weights) @ np.ones(4)).argmin(axis=1)
-            chosen[start : start + step] = near[np.arange(len(near)), best]
-        weights = np.einsum("pi,pik->pk", homogeneous, self._to_weights[chosen])
+        chosen, weights = np.empty(len(points), np.int64), np.full((len(points), 4), np.inf)
+        for count in sorted({min(_AT_FIRST, self._candidates), self._candidates}):
+            outside = np.flatnonzero(np.abs(weights) @ np.ones(4) > 1 + 1e-9)
+            for some in np.array_split(outside, 1 + len(outside) * count // _PAIRS_PER_CHUNK):
+                chosen[some], weights[some] = self._best(homogeneous[some], count)
         return Embedding(self._tets[chosen], weights)
+
+    def _best(self, homogeneous: Floats, count: int) -> tuple[Ints, Floats]:
+        near = self._tree.query(homogeneous[:, :3], count)[1].reshape(-1, count)
+        maps = self._to_weights.take(near, axis=0).reshape(-1, 4 * count, 4)
+        weights = (maps @ homogeneous[..., None]).reshape(-1, count, 4)
+        best = np.arange(len(near)), (np.abs(weights) @ np.ones(4)).argmin(axis=1)
+        return near[best], weights[best]
 
 
 def embed(mesh: TetMesh, points: Floats) -> Embedding:
