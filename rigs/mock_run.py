@@ -85,7 +85,9 @@ def measure(
     for step in steps:
         frame, estimate, ids = step.frame, step.result.estimate, step.tracked.observation.ids
         truth = twins.nearest(frame.vertices, step.vertices)
-        score.add(step.vertices, truth, estimate.status, estimate.sigma)
+        score.add(
+            step.vertices, truth, estimate.status, estimate.sigma, step.result.sigma_in_object
+        )
         if len(ids):
             true_pixels = stream.scene.camera.project(frame.markers)
             gaps = np.linalg.norm(step.tracked.pixels[:, None] - true_pixels, axis=2)

@@ -11,9 +11,10 @@ from deform_estimator.core.mesh import TetMesh, tet_volumes
 from deform_estimator.geometry.alignment import rigid_fit
 from deform_estimator.geometry.embedding import embed
 from deform_estimator.geometry.raster import rasterise
+from deform_estimator.simulation import score
 from deform_estimator.workflow.twins import Twins
 
-TOLERATED, FAR, WORST_OK, DEFORMED = 0.008, 0.075, 0.0375, 0.015  # of the size
+DEFORMED = 0.015  # of the size
 AGREEMENT = 0.02  # metres
 _INVERTED = 0.01  # of its elements: with more, MuJoCo's frame is no truth
 
@@ -22,28 +23,14 @@ def rms(values):
     return float(np.sqrt(np.mean(np.square(values)))) if len(values) else np.nan
 
 
-def shape_misses(vertices, truth):
-    """Return each vertex's distance (n,) from the truth after the best rigid fit."""
-    return np.linalg.norm(rigid_fit(vertices, truth).apply(vertices) - truth, axis=1)
-
-
 def deformation(vertices, reference):
     """Return the RMS distance between two shapes (n, 3) that remains after a rigid fit."""
-    return rms(shape_misses(vertices, reference))
+    return rms(score.shape_misses(vertices, reference))
 
 
 def is_wrong(shape, truth, size):
-    """Whether a usable `shape` breaks a promise of its sigmas or of its status."""
-    misses, bends = (
-        np.linalg.norm(shape.vertices - truth, axis=1),
-        shape_misses(shape.vertices, truth),
-    )
-    return bool(
-        rms(misses) > max(TOLERATED * size, 3 * rms(shape.sigma))
-        or rms(bends) > max(TOLERATED * size, 3 * rms(shape.sigma_shape))
-        or (misses > np.maximum(FAR * size, 4 * shape.sigma)).any()
-        or (shape.status == "ok" and bends.max() > WORST_OK * size)
-    )
+    """Whether a followed `shape` is usable, and breaks a promise."""
+    return score.is_wrong(shape.vertices, truth, shape.status, shape.sigma, shape.sigma_shape, size)
 
 
 def true_vertices(folder, model, number=0):
@@ -91,7 +78,7 @@ def against_truth(folder, model, shapes, number=0):
         errors = [np.nan] * 4
         if shape.usable:
             misses = np.linalg.norm(shape.vertices - true, axis=1)
-            bends = shape_misses(shape.vertices, true)
+            bends = score.shape_misses(shape.vertices, true)
             errors = map(rms, (misses, bends, misses / shape.sigma, bends / shape.sigma_shape))
         rows.append(
             row | dict(zip(("error", "shape_error", "ratio", "shape_ratio"), errors, strict=True))

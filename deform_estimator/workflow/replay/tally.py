@@ -28,7 +28,7 @@ class Tally:
         self._reasons: dict[Status, Counter[_Kind]] = {status: Counter() for status in Status}
         self._first: dict[tuple[Status, _Kind], dict[str, str]] = {}
         self._variances: list[list[float]] = []  # of the shape, and in the input's frame
-        self._model, self._score = model, Score()
+        self._model, self._score = model, Score(model.body.mesh.size)
         self._other_mesh = False
         self._held: Counter[str] = Counter()
 
@@ -54,7 +54,7 @@ class Tally:
         pose = result.sensor_from_object
         vertices = pose.apply(estimate.vertices) if pose else None
         truth = self._twins.nearest(step.truth, vertices)
-        self._score.add(vertices, truth, status, result.estimate.sigma)
+        self._score.add(vertices, truth, status, result.estimate.sigma, result.sigma_in_object)
 
     @cached_property
     def _twins(self) -> Twins:
