@@ -212,7 +212,8 @@ class Comparison:
         if window.colours is None or window.bins is None:
             return self.look
         sure = self.seen & self._on_mesh.take(self.cells) & (self.cosines > 0.2)
-        sure &= grown(self.own, -1).take(self.cells)
+        # A tag's black and white are those of many a gripper too.
+        sure &= grown(self.own, -1).take(self.cells) & self.view.subject.skin.unmarked[self.facing]
         apart = ~grown(self.own | self.covered & ~self.foreign)
         beside = self.foreign & (window.depth < self.view.read_vertices[:, 2].max() + window.gate)
         around = window.bins[apart & ~beside & window.in_picture]

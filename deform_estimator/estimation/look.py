@@ -31,7 +31,8 @@ def colours_of(pixels: Pixels) -> Floats:
 def bins_of(colours: Floats) -> Ints:
     """Return the bins (...) of `colours` (..., 3)."""
     steps = (_TO_STEPS[:, :1] * colours.reshape(-1, 3).T + _TO_STEPS[:, 1:]).astype(np.intp)
-    return np.ravel_multi_index(tuple(steps), _LEVELS, mode="clip").reshape(colours.shape[:-1])
+    bins = np.ravel_multi_index(tuple(steps), _LEVELS, mode="clip")
+    return np.reshape(bins, colours.shape[:-1])
 
 
 def unlike_most(colours: Floats, among: Bools) -> Bools:

@@ -59,8 +59,8 @@ class PictureEvidence:
         assert observation.picture is not None
         subject, self.sight = view.subject, sight
         # Markers tell of a new bend, so with them the picture has only to refine it.
-        self._led = bool(subject.model.markers.on_object and len(observation.ids))
-        self._slack = tuning.UNFORESEEN * subject.size * (tuning.LED if self._led else 1)
+        led = subject.model.markers.on_object and len(observation.ids)
+        self._slack = tuning.UNFORESEEN * subject.size * (tuning.LED if led else 1)
         self.corners = observation.corners or _NO_CORNERS
         self.window = window = Window(
             observation.picture, subject, view.read_vertices, observation.others, sight.table
@@ -138,7 +138,7 @@ class PictureEvidence:
             weights = noise["outline"].weights(misses, slack / window.distance) * outline.share**0.5
             slopes = view.slopes(outline.tied, rounded(outline, view), self.seeing)
             rows.append(Rows.weighted(misses, slopes, weights).sharing(tuning.BLUR * weights))
-        if not self._led and len(pulled := pulls(self.compare(view))):
+        if len(pulled := pulls(self.compare(view))):
             misses, slopes = pulled.residuals(view), view.slopes(pulled.tied, pulled.directions)
             weights = pulled.share**0.5 / np.hypot(window.cell, misses / 4)
             rows.append(Rows.weighted(misses, slopes, weights))

@@ -192,6 +192,9 @@ class Skin:
             [mesh.vertices[subject.model.body.fixed], mesh.vertices[0] + 9 * mesh.size]
         )
         self.unclamped = cKDTree(clamp).query(self.places)[0] > tuning.BY_THE_CLAMP * mesh.size
+        stuck = [m for m in subject.model.markers.on_object if m.tag is not None or m.colour]
+        gaps = cdist(self.places, np.reshape([m.position for m in stuck], (-1, 3)))
+        self.unmarked = (gaps > tuning.MARKED * np.array([m.size for m in stuck])).all(axis=1)
         self.normals = normalised(areas[faces])
         if subject.slender:  # a round rod's facets would seem to show how it is twisted
             near = cdist(self.places, self.places, "sqeuclidean") / subject.thickness**2

@@ -104,6 +104,7 @@ SURE_COLOUR = 2.5  # log odds at which a colour alone says what a cell is
 MASK = 3.0  # log odds that a segmenter's mask is right at a cell
 
 # The look. A colour is its log brightness and two log ratios of its channels.
+MARKED = 1.0  # of a marker's size: so near to its centre, a colour may be the marker's
 RARE_COLOUR = 1e-4  # the share of a histogram's bin below which a colour is unknown
 LIGHT = (0.9, 0.3, 0.3)  # how far one point's colour changes with the light
 PLAIN_SURFACE = 0.05  # how far noise and shade vary a plain surface's colour
