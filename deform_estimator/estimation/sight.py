@@ -105,7 +105,7 @@ class PictureEvidence:
             state.values[span] += step
             return View(subject, state, view.sensor)
 
-        if len(self._texture) >= tuning.ENOUGH_TEXTURE:
+        if self._textured:
             # A few corners leave some motions open, so go about as far as they themselves have.
             far = np.abs(self._texture.residuals(view)).max() * self.window.distance / subject.size
             view = moved(self._texture_rows(view), min(far + 1e-6, tuning.JERK))
@@ -142,7 +142,7 @@ class PictureEvidence:
             misses, slopes = pulled.residuals(view), view.slopes(pulled.tied, pulled.directions)
             weights = pulled.share**0.5 / np.hypot(window.cell, misses / 4)
             rows.append(Rows.weighted(misses, slopes, weights))
-        if len(self._texture):
+        if self._textured:
             rows.append(self._texture_rows(view))
         if window.table is not None and subject.free:
             support = SupportEvidence(
@@ -180,8 +180,10 @@ class PictureEvidence:
         Nothing says that such a motion turns back, so it adds up until the picture shows it. A turn
         comes round again, and a slide would bring an end out of hiding, so each has its limit.
         """
-        sight, view, tied = self.sight, comparison.view, len(self._texture) >= tuning.ENOUGH_TEXTURE
-        sight.travelled = min(sight.travelled + travel * (not tied), view.subject.size / 2)
+        sight, view = self.sight, comparison.view
+        sight.travelled = min(
+            sight.travelled + travel * (not self._textured), view.subject.size / 2
+        )
         if not self._blind.size:
             sight.travelled *= 0.9
             return 0.0
@@ -221,6 +223,11 @@ class PictureEvidence:
                 self._texture, self._tied_at = self.sight.ties.matches(self.corners, view)
         return self._matches
 
+    @property
+    def _textured(self) -> bool:
+        """Whether there are enough corners to outvote one that slides along an edge."""
+        return len(self._texture) >= tuning.ENOUGH_TEXTURE
+
     def _texture_rows(self, view: View) -> Rows:
         matches, shared = self._texture, shared_slopes(self._texture, view)
         misses = matches.residuals(view)
@@ -240,7 +247,8 @@ def _blind_twists(view: View, kinds: tuple[Matches, ...], earlier: Floats) -> tu
     of a mesh would seem to show them, so also return the projection (6, 6) that takes them out.
     The `earlier` ones, about the object, stay while they serve: two guesses would seem to show it.
     """
-    told, moved, rows = np.zeros((6, 6)), 1e-12 * np.eye(6), [np.zeros((0, 6))]
+    told, moved = np.zeros((6, 6)), 1e-12 * np.eye(6)
+    rows: list[Floats] = [np.zeros((0, 6))]
     for matches in filter(len, kinds):
         points = view.read(matches.tied.apply(view.vertices))
         moves, across = motion_jacobian(points), wrenches(points, normalised(matches.directions))
