@@ -20,6 +20,7 @@ from deform_estimator.core.pose import Pose
 from deform_estimator.core.storage import load_model, save_model
 from deform_estimator.estimation import dynamics
 from deform_estimator.estimation.evidence.layers import layer_rows
+from deform_estimator.estimation.evidence.lengths import length_rows
 from deform_estimator.estimation.subject import Subject
 from deform_estimator.estimation.view import SHAPE, Sensor, View
 from deform_estimator.workflow.twins import Twins
@@ -118,6 +119,28 @@ def test_a_crumpled_mat_is_not_usable(mat):
     assert shapes[2].status.usable
     assert not shapes[-1].status.usable
     assert "tangled" in {shape.code for shape in shapes}
+
+
+def test_a_fibres_strain_has_the_right_slopes_and_only_an_even_pull_is_free(mat):
+    subject, random = Subject(mat), np.random.default_rng(0)
+    state, rest = dynamics.initial_state(subject), mat.body.mesh.vertices
+
+    def rows(coefficients):
+        state[SHAPE][:] = coefficients
+        return length_rows(View(subject, state, Sensor()))
+
+    bent, step = subject.prior.examples[1], 1e-4 * random.normal(size=len(subject.rest))
+    change = (rows(bent - step).residuals - rows(bent + step).residuals) / 2
+    expected = rows(bent).jacobian[:, : len(step)] @ step
+    np.testing.assert_allclose(expected, change, atol=0.02 * np.abs(change).max())
+
+    def cost(stretched):
+        view = View(subject, dynamics.initial_state(subject), Sensor())
+        view.vertices = stretched
+        return np.square(length_rows(view).residuals).sum()
+
+    half = np.maximum(rest[:, :1], 0) * [0.1, 0, 0]
+    assert cost(rest * [1.1, 1, 1]) < 2 < 100 < cost(rest + half)
 
 
 def test_layers_that_cross_are_pushed_apart_with_the_right_slopes(mat):

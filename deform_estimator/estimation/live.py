@@ -254,8 +254,7 @@ class LiveEstimator:
     @property
     def rest_vertices(self) -> Floats:
         """The mesh's unloaded vertices (n, 3), as far as the object's own have been learnt."""
-        view = View(self._subject, self._track.state, WORLD)
-        return self._subject.mesh.vertices + view.rest_offsets
+        return View(self._subject, self._track.state, WORLD).rest_vertices
 
     def _follow(self, track: Track, frame: Frame, notes: list[Cause]) -> Result:
         """Step a `track` by one frame, and return the result for the output's frame."""

@@ -12,6 +12,7 @@ from deform_estimator.estimation import tuning
 from deform_estimator.estimation.comparison import Comparison
 from deform_estimator.estimation.evidence.depth import depth_matches, nearest_matches, pulls
 from deform_estimator.estimation.evidence.layers import layer_rows
+from deform_estimator.estimation.evidence.lengths import length_rows
 from deform_estimator.estimation.evidence.matches import Matches
 from deform_estimator.estimation.evidence.outline import POINTS, outline_matches, rounded
 from deform_estimator.estimation.evidence.rows import Noise, Rows
@@ -137,7 +138,9 @@ class PictureEvidence:
             misses = outline.residuals(view)
             weights = noise["outline"].weights(misses, slack / window.distance) * outline.share**0.5
             slopes = view.slopes(outline.tied, rounded(outline, view), self.seeing)
-            rows.append(Rows.weighted(misses, slopes, weights).sharing(tuning.BLUR * weights))
+            rows.append(
+                Rows.weighted(misses, slopes, weights).sharing(tuning.BLUR * weights[:, None])
+            )
         if len(pulled := pulls(self.compare(view))):
             misses, slopes = pulled.residuals(view), view.slopes(pulled.tied, pulled.directions)
             weights = pulled.share**0.5 / np.hypot(window.cell, misses / 4)
@@ -151,6 +154,8 @@ class PictureEvidence:
             rows.append(support.linearise(view))
         if subject.slender:
             rows.append(layer_rows(view))
+        if subject.limp:
+            rows.append(length_rows(view))
         return Rows.joined(rows)
 
     def misfit(self, view: View) -> tuple[float, float]:

@@ -25,6 +25,7 @@ from deform_estimator.geometry.sampling import axes_across, sample_surface, spre
 _MOST_SYMMETRIES = 24  # as a cube has
 PARTS = 16
 _SAMPLES = 1600
+_FIBRE_ENDS, _FIBRES_AT_AN_END = 60, 5
 _MOST_DRAWN = 3000  # triangles
 
 
@@ -116,6 +117,18 @@ class Subject:
         """The part (p,) that each point of the skin belongs to. Parts are of about one size."""
         places = self.skin.places
         return np.asarray(cKDTree(places[spread_out(places, PARTS)]).query(places)[1])
+
+    @cached_property
+    def fibres(self) -> Embedding:
+        """Short lines between neighbouring points midway through the body, each end less start."""
+        middle = self.skin.places - self.thickness / 2 * self.skin.normals
+        middle = middle[spread_out(middle, _FIBRE_ENDS)]
+        near = cKDTree(middle).query(middle, 1 + _FIBRES_AT_AN_END)[1]
+        pairs = np.stack(np.broadcast_arrays(near[:, :1], near[:, 1:]), axis=2).reshape(-1, 2)
+        start, end = (self.embed(middle[each]) for each in np.unique(np.sort(pairs), axis=0).T)
+        return Embedding(
+            np.hstack([end.indices, start.indices]), np.hstack([end.weights, -start.weights])
+        )
 
     @cached_property
     def shell(self) -> "Shell":

@@ -123,6 +123,11 @@ class View:
         return offsets
 
     @property
+    def rest_vertices(self) -> Floats:
+        """The object's own unloaded vertices (n, 3)."""
+        return self.subject.mesh.vertices + self.rest_offsets
+
+    @property
     def bending(self) -> Floats:
         """How far (n, 3) the vertices are from where the untouched object has them."""
         untouched = self.subject.prior.vertices.at(self.subject.prior.rest)

@@ -63,9 +63,9 @@ def test_the_odds_of_a_jump_are_the_ratio_of_two_likelihoods():
 
 
 def test_rows_that_share_an_error_have_its_covariance():
-    error, slopes = RANDOM.normal(size=6), RANDOM.normal(size=(6, 3))
-    rows = Rows(slopes[:, 0], slopes).sharing(error)
-    information = slopes.T @ np.linalg.solve(np.eye(6) + np.outer(error, error), slopes)
+    errors, slopes = RANDOM.normal(size=(6, 2)), RANDOM.normal(size=(6, 3))
+    rows = Rows(slopes[:, 0], slopes).sharing(errors)
+    information = slopes.T @ np.linalg.solve(np.eye(6) + errors @ errors.T, slopes)
     np.testing.assert_allclose(rows.jacobian.T @ rows.jacobian, information)
     np.testing.assert_allclose(rows.residuals @ rows.jacobian, information[0])
 

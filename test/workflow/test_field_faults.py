@@ -8,6 +8,7 @@ from watching import Watcher, bar, bent, looking, moved, rest, rms
 
 from deform_estimator.core.storage import load_model
 from deform_estimator.estimation.live import LiveEstimator
+from deform_estimator.estimation.look import bins_of, colours_of
 from deform_estimator.geometry.alignment import rigid_fit
 from deform_estimator.simulation.stream import MockStream, StreamSettings
 from rigs.mock_run import follow, measure
@@ -34,6 +35,15 @@ def test_a_fault_is_followed_or_covered_where_there_is_depth(fault):
     assert figures["confidently_wrong"] == 0
     assert figures["usable"] >= 0.9
     assert named in steps[-1].result.estimate.reason
+
+
+def test_a_tags_black_is_not_learnt_as_the_objects_colour():
+    """Or a black gripper would pass for the object, and draw the mesh onto itself."""
+    stream = MockStream(load_model("liver"))
+    step = list(follow(stream, stream.frames(8)))[-1]
+    own = np.median(step.frame.image[step.frame.image[..., 2] > 1.3 * step.frame.image[..., 0]], 0)
+    bins = bins_of(colours_of(np.array([[own, (20, 20, 20)]], np.uint8)))
+    assert step.result.comparison.look.odds(bins)[2].tolist() == [[True, False]]
 
 
 @pytest.mark.parametrize("error", [-0.03, 0.03])

@@ -42,14 +42,11 @@ class Rows:
         rows = (jacobian * weights[..., None]).reshape(-1, jacobian.shape[-1])
         return Rows((residuals * weights).ravel(), rows)
 
-    def sharing(self, error: Floats) -> "Rows":
-        """Return the rows of readings that also share one error, of these deviations (r,)."""
-        square = error @ error + 1e-30
-        taken = (1 - (1 + square) ** -0.5) * error / square
-        return Rows(
-            self.residuals - taken * (error @ self.residuals),
-            self.jacobian - np.outer(taken, error @ self.jacobian),
-        )
+    def sharing(self, errors: Floats) -> "Rows":
+        """Return the rows of readings that also share some `errors`, of these deviations (r, e)."""
+        axes, sizes, _ = np.linalg.svd(errors, full_matrices=False)
+        taken = axes * (1 - (1 + sizes**2) ** -0.5)
+        return Rows(*(each - taken @ (axes.T @ each) for each in (self.residuals, self.jacobian)))
 
 
 class Evidence(Protocol):
