@@ -1,8 +1,4 @@
-"""Compilation with numba, and arrays laid out for it.
-
-Compiled code allocates nothing, and works in room that its arguments bring. It therefore does
-without numba's runtime, which would count the references to each array at every call.
-"""
+"""Compilation with numba, and arrays laid out for it."""
 
 import hashlib
 from collections.abc import Callable
@@ -14,14 +10,14 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core.caching import FunctionCache
+import scipy.linalg  # noqa: F401  loads the BLAS that `one_thread` limits
 from threadpoolctl import ThreadpoolController
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Not "nnan" or "ninf": a diverged iterate must still be recognised.
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
-_OPTIONS = {"error_model": "numpy", "fastmath": _FAST_MATH, "no_cfunc_wrapper": True, "_nrt": False}
+_OPTIONS = {"error_model": "numpy", "fastmath": _FAST_MATH, "no_cfunc_wrapper": True}
 _CACHE_LINE = 64
 _COMPILED_SOURCES = (
     "kernels/*.py",
@@ -32,19 +28,11 @@ _COMPILED_SOURCES = (
 )
 
 
-class _Cache(FunctionCache):  # type: ignore[misc]
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        """Load without first setting up the compiler, which takes longer than the loading."""
-        return self._load_overload(sig, target_context)
-
-
 def compiled(function: Function) -> Function:
     """Compile `function` on its first call, and keep the result on disk."""
     # numba notices a change only in the function's own file, and not in those of its callees.
     function.__qualname__ += f"_{_sources_digest()}"
-    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
-    dispatcher._cache = _Cache(function)
-    return cast(Function, dispatcher)
+    return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
 
 
 def inlined(function: Function) -> Function:
