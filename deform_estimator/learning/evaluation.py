@@ -117,10 +117,10 @@ class Evaluator:
             first, second = np.square(found - truth) @ np.ones(3)
             spread = (covariance.astype(np.float32) @ modes * modes).sum(axis=0)
             variance = spread.reshape(-1, 3).sum(axis=1)
-            variance += prior.allowance(body.mesh.vertices + found[1, 0])
+            variance = variance + prior.allowance(body.mesh.vertices + found[1])
             squares.append(second.mean(axis=0))
             linear.append(first.mean())
-            ratios.append((second[0, body.free] / variance[body.free]).mean())
+            ratios.append((second[:, body.free] / variance[:, body.free]).mean())
         return Errors(
             np.mean(squares, axis=0), float(np.mean(linear)), float(np.mean(ratios) ** 0.5)
         )
