@@ -279,7 +279,7 @@ class ScanEstimator:
         placed = replace(
             placed, sigma=tuning.SCAN_WIDER * placed.sigma, seen=unseen, rejected=unseen
         )
-        vague = np.mean(placed.sigma**2) / tuning.SCAN_WIDER**2 > (tuning.VAGUEST * size) ** 2
+        vague = np.mean(placed.sigma**2) > (tuning.VAGUEST * size) ** 2
         if placed.status is Status.DEGRADED or (vague and placed.status.usable):
             reason = f"the scan covers {seen:.0%} of the surface, and leaves a part open by "
             placed = replace(placed, reason=f"{reason}{1e3 * placed.sigma.max():.0f} mm")

@@ -274,6 +274,6 @@ SCAN_DISTINCT = 0.015  # the mean distance between two fits that are rivals
 # Beyond these, the scan is not one of this object.
 SCAN_SPAN = (0.08, 1.6)
 SCAN_SEEN, SCAN_MATCHED = 0.07, 0.75  # of the surface, and of the scan
-SCAN_ROUGHEST, SCAN_STRAIN = 0.006, 0.15
+SCAN_ROUGHEST, SCAN_STRAIN = 0.006, 2 * LOAD_STRAIN
 SCAN_SUSPECT = 0.04  # a larger RMS deformation may be that of a scan of another size
 OTHER_SIZES, ODDS_OF_SIZE = (0.7, 0.8, 0.9, 1.1, 1.25), 8.0  # and the log odds against each
