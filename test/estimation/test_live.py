@@ -40,7 +40,8 @@ def test_a_still_camera_averages_its_pose_and_sigma_follows():
     settled = watcher.feed(live, rest(bar()), 200)
     assert watcher.error(settled, rest(bar())) < first_error / 3
     assert settled.estimate.sigma.mean() < firsts[0].estimate.sigma.mean()
-    assert settled.sigma_in_object.max() < firsts[0].sigma_in_object.max() / 1.5
+    first_sigma = np.mean([first.sigma_in_object.max() for first in firsts])
+    assert settled.sigma_in_object.max() < first_sigma / 1.5
 
 
 @pytest.mark.parametrize("pose", [None, looking()], ids=["no pose", "a given pose"])
