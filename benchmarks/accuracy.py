@@ -5,8 +5,8 @@ import argparse
 import numpy as np
 
 from deform_estimator import Estimator
-from deform_estimator.estimation.prior import MODEL_ERROR
-from deform_estimator.estimation.subject import Subject
+from deform_estimator.estimation.shape.subject import Subject
+from deform_estimator.estimation.tuning import MODEL_ERROR
 from deform_estimator.learning.evaluation import Evaluator
 from rigs.faults import misplaced, observed, outcome, swapped
 from rigs.variants import at_twice_the_reach, on_a_finer_mesh

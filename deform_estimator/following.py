@@ -18,10 +18,10 @@ from deform_estimator.core.observation import Jaws, Picture
 from deform_estimator.core.pose import Pose
 from deform_estimator.core.storage import load_model
 from deform_estimator.errors import CameraError, DeformError, ObservationError
-from deform_estimator.estimation.comparison import Comparison
 from deform_estimator.estimation.evidence.points import checked
 from deform_estimator.estimation.live import LiveEstimator, Result
-from deform_estimator.estimation.neighbours import Neighbours, distinct_names
+from deform_estimator.estimation.picture.comparison import Comparison
+from deform_estimator.estimation.tracking.neighbours import Neighbours, distinct_names
 from deform_estimator.geometry.embedding import Embedder
 from deform_estimator.grasping.planner import Grasp, GraspPlanner
 from deform_estimator.grasping.situation import Situation, Surroundings

@@ -18,11 +18,11 @@ from deform_estimator import Follower
 from deform_estimator.core.mesh import Surface
 from deform_estimator.core.pose import Pose
 from deform_estimator.core.storage import load_model, save_model
-from deform_estimator.estimation import dynamics
 from deform_estimator.estimation.evidence.layers import layer_rows
 from deform_estimator.estimation.evidence.lengths import length_rows
-from deform_estimator.estimation.subject import Subject
-from deform_estimator.estimation.view import SHAPE, Sensor, View
+from deform_estimator.estimation.filter import dynamics
+from deform_estimator.estimation.filter.view import SHAPE, Sensor, View
+from deform_estimator.estimation.shape.subject import Subject
 from deform_estimator.workflow.twins import Twins
 from rigs.things import CAMERA, drawn, filmed, looking
 

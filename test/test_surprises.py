@@ -18,9 +18,9 @@ from deform_estimator import Follower
 from deform_estimator.core.mesh import Surface, TetMesh
 from deform_estimator.core.pose import Pose
 from deform_estimator.core.storage import load_model
-from deform_estimator.estimation.glance import Keyframe
-from deform_estimator.estimation.sight import PictureEvidence, Sight
-from deform_estimator.estimation.state import twisted
+from deform_estimator.estimation.filter.state import twisted
+from deform_estimator.estimation.picture.sight import PictureEvidence, Sight
+from deform_estimator.estimation.tracking.glance import Keyframe
 from deform_estimator.simulation.stream import MockStream
 from deform_estimator.workflow.twins import Twins
 from rigs.things import CAMERA, box, drawn, filmed, looking, solid

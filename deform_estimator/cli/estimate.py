@@ -105,7 +105,7 @@ def command(
 
     from deform_estimator.core.estimate import Status
     from deform_estimator.core.storage import load_model
-    from deform_estimator.estimation.neighbours import distinct_names
+    from deform_estimator.estimation.tracking.neighbours import distinct_names
     from deform_estimator.workflow.replay import files
     from deform_estimator.workflow.replay.points import ReportedPoints
     from deform_estimator.workflow.replay.sources import EstimatedInput, Placing

@@ -13,13 +13,13 @@ from deform_estimator.core.model import Model
 from deform_estimator.core.storage import load_model
 from deform_estimator.errors import ObservationError
 from deform_estimator.estimation import tuning
-from deform_estimator.estimation.dynamics import initial_state, pose_jump
 from deform_estimator.estimation.evidence.markers import Markers, MarkerSites
-from deform_estimator.estimation.filter import fit
-from deform_estimator.estimation.findings import Findings
-from deform_estimator.estimation.status import assess
-from deform_estimator.estimation.subject import Subject
-from deform_estimator.estimation.view import OBJECT, WORLD
+from deform_estimator.estimation.filter.dynamics import initial_state, pose_jump
+from deform_estimator.estimation.filter.solve import fit
+from deform_estimator.estimation.filter.view import OBJECT, WORLD
+from deform_estimator.estimation.shape.subject import Subject
+from deform_estimator.estimation.status.assessment import assess
+from deform_estimator.estimation.status.findings import Findings
 from deform_estimator.geometry.alignment import rigid_fit
 from deform_estimator.geometry.pca import in_a_line
 

@@ -18,21 +18,21 @@ from deform_estimator.core.observation import Observation
 from deform_estimator.core.pose import Pose
 from deform_estimator.errors import CameraError, RegistrationError
 from deform_estimator.estimation import tuning
-from deform_estimator.estimation.bench import Bench
-from deform_estimator.estimation.comparison import Comparison
 from deform_estimator.estimation.evidence.markers import MarkerSites
-from deform_estimator.estimation.finder import Finder
-from deform_estimator.estimation.findings import Findings
-from deform_estimator.estimation.frame import Frame, pictured
-from deform_estimator.estimation.registration import register
-from deform_estimator.estimation.registration_file import load_registration, save_registration
-from deform_estimator.estimation.rest_shape import RestShape
-from deform_estimator.estimation.rig import Rig
-from deform_estimator.estimation.search import Standing
-from deform_estimator.estimation.status import assess
-from deform_estimator.estimation.subject import Subject
-from deform_estimator.estimation.track import Track
-from deform_estimator.estimation.view import OBJECT, WORLD, View
+from deform_estimator.estimation.filter.view import OBJECT, WORLD, View
+from deform_estimator.estimation.finding.finder import Finder
+from deform_estimator.estimation.finding.search import Standing
+from deform_estimator.estimation.picture.comparison import Comparison
+from deform_estimator.estimation.registration.at_rest import register
+from deform_estimator.estimation.registration.file import load_registration, save_registration
+from deform_estimator.estimation.shape.subject import Subject
+from deform_estimator.estimation.status.assessment import assess
+from deform_estimator.estimation.status.findings import Findings
+from deform_estimator.estimation.tracking.bench import Bench
+from deform_estimator.estimation.tracking.frame import Frame, pictured
+from deform_estimator.estimation.tracking.rest_shape import RestShape
+from deform_estimator.estimation.tracking.rig import Rig
+from deform_estimator.estimation.tracking.track import Track
 
 
 @dataclass(frozen=True, eq=False)

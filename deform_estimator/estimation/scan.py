@@ -28,13 +28,13 @@ from deform_estimator.estimation.evidence.points import FARTHEST, checked
 from deform_estimator.estimation.evidence.ripples import RippledSurface
 from deform_estimator.estimation.evidence.rows import Evidence, Noise
 from deform_estimator.estimation.evidence.surface import SurfaceEvidence
-from deform_estimator.estimation.filter import Fit, fit
-from deform_estimator.estimation.findings import Findings
-from deform_estimator.estimation.loads import load_prior
-from deform_estimator.estimation.state import State, motion_jacobian
-from deform_estimator.estimation.status import assess
-from deform_estimator.estimation.subject import Subject
-from deform_estimator.estimation.view import OBJECT, SHAPE, WORLD, View
+from deform_estimator.estimation.filter.solve import Fit, fit
+from deform_estimator.estimation.filter.state import State, motion_jacobian
+from deform_estimator.estimation.filter.view import OBJECT, SHAPE, WORLD, View
+from deform_estimator.estimation.shape.loads import load_prior
+from deform_estimator.estimation.shape.subject import Subject
+from deform_estimator.estimation.status.assessment import assess
+from deform_estimator.estimation.status.findings import Findings
 from deform_estimator.geometry.alignment import rigid_fit
 from deform_estimator.geometry.clouds import oriented, thinned, without_strays
 from deform_estimator.geometry.pca import in_a_line

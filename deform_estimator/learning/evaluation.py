@@ -13,8 +13,8 @@ from deform_estimator.core.dataset import Action, Samples
 from deform_estimator.core.mesh import normalised
 from deform_estimator.core.model import Model
 from deform_estimator.estimation import tuning
-from deform_estimator.estimation.network import Network
-from deform_estimator.estimation.subject import Subject
+from deform_estimator.estimation.shape.network import Network
+from deform_estimator.estimation.shape.subject import Subject
 from deform_estimator.geometry.embedding import marker_embedding
 from deform_estimator.learning.modes import own_displacements
 from deform_estimator.learning.sensors import CAMERA_DISTANCE, CAMERAS, Sensors, hide

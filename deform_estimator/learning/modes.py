@@ -11,7 +11,7 @@ from deform_estimator.core.arrays import Floats
 from deform_estimator.core.body import Body
 from deform_estimator.core.pose import nearest_rotation
 from deform_estimator.errors import DeformError
-from deform_estimator.estimation.prior import ShapePrior, TurningPrior
+from deform_estimator.estimation.shape.prior import ShapePrior, TurningPrior
 from deform_estimator.geometry.elasticity import linear_elasticity
 from deform_estimator.geometry.pca import principal_axes
 from deform_estimator.geometry.sampling import spread_out

@@ -18,7 +18,7 @@ from scipy.linalg.lapack import dpotrf
 from deform_estimator.core.arrays import Floats, Ints
 from deform_estimator.core.progress import Progress
 from deform_estimator.errors import DeformError
-from deform_estimator.estimation.network import LOG_VARIANCE_RANGE, network_inputs
+from deform_estimator.estimation.shape.network import LOG_VARIANCE_RANGE, network_inputs
 from deform_estimator.learning.optimiser import Soap
 from deform_estimator.learning.perceptron import Perceptron
 from deform_estimator.learning.settings import TrainingSettings

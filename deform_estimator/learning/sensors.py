@@ -12,7 +12,7 @@ from deform_estimator.core.arrays import Bools, Floats
 from deform_estimator.core.body import Body
 from deform_estimator.core.markers import MarkerLayout
 from deform_estimator.core.mesh import Surface, area_normals, normalised
-from deform_estimator.estimation.prior import MaterialPoints, ShapePrior
+from deform_estimator.estimation.shape.prior import MaterialPoints, ShapePrior
 from deform_estimator.geometry.embedding import marker_embedding
 from deform_estimator.geometry.sampling import axes_across, sample_surface
 

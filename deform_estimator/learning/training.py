@@ -10,7 +10,7 @@ from deform_estimator.core.dataset import Action, Samples
 from deform_estimator.core.markers import MarkerLayout
 from deform_estimator.core.progress import Progress, silent
 from deform_estimator.errors import DeformError
-from deform_estimator.estimation.prior import ShapePrior
+from deform_estimator.estimation.shape.prior import ShapePrior
 from deform_estimator.geometry.embedding import marker_embedding
 from deform_estimator.learning.modes import fit_prior, own_displacements
 from deform_estimator.learning.network import Batches, train_network

@@ -8,7 +8,7 @@ from typing import Any
 from deform_estimator.core.model import Model
 from deform_estimator.core.storage import load_model
 from deform_estimator.errors import DeformError
-from deform_estimator.estimation.neighbours import distinct_names
+from deform_estimator.estimation.tracking.neighbours import distinct_names
 from deform_estimator.nodes.base import BaseNode
 from deform_estimator.nodes.parameters import declare
 

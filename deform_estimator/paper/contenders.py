@@ -9,9 +9,9 @@ from deform_estimator.core.arrays import Floats
 from deform_estimator.core.body import Body
 from deform_estimator.core.dataset import Samples
 from deform_estimator.core.markers import MarkerLayout
-from deform_estimator.estimation.network import Network
-from deform_estimator.estimation.paper_network import PaperNetwork
-from deform_estimator.estimation.prior import ShapePrior
+from deform_estimator.estimation.shape.network import Network
+from deform_estimator.estimation.shape.paper_network import PaperNetwork
+from deform_estimator.estimation.shape.prior import ShapePrior
 from deform_estimator.geometry.embedding import marker_embedding
 from deform_estimator.learning.evaluation import solve_twice
 from deform_estimator.learning.paper import Schedule, train_paper

@@ -4,7 +4,7 @@ import numpy as np
 
 from deform_estimator.core.arrays import Floats
 from deform_estimator.core.model import Model
-from deform_estimator.estimation.subject import Subject
+from deform_estimator.estimation.shape.subject import Subject
 from deform_estimator.geometry.embedding import embed
 
 

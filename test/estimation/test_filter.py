@@ -9,19 +9,19 @@ from watching import Watcher, bar, looking, moved, rest
 
 from deform_estimator.core.loading import Support
 from deform_estimator.core.observation import Features
-from deform_estimator.estimation import dynamics
 from deform_estimator.estimation.evidence.features import FeatureEvidence
 from deform_estimator.estimation.evidence.markers import MarkerSites, Sticking
 from deform_estimator.estimation.evidence.matches import Matches
 from deform_estimator.estimation.evidence.rows import Noise, Rows
 from deform_estimator.estimation.evidence.support import SupportEvidence
 from deform_estimator.estimation.evidence.surface import SurfaceEvidence
-from deform_estimator.estimation.filter import log_odds
-from deform_estimator.estimation.frame import Frame
-from deform_estimator.estimation.rest_shape import RestShape, allow_dents
-from deform_estimator.estimation.state import State
-from deform_estimator.estimation.subject import Subject
-from deform_estimator.estimation.view import OBJECT, SHAPE, Sensor, View
+from deform_estimator.estimation.filter import dynamics
+from deform_estimator.estimation.filter.solve import log_odds
+from deform_estimator.estimation.filter.state import State
+from deform_estimator.estimation.filter.view import OBJECT, SHAPE, Sensor, View
+from deform_estimator.estimation.shape.subject import Subject
+from deform_estimator.estimation.tracking.frame import Frame
+from deform_estimator.estimation.tracking.rest_shape import RestShape, allow_dents
 
 RANDOM = np.random.default_rng(0)
 SENSOR = Sensor("camera")

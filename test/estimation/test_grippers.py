@@ -14,14 +14,14 @@ from deform_estimator.core.observation import Features, Jaws, Observation
 from deform_estimator.core.pose import Pose
 from deform_estimator.core.storage import load_model
 from deform_estimator.errors import ObservationError
-from deform_estimator.estimation import dynamics
-from deform_estimator.estimation.dent import Dent, Elastic
 from deform_estimator.estimation.evidence.grip import GripEvidence, Hand
+from deform_estimator.estimation.filter import dynamics
+from deform_estimator.estimation.filter.state import State
+from deform_estimator.estimation.filter.view import OBJECT, SHAPE, Sensor, View
 from deform_estimator.estimation.live import LiveEstimator
-from deform_estimator.estimation.robot import Robot
-from deform_estimator.estimation.state import State
-from deform_estimator.estimation.subject import Subject
-from deform_estimator.estimation.view import OBJECT, SHAPE, Sensor, View
+from deform_estimator.estimation.shape.dent import Dent, Elastic
+from deform_estimator.estimation.shape.subject import Subject
+from deform_estimator.estimation.tracking.robot import Robot
 from deform_estimator.meshing.box import box_mesh
 from deform_estimator.simulation.motion import rigid_motion
 from deform_estimator.simulation.physics import LiveMotion, squeeze_and_lift

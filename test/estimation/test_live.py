@@ -9,7 +9,7 @@ from watching import Watcher, bar, bar_without_fixture, bent, looking, moved, re
 from deform_estimator.core.pose import Pose
 from deform_estimator.errors import ObservationError, RegistrationError
 from deform_estimator.estimation.live import LiveEstimator
-from deform_estimator.estimation.rig import MAX_CAMERAS
+from deform_estimator.estimation.tracking.rig import MAX_CAMERAS
 
 BUMP = moved(shift=(0.01, 0, 0))
 

@@ -12,9 +12,9 @@ from deform_estimator.core.body import MaterialRegion
 from deform_estimator.core.mesh import normalised
 from deform_estimator.core.storage import load_model
 from deform_estimator.errors import ObservationError
-from deform_estimator.estimation.loads import load_prior
 from deform_estimator.estimation.scan import ScanEstimator
-from deform_estimator.estimation.subject import Subject
+from deform_estimator.estimation.shape.loads import load_prior
+from deform_estimator.estimation.shape.subject import Subject
 from deform_estimator.geometry.alignment import rigid_fit
 from deform_estimator.geometry.clouds import oriented, thinned, without_strays
 

@@ -11,9 +11,9 @@ from scipy.spatial.transform import Rotation
 from deform_estimator.core.mesh import Surface
 from deform_estimator.core.pose import Pose
 from deform_estimator.core.storage import load_model
-from deform_estimator.estimation.frame import Frame
-from deform_estimator.estimation.search import Cloud, Standing, Template
-from deform_estimator.estimation.subject import Subject
+from deform_estimator.estimation.finding.search import Cloud, Standing, Template
+from deform_estimator.estimation.shape.subject import Subject
+from deform_estimator.estimation.tracking.frame import Frame
 from deform_estimator.vision.tracker import Tracker
 from rigs.things import CAMERA, drawn, filmed, looking
 

@@ -5,7 +5,7 @@ import pytest
 
 from deform_estimator import Estimator
 from deform_estimator.core.storage import load_model
-from deform_estimator.estimation.subject import Subject
+from deform_estimator.estimation.shape.subject import Subject
 from deform_estimator.geometry.embedding import marker_embedding
 from deform_estimator.learning.evaluation import Evaluator
 from deform_estimator.simulation.score import Score

@@ -8,7 +8,7 @@ from rigs.toy import toy_body, toy_layout, toy_samples
 
 torch = pytest.importorskip("torch")
 
-from deform_estimator.estimation.paper_network import PaperNetwork  # noqa: E402
+from deform_estimator.estimation.shape.paper_network import PaperNetwork  # noqa: E402
 from deform_estimator.geometry.embedding import marker_embedding  # noqa: E402
 from deform_estimator.learning.paper import (  # noqa: E402
     Schedule,

@@ -11,7 +11,7 @@ from deform_estimator.core.mesh import TetMesh
 from deform_estimator.core.observation import Observation
 from deform_estimator.core.storage import load_model
 from deform_estimator.estimation.live import LiveEstimator
-from deform_estimator.estimation.subject import Subject
+from deform_estimator.estimation.shape.subject import Subject
 from deform_estimator.simulation.stream import MockStream, StreamSettings
 from rigs.mock_run import follow, measure
 

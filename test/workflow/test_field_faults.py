@@ -8,7 +8,7 @@ from watching import Watcher, bar, bent, looking, moved, rest, rms
 
 from deform_estimator.core.storage import load_model
 from deform_estimator.estimation.live import LiveEstimator
-from deform_estimator.estimation.look import bins_of, colours_of
+from deform_estimator.estimation.picture.look import bins_of, colours_of
 from deform_estimator.geometry.alignment import rigid_fit
 from deform_estimator.simulation.stream import MockStream, StreamSettings
 from rigs.mock_run import follow, measure

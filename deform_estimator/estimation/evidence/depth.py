@@ -5,8 +5,8 @@ from scipy.spatial.distance import cdist
 
 from deform_estimator.core.mesh import normalised
 from deform_estimator.estimation import tuning
-from deform_estimator.estimation.comparison import Comparison
 from deform_estimator.estimation.evidence.matches import Matches
+from deform_estimator.estimation.picture.comparison import Comparison
 
 _MOST_POINTS, _MOST_PULLS = 420, 50
 

@@ -7,8 +7,8 @@ from deform_estimator.core.observation import Features
 from deform_estimator.estimation import tuning
 from deform_estimator.estimation.evidence.points import Sightings, checked, sightings_of
 from deform_estimator.estimation.evidence.rows import Noise, Rows
-from deform_estimator.estimation.subject import Subject
-from deform_estimator.estimation.view import View
+from deform_estimator.estimation.filter.view import View
+from deform_estimator.estimation.shape.subject import Subject
 
 
 class FeatureEvidence:

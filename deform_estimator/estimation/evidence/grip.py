@@ -17,8 +17,8 @@ from deform_estimator.core.pose import Pose
 from deform_estimator.estimation import tuning
 from deform_estimator.estimation.evidence.points import FARTHEST
 from deform_estimator.estimation.evidence.rows import Rows
-from deform_estimator.estimation.state import State, motion_jacobian, twisted
-from deform_estimator.estimation.view import View
+from deform_estimator.estimation.filter.state import State, motion_jacobian, twisted
+from deform_estimator.estimation.filter.view import View
 from deform_estimator.geometry.embedding import Embedding
 from deform_estimator.geometry.rays import cast
 

@@ -5,7 +5,7 @@ from scipy.spatial.distance import cdist
 
 from deform_estimator.estimation import tuning
 from deform_estimator.estimation.evidence.rows import Rows
-from deform_estimator.estimation.view import View
+from deform_estimator.estimation.filter.view import View
 
 _EVERY = 4  # of the skin's points, one in so many is tried
 

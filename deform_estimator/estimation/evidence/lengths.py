@@ -8,7 +8,7 @@ import numpy as np
 
 from deform_estimator.estimation import tuning
 from deform_estimator.estimation.evidence.rows import Rows
-from deform_estimator.estimation.view import SHAPE, View
+from deform_estimator.estimation.filter.view import SHAPE, View
 
 
 def length_rows(view: View) -> Rows:

@@ -11,9 +11,9 @@ from deform_estimator.errors import ObservationError
 from deform_estimator.estimation import tuning
 from deform_estimator.estimation.evidence.points import Sightings, checked, sightings_of
 from deform_estimator.estimation.evidence.rows import Rows
-from deform_estimator.estimation.state import State
-from deform_estimator.estimation.subject import Subject
-from deform_estimator.estimation.view import OFFSETS, View
+from deform_estimator.estimation.filter.state import State
+from deform_estimator.estimation.filter.view import OFFSETS, View
+from deform_estimator.estimation.shape.subject import Subject
 from deform_estimator.geometry.embedding import embed, gradient_weights
 
 Reader = Callable[[Floats, float], tuple[Floats, Floats]]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from deform_estimator.core.arrays import Floats
-from deform_estimator.estimation.view import View
+from deform_estimator.estimation.filter.view import View
 from deform_estimator.geometry.embedding import Embedding
 
 

@@ -11,10 +11,10 @@ from scipy.spatial.distance import cdist
 from deform_estimator.core.arrays import Floats
 from deform_estimator.core.mesh import cross, normalised
 from deform_estimator.estimation import tuning
-from deform_estimator.estimation.comparison import Comparison
 from deform_estimator.estimation.evidence.matches import Matches
-from deform_estimator.estimation.look import bins_of, colours_of
-from deform_estimator.estimation.view import View
+from deform_estimator.estimation.filter.view import View
+from deform_estimator.estimation.picture.comparison import Comparison
+from deform_estimator.estimation.picture.look import bins_of, colours_of
 from deform_estimator.geometry.embedding import Embedding
 
 POINTS = 80

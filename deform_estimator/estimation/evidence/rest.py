@@ -3,7 +3,7 @@
 import numpy as np
 
 from deform_estimator.estimation.evidence.rows import Rows
-from deform_estimator.estimation.view import SHAPE, View
+from deform_estimator.estimation.filter.view import SHAPE, View
 
 _CERTAIN = 1e5  # over the prior's deviation
 

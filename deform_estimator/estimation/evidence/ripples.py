@@ -15,8 +15,8 @@ from deform_estimator.core.arrays import Floats
 from deform_estimator.estimation import tuning
 from deform_estimator.estimation.evidence.rows import Noise, Rows
 from deform_estimator.estimation.evidence.surface import SurfaceEvidence
-from deform_estimator.estimation.state import cholesky
-from deform_estimator.estimation.view import View
+from deform_estimator.estimation.filter.state import cholesky
+from deform_estimator.estimation.filter.view import View
 
 
 class RippledSurface:

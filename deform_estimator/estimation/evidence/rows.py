@@ -8,7 +8,7 @@ import numpy as np
 
 from deform_estimator.core.arrays import Floats
 from deform_estimator.estimation import tuning
-from deform_estimator.estimation.view import View
+from deform_estimator.estimation.filter.view import View
 
 _MEDIAN_TO_DEVIATION = 1.4826
 _CAUCHY = 2.385  # deviations at which a residual's weight halves; 95 % efficient for a Gaussian

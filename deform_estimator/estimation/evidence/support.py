@@ -5,7 +5,7 @@ import numpy as np
 from deform_estimator.core.loading import Support
 from deform_estimator.estimation import tuning
 from deform_estimator.estimation.evidence.rows import Rows
-from deform_estimator.estimation.view import View
+from deform_estimator.estimation.filter.view import View
 from deform_estimator.geometry.embedding import Embedding
 
 

@@ -7,7 +7,7 @@ from scipy.spatial import cKDTree
 
 from deform_estimator.core.arrays import Floats
 from deform_estimator.estimation.evidence.rows import Noise, Rows
-from deform_estimator.estimation.view import View
+from deform_estimator.estimation.filter.view import View
 
 
 class SurfaceEvidence:

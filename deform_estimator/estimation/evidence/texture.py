@@ -11,11 +11,11 @@ from deform_estimator.core.arrays import Bools, Floats, Ints
 from deform_estimator.core.mesh import area_normals, normalised
 from deform_estimator.core.observation import Corners
 from deform_estimator.estimation import tuning
-from deform_estimator.estimation.comparison import Comparison
 from deform_estimator.estimation.evidence.matches import Matches
-from deform_estimator.estimation.state import wrenches
-from deform_estimator.estimation.view import View
-from deform_estimator.estimation.window import grown
+from deform_estimator.estimation.filter.state import wrenches
+from deform_estimator.estimation.filter.view import View
+from deform_estimator.estimation.picture.comparison import Comparison
+from deform_estimator.estimation.picture.window import grown
 
 _TIE = np.dtype([("id", int), ("corners", int, 3), ("weights", float, 3), ("shared", float, 6)])
 

@@ -21,9 +21,9 @@ from deform_estimator.core.pose import Pose
 from deform_estimator.errors import DeformError, RegistrationError
 from deform_estimator.estimation import tuning
 from deform_estimator.estimation.live import LiveEstimator, Result
-from deform_estimator.estimation.neighbours import Neighbours
-from deform_estimator.estimation.rig import TIMEOUT
-from deform_estimator.estimation.window import picture_of
+from deform_estimator.estimation.picture.window import picture_of
+from deform_estimator.estimation.tracking.neighbours import Neighbours
+from deform_estimator.estimation.tuning import TIMEOUT
 from deform_estimator.grasping.situation import Situation, Surroundings
 from deform_estimator.nodes.base import QUEUE, BaseNode
 from deform_estimator.nodes.clouds import XYZ, make_cloud, read_cloud

@@ -8,7 +8,7 @@ from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import Header
 
 from deform_estimator.errors import ObservationError
-from deform_estimator.estimation.rig import TIMEOUT
+from deform_estimator.estimation.tuning import TIMEOUT
 from deform_estimator.nodes.base import QUEUE
 from deform_estimator.nodes.messages.conversions import seconds
 from deform_estimator.nodes.messages.evidence import CUES, PICTURE, SURFACE

@@ -7,7 +7,7 @@ from diagnostic_msgs.msg import DiagnosticArray
 from deform_estimator.core.estimate import Status
 from deform_estimator.estimation import tuning
 from deform_estimator.estimation.live import LiveEstimator
-from deform_estimator.estimation.rig import TIMEOUT
+from deform_estimator.estimation.tuning import TIMEOUT
 from deform_estimator.nodes.base import BaseNode
 from deform_estimator.nodes.estimator.followed import FollowedObject, Workspace
 from deform_estimator.nodes.estimator.planner import PLANNER_PARAMETERS

@@ -11,7 +11,7 @@ from deform_estimator.core.arrays import Floats, Pixels
 from deform_estimator.core.estimate import Status
 from deform_estimator.errors import CameraError
 from deform_estimator.estimation import tuning
-from deform_estimator.estimation.rig import TIMEOUT
+from deform_estimator.estimation.tuning import TIMEOUT
 from deform_estimator.optics.camera import Camera
 from deform_estimator.vision.features.snapshot import load_snapshot
 from deform_estimator.vision.overlay import Drawn, draw_overlay

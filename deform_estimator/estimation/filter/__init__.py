@@ -1,0 +1,1 @@
+"""The unknowns, how they age and are seen, and the solve with its test for surprises."""

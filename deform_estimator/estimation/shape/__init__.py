@@ -1,0 +1,1 @@
+"""The body: its modes, its network, its skin and its elasticity."""

@@ -1,0 +1,1 @@
+"""From a fit to its sigma, its status and its reason."""
