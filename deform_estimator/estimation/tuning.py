@@ -183,7 +183,7 @@ DISCREDITED = 0.4  # seconds of contradiction, after which a gripper must let go
 FALSE_GRIP_ALARMS = (1e-3, 1e-2)  # the chances that a good grip seems to slip, or contradicted
 
 # Sigma, beyond the filter's covariance.
-FALLIBLE = 0.12  # the chance that the network is mistaken
+FALLIBLE, FALLIBLE_UNSEEN = 0.12, 0.4  # the chance that the network errs; more, were nothing seen
 USUAL_MOVE, OVERREACH = 4.0, 5.0  # prior variances of a move; and times what goes beyond that
 LOCAL_LOAD = 0.15  # of the size: how far a local load can move one marker alone
 DOUBT_REACH = 0.15  # of the size: how far from a contradicted part sigma is widened

@@ -44,20 +44,20 @@ class Errors:
 
 def solve_twice(
     network: Network | None, information: Floats, evidence: Floats
-) -> tuple[Floats, Floats, Floats]:
+) -> tuple[Floats, Floats, Floats, Floats]:
     """Return both solves' means (s, k) for one sensor's `information` (k, k) and `evidence` (s, k).
 
-    Also return the covariance (k, k) of the first of them, which allows for a mistaken network.
+    Also return the first solve's covariance (k, k), and the second's information (s, k, k).
     """
     identity = np.eye(len(information))
     covariance = np.linalg.inv(information + identity)
     first = evidence @ covariance
     if network is None:
-        return first, first, covariance
+        return first, first, covariance, information + identity
     proposal = network(first, np.sqrt(covariance.diagonal()))
     sharper = information + proposal.precision[:, None] * identity
     second = np.linalg.solve(sharper, (evidence + proposal.precision * proposal.mean)[..., None])
-    return first, second[..., 0], np.linalg.inv(sharper[0]) + tuning.FALLIBLE * covariance
+    return first, second[..., 0], covariance, sharper
 
 
 class Evaluator:
@@ -111,12 +111,15 @@ class Evaluator:
                 information + 1e-12 * (1 + information.trace()) * np.eye(len(modes))
             )
             evidence = true @ information + rng.standard_normal(true.shape) @ root.T
-            *means, covariance = solve_twice(self._subject.network, information, evidence)
+            *means, wide, sharp = solve_twice(self._subject.network, information, evidence)
+            covariance = np.linalg.inv(sharp)
+            if self._subject.network is not None:
+                covariance += prior.fallibility(np.sqrt(wide.diagonal())) * wide
             found = (np.array(means, np.float32) @ modes).reshape(2, *truth.shape) + prior.mean
             found = np.array([own_displacements(body, prior.large(each)) for each in found])
             first, second = np.square(found - truth) @ np.ones(3)
-            spread = (covariance.astype(np.float32) @ modes * modes).sum(axis=0)
-            variance = spread.reshape(-1, 3).sum(axis=1)
+            spread = np.einsum("...kc,kc->...c", covariance.astype(np.float32) @ modes, modes)
+            variance = spread.reshape(-1, len(prior.mean), 3).sum(axis=2)
             variance = variance + prior.allowance(body.mesh.vertices + found[1])
             squares.append(second.mean(axis=0))
             linear.append(first.mean())

@@ -160,6 +160,13 @@ class ShapePrior:
         moves = coefficients * self.deviations
         return float(moves @ moves / (self.deviations @ self.deviations))
 
+    def fallibility(self, deviation: Floats) -> float:
+        """Return the chance that the network errs, after a first solve of this `deviation` (k,).
+
+        The less is observed, the more it only repeats its training.
+        """
+        return tuning.FALLIBLE + tuning.FALLIBLE_UNSEEN * self.load(deviation)
+
     @staticmethod
     def strangeness(mean: Floats, deviation: Floats) -> Floats:
         """Return the mean square of the coefficients that a first solve (..., k) has observed."""

@@ -68,13 +68,15 @@ def variances_of(fit: Fit, view: View, markers: Markers, findings: Findings) -> 
     """Return the variances of a `fit` as a sensor's `view` shows it, and add to the `findings`."""
     subject, slopes = view.subject, _Slopes(view)
     first = fit.first.root[:, view.state.blocks[SHAPE].span]
-    linear = view.tangent.spread(first.T @ first) * min(fit.load, 1) ** 2
+    covariance = first.T @ first * min(fit.load, 1) ** 2
+    linear = view.tangent.spread(covariance)
     bent = view.allowance + findings.variance + _doubt(fit, markers, slopes, linear, findings)
     bent += (1 - tuning.SMOOTH_GUESS) * subject.deviations**2
     if subject.slender:
         bent += tuning.MISBENT**2 * np.square(view.bending).sum(axis=1).mean()
     if fit.proposal is not None:
-        bent += tuning.FALLIBLE * linear + _overreach(view, linear)
+        fallibility = subject.prior.fallibility(np.sqrt(covariance.diagonal()))
+        bent += fallibility * linear + _overreach(view, linear)
     shape, total, place = slopes.variances(fit.second.root)
     shape, total = np.maximum(bent + shape, 0), np.maximum(bent + total, 0)
     if findings.stated:
