@@ -12,10 +12,11 @@ pytest.importorskip("mujoco")
 from benchmarks.films import measures
 from benchmarks.films.following import Film, follow
 from benchmarks.films.kinds import rods, sheets
+from benchmarks.films.solids import block
 from benchmarks.films.stage import film
 from benchmarks.films.store import default_model
 from deform_estimator import Follower
-from deform_estimator.core.mesh import Surface
+from deform_estimator.core.mesh import Surface, TetMesh
 from deform_estimator.core.pose import Pose
 from deform_estimator.core.storage import load_model, save_model
 from deform_estimator.estimation.evidence.layers import layer_rows
@@ -141,6 +142,22 @@ def test_a_fibres_strain_has_the_right_slopes_and_only_an_even_pull_is_free(mat)
 
     half = np.maximum(rest[:, :1], 0) * [0.1, 0, 0]
     assert cost(rest * [1.1, 1, 1]) < 2 < 100 < cost(rest + half)
+
+
+def test_no_fibre_crosses_a_slit(mat):
+    sheet = block(np.array([0.24, 0.11, 0.005]), (24, 11, 1))
+    x, y, _ = sheet.vertices[sheet.tets].mean(axis=1).T
+    subject = Subject(mat)
+    subject.mesh = TetMesh(sheet.vertices, sheet.tets[(np.abs(y) > 0.005) | (x < -0.06)])
+    subject.thickness, subject.model = (
+        0.005,
+        replace(mat, body=replace(mat.body, mesh=subject.mesh)),
+    )
+    x, y, _ = sheet.vertices.T
+    lifted = np.outer((y > 0) & (x > -0.055), [0, 0, 1.0])
+    on_the_prongs = x[subject.fibres.indices].min(axis=1) > -0.055
+    assert on_the_prongs.sum() > 50
+    np.testing.assert_allclose(subject.fibres.apply(lifted)[on_the_prongs], 0, atol=1e-9)
 
 
 def test_layers_that_cross_are_pushed_apart_with_the_right_slopes(mat):

@@ -25,7 +25,7 @@ from deform_estimator.geometry.sampling import axes_across, sample_surface, spre
 _MOST_SYMMETRIES = 24  # as a cube has
 PARTS = 16
 _SAMPLES = 1600
-_FIBRE_ENDS, _FIBRES_AT_AN_END = 60, 5
+_FIBRE_ENDS, _FIBRES_AT_AN_END, _FIBRE_STEPS = 60, 5, 21
 _MOST_DRAWN = 3000  # triangles
 
 
@@ -125,7 +125,11 @@ class Subject:
         middle = middle[spread_out(middle, _FIBRE_ENDS)]
         near = cKDTree(middle).query(middle, 1 + _FIBRES_AT_AN_END)[1]
         pairs = np.stack(np.broadcast_arrays(near[:, :1], near[:, 1:]), axis=2).reshape(-1, 2)
-        start, end = (self.embed(middle[each]) for each in np.unique(np.sort(pairs), axis=0).T)
+        ends = middle[np.unique(np.sort(pairs), axis=0).T]
+        # One that leaves the material, as across a slit, would tie two limbs together.
+        along = embed(self.mesh, np.linspace(*ends, _FIBRE_STEPS).reshape(-1, 3))
+        inside = (along.weights.reshape(_FIBRE_STEPS, -1, 4) > -0.05).all(axis=(0, 2))
+        start, end = (embed(self.mesh, each) for each in ends[:, inside])
         return Embedding(
             np.hstack([end.indices, start.indices]), np.hstack([end.weights, -start.weights])
         )
