@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -20,6 +20,7 @@ from deform_estimator.nodes.clouds import read_cloud
 from deform_estimator.nodes.loopback import Loopback
 from deform_estimator.nodes.messages.conversions import nanoseconds, read_pose, report_values
 from deform_estimator.nodes.messages.images import read_colour
+from deform_estimator.simulation.settings import StreamSettings
 from deform_estimator.simulation.stream import MockStream
 from deform_estimator.vision.features.snapshot import save_snapshot
 
@@ -100,9 +101,13 @@ class LocalRun(Loopback):
             yield self._complete.pop(0)
 
     def _take_snapshot(self) -> None:
-        """Show the vision node how the model's natural features look."""
-        vision = self._parameters.get("vision")
-        if vision and (snapshot := MockStream(self._model).snapshot()):
+        """Show the vision node how the model's natural features look, unless it has been told."""
+        vision, simulator = self._parameters.get("vision"), self._parameters["simulator"]
+        if vision is None or "snapshot" in vision:
+            return
+        names = simulator.keys() & {field.name for field in fields(StreamSettings)}
+        settings = StreamSettings(**{name: simulator[name] for name in names})
+        if snapshot := MockStream(self._model, settings).snapshot():
             vision["snapshot"] = Path(self._folder.name, "snapshot.npz")
             save_snapshot(vision["snapshot"], *snapshot)
 
