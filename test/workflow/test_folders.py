@@ -118,6 +118,10 @@ def test_numbers_count_frames_at_the_rate_and_a_missing_one_leaves_a_gap(name):
         "-2 -1 0 1 2",
         "img-000002 img-000001 img000000",
         "img_-10 img_-9 img_-8",
+        "take(1)-000 take(1)-001 take(1)-002",
+        "img--7 img--8 img--9",
+        "color_-0 color_-1 color_-2",
+        "color_-1 color_-2 color_-3",
     ],
 )
 def test_unpadded_and_negative_numbers_keep_their_order_without_a_doubt(names, caplog):

@@ -112,7 +112,8 @@ def keyed_series(files: Sequence[Path], keys: Floats, is_stamped: bool = True) -
 def plain_names(files: Sequence[Path]) -> list[str]:
     """Return the stems with decimal points, no exponents, and MINUS for a number's sign.
 
-    A dash after a letter, as in `t-0.5`, is a sign only if another name lacks it, as `t0.5` does.
+    A dash is a sign if another name lacks it, as `t0.5` lacks that of `t-0.5`. One that all have
+    is a sign only at the start or after `_` or `=`, and before no count such as 0, 1 or 007.
     """
     stems = [file.stem.replace(",", ".") for file in files]
     if not re.search("[+-]", "".join(stems)):
@@ -122,9 +123,12 @@ def plain_names(files: Sequence[Path]) -> list[str]:
     names = [re.sub(exponent, lambda found: written_out(float(found[0])), stem) for stem in stems]
     leads = {name[: found.start()] for name in names for found in re.finditer(r"\d+", name)}
 
+    counts = re.compile(r"-(0\d*|1)(?![\d.])")
+    counted = {name[: found.start()] for name in names for found in counts.finditer(name)}
+
     def sign(dash: re.Match[str]) -> str:
         lead = dash.string[: dash.start()]
-        return MINUS if lead in leads or not lead[-1:].isalnum() else "-"
+        return MINUS if lead in leads or (lead[-1:] in "_=" and lead not in counted) else "-"
 
     return [re.sub(r"(?<!\d)-(?=\d)", sign, name) for name in names]
 
