@@ -16,6 +16,7 @@ from benchmarks.films.measures import is_wrong, rms
 from benchmarks.films.solids import block
 from deform_estimator import Follower
 from deform_estimator.core.mesh import Surface, TetMesh
+from deform_estimator.core.observation import Jaws
 from deform_estimator.core.pose import Pose
 from deform_estimator.core.storage import load_model
 from deform_estimator.estimation.filter.state import twisted
@@ -270,3 +271,15 @@ def test_a_pose_that_a_sudden_turn_has_left_wrong_is_sought_anew(turn):
     assert not any(wrong(shape, pose.apply(lying())) for shape in shapes)
     assert shapes[-1].status == "ok"
     assert error(shapes[-1], pose.apply(lying())) < 0.002
+
+
+def test_a_gripper_excuses_hanging_in_the_air_only_what_is_at_its_pads():
+    thing, pose = brick(SIDES * [1.12, 1, 0.88]), moved(shift=(0, 0, 0.1))
+    images = next(iter(filmed(*drawn([thing], VIEW, [pose], [FLESH]), 1, 0)))
+
+    def found(place):
+        from_behind = Pose(np.diag([1.0, -1, -1]), VIEW.apply(np.array(place)))
+        jaws = Jaws("gripper", from_behind, 0.03)
+        return Follower(sponge(), CAMERA).update(*images, grippers=[jaws]).status != "lost"
+
+    assert [found([0, 0, 0.1]), found([0.6, 0, 0.1])] == [True, False]

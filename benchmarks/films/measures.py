@@ -110,7 +110,9 @@ def summary(tables):
         "worst scene %": 100 * max(table["wrong"].mean() for table in tables),
         "found %": 100 * np.mean(found),
         "usable %": 100 * usable.mean(),
-        "ok when clear %": 100 * every["ok"][every["clear"]].mean(),
+        "ok when clear %": 100
+        * (every["ok"] & every["clear"]).sum()
+        / max(every["clear"].sum(), 1),
         "error mm": 1e3 * rms(every["error"][usable]),
         "aligned mm": 1e3 * rms(every["shape_error"][usable]),
         "deformed mm": 1e3 * rms(every["shape_error"][bent]),

@@ -125,7 +125,7 @@ class Finder:
         if seen.near is not None or look.known or best.granted:  # likelier than not is enough
             return tuning.LEAST_SCORE - tuning.HINTED / 2
         # What is held in the air from the start has had no chance to show its rest shape.
-        held = seen.grippers or (self._searches <= tuning.EAGER_SEARCHES and not shown.lying)
+        held = self._searches <= tuning.EAGER_SEARCHES and not shown.lying
         return tuning.LEAST_SCORE + best.score.as_stranger * (new and not (held or shown.masked))
 
     def _refusal(self, best: Trial | None, cloud: Cloud, pointed: bool, new: bool) -> LostError:

@@ -71,7 +71,7 @@ class Score:
             (Code.COVERED, f"{hidden:.0%} of it would be hidden", tuning.COST_HIDDEN * hidden),
         ]
         strange, excused = tuning.COST_STRANGER
-        as_stranger = strange * max(bend - excused, 0) * (not subject.slender)
+        as_stranger = strange * max(bend - excused, 0) * (not (subject.slender or held))
         return cls({Cause(code, text): float(cost) for code, text, cost in costs}, as_stranger)
 
     @property

@@ -14,7 +14,7 @@ from deform_estimator.estimation.filter.solve import Fit
 from deform_estimator.estimation.filter.view import View
 from deform_estimator.estimation.picture.comparison import Comparison
 from deform_estimator.estimation.picture.sight import PictureEvidence
-from deform_estimator.estimation.shape.subject import PARTS
+from deform_estimator.estimation.shape.subject import PARTS, Subject
 from deform_estimator.estimation.status.findings import Findings
 from deform_estimator.estimation.tracking.rest_shape import RestShape
 
@@ -45,7 +45,9 @@ def check_parts(
         findings.fault(Code.CONTRADICTED, f"the depth misses the mesh by {1e3 * misfit:.1f} mm")
     _check_missing(comparison, findings)
     if not view.subject.model.markers.on_object:
-        findings.variance += _unseen_dents(comparison) + (tuning.UNSEEN_SAG * size) ** 2
+        findings.variance += (
+            unseen_dents(view.subject, comparison.touch) + (tuning.UNSEEN_SAG * size) ** 2
+        )
     if comparison.excess > tuning.MOST_EXTRA and len(comparison.facing):
         extra = comparison.readings(comparison.extra)
         nearest = comparison.nearest_facing(extra)
@@ -149,18 +151,16 @@ def _tangled(picture: PictureEvidence, view: View) -> bool:
     return bool(strain**2 + rough**2 + missing**2 > 1)
 
 
-def _unseen_dents(comparison: Comparison) -> Floats | float:
-    """Return the variance (n,) about what touches the object, and so hides its own dent."""
-    subject, touched = comparison.view.subject, np.flatnonzero(comparison.touch > 0.1)
+def unseen_dents(subject: Subject, touch: Floats) -> Floats | float:
+    """Return the variance (n,) about a `touch` (p,) of the skin, which hides its own dent."""
+    touched = np.flatnonzero(touch > 0.1)
     if not len(touched):
         return 0.0
     depth, reach = np.multiply(tuning.UNSEEN_DENT, (subject.size, subject.bulk))
     depth *= tuning.FLOPPY**subject.slender
     touched = touched[:: 1 + len(touched) // 100]
     gaps = cdist(subject.mesh.vertices, subject.skin.places[touched], "sqeuclidean")
-    return np.asarray(
-        depth**2 * (np.exp(-gaps / reach**2) * comparison.touch[touched] ** 2).max(axis=1)
-    )
+    return np.asarray(depth**2 * (np.exp(-gaps / reach**2) * touch[touched] ** 2).max(axis=1))
 
 
 def _check_hidden(comparison: Comparison, findings: Findings) -> None:

@@ -90,7 +90,7 @@ class Fitting:
             if rest_shape:
                 rest_shape.learn(fitted, picture.window.noise)
             state.values, state.prior = fitted.state.values, fitted.state.prior
-            score = picture.score(fitted.view, bool(self.frame.observation.grippers))
+            score = picture.score(fitted.view, self._is_held(fitted.view))
             comparison = picture.compare(fitted.view)
             if score.value < tuning.HOPELESS:
                 break
@@ -100,3 +100,11 @@ class Fitting:
                 sight.look = Comparison(picture.window, fitted.view, known.look).learnt_look()
         fitted.state.information, fitted.state.gradient = state.information, state.gradient
         return Trial(fitted, sight, comparison, score)
+
+    def _is_held(self, view: View) -> bool:
+        """Whether the mesh reaches to a gripper's pads. A robot's own arm does not."""
+        return any(
+            np.linalg.norm(view.skin[0] - jaws.pose.translation, axis=1).min()
+            < jaws.opening / 2 + self._bench.gripper.finger_width
+            for jaws in self.frame.observation.grippers
+        )

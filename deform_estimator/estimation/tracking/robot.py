@@ -14,6 +14,7 @@ import cv2
 import numpy as np
 from scipy.linalg import orth
 from scipy.spatial import ConvexHull
+from scipy.spatial.distance import cdist
 from scipy.special import chdtri
 
 from deform_estimator.core.arrays import Floats
@@ -33,6 +34,7 @@ from deform_estimator.estimation.filter.view import SHAPE, View
 from deform_estimator.estimation.shape.dent import Dent, Elastic
 from deform_estimator.estimation.shape.subject import Subject
 from deform_estimator.estimation.status.findings import Findings
+from deform_estimator.estimation.status.parts import unseen_dents
 from deform_estimator.estimation.tracking.frame import Frame
 
 MAX_GRIPPERS = 8
@@ -172,6 +174,8 @@ class Robot:
             self._doubts.pop(grip.hand.jaws.name, None)
             if held := self._grasps.get(grip.hand.jaws.name):
                 held.holds = grip.holds
+            if not grip.holds:
+                findings.variance += _unseen_push(fitted.view, grip.hand)
             _leave_no_trace(fitted, grip)
         return fitted
 
@@ -295,6 +299,13 @@ def _bend(state: State, change: Floats) -> None:
     span = state.blocks[SHAPE].span
     state.values[span] += change
     state.gradient += state.information[:, span] @ change
+
+
+def _unseen_push(view: View, hand: Hand) -> Floats | float:
+    """Return the variance (n,) about fingers that may push or drag what they do not hold."""
+    subject, fingers = view.subject, hand.pose(view.state).apply(hand.probes[0])
+    gaps = cdist(view.skin[0], fingers).min(axis=1) / (tuning.TOUCH * subject.size)
+    return unseen_dents(subject, np.exp(-((gaps / tuning.FLOPPY**subject.slender) ** 4)))
 
 
 def _leave_no_trace(fit: Fit, grip: GripEvidence) -> None:
