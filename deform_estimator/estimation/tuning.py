@@ -26,6 +26,7 @@ UNKNOWN = 1.0  # sizes: a pose that only the evidence may fix
 # The kinds of body.
 CHUNKY = 15  # thicknesses in a size, at most
 LIMP = 24  # the same, at least: a bottle has 11, a winged figure 20, and a hose 30 or more
+SHEET = 0.4  # its area over the size squared, at least: a hose has 0.2, and a mat 0.9
 SYMMETRY = 0.007  # of the size: a turned surface that misses by less on average looks the same
 NEAR_SYMMETRY = (0.004, 0.025)  # the range in which a search may mistake it
 CREASE = 0.3  # the cosine between two faces that meet in a true edge
@@ -58,7 +59,7 @@ MISBENT = 0.05  # of a slender body's deformation: by so much its few modes smoo
 FLOPPY = 2.0  # times as far as another may a slender body's hidden part be pushed, or fly on
 UNSEEN_DENT = (0.025, 0.2)  # of the size: how far a touch may move the skin unseen, and its reach
 TUMBLE = 0.5  # radians: a body that has turned so far, and stays bent, may have a wrong pose
-STRETCHED = 0.02  # the deviation of a limp body's strain along its middle
+STRETCHED = 0.02  # the deviation of a sheet's strain along its middle
 SHORTENED = 0.08  # the same below zero, since a chord across a fold is shorter than its fibre
 PULLED = 0.3  # that of a strain which the whole body shares
 LAYER_GIVE = 0.1  # of the thickness: how far a fold may sink into itself

@@ -1,4 +1,4 @@
-"""Lengths: a limp body bends long before it stretches, so the fibres in its middle keep theirs.
+"""Lengths: a sheet bends long before it stretches, so the fibres in its middle keep theirs.
 
 A picture hardly shows a sheet slide along itself, and the modes alone would let it. A real pull
 stretches all fibres of one direction alike, so that stays free.

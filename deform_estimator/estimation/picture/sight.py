@@ -154,7 +154,7 @@ class PictureEvidence:
             rows.append(support.linearise(view))
         if subject.slender:
             rows.append(layer_rows(view))
-        if subject.limp:
+        if subject.sheet:
             rows.append(length_rows(view))
         return Rows.joined(rows)
 

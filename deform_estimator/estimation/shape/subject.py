@@ -34,7 +34,7 @@ class Subject:
 
     Its `bulk` is the length by which a depth or a dent is judged: its size, or less if it is thin.
     A `slender` one bends so easily that a table's friction can keep it bent. If it is also thin,
-    it is `limp`: it cannot stand, and it may be knotted or crumpled.
+    it is `limp`: it cannot stand, and it may be knotted or crumpled. A wide one is a `sheet`.
     """
 
     def __init__(self, model: Model) -> None:
@@ -46,6 +46,7 @@ class Subject:
         self.bulk = min(self.size, (tuning.CHUNKY * self.thickness * self.size) ** 0.5)
         self.slender = "turning" in model.weights
         self.limp = self.slender and self.size > tuning.LIMP * self.thickness
+        self.sheet = self.limp and areas.sum() > tuning.SHEET * self.size**2
         self.network: Network | None = None
         self.paper: PaperNetwork | None = None
         try:
