@@ -128,7 +128,7 @@ class Subject:
         pairs = np.stack(np.broadcast_arrays(near[:, :1], near[:, 1:]), axis=2).reshape(-1, 2)
         ends = middle[np.unique(np.sort(pairs), axis=0).T]
         # One that leaves the material, as across a slit, would tie two limbs together.
-        along = embed(self.mesh, np.linspace(*ends, _FIBRE_STEPS).reshape(-1, 3))
+        along = embed(self.mesh, np.linspace(ends[0], ends[1], _FIBRE_STEPS).reshape(-1, 3))
         inside = (along.weights.reshape(_FIBRE_STEPS, -1, 4) > -0.05).all(axis=(0, 2))
         start, end = (embed(self.mesh, each) for each in ends[:, inside])
         return Embedding(
