@@ -18,6 +18,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 NODES = "deform_estimator.nodes"
+_PATH = os.environ.get("PYTHONPATH", "")  # before any test adds doubles, which all forks would get
 
 
 def popen(command, stdout, stderr, env):
@@ -59,6 +60,7 @@ def _server():
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,
+        env=os.environ | {"PYTHONPATH": _PATH},
         cwd=Path(__file__).parents[1],
     )
     atexit.register(server.communicate)

@@ -60,10 +60,20 @@ class Graph(Loopback):
     def call(self, name, request=None, kind=Trigger):
         client = self.node.create_client(kind, name)
         self.wait_for(client.service_is_ready, name)
-        answer = client.call_async(request or kind.Request())
-        self.wait_for(answer.done, name)
+        answers, before = [], self._lost_answers()
+
+        def answered():
+            # A server that has not yet found a new client drops its answer, and says so.
+            if len(answers) <= self._lost_answers() - before:
+                answers.append(client.call_async(request or kind.Request()))
+            return answers[-1].done()
+
+        self.wait_for(answered, name)
         self.node.destroy_client(client)
-        return answer.result()
+        return answers[-1].result()
+
+    def _lost_answers(self):
+        return sum(self.output(name).count("failed to send response") for name in self.processes)
 
     def parameter(self, node, name):
         request = GetParameters.Request(names=[name])
