@@ -2,14 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import wraps
-from inspect import Signature, signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from deform_estimator.cli.arguments import At, ModelName, Unit
+from deform_estimator.cli.arguments import At, ModelName, Unit, with_options
 from deform_estimator.cli.triples import Triple, Vector
 from deform_estimator.core.units import TABLE_FRICTION, metres_per
 from deform_estimator.errors import DeformError
@@ -117,14 +115,4 @@ def _held(
 
 def holds_a_model(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command the argument and the options that make its keyword argument `held`."""
-    shared = signature(_held).parameters
-    model, *options = shared.values()
-    own = [each for each in signature(command).parameters.values() if each.name != "held"]
-
-    @wraps(command)
-    def run(**given: Any) -> None:
-        held = _held(**{name: given.pop(name) for name in shared if name in given})
-        command(**given, held=held)
-
-    run.__signature__ = Signature([model, *own, *options])  # type: ignore[attr-defined]
-    return run
+    return with_options("held", _held, command)

@@ -4,15 +4,14 @@ from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import wraps
-from inspect import Signature, signature
 from itertools import chain, islice
 from math import hypot, isfinite
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from deform_estimator.cli.arguments import with_options
 from deform_estimator.core.units import METRES_PER_UNIT, metres_per
 from deform_estimator.errors import DeformError
 
@@ -124,16 +123,7 @@ def _reading(
 
 def reads_recordings(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command the options that make its keyword argument `reading`."""
-    own, shared = dict(signature(command).parameters), signature(_reading).parameters
-    del own["reading"]
-
-    @wraps(command)
-    def run(**options: Any) -> None:
-        given = {name: options.pop(name) for name in shared if name in options}
-        command(**options, reading=_reading(**given))
-
-    run.__signature__ = Signature([*own.values(), *shared.values()])  # type: ignore[attr-defined]
-    return run
+    return with_options("reading", _reading, command)
 
 
 def _depth_metres(unit: str | None) -> float | None:
