@@ -87,6 +87,7 @@ class PictureEvidence:
         if last is None or moved > within * self.window.cell:
             last = self._comparison = Comparison(self.window, view, self._look)
             self._matches: tuple[Matches, Matches] | None = None
+            self._pulls: Matches | None = None
         return last
 
     def take_first_look(self, view: View) -> None:
@@ -141,7 +142,9 @@ class PictureEvidence:
             rows.append(
                 Rows.weighted(misses, slopes, weights).sharing(tuning.BLUR * weights[:, None])
             )
-        if len(pulled := pulls(self.compare(view))):
+        if self._pulls is None:  # only a fit needs them
+            self._pulls = pulls(self.compare(view))
+        if len(pulled := self._pulls):
             misses, slopes = pulled.residuals(view), view.slopes(pulled.tied, pulled.directions)
             weights = pulled.share**0.5 / np.hypot(window.cell, misses / 4)
             rows.append(Rows.weighted(misses, slopes, weights))
