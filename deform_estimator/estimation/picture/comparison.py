@@ -178,9 +178,7 @@ class Comparison:
         )
         offsets = readings - points[nearest]
         outside = np.einsum("pc,pc->p", offsets, normals[nearest]) > 0
-        gaps = np.linalg.norm(offsets, axis=1) * outside / (tuning.TOUCH * subject.size)
-        gaps /= tuning.FLOPPY**subject.slender
-        np.maximum.at(touch, nearest, np.exp(-(gaps**4)))
+        np.maximum.at(touch, nearest, subject.touch(np.linalg.norm(offsets, axis=1) * outside))
         return np.asarray(touch * subject.skin.unclamped)
 
     @property

@@ -73,6 +73,11 @@ class Subject:
             tuning.DEPTH_NOISE * distance**2, tuning.GATE * self.bulk
         )
 
+    def touch(self, gaps: Floats) -> Floats:
+        """Return how likely something is to press on the skin, from its `gaps` (...) to that."""
+        reaches = gaps / (tuning.TOUCH * self.size) / tuning.FLOPPY**self.slender
+        return np.asarray(np.exp(-(reaches**4)))
+
     def with_prior(self, prior: ShapePrior, samples: int) -> "Subject":
         """Return the object under another `prior` and no network, with `samples` skin points."""
         twin = copy(self)

@@ -304,8 +304,7 @@ def _bend(state: State, change: Floats) -> None:
 def _unseen_push(view: View, hand: Hand) -> Floats | float:
     """Return the variance (n,) about fingers that may push or drag what they do not hold."""
     subject, fingers = view.subject, hand.pose(view.state).apply(hand.probes[0])
-    gaps = cdist(view.skin[0], fingers).min(axis=1) / (tuning.TOUCH * subject.size)
-    return unseen_dents(subject, np.exp(-((gaps / tuning.FLOPPY**subject.slender) ** 4)))
+    return unseen_dents(subject, subject.touch(cdist(view.skin[0], fingers).min(axis=1)))
 
 
 def _leave_no_trace(fit: Fit, grip: GripEvidence) -> None:
